@@ -1,0 +1,20 @@
+"""Robust agents with Stable-Baselines3's interface. Importing it registers robust_gym's ids."""
+
+from typing import TYPE_CHECKING
+
+from robust_gym._lazy import lazy_getattr
+
+if TYPE_CHECKING:
+    from robust_agents.deep.backups import Backup, Transitions
+    from robust_agents.deep.rfltv import RFLTV
+else:
+    __getattr__ = lazy_getattr(
+        __name__,
+        {
+            "RFLTV": "deep.rfltv",
+            "Backup": "deep.backups",
+            "Transitions": "deep.backups",
+        },
+    )
+
+__all__ = ["RFLTV", "Backup", "Transitions"]

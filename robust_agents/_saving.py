@@ -1,0 +1,46 @@
+"""What every agent adds to SB3's zip files: a format version, and writes that are atomic."""
+
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from robust_gym._files import replacing
+
+MODEL_FORMAT = 1
+
+
+def save_atomically(model: BaseAlgorithm, path: str | Path, **kwargs: Any) -> None:
+    """Save any SB3 model. As in SB3, a path with no suffix gains `.zip`."""
+    path = Path(path)
+    with replacing(path if path.suffix else path.with_name(f"{path.name}.zip")) as scratch:
+        BaseAlgorithm.save(model, scratch, **kwargs)
+
+
+class Versioned(BaseAlgorithm):
+    """Stamps a model with its class and format; `load` restores the stamp that was saved."""
+
+    def _stamp(self) -> None:
+        self.format_version = MODEL_FORMAT
+        self.agent_name = type(self).__name__
+
+    def _check_format(self) -> None:
+        if self.format_version > MODEL_FORMAT:
+            raise ValueError(
+                f"This model was saved in format {self.format_version}, and this robust-gym reads "
+                f"up to format {MODEL_FORMAT}. Upgrade robust-gym to load it."
+            )
+
+    def save(
+        self,
+        path: str | Path | io.BufferedIOBase,
+        exclude: Iterable[str] | None = None,
+        include: Iterable[str] | None = None,
+    ) -> None:
+        """Save as SB3 does. An interrupted save leaves an earlier file at `path` whole."""
+        if isinstance(path, str | Path):
+            save_atomically(self, path, exclude=exclude, include=include)
+        else:
+            super().save(path, exclude, include)

@@ -1,0 +1,1 @@
+"""RFL-TV and its relatives."""

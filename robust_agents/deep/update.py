@@ -1,0 +1,91 @@
+"""One RFL-TV update on autograd."""
+
+from typing import Any, NamedTuple
+
+import torch as th
+from stable_baselines3.common.utils import get_parameters_by_name, polyak_update
+
+from robust_agents.deep.backups import Transitions
+from robust_agents.deep.policies import RFLTVPolicy
+
+
+class Settings(NamedTuple):
+    radius: float
+    gamma: float
+    max_grad_norm: float
+    tau: float  # of the Polyak step that ends the update; 0 for none
+
+
+class Stats(NamedTuple):
+    loss: float
+    dual_loss: float
+    mean_q: float
+    mean_g: float
+    lowest_q: float
+    lowest_reward: float
+
+
+def not_finite(which: str) -> FloatingPointError:
+    return FloatingPointError(
+        f"The {which} loss or its gradient is not finite, so training stopped before it reached "
+        "the weights. Look for NaN or infinite rewards and observations, or lower learning_rate."
+    )
+
+
+class AutogradUpdate:
+    """The update for any policy, device, optimizer and backup."""
+
+    def __init__(self, policy: RFLTVPolicy) -> None:
+        self.policy = policy
+
+    def __call__(self, data: Any, settings: Settings) -> Stats:
+        """Take one step on the dual network, then one on the critics, from a replay sample."""
+        policy, backup = self.policy, self.policy.q_net.backup
+        radius, gamma, max_grad_norm, tau = settings
+        policy.set_training_mode(True)
+
+        def taken(values: th.Tensor) -> th.Tensor:
+            return values.gather(-1, data.actions.long().expand(*values.shape[:-1], 1))[..., 0]
+
+        with th.no_grad():
+            next_q = policy.q_net_target.combined(data.next_observations)
+        batch = Transitions(data.rewards[:, 0], gamma * (1 - data.dones[:, 0]), next_q, gamma)
+        q1, q2 = map(taken, policy.q_net.both(data.observations))
+        q = backup.combine(q1, q2).detach()
+
+        g = backup.dual(taken(policy.dual_net(data.observations)), q)
+        dual_loss = backup.dual_loss(g, batch, radius).mean()
+        _descend(policy.dual_optimizer, dual_loss, max_grad_norm, "dual")
+
+        with th.no_grad():
+            if backup.uses_updated_dual:
+                g = backup.dual(taken(policy.dual_net(data.observations)), q)
+            target = backup.target(g, batch, radius)
+        loss = ((q1 - target) ** 2 + (q2 - target) ** 2).mean()
+        _descend(policy.optimizer, loss, max_grad_norm, "critic")
+
+        if tau:
+            self.move_target(tau)
+        self.observe_fit(q, target)
+        stats = (loss, dual_loss, q.mean(), g.mean(), q.min(), batch.reward.min())
+        return Stats(*th.stack(stats).tolist())
+
+    def move_target(self, tau: float) -> None:
+        online, target = self.policy.q_net, self.policy.q_net_target
+        polyak_update(online.parameters(), target.parameters(), tau)
+        if next(online.buffers(), None) is not None:  # batch norm's statistics are copied whole
+            running = (get_parameters_by_name(net, ["running_"]) for net in (online, target))
+            polyak_update(next(running), next(running), 1.0)
+
+    def observe_fit(self, q: th.Tensor, target: th.Tensor) -> None:
+        """A hook for agents that track how well the critics fit."""
+
+
+def _descend(optimizer: th.optim.Optimizer, loss: th.Tensor, max_norm: float, which: str) -> None:
+    optimizer.zero_grad()
+    loss.backward()
+    parameters = [p for group in optimizer.param_groups for p in group["params"]]
+    norm = th.nn.utils.clip_grad_norm_(parameters, max_norm)
+    if not th.isfinite(loss + norm):
+        raise not_finite(which)
+    optimizer.step()

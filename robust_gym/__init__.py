@@ -1,0 +1,26 @@
+"""Environments whose dynamics shift, exact worst-case solvers and robustness reports.
+
+Importing the package registers its ids with Gymnasium.
+"""
+
+from typing import TYPE_CHECKING
+
+from robust_gym import envs
+from robust_gym._lazy import lazy_getattr
+from robust_gym.perturbations.access import get_params, set_params
+from robust_gym.perturbations.param import Param
+from robust_gym.perturbations.wrappers import DomainRandomization, Perturb
+
+if TYPE_CHECKING:
+    from robust_gym.evaluation.report import Report
+    from robust_gym.evaluation.sweep import sweep
+else:
+    __getattr__ = lazy_getattr(
+        __name__,
+        {"Report": "evaluation.report", "sweep": "evaluation.sweep"},
+    )
+
+__version__ = "0.1.0"
+__all__ = ["DomainRandomization", "Param", "Perturb", "Report", "get_params", "set_params", "sweep"]
+
+envs.register()

@@ -1,0 +1,1 @@
+"""Rollouts become episode rows, rows become statistics, and statistics become plots."""

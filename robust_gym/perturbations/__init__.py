@@ -1,0 +1,1 @@
+"""What can shift: actions, observations and each simulator's physics."""
