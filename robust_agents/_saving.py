@@ -26,6 +26,11 @@ class Versioned(BaseAlgorithm):
         self.format_version = MODEL_FORMAT
         self.agent_name = type(self).__name__
 
+    @property
+    def stats_window_size(self) -> int:
+        """The one constructor argument that SB3 keeps under another name."""
+        return self._stats_window_size
+
     def _check_format(self) -> None:
         if self.format_version > MODEL_FORMAT:
             raise ValueError(

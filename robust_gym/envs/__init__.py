@@ -5,6 +5,10 @@ import gymnasium as gym
 # name: (module, time limit, upstream's reward threshold)
 _ENVS: dict[str, tuple[str, int, float | None]] = {
     "CartPole": ("classic", 500, 475.0),
+    "FrozenLake": ("tabular", 25, None),
+    "Chain": ("tabular", 3, None),
+    "RareState": ("tabular", 3, None),
+    "CliffWalking": ("tabular", 100, None),
 }
 
 IDS = tuple(f"Robust{name}-v0" for name in _ENVS)

@@ -11,8 +11,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from robust_gym._layers import time_limit
 from robust_gym.evaluation.grid import EnvMaker
-from robust_gym.perturbations.access import time_limit
 
 Row = dict[str, Any]
 ENDLESS = 10_000  # steps that an env with no time limit may take

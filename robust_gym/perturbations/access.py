@@ -1,24 +1,10 @@
 """Reading and changing parameters through wrappers and vector environments."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
 
 from robust_gym.perturbations.param import Knob
-
-
-def layers(env: gym.Env) -> Iterator[gym.Env]:
-    """Each wrapper from the outside in, then the bare environment."""
-    yield env
-    if isinstance(env, gym.Wrapper):
-        yield from layers(env.env)
-
-
-def time_limit(env: gym.Env) -> int | None:
-    # By attribute: RL Zoo replaces the TimeLimit class, and an env with no spec may have one.
-    limits = (vars(layer).get("_max_episode_steps") for layer in layers(env))
-    return min(filter(None, limits), default=None)
 
 
 def has_params(env: gym.Env) -> bool:

@@ -8,6 +8,7 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from robust_gym._checks import Range, check_choice
+from robust_gym._layers import layers
 from robust_gym.perturbations import access
 from robust_gym.perturbations.param import Knob, Param
 from robust_gym.perturbations.physics import physics_of
@@ -146,6 +147,6 @@ class DomainRandomization(gym.Wrapper, RecordConstructorArgs):
 
 
 def stop_randomizing(env: gym.Env, names: Iterable[str]) -> None:
-    for layer in access.layers(env):
+    for layer in layers(env):
         if isinstance(layer, DomainRandomization):
             layer.ranges = {k: ends for k, ends in layer.ranges.items() if k not in names}

@@ -1,0 +1,12 @@
+import os
+
+# Before numpy and torch load: test processes run side by side, and their children inherit these.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
+
+from hypothesis import settings
+
+import robust_gym  # noqa: F401  (registers the ids)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")

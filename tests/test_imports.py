@@ -1,0 +1,23 @@
+import pytest
+
+import robust_agents
+import robust_gym
+from tests.helpers import python
+
+
+@pytest.mark.parametrize("package", ["robust_gym", "robust_agents"])
+def test_import_registers_the_ids_and_stays_light(package):
+    code = f"""
+import sys, gymnasium, {package}
+gymnasium.make("RobustCartPole-v0").reset()
+print(*sys.modules)
+"""
+    heavy = {"torch", "stable_baselines3", "numba", "pandas", "matplotlib", "Box2D", "mujoco"}
+    assert not heavy & set(python("-c", code).stdout.split())
+
+
+@pytest.mark.parametrize("package", [robust_gym, robust_agents])
+def test_every_public_name_exists_and_is_documented(package):
+    assert all(getattr(package, name).__doc__ for name in package.__all__)
+    with pytest.raises(AttributeError, match="no attribute 'Missing'"):
+        package.Missing  # noqa: B018
