@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from robust_gym import envs
 from robust_gym._lazy import lazy_getattr
+from robust_gym.discretize import Discretize
 from robust_gym.perturbations.access import get_params, set_params
 from robust_gym.perturbations.param import Param
 from robust_gym.perturbations.wrappers import DomainRandomization, Perturb
@@ -14,13 +15,28 @@ from robust_gym.perturbations.wrappers import DomainRandomization, Perturb
 if TYPE_CHECKING:
     from robust_gym.evaluation.report import Report
     from robust_gym.evaluation.sweep import sweep
+    from robust_gym.uncertainty.sets import Uncertainty
 else:
     __getattr__ = lazy_getattr(
         __name__,
-        {"Report": "evaluation.report", "sweep": "evaluation.sweep"},
+        {
+            "Report": "evaluation.report",
+            "sweep": "evaluation.sweep",
+            "Uncertainty": "uncertainty.sets",
+        },
     )
 
 __version__ = "0.1.0"
-__all__ = ["DomainRandomization", "Param", "Perturb", "Report", "get_params", "set_params", "sweep"]
+__all__ = [
+    "Discretize",
+    "DomainRandomization",
+    "Param",
+    "Perturb",
+    "Report",
+    "Uncertainty",
+    "get_params",
+    "set_params",
+    "sweep",
+]
 
 envs.register()

@@ -8,10 +8,15 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs import toy_text
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 CARTPOLE = "RobustCartPole-v0"
+# Classes, because their ids change between Gymnasium versions.
+TOY_TEXT = {
+    name: getattr(toy_text, f"{name}Env") for name in ("FrozenLake", "CliffWalking", "Taxi")
+}
 
 
 def python(*args, cwd=None, check=True, env=None):

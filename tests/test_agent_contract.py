@@ -40,6 +40,7 @@ class Agent(NamedTuple):
 
 AGENTS = [
     Agent("RFLTV", CARTPOLE, {**DEEP, "backup": "fail_state", "fail_value": -1.0}),
+    Agent("ORBIT", "RobustChain-v0", {"divergence": "kl", "penalty": 0.5, "stationary": False}),
 ]
 
 

@@ -27,7 +27,7 @@ class World:
     """The parameters of one environment, and their effect on its `reset` and `step`."""
 
     def __init__(self, signals: Signals, physics: Physics, custom: Mapping[str, Param]) -> None:
-        self._signals, self._physics, self._custom = signals, physics, dict(custom)
+        self._signals, self._physics, self.custom = signals, physics, dict(custom)
         own = {name: param._knob() for name, param in custom.items()}
         self.knobs = {**physics.knobs, **signals.knobs, **own}
         self._values = {name: knob.nominal for name, knob in self.knobs.items()}
@@ -54,7 +54,7 @@ class World:
         if shifted or self._was_shifted:  # a world that was never shifted is left untouched
             self._physics.before_reset(env, values)
         self._was_shifted = shifted
-        for name, param in self._custom.items():
+        for name, param in self.custom.items():
             param.apply(env, values[name])
 
         self._signals.start({}, seed=None)  # some simulators take a step while they reset

@@ -1,0 +1,1 @@
+"""Agents that plan afresh before each episode: ORBIT and its relatives."""

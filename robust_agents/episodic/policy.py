@@ -1,0 +1,119 @@
+"""An episodic agent's knowledge, as an SB3 policy."""
+
+from abc import ABC, abstractmethod
+from enum import Enum
+from typing import Any
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.policies import BasePolicy
+
+from robust_gym.tabular.stepping import Clock
+from robust_gym.uncertainty.rows import TIE
+
+
+class View(Enum):
+    """Each has a plan of its own, so that calling `predict` cannot disturb learning."""
+
+    LEARNING = "optimistic, and fixed for the length of an episode"
+    OPTIMISTIC = "with bonuses"
+    BEST_GUESS = "without bonuses"
+
+
+class Learner(ABC):
+    """What an episodic agent has seen, and the plans that it draws from that."""
+
+    @abstractmethod
+    def record(
+        self,
+        step: int,
+        observation: Any,
+        action: int,
+        reward: float,
+        following: Any,
+        terminated: bool,
+    ) -> None:
+        """Take in one transition. Actions are numbered from 0."""
+
+    @abstractmethod
+    def restrict(self, observation: Any, mask: Any) -> None:
+        """Note which actions are legal for an observation."""
+
+    @abstractmethod
+    def plan(self, view: View) -> None:
+        """Bring a view's plan up to date."""
+
+    @abstractmethod
+    def values(self, view: View, step: int, observation: Any) -> np.ndarray:
+        """Each action's value under a view's last plan; minus infinity if it is illegal."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Everything seen, for saving."""
+
+    @abstractmethod
+    def restore(self, arrays: dict[str, np.ndarray]) -> None:
+        """Replace everything seen with what `arrays` returned."""
+
+
+def best_actions(values: np.ndarray) -> list[int]:
+    plain = values.tolist()
+    top = max(plain)
+    return [action for action, value in enumerate(plain) if value >= top - TIE * abs(top)]
+
+
+class TabularPolicy(BasePolicy):
+    """Acts on a learner's plans, and keeps its data in the `state_dict`."""
+
+    preference: th.Tensor
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Discrete,
+        learner: Learner,
+        horizon: int,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(observation_space, action_space)
+        self.learner, self.clock = learner, Clock(horizon)
+        self.first_action = int(action_space.start)
+        # Drawn once, so that `predict` breaks a tie the same way every time.
+        self.register_buffer("preference", th.from_numpy(rng.random(int(action_space.n))))
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = False,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """Act on the plan without bonuses if `deterministic`, and otherwise on the optimistic one."""
+        shape = self.observation_space.shape or ()
+        batch = np.asarray(observation)
+        if shape not in (batch.shape, batch.shape[1:]):
+            raise ValueError(
+                f"observation must have the shape {shape}, or be a batch: {batch.shape}"
+            )
+        observations = batch.reshape(-1, *shape)
+        steps, state = self.clock.read(len(observations), state, episode_start)
+        view = View.BEST_GUESS if deterministic else View.OPTIMISTIC
+        self.learner.plan(view)
+        preference = self.preference.tolist().__getitem__
+        actions = [
+            max(best_actions(self.learner.values(view, step, each)), key=preference)
+            for step, each in zip(steps.tolist(), observations, strict=True)
+        ]
+        return np.add(actions, self.first_action).reshape(
+            batch.shape[: batch.ndim - len(shape)]
+        ), state
+
+    def _predict(self, observation: Any, deterministic: bool = False) -> th.Tensor:
+        return th.as_tensor(self.predict(observation.cpu().numpy(), None, None, deterministic)[0])
+
+    def get_extra_state(self) -> dict[str, th.Tensor]:
+        return {name: th.tensor(array) for name, array in self.learner.arrays().items()}
+
+    def set_extra_state(self, state: dict[str, th.Tensor]) -> None:
+        self.learner.restore({name: tensor.cpu().numpy().copy() for name, tensor in state.items()})

@@ -1,0 +1,25 @@
+"""How our numba kernels are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(**options: Any) -> Callable[[Function], Function]:
+    """Compile on first use, and keep the result on disk if any cache folder is writable.
+
+    Kernels work in arrays that their caller owns. They cannot allocate unless they pass
+    `_nrt=True`, which spares them reference counting at every call.
+    """
+    options = {"nogil": True, "error_model": "numpy", "_nrt": False, **options}
+
+    def decorate(function: Any) -> Any:
+        try:
+            return numba.njit(cache=True, **options)(function)
+        except RuntimeError:  # nowhere to write
+            return numba.njit(**options)(function)
+
+    return decorate

@@ -1,0 +1,140 @@
+"""The four tabular ids."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from robust_gym._checks import NON_NEGATIVE, PROBABILITY, check_choice
+from robust_gym.envs.base import RobustEnv
+from robust_gym.perturbations.param import CHANCE, Choice, Knob
+from robust_gym.perturbations.physics.base import Physics, Values
+from robust_gym.tabular import TabularEnv, TabularMDP, problems, worst_case_mdp
+from robust_gym.uncertainty.rows import DIVERGENCES
+from robust_gym.uncertainty.sets import SUPPORTS, Uncertainty
+
+ADVERSARY = {
+    "radius": Knob(0.0, NON_NEGATIVE),
+    "divergence": Knob("tv", Choice(DIVERGENCES)),
+    "support": Knob("nominal", Choice(SUPPORTS)),
+}
+COLOURS = {
+    "S": (240, 228, 66),
+    "F": (222, 236, 247),
+    "H": (45, 55, 72),
+    "C": (45, 55, 72),
+    "G": (0, 158, 115),
+}
+AGENT_COLOUR, CELL_PIXELS = (213, 94, 0), 40
+
+
+@lru_cache(maxsize=16)  # a sweep makes many envs of one world
+def _build(
+    problem: Callable[..., TabularMDP],
+    arguments: tuple,
+    radius: float,
+    divergence: str,
+    support: str,
+) -> TabularMDP:
+    mdp = problem(*arguments)
+    return worst_case_mdp(mdp, Uncertainty(divergence, radius, support=support)) if radius else mdp
+
+
+class Table(Physics):
+    """A tabular problem's physics is its table."""
+
+    def __init__(self, env: Any) -> None:
+        self.knobs = {**env.shifts, **ADVERSARY}
+
+    def check(self, values: Values) -> None:
+        Uncertainty(**{name: values[name] for name in ADVERSARY})
+
+    def before_reset(self, env: Any, values: Values) -> None:
+        env._load(env._mdp_for(values))
+
+
+class ProblemEnv(TabularEnv):
+    """A named problem, drawn as its `desc`. Subclasses give the problem and its parameters."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 4}  # noqa: RUF012
+    shifts: ClassVar[Mapping[str, Knob]]
+    desc: problems.Layout
+    problem: Callable[..., TabularMDP]
+    fixed_arguments: tuple = ()
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        self.render_mode = render_mode and check_choice("render_mode", render_mode, ["rgb_array"])
+        super().__init__(self._mdp_for({k: knob.nominal for k, knob in Table(self).knobs.items()}))
+
+    def _mdp_for(self, values: Values) -> TabularMDP:
+        arguments = (*self.fixed_arguments, *(values[name] for name in self.shifts))
+        return _build(type(self).problem, arguments, *(values[name] for name in ADVERSARY))
+
+    def _load(self, mdp: TabularMDP) -> None:
+        super()._load(mdp)
+        if not mdp._timed:  # left to TimeLimit, so that max_episode_steps can lengthen it
+            self._max_episode_steps = None
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        colours = np.array([[COLOURS[cell] for cell in row] for row in self.desc], np.uint8)
+        image = colours.repeat(CELL_PIXELS, axis=0).repeat(CELL_PIXELS, axis=1)
+        image[::CELL_PIXELS] = image[:, ::CELL_PIXELS] = 255
+        row, column = divmod(self._state or 0, len(self.desc[0]))
+        y, x = (np.indices(image.shape[:2]) + 0.5) / CELL_PIXELS
+        image[np.hypot(y - row - 0.5, x - column - 0.5) < 0.3] = AGENT_COLOUR
+        return image
+
+
+class RobustProblemEnv(RobustEnv, ProblemEnv):
+    def _make_physics(self) -> Physics:
+        return Table(self)
+
+    def _next_mdp(self) -> TabularMDP:
+        return self._mdp_for(self.get_params())
+
+
+class RobustFrozenLakeEnv(RobustProblemEnv):
+    """The ORBIT paper's lake. `desc` is a map of your own, as rows of S, F, H and G."""
+
+    problem = staticmethod(problems.frozen_lake)
+    shifts: ClassVar = {"action_reversal": CHANCE, "slip": Knob(0.1, PROBABILITY)}
+
+    def __init__(self, desc: Sequence[str] | None = None, **kwargs: Any) -> None:
+        self.desc = problems.LAKE if desc is None else _checked_map(desc)
+        self.fixed_arguments = (self.desc,)
+        super().__init__(**kwargs)
+
+
+def _checked_map(desc: Any) -> problems.Layout:
+    lines = desc.split() if isinstance(desc, str) else desc
+    rows = tuple("".join(np.array(list(line)).astype(str)).strip().upper() for line in lines)
+    letters = set("".join(rows))
+    if len(set(map(len, rows))) != 1 or not {"S", "G"} <= letters <= set("SFHG"):
+        raise ValueError(
+            f"desc must be rows of equal length made of S, F, H and G, with an S and a G: {desc!r}"
+        )
+    return rows
+
+
+class RobustCliffWalkingEnv(RobustProblemEnv):
+    """Gymnasium's cliff, with a chance of slipping sideways."""
+
+    problem, desc = staticmethod(problems.cliff_walking), problems.CLIFF
+    shifts: ClassVar = {"slip": Knob(0.001, PROBABILITY)}
+
+
+class RobustChainEnv(RobustProblemEnv):
+    """The ORBIT paper's five-state problem."""
+
+    problem, desc = staticmethod(problems.chain), ("SFFHG",)
+    shifts: ClassVar = {"shift": CHANCE}
+
+
+class RobustRareStateEnv(RobustProblemEnv):
+    """The ORBIT paper's problem in which the state that matters is seldom seen."""
+
+    problem, desc = staticmethod(problems.rare_state), ("SFFGHG",)
+    shifts: ClassVar = {"reach_prob": Knob(0.1, PROBABILITY)}

@@ -1,0 +1,91 @@
+"""Reading an MDP's outcomes from dense or sparse arrays."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from robust_gym.tabular.outcomes import Outcomes, check_size
+
+
+def read(
+    P: Any, R: Any, outcome_rewards: Any, allowed: Any, terminal: Any
+) -> tuple[list[Outcomes], np.ndarray, int | None]:
+    """The outcomes of each step, the legal actions, and the number of steps if an array has it."""
+    P = P if sparse.issparse(P) else np.asarray(P)
+    states, actions = _sizes(P)
+    allowed = _flags("allowed", allowed, (states, actions), default=True)
+    terminal = _flags("terminal", terminal, (states,), default=False)
+    if R is None and outcome_rewards is None:
+        raise ValueError("Pass rewards: R, outcome_rewards or both")
+    R = np.zeros(allowed.shape) if R is None else np.asarray(R, float)
+    if R.ndim not in (2, 3) or R.shape[-2:] != allowed.shape or not R.size:
+        raise ValueError(
+            f"R must have the shape {allowed.shape}, or that with the step in front, got {R.shape}."
+            " Rewards that depend on the next state go in outcome_rewards."
+        )
+    if outcome_rewards is not None and np.shape(outcome_rewards) != P.shape:
+        raise ValueError(
+            f"outcome_rewards must be shaped like P, {P.shape}, got {np.shape(outcome_rewards)}"
+        )
+    if P.ndim == 4 and R.ndim == 3 and len(P) != len(R):
+        raise ValueError(f"P has {len(P)} steps, but R has {len(R)}")
+    length = len(P) if P.ndim == 4 else len(R) if R.ndim == 3 else None
+
+    stored = P.nnz if sparse.issparse(P) else np.count_nonzero(P)
+    check_size(stored * (1 if P.ndim == 4 else length or 1), "P")
+    if P.ndim == 4:
+        extras = [None] * len(P) if outcome_rewards is None else outcome_rewards
+        kernels = [
+            _kernel(p, extra, terminal).checked(allowed, f"P at step {step}")
+            for step, (p, extra) in enumerate(zip(P, extras, strict=True))
+        ]
+    else:
+        kernels = [_kernel(P, outcome_rewards, terminal).checked(allowed, "P")] * (length or 1)
+
+    if (bad := ~np.isfinite(R) & allowed).any():
+        state, action = np.argwhere(bad)[0][-2:]
+        raise ValueError(f"R, state {state}, action {action}, is NaN or infinite")
+    rewards = np.broadcast_to(np.where(np.isfinite(R), R, 0), (len(kernels), states, actions))
+    steps = [
+        kernel._replace(reward=kernel.reward + np.repeat(reward.ravel(), kernel.sizes))
+        for kernel, reward in zip(kernels, rewards, strict=True)
+    ]
+    return steps, allowed, length
+
+
+def _sizes(P: Any) -> tuple[int, int]:
+    shape = P.shape
+    if sparse.issparse(P):
+        fits = len(shape) == 2 and all(shape) and shape[0] % shape[1] == 0
+    else:
+        fits = len(shape) in (3, 4) and all(shape) and shape[-3] == shape[-1]
+    if not fits:
+        raise ValueError(f"P must be (S, A, S), (H, S, A, S) or a sparse (S * A, S), got {shape}")
+    actions = shape[0] // shape[1] if sparse.issparse(P) else shape[-2]
+    check_size(shape[-1] * actions, "P")
+    return shape[-1], actions
+
+
+def _flags(name: str, given: Any, shape: tuple[int, ...], default: bool) -> np.ndarray:
+    flags = np.full(shape, default) if given is None else np.asarray(given)
+    if flags.shape != shape or not np.isin(flags, (0, 1)).all():
+        raise ValueError(f"{name} must be booleans of the shape {shape}, got {flags!r}")
+    return flags.astype(bool, order="C")
+
+
+def _matrix(array: Any) -> sparse.csr_matrix:
+    if not sparse.issparse(array):
+        array = np.reshape(array, (-1, np.shape(array)[-1]))
+    return sparse.csr_matrix(array, dtype=float, copy=True)
+
+
+def _kernel(P: Any, outcome_rewards: Any, terminal: np.ndarray) -> Outcomes:
+    matrix = _matrix(P)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    reward = np.zeros(matrix.nnz)
+    if outcome_rewards is not None:
+        reward = np.asarray(_matrix(outcome_rewards)[matrix.nonzero()]).ravel()
+    start, next_state = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+    return Outcomes(start, matrix.data, next_state, reward, terminal[next_state])

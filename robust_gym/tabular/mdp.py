@@ -1,0 +1,161 @@
+"""A finite Markov decision process."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+
+from robust_gym._checks import COUNT, PROBABILITY, Range
+from robust_gym.tabular import from_arrays, from_env
+from robust_gym.tabular.outcomes import Outcomes, check_size
+from robust_gym.uncertainty.sets import distributions
+
+MAX_GAMMA = 0.99999  # of an infinite horizon, where the work grows as 1 / (1 - gamma)
+
+
+class TabularMDP:
+    """A finite MDP with sparse outcomes. Build one with `from_env` or `from_arrays`.
+
+    The outcomes stored, and horizon x states x actions, may each reach 500 million.
+
+    Attributes:
+        n_states: S.
+        n_actions: A.
+        horizon: H, or `math.inf`.
+        gamma: The discount.
+        initial: The distribution of the start state, `(S,)`.
+        allowed: The legal actions, `(S, A)`.
+    """
+
+    def __init__(
+        self,
+        steps: Sequence[Outcomes],
+        initial: ArrayLike,
+        allowed: np.ndarray,
+        horizon: Any,
+        gamma: float = 1.0,
+        *,
+        timed: bool = False,
+    ) -> None:
+        """`steps` holds each step's outcomes if `timed`, and otherwise those of every step."""
+        self.n_states, self.n_actions = allowed.shape
+        self.gamma = PROBABILITY.check("gamma", gamma)
+        self.horizon: Any = horizon if horizon == math.inf else COUNT.check("horizon", horizon)
+        if self.horizon == math.inf and self.gamma > MAX_GAMMA:
+            raise ValueError(f"An infinite horizon needs gamma <= {MAX_GAMMA}, got gamma={gamma}")
+        if timed and self.horizon > len(steps):
+            raise ValueError(
+                f"horizon must be at most {len(steps)}, because the dynamics or rewards change "
+                f"with the step and end there, got {horizon}"
+            )
+        check_size(self._rows * allowed.size, "A plan (horizon x states x actions)")
+        if not (playable := allowed.any(axis=1)).all():
+            raise ValueError(f"allowed leaves state {playable.argmin()} with no legal action")
+        self.allowed, self.initial = allowed, self._checked_initial(initial)
+        self._steps, self._timed = tuple(steps[: self._rows]), timed
+
+    def _checked_initial(self, initial: Any) -> np.ndarray:
+        if np.ndim(initial) == 0:
+            state = Range(0, self.n_states - 1, integer=True).check("initial", initial)
+            return (np.arange(self.n_states) == state).astype(float)
+        if np.shape(initial) != (self.n_states,):
+            raise ValueError(
+                f"initial must have the shape ({self.n_states},), got {np.shape(initial)}"
+            )
+        return distributions("initial", initial)
+
+    @classmethod
+    def from_env(cls, env: gym.Env | str, horizon: float | None = None, gamma: float = 1.0) -> Self:
+        """The exact probabilities of a tabular id, or of a toy-text env with a `P` table.
+
+        Parameters count as they are set now, `action_noise` included. Delays, wrappers that change
+        behaviour and Taxi's fickle passenger do not fit in a table, and are refused.
+
+        Args:
+            env: The environment, or its id.
+            horizon: Its time limit by default. `math.inf` needs `gamma < 1`.
+            gamma: The discount.
+        """
+        steps, initial, allowed, limit, timed = from_env.read(env)
+        if horizon is None and limit is None:
+            raise ValueError(
+                "env has no time limit: pass horizon, or horizon=math.inf and gamma < 1"
+            )
+        return cls(
+            steps, initial, allowed, limit if horizon is None else horizon, gamma, timed=timed
+        )
+
+    @classmethod
+    def from_arrays(
+        cls,
+        P: Any,
+        R: ArrayLike | None = None,
+        initial: ArrayLike = 0,
+        horizon: float | None = None,
+        gamma: float = 1.0,
+        *,
+        outcome_rewards: Any = None,
+        allowed: ArrayLike | None = None,
+        terminal: ArrayLike | None = None,
+    ) -> Self:
+        """An MDP from its probabilities and rewards.
+
+        Args:
+            P: `(S, A, S)`, `(H, S, A, S)`, or a scipy sparse `(S * A, S)`.
+            R: `(S, A)` or `(H, S, A)`.
+            initial: The start state, or a distribution over states.
+            horizon: Needed unless an array gives H. `math.inf` needs `gamma < 1`.
+            gamma: The discount.
+            outcome_rewards: Rewards that depend on the next state, shaped like `P`; added to `R`.
+            allowed: The legal actions, a boolean `(S, A)`. An illegal pair's row may be all zero.
+            terminal: The states that end the episode on arrival, a boolean `(S,)`.
+        """
+        steps, legal, length = from_arrays.read(P, R, outcome_rewards, allowed, terminal)
+        if horizon is None and length is None:
+            raise ValueError("Pass horizon, or horizon=math.inf and gamma < 1")
+        if length and horizon not in (None, length):
+            raise ValueError(f"horizon is {horizon}, but the arrays have {length} steps")
+        return cls(steps, initial, legal, length or horizon, gamma, timed=length is not None)
+
+    @property
+    def _rows(self) -> int:
+        """How many steps a table over time has: one for an infinite horizon."""
+        return 1 if self.horizon == math.inf else self.horizon
+
+    def _at(self, step: int) -> Outcomes:
+        return self._steps[step if self._timed else 0]
+
+    @cached_property
+    def _kernels(self) -> list[Outcomes]:
+        """The steps, less those that repeat another's probabilities."""
+        return list({id(step.probability): step for step in self._steps}.values())
+
+    @cached_property
+    def _acting(self) -> np.ndarray:
+        """The states in which an episode can act: those that legal actions lead to."""
+        graph = sparse.csr_matrix((self.n_states,) * 2)
+        for step in self._kernels:
+            onward = ~step.terminated & np.repeat(self.allowed.ravel(), step.sizes)
+            rows = step.start[:: self.n_actions]
+            graph += sparse.csr_matrix((onward, step.next_state, rows), graph.shape, copy=True)
+        starts = np.flatnonzero(self.initial)
+        return np.isfinite(dijkstra(graph, indices=starts, unweighted=True, min_only=True))
+
+    @cached_property
+    def _exit(self) -> int | None:
+        """A state in which an episode can terminate, if there is one."""
+        legal = (self.allowed & self._acting[:, None]).ravel()
+        for step in self._kernels:
+            if (ends := step.terminated & np.repeat(legal, step.sizes)).any():
+                return int(step.next_state[ends].min())
+        return None
+
+    def __repr__(self) -> str:
+        sizes = f"{self.n_states} states, {self.n_actions} actions"
+        return f"<TabularMDP: {sizes}, horizon {self.horizon}, gamma {self.gamma:g}>"

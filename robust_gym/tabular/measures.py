@@ -1,0 +1,140 @@
+"""How large a shift is, and how hard a worst case is to explore."""
+
+import itertools
+import math
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from scipy import special
+
+from robust_gym._checks import check_choice
+from robust_gym.tabular.bellman import Bellman
+from robust_gym.tabular.mdp import TabularMDP
+from robust_gym.tabular.outcomes import Outcomes, group
+from robust_gym.tabular.policies import action_weights
+from robust_gym.uncertainty.rows import DIVERGENCES
+from robust_gym.uncertainty.sets import Uncertainty, distributions
+
+MAX_POLICIES = 20_000
+
+
+def implied_radius(
+    nominal: Any, perturbed: Any, divergence: str = "tv", *, per_pair: bool = False
+) -> Any:
+    """The smallest radius whose ball around `nominal` holds `perturbed`.
+
+    Outcomes are the same if their next state, reward and termination are. A shift that brings a
+    new outcome is infinitely far in KL and chi-square; in TV it needs full support, and warns.
+
+    Args:
+        nominal: A `TabularMDP`, a tabular env, or distributions along the last axis of an array.
+        perturbed: The same after the shift.
+        divergence: `"tv"`, `"kl"` or `"chi2"`.
+        per_pair: Give each state and action its own radius, as an `(S, A)` array.
+    """
+    check_choice("divergence", divergence, DIVERGENCES)
+    first, second = (
+        TabularMDP.from_env(x) if isinstance(x, gym.Env | str) else x for x in (nominal, perturbed)
+    )
+    if isinstance(first, TabularMDP) and isinstance(second, TabularMDP):
+        if (first.allowed.shape, first.horizon) != (second.allowed.shape, second.horizon):
+            raise ValueError(f"nominal and perturbed must have the same sizes: {first}, {second}")
+        counted = (first.allowed & (first._acting | second._acting)[:, None]).ravel()
+        radii, escapes = np.zeros(counted.size), False
+        for h in range(first._rows if first._timed or second._timed else 1):
+            pair, p, q = _aligned(first._at(h), second._at(h), counted)
+            radii = np.maximum(radii, np.bincount(pair, _terms(p, q, divergence), counted.size))
+            escapes = escapes or bool((p == 0).any())
+        radii = radii.reshape(first.allowed.shape)
+    else:
+        p, q = distributions("nominal", first), distributions("perturbed", second)
+        if p.shape != q.shape:
+            raise ValueError(f"nominal and perturbed must have one shape: {p.shape}, {q.shape}")
+        radii, escapes = np.maximum(_terms(p, q, divergence).sum(axis=-1), 0), q[p == 0].any()
+    if escapes and divergence == "tv":
+        warnings.warn(
+            'This shift brings new outcomes, so the ball needs support="full"', stacklevel=2
+        )
+    return radii if per_pair else float(radii.max())
+
+
+def _aligned(first: Outcomes, second: Outcomes, counted: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The pair and both probabilities of each outcome that a counted pair has on either side."""
+    table = np.concatenate([first.columns(), second.columns()])
+    keys, index = group(table)
+    split, pair = len(first.probability), keys[:, 0].astype(int)
+    p = np.bincount(index[:split], first.probability, len(keys))
+    q = np.bincount(index[split:], second.probability, len(keys))
+    return tuple(column[counted[pair]] for column in (pair, p, q))
+
+
+def _terms(p: np.ndarray, q: np.ndarray, divergence: str) -> np.ndarray:
+    if divergence == "chi2":
+        return np.divide((q - p) ** 2, p, out=np.where(q > 0, np.inf, 0.0), where=p > 0)
+    return abs(q - p) / 2 if divergence == "tv" else special.kl_div(q, p)
+
+
+def visitation_ratio(mdp: TabularMDP, uncertainty: Uncertainty, policy: Any = None) -> float:
+    """How much likelier a state can be in a policy's worst world than in the nominal one.
+
+    It is the largest ratio over steps and states. With no `policy` it is also the largest over all
+    deterministic policies, `C_vr`, for problems with up to 20,000 that differ.
+    """
+    bellman = Bellman(mdp, uncertainty)
+    if mdp.horizon == math.inf:
+        raise ValueError("visitation_ratio needs a finite horizon")
+    policies = _distinct_policies(bellman) if policy is None else [policy]
+    return max(_ratio(bellman, action_weights(mdp, each)) for each in policies)
+
+
+def _advance(visits: np.ndarray, weights: np.ndarray, step: Outcomes) -> np.ndarray:
+    flow = (visits[:, None] * weights).ravel()[step.pair] * step.probability * ~step.terminated
+    return np.bincount(step.next_state, flow, len(visits))
+
+
+def _ratio(bellman: Bellman, weights: np.ndarray) -> float:
+    mdp, (v, _, _) = bellman.mdp, bellman.run(weights)
+    nominal = worst = mdp.initial
+    largest = 1.0
+    for h in range(mdp.horizon - 1):
+        nominal = _advance(nominal, weights[h], mdp._at(h))
+        worst = _advance(worst, weights[h], bellman.worst_step(h, v[h + 1]))
+        ratios = np.divide(worst, nominal, out=np.where(worst > 0, np.inf, 0.0), where=nominal > 0)
+        largest = max(largest, float(ratios.max()))
+    return largest
+
+
+def _distinct_policies(bellman: Bellman) -> Iterator[np.ndarray]:
+    """Every policy, counting identical actions once and skipping states that a step cannot see."""
+    mdp = bellman.mdp
+    choices, count, possible = {}, 1, mdp.initial > 0
+    for h in range(mdp.horizon):
+        for state in np.flatnonzero(possible):
+            choices[h, state] = _distinct_actions(bellman, h, state)
+            if (count := count * len(choices[h, state])) > MAX_POLICIES:
+                raise ValueError(
+                    f"mdp has over {MAX_POLICIES:,} distinct policies: pass one policy"
+                )
+        possible = (
+            mdp._acting if bellman.rule.full else _advance(possible, mdp.allowed, mdp._at(h)) > 0
+        )
+
+    table = np.tile(mdp.allowed.argmax(axis=1), (mdp.horizon, 1))
+    places = tuple(np.transpose(list(choices)))
+    for actions in itertools.product(*choices.values()):
+        table[places] = actions
+        yield table
+
+
+def _distinct_actions(bellman: Bellman, h: int, state: int) -> list[int]:
+    step, seen = bellman.mdp._at(h), {}
+    for action in np.flatnonzero(bellman.mdp.allowed[state]):
+        pair = state * bellman.mdp.n_actions + action
+        outcomes = (
+            column[step.start[pair] : step.start[pair + 1]].tobytes() for column in step[1:]
+        )
+        seen[bellman.levels[pair], *outcomes] = int(action)
+    return list(seen.values())

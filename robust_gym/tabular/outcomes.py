@@ -1,0 +1,93 @@
+"""One step's dynamics, stored sparsely."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from robust_gym.uncertainty.sets import check_rows
+
+MAX_ENTRIES = 500_000_000
+
+
+def check_size(entries: float, what: str) -> None:
+    if entries > MAX_ENTRIES:
+        raise ValueError(f"{what} needs {entries:,.0f} entries, and the limit is {MAX_ENTRIES:,}")
+
+
+class Outcomes(NamedTuple):
+    """Pair `s * A + a` has the outcomes from `start[pair]` up to `start[pair + 1]`.
+
+    They have positive probability, are distinct, and are sorted by next state.
+    """
+
+    start: np.ndarray
+    probability: np.ndarray
+    next_state: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.start)
+
+    @property
+    def pair(self) -> np.ndarray:
+        """Each outcome's pair."""
+        return np.repeat(np.arange(len(self.start) - 1), self.sizes)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        """The sum of one number per outcome, for each pair."""
+        return np.bincount(self.pair, values, minlength=len(self.start) - 1)
+
+    def columns(self) -> np.ndarray:
+        """A row `(pair, probability, next state, reward, terminated)` for each outcome."""
+        return np.column_stack([self.pair, *self[1:]])
+
+    def checked(self, allowed: np.ndarray, name: str) -> "Outcomes":
+        """Check each pair's distribution, and make it sum to 1. An illegal pair may be empty."""
+
+        def place(pair: int) -> str:
+            return "{}, state {}, action {},".format(name, *divmod(pair, allowed.shape[1]))
+
+        totals = self.total(self.probability)
+        totals[(self.sizes == 0) & ~allowed.ravel()] = 1
+        check_rows(totals, self.total(~(self.probability >= 0)) > 0, place)
+        if (bad := ~np.isfinite(self.reward)).any():
+            raise ValueError(f"{place(self.pair[bad.argmax()])} has a NaN or infinite reward")
+        return self._replace(probability=self.probability / np.repeat(totals, self.sizes))
+
+
+def group(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number the rows of `Outcomes.columns` that differ in more than probability, in order."""
+    keys, index = np.unique(table[:, [0, 2, 3, 4]] + 0.0, axis=0, return_inverse=True)
+    return keys, index.ravel()
+
+
+def collect(rows: np.ndarray | Iterable[tuple], n_pairs: int) -> Outcomes:
+    """Build `Outcomes` from rows like those of `columns`, in any order and with repeats."""
+    table = np.asarray(rows if isinstance(rows, np.ndarray) else list(rows), float).reshape(-1, 5)
+    table = table[table[:, 1] != 0]
+    keys, index = group(table)
+    pair, next_state, reward, terminated = keys.T
+    return Outcomes(
+        np.searchsorted(pair, np.arange(n_pairs + 1)),
+        np.bincount(index, np.where(table[:, 1] > 0, table[:, 1], np.nan)),  # hides no negative
+        next_state.astype(np.int32),
+        reward.copy(),
+        terminated.astype(bool),
+    )
+
+
+def with_action_noise(outcomes: Outcomes, chance: float, n_actions: int) -> Outcomes:
+    """The dynamics when a uniformly random action replaces the chosen one with this chance."""
+    check_size(len(outcomes.probability) * n_actions, "Mixing in action_noise")
+    table = outcomes.columns()
+    state, taken = np.divmod(table[:, 0], n_actions)
+    parts = []
+    for chosen in range(n_actions):
+        weight = chance / n_actions + (1 - chance) * (taken == chosen)
+        parts.append(
+            np.column_stack([state * n_actions + chosen, table[:, 1] * weight, table[:, 2:]])
+        )
+    return collect(np.concatenate(parts), len(outcomes.sizes))

@@ -1,0 +1,59 @@
+"""Any description of a policy, as a table of action probabilities."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from robust_gym.tabular.mdp import TabularMDP
+from robust_gym.uncertainty.sets import distributions
+
+
+def action_weights(mdp: TabularMDP, policy: Any) -> np.ndarray:
+    """`(H, S, A)` probabilities, with one step for an infinite horizon."""
+    shape = (mdp._rows, mdp.n_states, mdp.n_actions)
+    table = np.asarray(_ask(mdp, policy))
+    if table.dtype.kind in "iu" and table.shape in (shape[:2], shape[1:2]):
+        if (wrong := (table < 0) | (table >= mdp.n_actions)).any():
+            raise ValueError(f"policy must take actions 0 to {shape[2] - 1}, got {table[wrong][0]}")
+        weights = table[..., None] == np.arange(mdp.n_actions)
+    elif table.dtype.kind == "f" and table.shape in (shape, shape[1:]):
+        weights = distributions("policy", table)
+    else:
+        raise ValueError(
+            f"policy must be integer actions shaped {shape[1:2]} or {shape[:2]}, or float "
+            f"probabilities shaped {shape[1:]} or {shape}, got {table.dtype} {table.shape}"
+        )
+    return _on_listed_actions(mdp, np.broadcast_to(weights, shape))
+
+
+def _ask(mdp: TabularMDP, policy: Any) -> Any:
+    if callable(policy) and not hasattr(policy, "predict"):
+        return [policy(state) for state in range(mdp.n_states)]
+    if not hasattr(policy, "predict"):
+        return policy
+    size = getattr(getattr(policy, "observation_space", None), "n", mdp.n_states)
+    if size != mdp.n_states:
+        raise ValueError(f"policy knows {size} states, but mdp has {mdp.n_states}")
+    states, memory, table = np.arange(mdp.n_states), None, []
+    for step in range(mdp._rows):
+        starts = np.full(mdp.n_states, step == 0)
+        actions, memory = policy.predict(states, memory, starts, deterministic=True)
+        table.append(actions)
+    if mdp.horizon == math.inf and memory is not None:
+        raise ValueError("policy depends on the step, so mdp needs a finite horizon")
+    return table
+
+
+def _on_listed_actions(mdp: TabularMDP, weights: np.ndarray) -> np.ndarray:
+    """Refuse an action that has no outcomes, except in a state that is never reached."""
+    if mdp.allowed.all():
+        return weights
+    weights = weights.astype(float)
+    for step, row in enumerate(weights):
+        undefined = (row > 0) & (mdp._at(step).sizes == 0).reshape(row.shape)
+        if len(found := np.argwhere(undefined & mdp._acting[:, None])):
+            raise ValueError("policy takes the illegal action {1} in state {0}".format(*found[0]))
+        unreached = undefined.any(axis=1)
+        row[unreached] = np.eye(mdp.n_actions)[mdp.allowed[unreached].argmax(axis=1)]
+    return weights
