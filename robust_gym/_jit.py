@@ -8,13 +8,13 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(**options: Any) -> Callable[[Function], Function]:
+def kernel(views: bool = False, **options: Any) -> Callable[[Function], Function]:
     """Compile on first use, and keep the result on disk if any cache folder is writable.
 
-    Kernels work in arrays that their caller owns. They cannot allocate unless they pass
-    `_nrt=True`, which spares them reference counting at every call.
+    Kernels work in arrays that their caller owns, and count no references, which saves time at
+    every call. One that passes `views` of those arrays around must count them.
     """
-    options = {"nogil": True, "error_model": "numpy", "_nrt": False, **options}
+    options = {"nogil": True, "error_model": "numpy", "_nrt": views, **options}
 
     def decorate(function: Any) -> Any:
         try:

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -17,8 +18,9 @@ from stable_baselines3.common.utils import LinearSchedule
 
 from robust_agents._saving import Versioned
 from robust_agents.deep.backups import Backup, make_backup
+from robust_agents.deep.compiled import eligibility
 from robust_agents.deep.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
-from robust_agents.deep.update import AutogradUpdate, Settings, Stats
+from robust_agents.deep.update import AutogradUpdate, Settings, Stats, check_one_step
 from robust_gym._checks import BELOW_ONE
 
 FALLING_RATE = LinearSchedule(1e-3, 1e-4, end_fraction=1.0)
@@ -36,6 +38,8 @@ class RFLTV(Versioned, DQN):
             printed. Or a `Backup` of your own.
         fail_value: The value of the fail state, in the units of the rewards that the agent sees.
         slack: The tolerance of the dual residual, for `backup="slack"`.
+        compiled: Run the update as numba kernels, which is several times faster for ReLU networks
+            with Adam on a CPU. `"auto"` does so where it can; `True` raises where it cannot.
         target_update_interval: 1 moves the target networks after every gradient step. A larger
             number counts env steps, as in `DQN`.
         policy_kwargs: `DQN`'s, and `dual_net_arch`, which defaults to `net_arch`.
@@ -81,6 +85,7 @@ class RFLTV(Versioned, DQN):
         backup: str | Backup = "action",
         fail_value: float = 0.0,
         slack: float = 0.0,
+        compiled: bool | str = "auto",
     ) -> None:
         if env is not None:  # None while loading
             env = maybe_make_env(env, verbose)
@@ -117,6 +122,7 @@ class RFLTV(Versioned, DQN):
         self.backup = backup
         self.fail_value = fail_value
         self.slack = slack
+        self.compiled = compiled
         self._stamp()
         if _init_setup_model:
             self._setup_model()
@@ -135,20 +141,37 @@ class RFLTV(Versioned, DQN):
                 warnings.filterwarnings("ignore", "The number of environments used is greater")
             super()._setup_model()
         self.policy.set_backup(backup)
-        self._update = self._make_update()
+        self._runs_compiled()
+        vars(self).pop("_update", None)
         self._warned_of_low_values = False
 
     def _checked_backup(self) -> Backup:
         """Check the robust settings, and build the backup that they describe."""
         self.radius = BELOW_ONE.check("radius", self.radius)
-        _check_one_step(self.n_steps)
-        _check_one_step(self.replay_buffer_kwargs.get("n_steps", 1))
+        check_one_step(self.n_steps)
+        check_one_step(self.replay_buffer_kwargs.get("n_steps", 1))
         if self.replay_buffer_class and issubclass(self.replay_buffer_class, NStepReplayBuffer):
-            _check_one_step(self.replay_buffer_kwargs.get("n_steps", "an NStepReplayBuffer"))
+            check_one_step(self.replay_buffer_kwargs.get("n_steps", "an NStepReplayBuffer"))
         return make_backup(self.backup, self.fail_value, self.slack)
 
-    def _make_update(self) -> AutogradUpdate:
-        return AutogradUpdate(self.policy)
+    def _runs_compiled(self) -> bool:
+        if self.compiled not in ("auto", True, False):
+            raise ValueError(f"compiled must be 'auto', True or False, got {self.compiled!r}")
+        obstacle = eligibility.why_not(self.policy)
+        if self.compiled == "auto":
+            return not obstacle and eligibility.is_faster(self.policy, self.batch_size)
+        if self.compiled and obstacle:
+            raise ValueError(f"compiled=True cannot be used: {obstacle}. Pass compiled='auto'.")
+        return bool(self.compiled)
+
+    @cached_property
+    def _update(self) -> AutogradUpdate:
+        """Made on first use, so that a model that only predicts never loads numba."""
+        if not self._runs_compiled():
+            return AutogradUpdate(self.policy)
+        from robust_agents.deep.compiled.update import CompiledUpdate
+
+        return CompiledUpdate(self.policy)
 
     def learn(
         self,
@@ -161,7 +184,7 @@ class RFLTV(Versioned, DQN):
     ) -> Self:
         """Train as `DQN.learn` does. A loss that is not finite raises `FloatingPointError`."""
         self.policy.set_backup(self._checked_backup())  # attributes may have changed since
-        self._update = self._make_update()
+        vars(self).pop("_update", None)
         name = tb_log_name or type(self).__name__
         return super().learn(
             total_timesteps, callback, log_interval, name, reset_num_timesteps, progress_bar
@@ -170,8 +193,9 @@ class RFLTV(Versioned, DQN):
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._update_learning_rate([self.policy.optimizer, self.policy.dual_optimizer])
         tau = self.tau if self.target_update_interval == 1 else 0.0
-        settings = Settings(self.radius, self.gamma, self.max_grad_norm, tau)
-        history = [self._update(self._sample(batch_size), settings) for _ in range(gradient_steps)]
+        settings = Settings(*map(float, (self.radius, self.gamma, self.max_grad_norm, tau)))
+        source: Any = self.replay_buffer, batch_size, self._vec_normalize_env
+        history = [self._update.from_buffer(*source, settings) for _ in range(gradient_steps)]
         self._n_updates += gradient_steps
 
         stats = history[0] if gradient_steps == 1 else Stats(*np.mean(history, axis=0).tolist())
@@ -181,15 +205,6 @@ class RFLTV(Versioned, DQN):
         self.logger.record("train/mean_q", stats.mean_q)
         self.logger.record("train/mean_g", stats.mean_g)
         self._warn_of_low_values(stats)
-
-    def _sample(self, batch_size: int) -> Any:
-        assert self.replay_buffer is not None
-        data = self.replay_buffer.sample(batch_size, env=self._vec_normalize_env)
-        if data.discounts is not None:
-            _check_one_step(
-                getattr(self.replay_buffer, "n_steps", "samples with their own discounts")
-            )
-        return data
 
     def _warn_of_low_values(self, stats: Stats) -> None:
         floor = self.policy.q_net.backup.lowest_value
@@ -224,6 +239,18 @@ class RFLTV(Versioned, DQN):
         actions, state = self.policy.predict(observation, state, episode_start, deterministic)
         return (actions if deterministic else self._explore(actions)), state
 
+    def _sample_action(
+        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What `predict` would choose, without its checks and conversions."""
+        if self.num_timesteps < learning_starts or type(self).predict is not RFLTV.predict:
+            return super()._sample_action(learning_starts, action_noise, n_envs)
+        actions = self._explore(self._greedy())
+        return actions, actions
+
+    def _greedy(self) -> np.ndarray:
+        return self._update.greedy(self._last_obs)
+
     def _explore(self, actions: np.ndarray) -> np.ndarray:
         """Epsilon-greedy with a coin for each env, where `DQN` tosses one for all."""
         for index in range(actions.size):
@@ -231,13 +258,28 @@ class RFLTV(Versioned, DQN):
                 actions.flat[index] = self.action_space.sample()
         return actions
 
+    def _store_transition(
+        self,
+        replay_buffer: Any,
+        buffer_action: Any,
+        new_obs: Any,
+        reward: Any,
+        dones: Any,
+        infos: Any,
+    ) -> None:
+        if self._vec_normalize_env is not None or True in dones.tolist():
+            super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        else:  # nothing to patch into the observation, so no need for SB3's deep copy of it
+            replay_buffer.add(self._last_obs, new_obs, buffer_action, reward, dones, infos)
+            self._last_original_obs, self._last_obs = self._last_obs, new_obs
+
     def load_replay_buffer(
         self, path: str | Path | io.BufferedIOBase, truncate_last_traj: bool = True
     ) -> None:
         before = self.replay_buffer
         super().load_replay_buffer(path, truncate_last_traj)
         loaded, self.replay_buffer = self.replay_buffer, before
-        _check_one_step(getattr(loaded, "n_steps", 1))
+        check_one_step(getattr(loaded, "n_steps", 1))
         self.replay_buffer = loaded
 
     def _excluded_save_params(self) -> list[str]:
@@ -259,11 +301,3 @@ def _check_spaces(observation_space: spaces.Space, action_space: spaces.Space) -
                 f"env's Discrete spaces must start at 0, got {space}. "
                 f"Shift it with gymnasium.wrappers.Transform{kind}."
             )
-
-
-def _check_one_step(n_steps: object) -> None:
-    if n_steps != 1:
-        raise ValueError(
-            f"n_steps must be 1, got {n_steps}: an n-step return would let the adversary act only "
-            "once in n steps, which is a different problem."
-        )

@@ -2,8 +2,11 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch as th
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.utils import get_parameters_by_name, polyak_update
+from stable_baselines3.common.vec_env import VecNormalize
 
 from robust_agents.deep.backups import Transitions
 from robust_agents.deep.policies import RFLTVPolicy
@@ -32,11 +35,27 @@ def not_finite(which: str) -> FloatingPointError:
     )
 
 
+def check_one_step(n_steps: object) -> None:
+    if n_steps != 1:
+        raise ValueError(
+            f"n_steps must be 1, got {n_steps}: an n-step return would let the adversary act only "
+            "once in n steps, which is a different problem."
+        )
+
+
 class AutogradUpdate:
     """The update for any policy, device, optimizer and backup."""
 
     def __init__(self, policy: RFLTVPolicy) -> None:
         self.policy = policy
+
+    def from_buffer(
+        self, buffer: ReplayBuffer, size: int, normalizer: VecNormalize | None, settings: Settings
+    ) -> Stats:
+        data = buffer.sample(size, env=normalizer)
+        if data.discounts is not None:
+            check_one_step(getattr(buffer, "n_steps", "samples with their own discounts"))
+        return self(data, settings)
 
     def __call__(self, data: Any, settings: Settings) -> Stats:
         """Take one step on the dual network, then one on the critics, from a replay sample."""
@@ -76,6 +95,10 @@ class AutogradUpdate:
         if next(online.buffers(), None) is not None:  # batch norm's statistics are copied whole
             running = (get_parameters_by_name(net, ["running_"]) for net in (online, target))
             polyak_update(next(running), next(running), 1.0)
+
+    def greedy(self, observations: Any) -> np.ndarray:
+        """The best action for each of a batch of observations."""
+        return self.policy.predict(observations, deterministic=True)[0]
 
     def observe_fit(self, q: th.Tensor, target: th.Tensor) -> None:
         """A hook for agents that track how well the critics fit."""

@@ -180,6 +180,7 @@ class EpisodicAgent(Versioned):
         observations: Any = self._last_obs
         if self._vec_normalize_env is not None:
             rewards = self._vec_normalize_env.get_original_reward()
+        rewards = rewards.astype(np.float32, copy=False)  # as only some VecEnvs do
         for index, (done, info) in enumerate(zip(dones.tolist(), infos, strict=True)):
             step, reward = self._steps[index], float(rewards[index])
             if not math.isfinite(reward):
@@ -206,8 +207,8 @@ class EpisodicAgent(Versioned):
         if (mask := info.get("action_mask")) is not None:
             if np.shape(mask) != (self.action_space.n,) or not np.any(mask):
                 raise ValueError(
-                    f"info['action_mask'] must flag each of {self.action_space.n} actions and leave "
-                    f"one legal, got {mask!r} for the observation {observation}"
+                    f"info['action_mask'] must flag each of {self.action_space.n} actions and "
+                    f"leave one legal, got {mask!r} for the observation {observation}"
                 )
             self.policy.learner.restrict(observation, mask)
 

@@ -184,9 +184,10 @@ class CountingLearner(Learner):
         size = len(counts.link)
         shapes = [(size,)] * 5 + [(self.horizon, size)] * 2 + [a.shape for a in self.counts[7:]]
         if [array.shape for array in counts] != shapes:
-            raise ValueError("The saved counts are for another horizon or other spaces")
+            # Not ValueError, which SB3 takes for an old optimizer while loading.
+            raise RuntimeError("The saved counts are for another horizon or other spaces")
         linked = (counts.link < np.arange(size)).all() and (counts.first < size).all()
         if not (linked and ((counts.next_state >= 0) & (counts.next_state < self.n_states)).all()):
-            raise ValueError("The saved counts are damaged")
+            raise RuntimeError("The saved counts are damaged")
         self.counts, self.size, self.version = counts, size, int(counts.touched.max())
         self.lowest_reward, self.highest_reward = arrays["reward_range"].tolist()

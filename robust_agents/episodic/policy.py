@@ -89,7 +89,7 @@ class TabularPolicy(BasePolicy):
         episode_start: np.ndarray | None = None,
         deterministic: bool = False,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
-        """Act on the plan without bonuses if `deterministic`, and otherwise on the optimistic one."""
+        """Act on the plan without bonuses if `deterministic`, and else on the optimistic one."""
         shape = self.observation_space.shape or ()
         batch = np.asarray(observation)
         if shape not in (batch.shape, batch.shape[1:]):

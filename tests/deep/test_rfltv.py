@@ -149,8 +149,9 @@ def test_loading_checks_too(tmp_path):
 
 @pytest.mark.parametrize("backup", ["action", "fail_state", "slack"])
 @pytest.mark.parametrize("reward", [math.nan, math.inf, 1e30])
-def test_a_non_finite_loss_stops_training_and_spares_the_weights(backup, reward):
-    model = make(echo(reward=reward), backup=backup)
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_non_finite_loss_stops_training_and_spares_the_weights(backup, reward, compiled):
+    model = make(echo(reward=reward), backup=backup, compiled=compiled)
     with pytest.raises(FloatingPointError, match="not finite"):
         model.learn(30)
     assert weights(model.policy).isfinite().all()

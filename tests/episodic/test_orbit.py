@@ -191,5 +191,5 @@ def test_loading_can_change_the_adversary_but_not_the_horizon(tmp_path):
         ORBIT.load(tmp_path / "model", radius=r).predict(0, deterministic=True)[0] for r in (0, 0.6)
     ]
     assert first_actions == [0, 4]
-    with pytest.raises(ValueError, match="another horizon"):
+    with pytest.raises(RuntimeError, match="another horizon"):
         ORBIT.load(tmp_path / "model", horizon=5)

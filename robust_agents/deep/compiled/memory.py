@@ -1,0 +1,75 @@
+"""Moving torch tensors into flat arrays, which torch and the kernels then share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch as th
+
+from robust_agents.deep.compiled.adam import FIRST_MOMENT, GRADIENT, SECOND_MOMENT, WEIGHTS
+
+LINE = 16  # floats in a cache line, on which each tensor starts
+
+
+def _starts(tensors: Iterable[th.Tensor]) -> list[int]:
+    return np.cumsum([0, *(-(-tensor.numel() // LINE) * LINE for tensor in tensors)]).tolist()
+
+
+class Flat:
+    """Makes `tensors`, and their Adam state if there is an optimizer, views of one array.
+
+    Attributes:
+        array: The weights, then with an optimizer the gradient and Adam's two moments.
+        steps: Adam's step count for each tensor.
+    """
+
+    def __init__(self, tensors: Iterable[th.Tensor], optimizer: Any = None) -> None:
+        self._tensors, self._optimizer = list(tensors), optimizer
+        *starts, size = _starts(self._tensors)
+        self._start_of = {
+            id(tensor): start for tensor, start in zip(self._tensors, starts, strict=True)
+        }
+        self.array = th.zeros(4 if optimizer else 1, size).numpy()
+        self.steps = np.zeros(len(starts), np.float32)
+        for index, tensor in enumerate(self._tensors):
+            tensor.data = self._view(WEIGHTS, tensor).copy_(tensor.data)
+            if optimizer:
+                tensor.grad, state = self._view(GRADIENT, tensor), optimizer.state[tensor]
+                self.steps[index] = state.get("step", 0)
+                state["step"] = th.from_numpy(self.steps[index, ...])
+                for key, row in ("exp_avg", FIRST_MOMENT), ("exp_avg_sq", SECOND_MOMENT):
+                    state[key] = self._view(row, tensor).copy_(state.get(key, 0))
+        self._state = optimizer and optimizer.state
+        self._addresses = list(map(th.Tensor.data_ptr, self._tensors))
+
+    def _view(self, row: int, like: th.Tensor) -> th.Tensor:
+        # A storage of its own, so that saving one tensor does not write the whole array.
+        start = self._start_of[id(like)]
+        return th.from_numpy(self.array[row, start : start + like.numel()]).view(like.shape)
+
+    def is_current(self) -> bool:
+        """False once something has given a tensor, or the optimizer's state, other memory."""
+        if self._optimizer and not (self._optimizer.state is self._state and self._state):
+            return False
+        return list(map(th.Tensor.data_ptr, self._tensors)) == self._addresses
+
+    def options(self) -> tuple[float, float, float, float]:
+        group = self._optimizer.param_groups[0]
+        return float(group["lr"]), *group["betas"], group["eps"]
+
+    def layout(self, networks: Sequence[Any]) -> np.ndarray:
+        """Each network's table of layers, as `mlp` reads it. Their units follow one another."""
+        tables, unit = [], 0
+        for network in networks:
+            tables.append([])
+            for layer in network.q_net[::2]:
+                n_outputs, n_inputs = layer.weight.shape[-2:]
+                starts = self._start_of[id(layer.weight)], self._start_of[id(layer.bias)]
+                tables[-1].append([*starts, n_inputs, n_outputs, unit])
+                unit += n_outputs
+        return np.array(tables)
+
+
+def aligned(*shape: int) -> np.ndarray:
+    """Zeros that start on a cache line, as torch's do."""
+    return th.zeros(shape).numpy()
