@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 
-from robust_gym._jit import kernel
+from robust_gym._jit import kernel, prefetch
 from robust_gym.tabular.outcomes import Outcomes
 from robust_gym.uncertainty.rows import TIE, worst_case
 from robust_gym.uncertainty.sets import Rule
+
+LOOKAHEAD = np.uint64(32)  # outcomes; on a large problem, waiting for a value outlasts a backup
 
 
 @kernel(inline="always")
@@ -22,9 +24,11 @@ def _gather(
 ) -> int:
     """Write a pair's probabilities and values, then the outcome that full support adds."""
     first = np.uint64(step.start[pair])  # unsigned indices spare numba's check for negatives
+    last = np.uint64(len(step.next_state) - 1)
     n, mean_reward = step.start[pair + 1] - step.start[pair], 0.0
     for i in range(n):
         j = first + np.uint64(i)
+        prefetch(future, step.next_state[min(j + LOOKAHEAD, last)])
         onward = future[np.uint32(step.next_state[j])]
         p[i], v[i] = step.probability[j], step.reward[j] + (0.0 if step.terminated[j] else onward)
         mean_reward += p[i] * step.reward[j]

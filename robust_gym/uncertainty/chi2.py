@@ -12,7 +12,7 @@ import numpy as np
 from robust_gym._jit import kernel
 
 
-@kernel()
+@kernel(inline="always")
 def solve(p: np.ndarray, u: np.ndarray, q: np.ndarray, n: int, level: float, priced: bool) -> float:
     """The worst case within the radius `level`, or at the penalty `level` if `priced`."""
     top = 0.0  # the best value kept; depths below it stay accurate when nearly all mass is there

@@ -10,7 +10,7 @@ ROUNDING = 4e-16
 GENTLE_TILT = 1e-5  # below it the divergence drowns in rounding, and a series is exact enough
 
 
-@kernel()
+@kernel(inline="always")
 def _tilt(
     p: np.ndarray, u: np.ndarray, q: np.ndarray, n: int, b: float
 ) -> tuple[float, float, float]:
@@ -25,13 +25,13 @@ def _tilt(
     return total, mean, max(second / total - mean * mean, 1e-300)
 
 
-@kernel()
+@kernel(inline="always")
 def _divide(q: np.ndarray, n: int, total: float) -> None:
     for i in range(n):
         q[i] /= total
 
 
-@kernel()
+@kernel(inline="always")
 def within_radius(
     p: np.ndarray, u: np.ndarray, q: np.ndarray, n: int, radius: float, b: float, exact_q: bool
 ) -> tuple[float, float]:
@@ -68,7 +68,7 @@ def within_radius(
     return mean, b
 
 
-@kernel()
+@kernel(inline="always")
 def at_price(p: np.ndarray, u: np.ndarray, q: np.ndarray, n: int, penalty: float) -> float:
     """`-penalty log E exp(-u / penalty)`."""
     total, mean, variance = _tilt(p, u, q, n, 1 / penalty)

@@ -69,7 +69,7 @@ def worst_case(
     return low + span * value, warm
 
 
-@kernel()
+@kernel(inline="always")
 def _reaches_worst(divergence: int, radius: float, at_worst: float) -> bool:
     """Can the ball put everything on the worst outcomes, whose probability is `at_worst`?"""
     if divergence == CHI2:

@@ -7,7 +7,7 @@ from robust_gym._jit import kernel
 LONG_ROW = 32
 
 
-@kernel()
+@kernel(inline="always")
 def _sink(u: np.ndarray, n: int) -> int:
     """The first of the worst outcomes."""
     sink = 0
@@ -16,7 +16,7 @@ def _sink(u: np.ndarray, n: int) -> int:
     return sink
 
 
-@kernel()
+@kernel(inline="always")
 def within_radius(
     p: np.ndarray, u: np.ndarray, q: np.ndarray, n: int, radius: float, tie: float
 ) -> float:
@@ -38,7 +38,7 @@ def within_radius(
         best, donor = -1.0, -1
         for i in range(n):
             height = u[i] if q[i] > 0 else -9.0
-            donor = i if height >= best - tie and q[i] > 0 else donor
+            donor = i if height >= best - tie else donor
             best = max(best, height)
         if donor < 0:
             break
@@ -64,7 +64,7 @@ def _safe_cut(q: np.ndarray, u: np.ndarray, n: int, radius: float) -> float:
     return high
 
 
-@kernel()
+@kernel(inline="always")
 def at_price(p: np.ndarray, u: np.ndarray, q: np.ndarray, n: int, penalty: float) -> float:
     """`E min(u, penalty)`: an outcome moves to the worst if that saves more than it costs."""
     value = moved = 0.0

@@ -1,0 +1,59 @@
+"""Learning tests, on seeds that played no part in choosing the defaults."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch as th
+from stable_baselines3.common.utils import LinearSchedule
+
+import robust_agents
+from robust_agents import RFLTV
+from robust_gym import sweep
+from tests.helpers import CARTPOLE, OneState
+
+pytestmark = pytest.mark.slow
+
+GRID = {
+    "gravity_scale": [1],  # the nominal world
+    "action_noise": np.arange(3, 11) / 10,
+    "force_scale": np.arange(9) / 10,
+    "length_scale": np.arange(1, 9) / 4,
+}
+
+
+def cartpole_returns(models):
+    summary = sweep(models, CARTPOLE, GRID, episodes=20).summary()
+    return summary.groupby("parameter", sort=False)["mean"].mean().to_numpy()
+
+
+@pytest.mark.parametrize("agent", ["RFLTV"])
+@pytest.mark.parametrize(
+    ("backup", "radius", "exact"),
+    [("action", 0, 2.7027), ("action", 0.3, 2.0969), ("fail_state", 0.3, 1.5625)],
+)
+def test_one_state_reaches_the_exact_fixed_point(agent, backup, radius, exact):
+    """A target that ignored the dual would give 2.526 and 1.789 at radius 0.3."""
+    model = getattr(robust_agents, agent)(
+        "MlpPolicy",
+        gym.wrappers.TimeLimit(OneState(), 50),
+        backup=backup,
+        radius=radius,
+        gamma=0.9,
+        exploration_initial_eps=1,
+        exploration_final_eps=1,
+        learning_rate=LinearSchedule(1e-3, 1e-5, 1),
+        seed=0,
+    ).learn(15_000)
+    assert model.q_net(th.ones(1, 1))[0, 0].item() == pytest.approx(exact, rel=0.05)
+
+
+def test_the_defaults_hold_up_on_cartpole():
+    models = [RFLTV("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in range(5)]
+    returns = cartpole_returns(models)
+    assert (returns >= [475, 130, 420, 470]).all(), returns
+
+
+def test_the_defaults_solve_acrobot():
+    models = [RFLTV("MlpPolicy", "Acrobot-v1", seed=seed).learn(100_000) for seed in range(3)]
+    mean = sweep(models, "Acrobot-v1", {"action_noise": [0]}).summary()["mean"].item()
+    assert mean >= -110
