@@ -5,6 +5,15 @@ import gymnasium as gym
 # name: (module, time limit, upstream's reward threshold)
 _ENVS: dict[str, tuple[str, int, float | None]] = {
     "CartPole": ("classic", 500, 475.0),
+    "Acrobot": ("classic", 500, -100.0),
+    "Pendulum": ("classic", 200, None),
+    "MountainCar": ("classic", 200, -110.0),
+    "LunarLander": ("box2d", 1000, 200.0),
+    "InvertedPendulum": ("mujoco", 1000, 950.0),
+    "Hopper": ("mujoco", 1000, 3800.0),
+    "Walker2d": ("mujoco", 1000, None),
+    "HalfCheetah": ("mujoco", 1000, 4800.0),
+    "Ant": ("mujoco", 1000, 6000.0),
     "FrozenLake": ("tabular", 25, None),
     "Chain": ("tabular", 3, None),
     "RareState": ("tabular", 3, None),

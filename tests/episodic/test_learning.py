@@ -5,14 +5,16 @@ import numpy as np
 import pytest
 
 from robust_agents import ORBIT
-from robust_gym.tabular import TabularMDP, policy_value, solve
+from robust_gym.tabular import TabularMDP, policy_value
 from tests.helpers import TOY_TEXT
-from tests.tabular.cases import CHAIN, LAKE, SETTINGS
+from tests.tabular.cases import LAKE, SETTINGS
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(("setting", "bonus", "target"), [(0, 0.001, 0.66), (1, 0.01, 0.72), (2, 0.01, 0.72)])
+@pytest.mark.parametrize(
+    ("setting", "bonus", "target"), [(0, 0.001, 0.66), (1, 0.01, 0.72), (2, 0.01, 0.72)]
+)
 def test_orbit_survives_reversed_actions_on_the_lake(setting, bonus, target):
     """The non-robust optimum earns 0.568."""
     shifted = TabularMDP.from_env(gym.make(LAKE, action_reversal=0.1))

@@ -2,12 +2,18 @@
 
 import gymnasium as gym
 
-from robust_gym.perturbations.physics import classic
+from robust_gym.perturbations.physics import classic, lunar_lander, mujoco
 from robust_gym.perturbations.physics.base import Physics
 
 # Keyed by name, so that recognising a simulator never imports an optional one.
 _BY_CLASS: dict[str, type[Physics]] = {
     "CartPoleEnv": classic.CartPole,
+    "AcrobotEnv": classic.Acrobot,
+    "PendulumEnv": classic.Pendulum,
+    "MountainCarEnv": classic.MountainCar,
+    "Continuous_MountainCarEnv": classic.ContinuousMountainCar,
+    "LunarLander": lunar_lander.LunarLander,
+    "MujocoEnv": mujoco.Mujoco,
 }
 
 

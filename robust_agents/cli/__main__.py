@@ -1,0 +1,3 @@
+from robust_agents.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Grids of training runs, presets and the RL Zoo launcher."""

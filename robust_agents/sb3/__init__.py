@@ -1,0 +1,1 @@
+"""Tools for any Stable-Baselines3 model."""

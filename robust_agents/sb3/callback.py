@@ -1,0 +1,86 @@
+"""Stress tests during training."""
+
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+from robust_agents._saving import save_atomically
+from robust_agents.sb3.policy import Policy
+from robust_gym._checks import COUNT
+from robust_gym._files import PathLike, replacing
+from robust_gym.evaluation.grid import EnvMaker, EnvSource, Grid
+from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.sweep import sweep
+
+
+class RobustEvalCallback(BaseCallback):
+    """Sweeps the model as it trains, and logs `robust/<parameter>=<level>` and `robust/worst_case`.
+
+    It follows the training env's `VecNormalize` and `VecFrameStack`, and leaves the run's random
+    numbers alone. A model kept by it was selected on `grid`, so score that model on other shifts.
+
+    Args:
+        env: An id, or a function that makes an env.
+        grid: As for `sweep`.
+        eval_freq: Calls of the callback between sweeps, as in SB3's `EvalCallback`.
+        n_eval_episodes: Episodes in each world.
+        best_model_save_path: A folder for `best_model.zip`, the model whose lowest mean return over
+            the grid was highest, and for its `best_vecnormalize.pkl`.
+        verbose: 1 prints each new best.
+        **sweep_kwargs: `sweep`'s `seed`, `deterministic`, `cross` and so on.
+
+    Attributes:
+        last_report: The latest sweep.
+        best_worst_case: The highest worst case so far.
+    """
+
+    def __init__(
+        self,
+        env: EnvSource,
+        grid: Mapping[str, Iterable[float]],
+        eval_freq: int = 10_000,
+        n_eval_episodes: int = 10,
+        best_model_save_path: PathLike | None = None,
+        verbose: int = 0,
+        **sweep_kwargs: Any,
+    ) -> None:
+        super().__init__(verbose)
+        with EnvMaker(env)() as probe:  # fail now, and not after the first stretch of training
+            self._worlds = Grid(grid, probe, sweep_kwargs.get("cross", False))
+        self.env, self.best_model_save_path = env, best_model_save_path
+        self.eval_freq = COUNT.check("eval_freq", eval_freq)
+        episodes = COUNT.check("n_eval_episodes", n_eval_episodes)
+        self._options = {"episodes": episodes, "progress": False, **sweep_kwargs}
+        self.last_report: Report | None = None
+        self.best_worst_case = -math.inf
+
+    def _on_step(self) -> bool:
+        if self.n_calls % self.eval_freq:
+            return True
+        self.last_report = sweep(Policy(self.model), self.env, self._worlds.levels, **self._options)
+        means = self.last_report.summary()["mean"].tolist()
+        for point, mean in zip(self._worlds.points, means, strict=True):
+            moved = point.params if self._worlds.cross else {point.parameter: point.value}
+            key = ",".join(f"{name}={level:.10g}" for name, level in moved.items())
+            # SB3's text tables cut long keys, and then refuse those that look alike.
+            self.logger.record(f"robust/{key}", mean, ("stdout", "log") if len(key) > 30 else None)
+        self.logger.record("robust/worst_case", min(means))
+        self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
+        self.logger.dump(self.num_timesteps)
+        if min(means) > self.best_worst_case:
+            self.best_worst_case = min(means)
+            self._keep()
+        return True
+
+    def _keep(self) -> None:
+        if self.verbose:
+            print(f"New best worst case: {self.best_worst_case:.4g}")
+        if self.best_model_save_path is not None:
+            folder = Path(self.best_model_save_path)
+            save_atomically(self.model, folder / "best_model.zip")
+            if normalizer := self.model.get_vec_normalize_env():
+                with replacing(folder / "best_vecnormalize.pkl") as scratch:
+                    normalizer.save(str(scratch))

@@ -1,0 +1,73 @@
+"""Finding an algorithm by its name, or from a zip that it saved."""
+
+import json
+import pickle
+import pkgutil
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from robust_gym._checks import check_choice
+from robust_gym._files import PathLike
+
+AGENTS = {
+    **dict.fromkeys(
+        ("RFLTV", "OptimisticRFLTV", "ORBIT", "LinearRFLTV", "OPROVI"), "robust_agents"
+    ),
+    **dict.fromkeys(("A2C", "DDPG", "DQN", "PPO", "SAC", "TD3"), "stable_baselines3"),
+}
+# SB3 does not store the algorithm's name. Each of these has a setting that those after it lack.
+_TELLTALES = {
+    "clip_range": "PPO",
+    "gae_lambda": "A2C",
+    "exploration_fraction": "DQN",
+    "target_entropy": "SAC",
+    "policy_delay": "TD3",
+}
+
+
+def resolve(path: str) -> Any:
+    """Import `package.module:name`."""
+    try:
+        return pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"Cannot import {path!r}: {error}") from error
+
+
+def agent_class(name: str) -> type[BaseAlgorithm]:
+    """One of ours or SB3's, in any letter case, or `package.module:Class`."""
+    if ":" not in name:
+        name = {known.lower(): known for known in AGENTS}.get(name.lower(), name)
+        name = f"{AGENTS[check_choice('agent', name, AGENTS)]}:{name}"
+    found = resolve(name)
+    if not (isinstance(found, type) and issubclass(found, BaseAlgorithm)):
+        raise ValueError(f"agent {name!r} must be a subclass of SB3's BaseAlgorithm, got {found!r}")
+    return found
+
+
+def load_model(path: PathLike, agent: str | None = None) -> BaseAlgorithm:
+    """Load a zip on the CPU. It holds pickles, so it must come from someone you trust."""
+    path = Path(path) if Path(path).is_file() else Path(f"{path}".removesuffix(".zip") + ".zip")
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no model at {path}")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            data = json.loads(archive.read("data"))
+        return agent_class(agent or _guess(data, path)).load(path, device="cpu", buffer_size=1)
+    except (zipfile.BadZipFile, zlib.error, KeyError, json.JSONDecodeError) as error:
+        raise ValueError(f"{path} is corrupt, or is not a zip that SB3 saved: {error}") from error
+    except (pickle.UnpicklingError, EOFError, RuntimeError, TypeError, AssertionError) as error:
+        raise ValueError(f"{path} is corrupt, or is another algorithm's: {error}") from error
+
+
+def _guess(data: dict[str, Any], path: Path) -> str:
+    guess = data.get("agent_name") or next((v for k, v in _TELLTALES.items() if k in data), None)
+    if guess not in AGENTS or data["policy_class"].get("__module__", "").startswith("sb3_contrib"):
+        raise ValueError(
+            f"Cannot tell which algorithm saved {path}. Name it with agent, such as "
+            "'sb3_contrib:RecurrentPPO'."
+        )
+    return guess

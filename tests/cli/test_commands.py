@@ -1,0 +1,122 @@
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from stable_baselines3 import PPO
+
+from robust_agents import Policy
+from robust_agents.cli.main import main
+from robust_gym import Report
+from robust_gym.envs import IDS
+from tests.helpers import CARTPOLE, echo, python
+from tests.test_agent_contract import AGENTS
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in an empty folder, and returns its output or its error message."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(line, fails=False):
+        monkeypatch.setattr(sys, "argv", ["robust-gym", *shlex.split(line)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output = capsys.readouterr()
+        assert bool(stop.value.code) == fails, (stop.value.code, output)
+        return str(stop.value.code) + output.err if fails else output.out
+
+    return run
+
+
+def test_help_loads_nothing_heavy():
+    done = python("-X", "importtime", "-m", "robust_agents.cli", "--help")
+    assert all(command in done.stdout for command in ("envs", "train", "sweep", "solve", "record"))
+    assert not {"torch", "numba", "pandas", "matplotlib"} & set(done.stderr.split())
+
+
+def test_envs(run):
+    output = run("envs")
+    assert all(env_id in output for env_id in IDS)
+    assert "length_scale     1.0      a number in (0, inf)" in output
+
+
+@pytest.mark.parametrize("agent", AGENTS, ids=lambda agent: agent.name)
+def test_train_and_sweep_take_every_agent(run, agent):
+    run(f"train {agent.name} {agent.env} --steps 30 --set radius=0.25 --seed 3")
+    model = Policy.load("model.zip").model
+    assert (type(model), model.radius, model.seed, model.num_timesteps) == (agent.cls, 0.25, 3, 30)
+    assert "first_fail" in run(
+        f"sweep {agent.env} model.zip --grid action_noise=0,0.5 --episodes 2"
+    )
+
+
+def test_sweep_names_runs_output_and_overwriting(run):
+    settings = "--set n_steps=16 --set batch_size=16 --set \"policy_kwargs={'net_arch': [4]}\""
+    run(f"train ppo CartPole-v1 --steps 16 {settings} --randomize length_scale=0.5,2 --output a")
+    models = "=A1=a.zip =A1=a.zip [bold]=a.zip a.zip"
+    line = f"sweep {CARTPOLE} {models} --grid force_scale=0.5,1 --episodes 2 --output out"
+    output = run(line)
+    assert all(text in output for text in ("=A1", "[bold]", "below 475"))
+    runs = Report.load("out").episodes.groupby("policy", sort=False)["run"].nunique()
+    assert runs.to_dict() == {"=A1": 2, "[bold]": 1, "a": 1}
+    assert Path("out/robustness.png").exists()
+    assert "--overwrite" in run(line, fails=True)
+    assert "below 3" in run(
+        f"{line} --overwrite --threshold 3 --cross --grid action_noise=0 --stochastic"
+    )
+    assert "--overwrite" in run("train ppo CartPole-v1 --output a.zip", fails=True)
+
+
+class Interrupted(PPO):
+    def train(self):
+        raise KeyboardInterrupt
+
+
+def test_an_interrupted_training_keeps_its_model(run):
+    run(f"train {__name__}:Interrupted CartPole-v1 --set n_steps=64", fails=True)
+    assert Policy.load("model-interrupted-64.zip").model.num_timesteps == 64
+
+
+def test_solve(run):
+    output = run("solve RobustChain-v0 --divergence kl --radius 0.5")
+    assert all(value in output for value in ("1.112", "0.307101"))
+    run("solve FrozenLake-v1 --horizon inf --gamma 0.9 --param action_noise=0.1 --plot plan.png")
+    assert Image.open("plan.png").width
+
+
+def test_record(run):
+    PPO("MlpPolicy", CARTPOLE, seed=0).save("model")
+    run(f"record {CARTPOLE} model.zip --shift length_scale=2 --steps 6")
+    gif = Image.open("policy.gif")
+    left, right = (gif.convert("RGB").crop((x, 40, x + 360, 280)).tobytes() for x in (0, 364))
+    assert gif.n_frames == 4
+    assert left != right
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train RFLVT CartPole-v1 --output x", "Did you mean 'RFLTV'"),
+        ("train RFLTV CartPole-v1 --output x --set raduis=1", "Did you mean 'radius'"),
+        ("train SAC CartPole-v1 --output x", "only supports"),
+        ("train PPO Cartpole-v1 --output x", "not registered"),
+        ("train PPO absent:make --output x", "Cannot import 'absent:make'"),
+        ("train PPO CartPole-v1 --output x --set gamma", "NAME=VALUE"),
+        ("sweep CartPole-v1 model.zip --grid wind=1", "force_scale"),
+        ("sweep CartPole-v1 model.zip --grid 'force_scale=1;2'", "between commas"),
+        ("sweep Acrobot-v1 model.zip --grid force_scale=1", "observation_space"),
+        ("sweep CartPole-v1 cut.zip --grid force_scale=1", "cut.zip is corrupt"),
+        ("sweep CartPole-v1 absent.zip --grid force_scale=1", "no model at"),
+        ("sweep tests.helpers:Echo echo.zip --grid action_noise=0 --episodes 1", "not ended"),
+        ("solve CartPole-v1", "not tabular"),
+        ("record tests.helpers:Echo echo.zip --shift action_noise=1", "rgb_array"),
+    ],
+)
+def test_errors_name_their_cause(run, line, message):
+    PPO("MlpPolicy", CARTPOLE).save("model")
+    PPO("MlpPolicy", echo()).save("echo")
+    Path("cut.zip").write_bytes(Path("model.zip").read_bytes()[:5000])
+    assert message in run(line, fails=True)

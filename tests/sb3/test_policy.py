@@ -1,0 +1,93 @@
+import copy
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from pandas.testing import assert_frame_equal
+from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+
+from robust_agents import Policy
+from robust_gym import sweep
+from tests.helpers import CARTPOLE, echo
+
+IMAGE, VECTOR = spaces.Box(0, 255, (36, 38, 3), np.uint8), spaces.Box(0, 9, (3,))
+
+
+@pytest.mark.parametrize(
+    ("space", "wrap"),
+    [
+        (VECTOR, VecNormalize),
+        (VECTOR, lambda envs: VecFrameStack(VecNormalize(envs), 3)),
+        (VECTOR, lambda envs: VecNormalize(VecFrameStack(envs, 3))),
+        (IMAGE, lambda envs: VecFrameStack(envs, 2)),
+        (spaces.Box(0, 255, (1, 36, 38), np.uint8), lambda envs: VecFrameStack(envs, 2)),
+        (
+            spaces.Dict(a=VECTOR, b=IMAGE),
+            lambda e: VecFrameStack(VecNormalize(e, norm_obs_keys=["a"]), 2),
+        ),
+    ],
+)
+def test_the_model_gets_what_it_saw_in_training(space, wrap):
+    def make():
+        return make_vec_env(
+            lambda: echo(4, observation_space=copy.deepcopy(space), action_space=spaces.Box(-9, 9)), 2, seed=0
+        )
+
+    raw, wrapped = make(), wrap(make())
+    name = "MultiInputPolicy" if isinstance(space, spaces.Dict) else "MlpPolicy"
+    model = A2C(name, wrapped).learn(20)
+    if normalizer := model.get_vec_normalize_env():
+        normalizer.training = False
+    wrapped.seed(0)
+    policy, state, starts = Policy(model), None, np.ones(2, bool)
+    plain, prepared = raw.reset(), wrapped.reset()
+    for _ in range(7):
+        actions, state = policy.predict(plain, state, starts, deterministic=True)
+        assert np.array_equal(actions, model.predict(prepared, deterministic=True)[0])
+        (plain, _, starts, _), prepared = raw.step(actions), wrapped.step(actions)[0]
+    assert policy.predict(space.sample())[0].shape == (1,)
+
+
+def test_a_saved_policy_sweeps_the_same_in_workers(tmp_path):
+    normalizer = VecNormalize(make_vec_env(CARTPOLE))
+    model = A2C("MlpPolicy", VecFrameStack(normalizer, 2), seed=0).learn(200)
+    model.save(tmp_path / "model")
+    normalizer.save(tmp_path / "stats.pkl")
+    loaded = Policy.load(tmp_path / "model", tmp_path / "stats.pkl", n_stack=2)
+    grid = {"force_scale": [0.5, 1]}
+    ours, theirs = (
+        sweep(Policy(model), CARTPOLE, grid, episodes=4),
+        sweep(loaded, CARTPOLE, grid, episodes=4, n_jobs=2),
+    )
+    assert_frame_equal(ours.episodes, theirs.episodes)
+    for options, message in (
+        ({"n_stack": 3}, "n_stack=3"),
+        ({"vec_normalize": normalizer}, "is for"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            Policy.load(tmp_path / "model.zip", **options)
+    with pytest.raises(ValueError, match="corrupt"):
+        Policy(model, tmp_path / "model.zip")
+
+
+@pytest.mark.parametrize("cls", [A2C, DDPG, DQN, PPO, SAC, TD3])
+def test_load_tells_the_algorithm(cls, tmp_path):
+    cls("MlpPolicy", CARTPOLE if cls is DQN else "Pendulum-v1").save(tmp_path / "model")
+    assert issubclass(cls, type(Policy.load(tmp_path / "model").model))
+
+
+def test_a_recurrent_model_from_another_package(tmp_path):
+    from sb3_contrib import RecurrentPPO
+
+    RecurrentPPO("MlpLstmPolicy", CARTPOLE, policy_kwargs={"lstm_hidden_size": 8}).save(
+        tmp_path / "model"
+    )
+    with pytest.raises(ValueError, match="Name it with agent"):
+        Policy.load(tmp_path / "model")
+    policy = Policy.load(tmp_path / "model", agent="sb3_contrib:RecurrentPPO")
+    together, alone = (
+        sweep(policy, CARTPOLE, {"force_scale": [1]}, episodes=4, batch_size=n) for n in (4, 1)
+    )
+    assert_frame_equal(together.episodes, alone.episodes)
