@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numba.extending
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+intrinsic: Any = numba.extending.intrinsic  # its own type forgets that callers omit the context
 
 
 def kernel(views: bool = False, **options: Any) -> Callable[[Function], Function]:

@@ -36,7 +36,7 @@ class Discretize(gym.ObservationWrapper, RecordConstructorArgs):
         gym.ObservationWrapper.__init__(self, env)
         space = env.observation_space
         if isinstance(space, spaces.Box):
-            self._sizes, self._low, self._width = _bins(space, bins, low, high)
+            self._sizes, self._low, self._width = box_bins(space, bins, low, high)
         else:
             self._low, self._sizes = np.array(_axes(space)).T
             self._width = np.ones(len(self._sizes))
@@ -52,7 +52,7 @@ class Discretize(gym.ObservationWrapper, RecordConstructorArgs):
         return int(np.ravel_multi_index(tuple(cell), self._sizes))
 
 
-def _bins(space: spaces.Box, bins: Any, low: Any, high: Any) -> tuple[np.ndarray, ...]:
+def box_bins(space: spaces.Box, bins: Any, low: Any, high: Any) -> tuple[np.ndarray, ...]:
     def per_dimension(name: str, value: Any, default: Any = None) -> np.ndarray:
         array = np.asarray(default if value is None else value, float)
         if array.shape not in ((), space.shape):

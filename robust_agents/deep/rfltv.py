@@ -1,6 +1,7 @@
 """RFL-TV: DQN with a total-variation robust target, whose dual variable a network learns."""
 
 import io
+import math
 import warnings
 from functools import cached_property
 from pathlib import Path
@@ -17,13 +18,14 @@ from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedul
 from stable_baselines3.common.utils import LinearSchedule
 
 from robust_agents._saving import Versioned
-from robust_agents.deep.backups import Backup, make_backup
+from robust_agents.deep.backups import Backup, SlackBackup, make_backup
 from robust_agents.deep.compiled import eligibility
 from robust_agents.deep.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
 from robust_agents.deep.update import AutogradUpdate, Settings, Stats, check_one_step
 from robust_gym._checks import BELOW_ONE
 
 FALLING_RATE = LinearSchedule(1e-3, 1e-4, end_fraction=1.0)
+LOW_DUAL_START = -5.0  # a logit: g is about 0.07
 
 
 class RFLTV(Versioned, DQN):
@@ -58,7 +60,7 @@ class RFLTV(Versioned, DQN):
         env: GymEnv | str,
         learning_rate: float | Schedule = FALLING_RATE,
         buffer_size: int = 100_000,
-        learning_starts: int = 1_000,
+        learning_starts: int = 100,
         batch_size: int = 64,
         tau: float = 0.01,
         gamma: float = 0.99,
@@ -72,7 +74,7 @@ class RFLTV(Versioned, DQN):
         exploration_fraction: float = 0.2,
         exploration_initial_eps: float = 1.0,
         exploration_final_eps: float = 0.05,
-        max_grad_norm: float = 10,
+        max_grad_norm: float = 50,
         stats_window_size: int = 100,
         tensorboard_log: str | None = None,
         policy_kwargs: dict[str, Any] | None = None,
@@ -131,7 +133,7 @@ class RFLTV(Versioned, DQN):
         # `load` bypasses the constructor's arguments, so they are checked here.
         self._check_format()
         backup = self._checked_backup()
-        if not issubclass(self.policy_class, RFLTVPolicy):
+        if not issubclass(self.policy_class, self.policy_aliases["MlpPolicy"]):
             raise ValueError(
                 f"policy must be one of {', '.join(self.policy_aliases)}, got {self.policy_class}. "
                 "If you are loading a zip, another algorithm saved it."
@@ -141,6 +143,11 @@ class RFLTV(Versioned, DQN):
                 warnings.filterwarnings("ignore", "The number of environments used is greater")
             super()._setup_model()
         self.policy.set_backup(backup)
+        if isinstance(backup, SlackBackup) and self.radius == 0:
+            # Its loss is then flat wherever g is above the values, and its target is the reward
+            # alone. A fresh g is 5, from where nothing would ever be learned.
+            dual: Any = self.policy.dual_net
+            th.nn.init.constant_(dual.q_net[-1].bias, LOW_DUAL_START)
         self._runs_compiled()
         vars(self).pop("_update", None)
         self._warned_of_low_values = False
@@ -167,7 +174,10 @@ class RFLTV(Versioned, DQN):
     @cached_property
     def _update(self) -> AutogradUpdate:
         """Made on first use, so that a model that only predicts never loads numba."""
-        if not self._runs_compiled():
+        return self._make_update(self._runs_compiled())
+
+    def _make_update(self, compiled: bool) -> AutogradUpdate:
+        if not compiled:
             return AutogradUpdate(self.policy)
         from robust_agents.deep.compiled.update import CompiledUpdate
 
@@ -193,8 +203,10 @@ class RFLTV(Versioned, DQN):
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._update_learning_rate([self.policy.optimizer, self.policy.dual_optimizer])
         tau = self.tau if self.target_update_interval == 1 else 0.0
-        settings = Settings(*map(float, (self.radius, self.gamma, self.max_grad_norm, tau)))
-        source: Any = self.replay_buffer, batch_size, self._vec_normalize_env
+        numbers = self.radius, self.gamma, self.max_grad_norm, tau, self._ceiling()
+        settings = Settings(*map(float, numbers))
+        assert self.replay_buffer is not None
+        source = self.replay_buffer, batch_size, self._vec_normalize_env
         history = [self._update.from_buffer(*source, settings) for _ in range(gradient_steps)]
         self._n_updates += gradient_steps
 
@@ -205,6 +217,10 @@ class RFLTV(Versioned, DQN):
         self.logger.record("train/mean_q", stats.mean_q)
         self.logger.record("train/mean_g", stats.mean_g)
         self._warn_of_low_values(stats)
+
+    def _ceiling(self) -> float:
+        """The most that a next state can be worth in a target."""
+        return math.inf
 
     def _warn_of_low_values(self, stats: Stats) -> None:
         floor = self.policy.q_net.backup.lowest_value
@@ -267,7 +283,8 @@ class RFLTV(Versioned, DQN):
         dones: Any,
         infos: Any,
     ) -> None:
-        if self._vec_normalize_env is not None or True in dones.tolist():
+        # SB3's buffer for Dict observations reshapes what it is given, in place.
+        if self._vec_normalize_env or isinstance(new_obs, dict) or True in dones.tolist():
             super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
         else:  # nothing to patch into the observation, so no need for SB3's deep copy of it
             replay_buffer.add(self._last_obs, new_obs, buffer_action, reward, dones, infos)

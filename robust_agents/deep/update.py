@@ -17,6 +17,7 @@ class Settings(NamedTuple):
     gamma: float
     max_grad_norm: float
     tau: float  # of the Polyak step that ends the update; 0 for none
+    ceiling: float  # on the next state's values
 
 
 class Stats(NamedTuple):
@@ -60,14 +61,14 @@ class AutogradUpdate:
     def __call__(self, data: Any, settings: Settings) -> Stats:
         """Take one step on the dual network, then one on the critics, from a replay sample."""
         policy, backup = self.policy, self.policy.q_net.backup
-        radius, gamma, max_grad_norm, tau = settings
+        radius, gamma, max_grad_norm, tau, ceiling = settings
         policy.set_training_mode(True)
 
         def taken(values: th.Tensor) -> th.Tensor:
             return values.gather(-1, data.actions.long().expand(*values.shape[:-1], 1))[..., 0]
 
         with th.no_grad():
-            next_q = policy.q_net_target.combined(data.next_observations)
+            next_q = policy.q_net_target.combined(data.next_observations).clamp(max=ceiling)
         batch = Transitions(data.rewards[:, 0], gamma * (1 - data.dones[:, 0]), next_q, gamma)
         q1, q2 = map(taken, policy.q_net.both(data.observations))
         q = backup.combine(q1, q2).detach()

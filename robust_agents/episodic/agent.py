@@ -43,6 +43,7 @@ class EpisodicAgent(Versioned):
         "MlpPolicy": TabularPolicy,
     }
     policy: TabularPolicy
+    policy_class: type[TabularPolicy]
     action_space: spaces.Discrete
     bonus_scale: float
 

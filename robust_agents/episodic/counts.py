@@ -110,8 +110,13 @@ class CountingLearner(Learner):
                 f"{MAX_PLAN_ENTRIES:,}. Use fewer bins, a shorter horizon or RFLTV."
             )
         self.counts = Counts(
-            *(np.zeros(0, kind) for kind in (np.int64, np.int64, bool, float, float)),
-            *np.zeros((2, horizon, 0)),
+            link=np.zeros(0, np.int64),
+            next_state=np.zeros(0, np.int64),
+            terminated=np.zeros(0, bool),
+            visits=np.zeros(0),
+            reward_sum=np.zeros(0),
+            step_visits=np.zeros((horizon, 0)),
+            step_reward_sum=np.zeros((horizon, 0)),
             first=np.full(pairs, -1),
             touched=np.zeros(pairs, np.int64),
             allowed=np.ones(pairs, bool),

@@ -57,6 +57,15 @@ class Learner(ABC):
         """Replace everything seen with what `arrays` returned."""
 
 
+def check_unit_reward(reward: float) -> None:
+    if not 0 <= reward <= 1:
+        raise ValueError(
+            f"This agent needs rewards in [0, 1], and env gave {reward:g}. Rescale them with "
+            "gymnasium.wrappers.TransformReward(env, lambda r: (r - low) / (high - low)), bearing "
+            "in mind that a shift changes what ending early is worth. ORBIT takes any rewards."
+        )
+
+
 def best_actions(values: np.ndarray) -> list[int]:
     plain = values.tolist()
     top = max(plain)

@@ -11,7 +11,7 @@ from robust_gym.perturbations.param import Knob
 from robust_gym.perturbations.physics import physics_of
 from robust_gym.perturbations.physics.base import Physics
 from robust_gym.perturbations.signals import Signals
-from robust_gym.perturbations.world import Reset, Step, World
+from robust_gym.perturbations.world import Reset, World
 
 
 class RobustEnv(HasParams, gym.Env):
@@ -48,7 +48,7 @@ class RobustEnv(HasParams, gym.Env):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
         return self._world.reset(self, super().reset, seed, options=options)
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         return self._world.step(super().step, action)
 
     def __getstate__(self) -> Any:

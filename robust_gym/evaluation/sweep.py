@@ -107,7 +107,8 @@ def sweep(
         for index, (run, point) in enumerate(cells)
         if index not in checkpoint.rows
     ]
-    workers = Parallel(n_jobs, return_as="generator_unordered", max_nbytes=None)
+    # Named, since inside a Dask worker the default backend is the cluster, whatever n_jobs says.
+    workers = Parallel(n_jobs, "loky", return_as="generator_unordered", max_nbytes=None)
     done = len(cells) - len(jobs)
     for index, rows in tqdm(
         workers(jobs), "Sweeping", len(cells), initial=done, unit="world", disable=not progress

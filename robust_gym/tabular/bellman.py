@@ -3,16 +3,20 @@
 import itertools
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from robust_gym.tabular import backup
 from robust_gym.tabular.mdp import TabularMDP
 from robust_gym.tabular.outcomes import Outcomes, collect
-from robust_gym.uncertainty.sets import Uncertainty
+from robust_gym.uncertainty.sets import Rule, Uncertainty
 
 PRECISION = 1e-11  # of an infinite-horizon value, as a share of the largest
 OUTCOMES_PER_THREAD = 50_000
+
+Problem = tuple[Outcomes, np.ndarray, float, Rule, np.ndarray]
 
 
 class Bellman:
@@ -45,9 +49,10 @@ class Bellman:
         policy = np.empty((mdp._rows, mdp.n_states), np.int64)
 
         def back_up(h: int) -> None:
-            given = *self._problem(h, v[h + 1]), self._warm, mdp.allowed, q[h], v[h], policy[h]
-            others = [pool.submit(backup.back_up, *given, *share) for share in self._shares[1:]]
-            backup.back_up(*given, *self._shares[0])
+            tables = self._warm, mdp.allowed, q[h], v[h], policy[h]
+            run: Any = partial(backup.back_up, *self._problem(h, v[h + 1]), *tables)
+            others = [pool.submit(run, *share) for share in self._shares[1:]]
+            run(*self._shares[0])
             for other in others:
                 other.result()
             if weights is not None:
@@ -67,7 +72,7 @@ class Bellman:
         share = max(PRECISION * (1 - self.mdp.gamma), 1e-14)
         return not abs(v[0] - v[1]).max() > share * abs(v[0]).max()
 
-    def _problem(self, h: int, v_next: np.ndarray) -> tuple:
+    def _problem(self, h: int, v_next: np.ndarray) -> Problem:
         future = self.mdp.gamma * v_next
         return self.mdp._at(h), future, self._floor(future)[0], self.rule, self.levels
 
@@ -82,9 +87,10 @@ class Bellman:
 
     def worst_step(self, h: int, v_next: np.ndarray) -> Outcomes:
         """The dynamics that the adversary picks at step `h`, given the values that follow."""
-        step, future, *rest = self._problem(h, v_next)
+        problem = self._problem(h, v_next)
+        step, future = problem[:2]
         listed, added = np.empty(len(step.probability)), np.zeros(len(step.sizes))
-        backup.worst_probabilities(step, future, *rest, listed, added, self._shares[0][0])
+        backup.worst_probabilities(*problem, listed, added, self._shares[0][0])
         _, state, terminated = self._floor(future)
         new = (
             np.arange(len(added)),

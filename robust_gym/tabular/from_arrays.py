@@ -33,7 +33,7 @@ def read(
     length = len(P) if P.ndim == 4 else len(R) if R.ndim == 3 else None
 
     stored = P.nnz if sparse.issparse(P) else np.count_nonzero(P)
-    check_size(stored * (1 if P.ndim == 4 else length or 1), "P")
+    check_size(int(stored) * (1 if P.ndim == 4 else length or 1), "P")
     if P.ndim == 4:
         extras = [None] * len(P) if outcome_rewards is None else outcome_rewards
         kernels = [

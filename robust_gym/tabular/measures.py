@@ -50,7 +50,7 @@ def implied_radius(
             escapes = escapes or bool((p == 0).any())
         radii = radii.reshape(first.allowed.shape)
     else:
-        p, q = distributions("nominal", first), distributions("perturbed", second)
+        p, q = distributions("nominal", nominal), distributions("perturbed", perturbed)
         if p.shape != q.shape:
             raise ValueError(f"nominal and perturbed must have one shape: {p.shape}, {q.shape}")
         radii, escapes = np.maximum(_terms(p, q, divergence).sum(axis=-1), 0), q[p == 0].any()
@@ -113,7 +113,7 @@ def _distinct_policies(bellman: Bellman) -> Iterator[np.ndarray]:
     choices, count, possible = {}, 1, mdp.initial > 0
     for h in range(mdp.horizon):
         for state in np.flatnonzero(possible):
-            choices[h, state] = _distinct_actions(bellman, h, state)
+            choices[h, state] = _distinct_actions(bellman, h, int(state))
             if (count := count * len(choices[h, state])) > MAX_POLICIES:
                 raise ValueError(
                     f"mdp has over {MAX_POLICIES:,} distinct policies: pass one policy"

@@ -102,7 +102,8 @@ def worst_case_mdp(mdp: TabularMDP, uncertainty: Uncertainty, policy: Any = None
 def _bellman(
     mdp: TabularMDP, uncertainty: Uncertainty | None, threads: int | None = None
 ) -> Bellman:
-    most = numba.config.NUMBA_NUM_THREADS if threads is None else COUNT.check("n_threads", threads)
+    cores = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    most = cores if threads is None else COUNT.check("n_threads", threads)
     bellman = Bellman(mdp, uncertainty, most)
     if bellman.longest == 1 and not bellman.rule.full and bellman.levels.any():
         warnings.warn(

@@ -32,7 +32,9 @@ IMAGE, VECTOR = spaces.Box(0, 255, (36, 38, 3), np.uint8), spaces.Box(0, 9, (3,)
 def test_the_model_gets_what_it_saw_in_training(space, wrap):
     def make():
         return make_vec_env(
-            lambda: echo(4, observation_space=copy.deepcopy(space), action_space=spaces.Box(-9, 9)), 2, seed=0
+            lambda: echo(4, observation_space=copy.deepcopy(space), action_space=spaces.Box(-9, 9)),
+            2,
+            seed=0,
         )
 
     raw, wrapped = make(), wrap(make())

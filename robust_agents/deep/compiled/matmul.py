@@ -12,9 +12,8 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from robust_gym._jit import kernel
+from robust_gym._jit import intrinsic, kernel
 
 # A tile is 4 x ACROSS vectors: half of the registers, on AVX-512 and on anything else.
 LANES, ACROSS = (16, 4) if binding.get_host_cpu_features().get("avx512f") else (8, 2)
@@ -123,7 +122,7 @@ def _inner_tile(_: Any, a: Any, x: Any, out: Any, row: Any, column: Any) -> Any:
 
 
 @kernel()
-def product(a: np.ndarray, x: np.ndarray, out: np.ndarray, bias: Any, lowest: float) -> None:
+def product(a: np.ndarray, x: np.ndarray, out: np.ndarray, bias: Any, lowest: Any) -> None:
     """`out = maximum(a @ x + bias[:, None], lowest)`, or just `a @ x` if `bias` is None."""
     wide = x.shape[1] - x.shape[1] % (LANES * ACROSS)
     for column in range(0, wide, LANES * ACROSS):

@@ -55,11 +55,12 @@ class Flat:
 
     def options(self) -> tuple[float, float, float, float]:
         group = self._optimizer.param_groups[0]
-        return float(group["lr"]), *group["betas"], group["eps"]
+        return float(group["lr"]), group["betas"][0], group["betas"][1], group["eps"]
 
     def layout(self, networks: Sequence[Any]) -> np.ndarray:
         """Each network's table of layers, as `mlp` reads it. Their units follow one another."""
-        tables, unit = [], 0
+        tables: list[list[list[int]]] = []
+        unit = 0
         for network in networks:
             tables.append([])
             for layer in network.q_net[::2]:

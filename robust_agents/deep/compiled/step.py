@@ -65,7 +65,7 @@ def gather(
 
 
 @kernel(views=True, inline="always")
-def _combine(kind: int, first: float, second: float) -> float:
+def _combine(kind: int, first: np.float32, second: np.float32) -> np.float32:
     return np.minimum(first, second) if kind == SLACK else (first + second) * np.float32(0.5)
 
 
@@ -133,7 +133,9 @@ def _backup(
 
 
 @kernel(views=True)
-def _evaluate_critics(nets: Networks, batch: Batch, work: Work, kind: int, k: int) -> None:
+def _evaluate_critics(
+    nets: Networks, batch: Batch, work: Work, kind: int, ceiling: float, k: int
+) -> None:
     rows = work.rows[:, k]
     next_q = values(nets.target, nets.twins, kind, k, batch.next_x, work.spare)
     for b in range(len(batch.action)):
@@ -141,7 +143,10 @@ def _evaluate_critics(nets: Networks, batch: Batch, work: Work, kind: int, k: in
         for a in range(1, len(next_q)):
             value = next_q[a, b] + batch.next_prior[k, a, b]
             best, worst = np.maximum(best, value), np.minimum(worst, value)
-        rows[NEXT_BEST, b], rows[NEXT_WORST, b] = best, worst
+        rows[NEXT_BEST, b], rows[NEXT_WORST, b] = (
+            np.minimum(best, ceiling),
+            np.minimum(worst, ceiling),
+        )
     for twin in range(2):
         forward(nets.critics[WEIGHTS], nets.twins[twin], k, batch.x, work.units[k])
         q = outputs(work.units[k], nets.twins[twin, -1])
@@ -215,16 +220,16 @@ def update(
     work: Work,
     kind: int,
     given: float,
-    settings: tuple[float, float, float, float],
+    settings: tuple[float, float, float, float, float],
     critic_options: tuple[float, float, float, float],
     dual_options: tuple[float, float, float, float],
 ) -> tuple[int, tuple[float, ...]]:
     """Returns how it ended, and the fields of `update.Stats`."""
-    radius, gamma, max_norm, tau = settings
+    radius, gamma, max_norm, tau, ceiling = settings
     candidates = len(work.units)
     loss = dual_loss = mean_g = 0.0
     for k in range(candidates):
-        _evaluate_critics(nets, batch, work, kind, k)
+        _evaluate_critics(nets, batch, work, kind, ceiling, k)
         share, g = _evaluate_dual(nets, batch, work, kind, given, radius, gamma, k)
         backward(
             nets.dual[WEIGHTS],

@@ -113,7 +113,7 @@ class CompiledUpdate(AutogradUpdate):
                 f"The replay buffer holds an action outside {self.policy.action_space}"
             )
         self._add_priors(self._batch)
-        problem = self._nets, self._batch, self._work, self._kind, self._given, tuple(settings)
+        problem = self._nets, self._batch, self._work, self._kind, self._given, (*settings,)
         status, stats = step.update(*problem, self._critics.options(), self._dual.options())
         if status != step.DONE:
             raise not_finite("dual" if status == step.DUAL_NOT_FINITE else "critic")
