@@ -94,3 +94,36 @@ class OneState(gym.Env):
     def step(self, action):
         ends = bool(action == 0 and self.np_random.random() < 0.3)
         return np.ones(1, np.float32), float(action == 0), ends, False, {}
+
+
+class DeepSea(gym.Env):
+    """A grid in which only `depth` moves to the right, each with a small cost, find a treasure.
+
+    Cells are one-hot, and each has its two actions shuffled.
+    """
+
+    def __init__(self, depth, seed):
+        self.depth, self.found = depth, 0
+        self.observation_space = spaces.Box(0, 1, (depth * depth,))
+        self.action_space = spaces.Discrete(2)
+        self.right = np.random.default_rng(seed).integers(2, size=(depth, depth))
+
+    def observe(self):
+        return (np.arange(self.depth**2) == self.row * self.depth + self.column).astype(np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        self.row = self.column = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        right = bool(action == self.right[self.row, self.column])
+        self.row, self.column = self.row + 1, self.column + 1 if right else max(self.column - 1, 0)
+        treasure = self.column == self.depth
+        self.found += treasure
+        return (
+            self.observe(),
+            treasure - 0.01 / self.depth * right,
+            self.row == self.depth,
+            False,
+            {},
+        )

@@ -41,6 +41,11 @@ class Agent(NamedTuple):
 AGENTS = [
     Agent("RFLTV", CARTPOLE, {**DEEP, "backup": "fail_state", "fail_value": -1.0}),
     Agent("ORBIT", "RobustChain-v0", {"divergence": "kl", "penalty": 0.5, "stationary": False}),
+    Agent(
+        "OptimisticRFLTV", CARTPOLE, {**DEEP, "n_candidates": 3, "confidence": 2, "prior_scale": 3}
+    ),
+    Agent("LinearRFLTV", "RobustChain-v0", {"radius": 0.3, "ridge": 0.5, "bonus_scale": 0.1}),
+    Agent("OPROVI", "RobustChain-v0", {"radius": 0.3, "bonus_kwargs": {"c1": 2}}),
 ]
 
 

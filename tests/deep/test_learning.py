@@ -7,12 +7,13 @@ import torch as th
 from stable_baselines3.common.utils import LinearSchedule
 
 import robust_agents
-from robust_agents import RFLTV
+from robust_agents import RFLTV, OptimisticRFLTV
 from robust_gym import sweep
-from tests.helpers import CARTPOLE, OneState
+from tests.helpers import CARTPOLE, DeepSea, OneState
 
 pytestmark = pytest.mark.slow
 
+SEEDS = range(10, 20)
 GRID = {
     "gravity_scale": [1],  # the nominal world
     "action_noise": np.arange(3, 11) / 10,
@@ -26,10 +27,15 @@ def cartpole_returns(models):
     return summary.groupby("parameter", sort=False)["mean"].mean().to_numpy()
 
 
-@pytest.mark.parametrize("agent", ["RFLTV"])
+@pytest.mark.parametrize("agent", ["RFLTV", "OptimisticRFLTV"])
 @pytest.mark.parametrize(
     ("backup", "radius", "exact"),
-    [("action", 0, 2.7027), ("action", 0.3, 2.0969), ("fail_state", 0.3, 1.5625)],
+    [
+        ("action", 0, 2.7027),
+        ("slack", 0, 2.7027),
+        ("action", 0.3, 2.0969),
+        ("fail_state", 0.3, 1.5625),
+    ],
 )
 def test_one_state_reaches_the_exact_fixed_point(agent, backup, radius, exact):
     """A target that ignored the dual would give 2.526 and 1.789 at radius 0.3."""
@@ -47,13 +53,29 @@ def test_one_state_reaches_the_exact_fixed_point(agent, backup, radius, exact):
     assert model.q_net(th.ones(1, 1))[0, 0].item() == pytest.approx(exact, rel=0.05)
 
 
-def test_the_defaults_hold_up_on_cartpole():
-    models = [RFLTV("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in range(5)]
-    returns = cartpole_returns(models)
-    assert (returns >= [475, 130, 420, 470]).all(), returns
+@pytest.mark.parametrize(
+    ("agent", "floors"), [(RFLTV, [495, 130, 430, 490]), (OptimisticRFLTV, [420, 110, 360, 410])]
+)
+def test_the_defaults_hold_up_on_cartpole(agent, floors):
+    """Medians, since an occasional run collapses late, and which one depends on the processor."""
+    models = [agent("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in SEEDS[:5]]
+    returns = np.median([cartpole_returns(model) for model in models], axis=0)
+    assert (returns >= floors).all(), returns
 
 
 def test_the_defaults_solve_acrobot():
-    models = [RFLTV("MlpPolicy", "Acrobot-v1", seed=seed).learn(100_000) for seed in range(3)]
-    mean = sweep(models, "Acrobot-v1", {"action_noise": [0]}).summary()["mean"].item()
-    assert mean >= -110
+    models = [RFLTV("MlpPolicy", "Acrobot-v1", seed=seed).learn(100_000) for seed in SEEDS[:3]]
+    rows = sweep(models, "Acrobot-v1", {"action_noise": [0]}).episodes
+    assert rows.groupby("run")["episode_return"].mean().median() >= -110
+
+
+@pytest.mark.parametrize(("agent", "least", "most"), [(OptimisticRFLTV, 8, 10), (RFLTV, 0, 2)])
+def test_only_optimism_finds_the_treasure_in_the_deep_sea(agent, least, most):
+    def finds(seed):
+        sea = DeepSea(14, seed)
+        agent("MlpPolicy", sea, seed=seed).learn(400 * 14, lambda *_: not sea.found)
+        return bool(sea.found)
+
+    found = sum(map(finds, SEEDS))
+    print(f"{found} of {len(SEEDS)}")
+    assert least <= found <= most

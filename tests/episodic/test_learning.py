@@ -4,10 +4,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from robust_agents import ORBIT
+from examples.papers import regret
+from examples.papers.linear_family import linear_mdp
+from robust_agents import OPROVI, ORBIT, LinearRFLTV
+from robust_gym import Uncertainty
 from robust_gym.tabular import TabularMDP, policy_value
 from tests.helpers import TOY_TEXT
-from tests.tabular.cases import LAKE, SETTINGS
+from tests.tabular.cases import CHAIN, LAKE, SETTINGS
 
 pytestmark = pytest.mark.slow
 
@@ -33,3 +36,26 @@ def test_orbits_defaults_explore_taxi():
     env = gym.wrappers.TimeLimit(TOY_TEXT["Taxi"](), 200)
     model = ORBIT("MlpPolicy", env, seed=0).learn(25_000)
     assert policy_value(TabularMDP.from_env(env), model) >= 0.95 * 7.93
+
+
+@pytest.mark.parametrize("agent", [OPROVI, LinearRFLTV])
+@pytest.mark.parametrize(("radius", "first", "optimum"), [(0.2, 0, 0.636), (0.5, 4, 0.28)])
+def test_the_fail_state_agents_solve_chain(agent, radius, first, optimum):
+    mdp, ball = TabularMDP.from_env(CHAIN), Uncertainty(radius=radius, support="full")
+    for seed in range(5):
+        model = agent("MlpPolicy", CHAIN, radius=radius, seed=seed).learn(15_000)
+        assert model.predict(0, deterministic=True)[0] == first
+        assert policy_value(mdp, model, ball) >= 0.95 * optimum
+
+
+@pytest.mark.parametrize("name", ["ORBIT tv radius", "ORBIT kl penalty", *regret.LINEAR])
+def test_regret_grows_no_faster_than_a_square_root(name):
+    curves = [[row["regret"] for row in regret.regret_curve(name, s, 10_000)] for s in range(2)]
+    assert regret.slope(np.mean(curves, axis=0)) <= 0.5
+
+
+@pytest.mark.parametrize("name", regret.LINEAR)
+def test_the_linear_agent_survives_failing_investments(name):
+    """The nominal optimum earns 0.9."""
+    model = regret.make_learner(name, seed=0)[0].learn(40_000)
+    assert policy_value(linear_mdp(regret.LINEAR[name], shift=0.6)[0], model) >= 1.7
