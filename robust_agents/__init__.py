@@ -6,8 +6,13 @@ from robust_gym._lazy import lazy_getattr
 
 if TYPE_CHECKING:
     from robust_agents.deep.backups import Backup, Transitions
+    from robust_agents.deep.optimistic import OptimisticRFLTV
     from robust_agents.deep.rfltv import RFLTV
+    from robust_agents.episodic.features import TileCoding
+    from robust_agents.episodic.linear import LinearRFLTV
+    from robust_agents.episodic.oprovi import OPROVI
     from robust_agents.episodic.orbit import ORBIT
+    from robust_agents.experiments.running import run_experiment
     from robust_agents.sb3.callback import RobustEvalCallback
     from robust_agents.sb3.policy import Policy
 else:
@@ -18,9 +23,26 @@ else:
             "Backup": "deep.backups",
             "Transitions": "deep.backups",
             "ORBIT": "episodic.orbit",
+            "OptimisticRFLTV": "deep.optimistic",
+            "LinearRFLTV": "episodic.linear",
+            "TileCoding": "episodic.features",
+            "OPROVI": "episodic.oprovi",
+            "run_experiment": "experiments.running",
             "Policy": "sb3.policy",
             "RobustEvalCallback": "sb3.callback",
         },
     )
 
-__all__ = ["ORBIT", "RFLTV", "Backup", "Policy", "RobustEvalCallback", "Transitions"]
+__all__ = [
+    "OPROVI",
+    "ORBIT",
+    "RFLTV",
+    "Backup",
+    "LinearRFLTV",
+    "OptimisticRFLTV",
+    "Policy",
+    "RobustEvalCallback",
+    "TileCoding",
+    "Transitions",
+    "run_experiment",
+]

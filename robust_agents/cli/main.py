@@ -6,7 +6,7 @@ from pathlib import Path
 import typer
 from gymnasium.error import Error
 
-from robust_agents.cli import environments, models
+from robust_agents.cli import environments, experiments, models
 
 app = typer.Typer(
     help="Train robust agents, and find out how far the world can drift before a policy fails.",
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 for command in environments.envs, models.train, models.sweep, environments.solve, models.record:
     app.command()(command)
+app.command()(experiments.run)
 
 
 def main() -> None:

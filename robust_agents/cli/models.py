@@ -34,12 +34,13 @@ def train(
     """Train an agent and save it. Ctrl-C saves what it has learned so far."""
     from robust_agents._saving import save_atomically
     from robust_agents.experiments.building import env_factory, make_model
+    from robust_agents.sb3.loading import agent_class
 
     output = output if output.suffix else output.with_name(f"{output.name}.zip")
     terminal.check_free(output, overwrite)
     world = env_factory(env, terminal.values("--param", param))()
     ranges = terminal.number_lists("--randomize", randomize)
-    model = make_model(agent, world, terminal.values("--set", settings), seed, ranges)
+    model = make_model(agent_class(agent), world, terminal.values("--set", settings), seed, ranges)
     try:
         model.learn(steps, progress_bar=True)
     except KeyboardInterrupt:

@@ -10,7 +10,7 @@ import gymnasium as gym
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from robust_agents.sb3.loading import agent_class, resolve
+from robust_agents.sb3.loading import resolve
 from robust_gym._checks import check_choice
 from robust_gym.evaluation.grid import EnvMaker
 from robust_gym.perturbations.wrappers import DomainRandomization
@@ -48,14 +48,13 @@ def _constructor_arguments(cls: type) -> Iterator[str]:
 
 
 def make_model(
-    agent: str,
+    cls: Any,
     env: gym.Env,
     settings: Mapping[str, Any],
     seed: int,
     randomize: Mapping[str, Any] | None = None,
 ) -> BaseAlgorithm:
     """An untrained model. Whatever is wrong with `settings` becomes a `ValueError`."""
-    cls: Any = agent_class(agent)
     known = [name for name in _constructor_arguments(cls) if name not in _SET_FOR_YOU]
     for name in settings:
         check_choice(f"{cls.__name__} setting", name, dict.fromkeys(known))

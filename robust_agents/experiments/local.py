@@ -1,0 +1,36 @@
+"""Running jobs on this machine."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures.process import BrokenProcessPool
+
+from joblib import Parallel, delayed, effective_n_jobs
+
+from robust_agents.experiments.worker import Job, Outcome, execute
+
+Jobs = dict[str, Callable[[], Job]]  # by key, and made late, since a job can hold a model
+
+
+def run_locally(jobs: Jobs, n_jobs: int) -> Iterator[Outcome]:
+    """Yield outcomes as they come. A dead worker takes only the run that killed it."""
+    waiting, n_jobs = dict(jobs), effective_n_jobs(n_jobs)
+    while waiting:
+        try:
+            for outcome in _start(waiting, n_jobs):
+                del waiting[outcome.key]
+                yield outcome
+        except BrokenProcessPool:
+            for key in list(waiting)[:n_jobs]:  # any of these may be to blame, so try each alone
+                yield _alone(key, waiting.pop(key), n_jobs)
+
+
+def _start(jobs: Jobs, n_jobs: int) -> Iterator[Outcome]:
+    pool = Parallel(n_jobs, "loky", return_as="generator_unordered", batch_size=1, max_nbytes=None)
+    return pool(delayed(execute)(make()) for make in list(jobs.values()))
+
+
+def _alone(key: str, make: Callable[[], Job], n_jobs: int) -> Outcome:
+    try:
+        (outcome,) = _start({key: make}, n_jobs)
+    except BrokenProcessPool as error:
+        return Outcome(key, error=f"{error}\nIts worker process died twice.")
+    return outcome

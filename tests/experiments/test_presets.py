@@ -1,0 +1,16 @@
+import pytest
+from gymnasium import spaces
+from stable_baselines3 import DQN
+
+from robust_agents import RFLTV
+from robust_agents.experiments.presets import PRESETS, learn
+from tests.helpers import echo
+
+
+@pytest.mark.parametrize("agent", [RFLTV, DQN])
+@pytest.mark.parametrize(("cap", "steps", "epsilon"), [(None, 1000, 0.05), (200, 200, 0.525)])
+def test_the_paper_counts_epsilon_and_the_end_in_episodes(agent, cap, steps, epsilon):
+    settings = {**PRESETS["paper"].settings, "learning_starts": 995}
+    model = agent("MlpPolicy", echo(2, action_space=spaces.Discrete(2)), **settings)
+    learn(model, cap, "paper")
+    assert (model.num_timesteps, model.exploration_rate) == pytest.approx((steps, epsilon))

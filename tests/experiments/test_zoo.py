@@ -1,0 +1,30 @@
+"""In subprocesses, because importing rl_zoo3 patches Gymnasium."""
+
+import pytest
+
+from robust_agents import RFLTV
+from tests.helpers import CARTPOLE, python
+
+
+def zoo(folder, line):
+    command, *options = line.split()
+    shared = ["--algo", "rfltv", "--env", CARTPOLE, "-f", "logs"]
+    return python("-m", "robust_agents.experiments.zoo", command, *shared, *options, cwd=folder)
+
+
+def test_train_and_enjoy(tmp_path):
+    zoo(tmp_path, "train -n 200 --eval-freq 100 -params radius:0.3 learning_starts:100")
+    model = RFLTV.load(tmp_path / "logs" / "rfltv" / f"{CARTPOLE}_1" / f"{CARTPOLE}.zip")
+    assert (model.radius, model._n_updates) == (0.3, 100)
+    assert "Episode Reward" in zoo(tmp_path, "enjoy --no-render -n 510").stdout
+
+
+@pytest.mark.slow
+def test_optuna_tunes_and_its_trial_trains_with_the_users_config(tmp_path):
+    study = "-n 1050 --storage study.log --study-name small"
+    tuned = zoo(tmp_path, f"train {study} -optimize --n-trials 2 --no-optim-plots")
+    assert "Number of finished trials:  2" in tuned.stdout
+    (tmp_path / "own.yml").write_text("default: {policy: MlpPolicy, n_timesteps: 9, radius: 0.4}")
+    zoo(tmp_path, f"train {study} --trial-id 1 --conf-file own.yml")
+    model = RFLTV.load(next(tmp_path.glob(f"logs/rfltv/*/{CARTPOLE}.zip")))
+    assert (model.radius, model.tau != 0.01) == (0.4, True)
