@@ -1,3 +1,5 @@
+import shutil
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from robust_gym import DomainRandomization, Param, Perturb, Report, sweep
-from tests.helpers import CARTPOLE, Echo, balance, echo, lean, set_drag
+from tests.helpers import CARTPOLE, FIXTURES, Echo, balance, echo, lean, set_drag
 
 GRID = {"action_noise": [0, 0.5], "force_scale": [0.2]}
 
@@ -208,3 +210,10 @@ def test_a_retrained_model_does_not_resume(tmp_path):
     with pytest.raises(FileExistsError, match="other policies"):
         sweep({"m": second, "f": Counted()}, CARTPOLE, GRID, episodes=1, output=tmp_path)
     sweep({"m": first, "f": Counted()}, CARTPOLE, GRID, episodes=1, output=tmp_path)
+
+
+def test_a_format_1_unfinished_sweep_resumes(tmp_path):
+    shutil.copytree(FIXTURES / "unfinished-sweep-1", tmp_path, dirs_exist_ok=True)
+    rows = sweep(policy := Counted(), CARTPOLE, GRID, episodes=3, output=tmp_path).episodes
+    assert policy.calls == rows["length"][-3:].sum()
+    assert_frame_equal(rows, sweep(Counted(), CARTPOLE, GRID, episodes=3).episodes)
