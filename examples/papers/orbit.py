@@ -68,7 +68,8 @@ def train_and_shift(env, name, seed, episodes):
 
 def all_settings(options, env):
     seeds, episodes = options.pick(2, 20), options.pick(10, 1000)
-    cases = [(env, name, seed, episodes) for name in NAMES for seed in range(seeds)]
+    # The settings take turns, so that a busy moment does not fall on one setting's times.
+    cases = [(env, name, seed, episodes) for seed in range(seeds) for name in NAMES]
     return options.rows(train_and_shift, cases)
 
 

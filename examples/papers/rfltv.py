@@ -48,6 +48,14 @@ def as_in_the_paper(agents):
     return {name: {**table, "preset": "paper"} for name, table in agents.items()}
 
 
+def first_seeds(count):
+    return range(FIRST_SEED, FIRST_SEED + count)
+
+
+def five_seeds(agents):
+    return {name: {**table, "seeds": first_seeds(5)} for name, table in agents.items()}
+
+
 def binned_cartpole():
     """64 cells over the pole's angle and speed."""
     bounds = [2.4, 3.0, 0.21, 2.0]
@@ -69,7 +77,7 @@ def compare(options, agents, seeds, env=CARTPOLE, steps=50_000, grid=GRIDS, epis
         agents = {name: shortened(table, steps) for name, table in agents.items()}
     experiment = {
         "env": env,
-        "seeds": range(FIRST_SEED, FIRST_SEED + options.pick(1, seeds)),
+        "seeds": first_seeds(seeds),
         "total_timesteps": steps,
         "agents": agents,
         "sweep": {"grid": grid, "episodes": options.pick(2, episodes)},
@@ -83,7 +91,7 @@ def compare(options, agents, seeds, env=CARTPOLE, steps=50_000, grid=GRIDS, epis
     rows = pd.concat([nominal.assign(parameter="nominal"), rows])
     runs = rows.groupby(["policy", "parameter", "run"], sort=False)["episode_return"].mean()
     means = summarize(runs.reset_index(), ["policy", "parameter"], "episode_return")
-    print(f"Mean return over each grid, with 95% intervals over {len(experiment['seeds'])} seeds")
+    print("Mean return over each grid, with 95% intervals over seeds")
     show(means, "policy", "parameter", digits=0)
     options.save(report.summary().drop(columns="cvar"), report.plot())
 
@@ -91,7 +99,7 @@ def compare(options, agents, seeds, env=CARTPOLE, steps=50_000, grid=GRIDS, epis
 def shortened(table, steps):
     sooner = {"n_steps": 64, "n_epochs": 1} if table["agent"] == "PPO" else {"learning_starts": 250}
     settings = table["settings"] | ({} if table["agent"] == "OPROVI" else sooner)
-    return {**table, "settings": settings, "total_timesteps": steps}
+    return {**table, "settings": settings, "total_timesteps": steps, "seeds": 1}
 
 
 def study(options, agents, seeds=3):
@@ -126,7 +134,7 @@ def oprovi(options):
     tabular = {**agent("OPROVI", {"radius": [0.0, 0.4, 0.6]}), "env": f"{__name__}:binned_cartpole"}
     neural = {"slack": slack({"radius": [0.4, 0.6]}, slack=0.0)}
     neural = as_in_the_paper(neural) if options.full else neural
-    compare(options, {**neural, "OPROVI": tabular}, seeds=10)
+    compare(options, {**five_seeds(neural), "OPROVI": tabular}, seeds=10)
 
 
 def radius(options):
@@ -147,8 +155,8 @@ def dual_size(options):
 
 def defaults(options):
     """Our defaults beside their rivals."""
-    agents = {**RIVALS, "DQN, RL Zoo's": agent("DQN", **ZOO_DQN)}
-    compare(options, agents, seeds=10, episodes=100)
+    theirs = {"PPO": agent("PPO"), "DQN, RL Zoo's": agent("DQN", **ZOO_DQN)}
+    compare(options, {**RIVALS, **five_seeds(theirs)}, seeds=10, episodes=100)
 
 
 def randomized(options):
@@ -178,13 +186,13 @@ def beyond(options):
 
 def acrobot(options):
     grid = {"action_noise": [0, 0.2, 0.4, 0.6], "mass_scale": [0.5, 1.5, 2, 3]}
-    compare(options, RIVALS, seeds=5, env="RobustAcrobot-v0", steps=100_000, grid=grid)
+    agents = {"RFLTV": agent(), "RFLTV radius=0": agent(radius=0.0)}
+    compare(options, agents, seeds=5, env="RobustAcrobot-v0", steps=100_000, grid=grid)
 
 
 def lander(options):
     grid = {"action_noise": [0, 0.2, 0.4], "wind": [10, 20]}
-    agents = {**RIVALS, "RFLTV radius=0.05": agent(radius=0.05)}
-    compare(options, agents, seeds=5, env="RobustLunarLander-v0", steps=100_000, grid=grid)
+    compare(options, RIVALS, seeds=5, env="RobustLunarLander-v0", steps=100_000, grid=grid)
 
 
 _PAPERS = preset, golf, oprovi, radius, tolerance, dual_size

@@ -67,11 +67,11 @@ def digest(data: dict[str, Any], ordered: Mapping[str, Any]) -> str:
 
 def list_runs(experiment: Experiment) -> list[Run]:
     """Every run, after building each agent once with each combination of its settings."""
-    axes = {}
+    axes, count = {}, 0
     for name, table in experiment.agents.items():
         with _inside(f"agents.{name}"):
             axes[name] = _axes(table)
-    count = len(experiment.seeds) * sum(math.prod(map(len, a.values())) for a in axes.values())
+        count += len(table.seeds or experiment.seeds) * math.prod(map(len, axes[name].values()))
     if count > MAX_RUNS:
         raise ValueError(f"This experiment has {count:,} runs, and the limit is {MAX_RUNS:,}")
     for env in dict.fromkeys(table.env or experiment.env for table in experiment.agents.values()):
@@ -133,7 +133,7 @@ def _one_policy(experiment: Experiment, name: str, levels: Flat) -> list[Run]:
             agent,
             make_env,
         )
-        for number, seed in enumerate(experiment.seeds)
+        for number, seed in enumerate(table.seeds or experiment.seeds)
     ]
     with make_env() as probe:
         runs[0].build(probe)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from robust_gym._checks import Range, check_choice
 from robust_gym._files import PathLike
@@ -15,6 +15,18 @@ MAX_RUNS = 10_000
 MAX_FILE_BYTES = 1_000_000
 Count = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(min_length=1)]
+
+
+def _list_seeds(given: Any) -> list[int]:
+    if not isinstance(given, list):
+        return list(range(Range(1, MAX_RUNS, integer=True).check("a count of seeds", given)))
+    seeds = [Range(0, 2**32 - 1, integer=True).check("each seed", seed) for seed in given]
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise ValueError(f"must list one or more different seeds, got {given}")
+    return seeds
+
+
+Seeds = Annotated[list[int], BeforeValidator(_list_seeds)]
 
 
 class Table(BaseModel):
@@ -38,6 +50,7 @@ class AgentTable(Table):
     grid: dict[str, Any] = {}
     randomize: dict[str, Any] = {}
     preset: str | None = None
+    seeds: Seeds | None = None
     total_timesteps: Count | None = None
     env: Name | None = None
 
@@ -58,20 +71,10 @@ class SweepTable(Table):
 class Experiment(Table):
     env: Name
     params: dict[str, Any] = {}
-    seeds: list[int] = [0]
+    seeds: Seeds = [0]
     total_timesteps: Count | None = None
     agents: Annotated[dict[Name, AgentTable], Field(min_length=1)]
     sweep: SweepTable
-
-    @field_validator("seeds", mode="before")
-    @classmethod
-    def _list_seeds(cls, given: Any) -> list[int]:
-        if not isinstance(given, list):
-            return list(range(Range(1, MAX_RUNS, integer=True).check("a count of seeds", given)))
-        seeds = [Range(0, 2**32 - 1, integer=True).check("each seed", seed) for seed in given]
-        if not seeds or len(set(seeds)) < len(seeds):
-            raise ValueError(f"must list one or more different seeds, got {given}")
-        return seeds
 
 
 def read_experiment(source: PathLike | Mapping[str, Any]) -> Experiment:

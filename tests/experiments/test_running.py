@@ -32,6 +32,12 @@ def test_rows_are_labelled_and_equal_training_by_hand(tmp_path):
     assert rows["episode_return"][12:16].tolist() == by_hand["episode_return"].tolist()
 
 
+def test_an_agent_can_have_seeds_of_its_own(tmp_path):
+    agents = {"own": {"agent": "RFLTV", "seeds": [5]}, "shared": {"agent": "RFLTV"}}
+    rows = run_experiment(tiny(agents=agents, seeds=2), tmp_path).episodes
+    assert rows.groupby("policy")["train_seed"].agg(set).tolist() == [{5}, {0, 1}]
+
+
 def test_randomize_and_params_reach_the_env(tmp_path):
     def last_observation(name, params=None, **table):
         agents = {"a": {"agent": "RFLTV", **table}}
