@@ -1,0 +1,37 @@
+site_name: robust-gym
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer]
+nav:
+  - Starting out: index.md
+  - environments.md
+  - stress-testing.md
+  - agents.md
+  - which-agent.md
+  - planning.md
+  - experiments.md
+  - results.md
+  - speed.md
+  - developing.md
+  - api.md
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true }
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            docstring_options: { warn_missing_types: false }
+validation:
+  anchors: warn
