@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL := install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-oldest lint docs
 
 demo: .venv/plain
 	$(BIN)/python examples/quickstart.py
@@ -13,19 +13,29 @@ test: .venv/dev
 test-slow: .venv/dev
 	$(BIN)/pytest -n 2 -m slow
 
+test-oldest: .venv-oldest/dev
+	.venv-oldest/bin/pytest -n 2 -m "not slow"
+
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+docs: .venv/dev
+	$(BIN)/mkdocs build --strict
+
+.venv/bin/pip .venv-oldest/bin/pip: %/bin/pip:
+	$(PYTHON) -m venv $*
 
 .venv/plain: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable .
+	$(BIN)/pip $(INSTALL) --editable .
 	touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable ".[dev]"
+	$(BIN)/pip $(INSTALL) --editable ".[dev]"
+	touch $@
+
+.venv-oldest/dev: pyproject.toml constraints.txt | .venv-oldest/bin/pip
+	.venv-oldest/bin/pip $(INSTALL) --editable ".[dev]" gymnasium==1.1.0 stable-baselines3==2.7.0
 	touch $@

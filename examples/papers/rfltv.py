@@ -62,7 +62,8 @@ def binned_cartpole():
     return Discretize(gym.make(CARTPOLE), [1, 1, 8, 8], [-bound for bound in bounds], bounds)
 
 
-RIVALS = {"RFLTV": agent(), "RFLTV radius=0": agent(radius=0.0), "PPO": agent("PPO")}
+ROBUST_OR_NOT = {"RFLTV": agent(), "RFLTV radius=0": agent(radius=0.0)}
+RIVALS = {**ROBUST_OR_NOT, "PPO": agent("PPO")}
 RANDOMIZED = {
     "PPO, has seen the shifts": {
         **agent("PPO"),
@@ -156,7 +157,7 @@ def dual_size(options):
 def defaults(options):
     """Our defaults beside their rivals."""
     theirs = {"PPO": agent("PPO"), "DQN, RL Zoo's": agent("DQN", **ZOO_DQN)}
-    compare(options, {**RIVALS, **five_seeds(theirs)}, seeds=10, episodes=100)
+    compare(options, {**ROBUST_OR_NOT, **five_seeds(theirs)}, seeds=10, episodes=100)
 
 
 def randomized(options):
@@ -186,13 +187,12 @@ def beyond(options):
 
 def acrobot(options):
     grid = {"action_noise": [0, 0.2, 0.4, 0.6], "mass_scale": [0.5, 1.5, 2, 3]}
-    agents = {"RFLTV": agent(), "RFLTV radius=0": agent(radius=0.0)}
-    compare(options, agents, seeds=5, env="RobustAcrobot-v0", steps=100_000, grid=grid)
+    compare(options, ROBUST_OR_NOT, seeds=5, env="RobustAcrobot-v0", steps=100_000, grid=grid)
 
 
 def lander(options):
     grid = {"action_noise": [0, 0.2, 0.4], "wind": [10, 20]}
-    compare(options, RIVALS, seeds=5, env="RobustLunarLander-v0", steps=100_000, grid=grid)
+    compare(options, ROBUST_OR_NOT, seeds=5, env="RobustLunarLander-v0", steps=100_000, grid=grid)
 
 
 _PAPERS = preset, golf, oprovi, radius, tolerance, dual_size

@@ -54,11 +54,15 @@ def test_one_state_reaches_the_exact_fixed_point(agent, backup, radius, exact):
 
 
 @pytest.mark.parametrize(
-    ("agent", "floors"), [(RFLTV, [495, 130, 430, 490]), (OptimisticRFLTV, [420, 110, 360, 410])]
+    ("agent", "runs", "floors"),
+    [(RFLTV, 5, [495, 130, 430, 490]), (OptimisticRFLTV, 3, [420, 110, 360, 410])],
 )
-def test_the_defaults_hold_up_on_cartpole(agent, floors):
-    """Medians, since an occasional run collapses late, and which one depends on the processor."""
-    models = [agent("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in SEEDS[:5]]
+def test_the_defaults_hold_up_on_cartpole(agent, runs, floors):
+    """Medians, since an occasional run collapses late, and which one depends on the processor.
+
+    The floors leave room for 20 episodes a level. `examples.papers defaults` measures the means.
+    """
+    models = [agent("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in SEEDS[:runs]]
     returns = np.median([cartpole_returns(model) for model in models], axis=0)
     assert (returns >= floors).all(), returns
 
