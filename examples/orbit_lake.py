@@ -10,8 +10,8 @@ STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 25_000
 
 
 def train(radius):
-    settings = {"divergence": "kl", "radius": radius, "bonus_scale": 0.01}
-    return [ORBIT("MlpPolicy", ENV, seed=seed, **settings).learn(STEPS) for seed in range(3)]
+    settings = {"divergence": "kl", "radius": radius, "bonus_scale": 0.1}
+    return [ORBIT("MlpPolicy", ENV, seed=seed, **settings).learn(STEPS) for seed in range(5)]
 
 
 runs = {"KL radius 0.15": train(0.15), "not robust": train(0)}

@@ -32,6 +32,7 @@ GRID = {
 }
 
 torch.set_num_threads(1)  # networks this small are faster on one thread
+torch.set_flush_denormal(True)  # or the tiny Adam moments of dead units slow DQN down
 models = {
     "RFL-TV": RFLTV("MlpPolicy", ENV, seed=0).learn(STEPS, progress_bar=True),
     "DQN": DQN("MlpPolicy", ENV, seed=0, **TUNED_DQN).learn(STEPS, progress_bar=True),

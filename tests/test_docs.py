@@ -8,6 +8,7 @@ from functools import wraps
 from pathlib import Path
 
 import pytest
+import torch
 from stable_baselines3 import PPO
 
 import robust_agents
@@ -66,7 +67,8 @@ def test_the_readmes_example_runs_as_written():
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_an_example_makes_its_picture(script, monkeypatch):
+def test_an_example_makes_its_picture(script, monkeypatch, request):
+    request.addfinalizer(lambda: torch.set_flush_denormal(False))
     monkeypatch.setattr(sys, "argv", [str(script), "150"])
     runpy.run_path(str(script))
     assert len(list(Path().glob("*.png"))) == 1
