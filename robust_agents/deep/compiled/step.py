@@ -12,6 +12,9 @@ from robust_gym._jit import kernel
 
 ACTION, FAIL_STATE, SLACK = range(3)
 DONE, DUAL_NOT_FINITE, CRITIC_NOT_FINITE = range(3)
+# The slack backup can drive its sigmoid so far that the gradients are denormal, which makes an
+# update ten times slower. Beside Adam's epsilon, a slope this small moves no weight.
+NEGLIGIBLE_SLOPE = 1e-14
 
 
 class Networks(NamedTuple):
@@ -186,7 +189,8 @@ def _evaluate_dual(
             batch.reward[b],
             batch.done[b],
         )
-        error[a, b], total_loss, total_g = slope * weight, total_loss + loss, total_g + g
+        error[a, b] = 0.0 if abs(slope) < NEGLIGIBLE_SLOPE else slope * weight
+        total_loss, total_g = total_loss + loss, total_g + g
     return total_loss * weight, total_g * weight
 
 
