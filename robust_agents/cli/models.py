@@ -107,7 +107,7 @@ def sweep(
     if output:
         report.plot(output / "robustness.png")
         print(f"Saved the report and robustness.png in {output}")
-    if threshold is None and isinstance(source, str):
+    if threshold is None and isinstance(source, str) and max_episode_steps is None:
         threshold = gym.spec(source.rpartition(":")[2]).reward_threshold
     if threshold is None:
         threshold = summary["mean"].max() - abs(summary["mean"].max()) / 10

@@ -4,6 +4,7 @@ Values have the shape `(..., batch)`, and `next_q` has one more axis for the act
 belong to the candidates of `OptimisticRFLTV`, so a backup written elementwise serves both agents.
 """
 
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -154,6 +155,9 @@ def make_backup(backup: str | Backup, fail_value: float, slack: float) -> Backup
         "fail_state": FailStateBackup(FINITE.check("fail_value", fail_value)),
         "slack": SlackBackup(NON_NEGATIVE.check("slack", slack)),
     }
+    for name, value, user in ("fail_value", fail_value, "fail_state"), ("slack", slack, "slack"):
+        if value and backup != user:
+            warnings.warn(f"{name}={value} does nothing without backup={user!r}", stacklevel=2)
     if isinstance(backup, Backup):
         return backup
     return built_in[check_choice("backup", backup, built_in)]

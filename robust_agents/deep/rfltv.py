@@ -22,7 +22,7 @@ from robust_agents.deep.backups import Backup, SlackBackup, make_backup
 from robust_agents.deep.compiled import eligibility
 from robust_agents.deep.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
 from robust_agents.deep.update import AutogradUpdate, Settings, Stats, check_one_step
-from robust_gym._checks import BELOW_ONE
+from robust_gym._checks import BELOW_ONE, COUNT, PROBABILITY
 
 FALLING_RATE = LinearSchedule(1e-3, 1e-4, end_fraction=1.0)
 LOW_DUAL_START = -5.0  # a logit: g is about 0.07
@@ -153,8 +153,11 @@ class RFLTV(Versioned, DQN):
         self._warned_of_low_values = False
 
     def _checked_backup(self) -> Backup:
-        """Check the robust settings, and build the backup that they describe."""
+        """Check the settings, and build the backup that they describe."""
         self.radius = BELOW_ONE.check("radius", self.radius)
+        PROBABILITY.check("gamma", self.gamma)
+        PROBABILITY.check("tau", self.tau)
+        COUNT.check("batch_size", self.batch_size)
         check_one_step(self.n_steps)
         check_one_step(self.replay_buffer_kwargs.get("n_steps", 1))
         if self.replay_buffer_class and issubclass(self.replay_buffer_class, NStepReplayBuffer):

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -28,23 +28,26 @@ def env_source(name: str) -> Any:
     return name
 
 
-def env_factory(name: str, params: Mapping[str, Any] | None = None) -> Callable[[], gym.Env]:
+def env_factory(
+    name: str, params: Mapping[str, Any] | None = None, max_episode_steps: int | None = None
+) -> Callable[[], gym.Env]:
     """A function that makes the env, with its parameters set to `params`."""
-    make = partial(EnvMaker(env_source(name)), params)
+    make = partial(EnvMaker(env_source(name), max_episode_steps), params)
     make.__qualname__ = name  # type: ignore[attr-defined]  # what a report calls it
     return make
 
 
-def _constructor_arguments(cls: type) -> Iterator[str]:
+def _constructor_defaults(cls: type) -> dict[str, Any]:
     """Follows `**kwargs` up to the parents that take them."""
-    for parent in cls.__mro__:
-        if "__init__" in vars(parent):
-            parameters = inspect.signature(vars(parent)["__init__"]).parameters.values()
-            yield from (
-                p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
-            )
-            if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-                return
+    defaults: dict[str, Any] = {}
+    for parent in (parent for parent in cls.__mro__ if "__init__" in vars(parent)):
+        parameters = inspect.signature(vars(parent)["__init__"]).parameters.values()
+        for p in parameters:
+            if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL) and p.name not in _SET_FOR_YOU:
+                defaults.setdefault(p.name, p.default)
+        if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+            break
+    return defaults
 
 
 def make_model(
@@ -55,9 +58,11 @@ def make_model(
     randomize: Mapping[str, Any] | None = None,
 ) -> BaseAlgorithm:
     """An untrained model. Whatever is wrong with `settings` becomes a `ValueError`."""
-    known = [name for name in _constructor_arguments(cls) if name not in _SET_FOR_YOU]
-    for name in settings:
-        check_choice(f"{cls.__name__} setting", name, dict.fromkeys(known))
+    defaults = _constructor_defaults(cls)
+    for name, value in settings.items():
+        default = defaults[check_choice(f"{cls.__name__} setting", name, defaults)]
+        if isinstance(value, str) and isinstance(default, int | float):
+            raise ValueError(f"{name} takes values such as {default}, got the text {value!r}")
     if randomize:
         env = DomainRandomization(env, randomize)
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
@@ -66,7 +71,7 @@ def make_model(
         options["train_freq"] = tuple(options["train_freq"])
     try:
         return cls(env=env, seed=seed, **options)
-    except (AssertionError, TypeError) as error:  # SB3 checks with assertions, or not at all
+    except (AssertionError, TypeError, RuntimeError) as error:  # SB3 asserts, or leaves it to torch
         raise ValueError(
             f"{cls.__name__} cannot be built with {dict(settings)}: {error}"
         ) from error

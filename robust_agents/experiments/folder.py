@@ -3,6 +3,7 @@
 experiment.json                 the format, and the experiment as it was last run
 episodes.csv, report.json       that experiment's report
 runs/<agent>-seed<n>-<digest>/  model.zip, training.json, and error.txt if it failed
+    outdated                    there from an overwrite until the new model is saved
     sweep-<digest>/             its report for one sweep
 """
 
@@ -17,13 +18,13 @@ from robust_gym.evaluation import storage
 from robust_gym.evaluation.report import Report
 
 EXPERIMENT_FORMAT = 1
+OUTDATED = "outdated"
 
 
 class Folder:
     def __init__(self, path: PathLike, experiment: Experiment, overwrite: bool) -> None:
         self.path, self._sweep = Path(path), experiment.sweep.model_dump()
         self._sweep_name = f"sweep-{digest(self._sweep, ordered=experiment.sweep.grid)}"
-        self._overwrite = overwrite
         header = self.path / "experiment.json"
         if header.exists():
             read_versioned(header, EXPERIMENT_FORMAT)
@@ -34,12 +35,18 @@ class Folder:
     def of(self, run: Run) -> Path:
         return self.path / "runs" / run.training.key
 
+    def outdate(self, run: Run) -> None:
+        """Keep what the run has made, but do not use it again."""
+        if self.of(run).exists():
+            (self.of(run) / OUTDATED).touch()
+
     def is_finished(self, run: Run) -> bool:
-        return (self.of(run) / self._sweep_name / storage.HEADER).exists()  # written last
+        swept = (self.of(run) / self._sweep_name / storage.HEADER).exists()  # written last
+        return swept and not (self.of(run) / OUTDATED).exists()
 
     def job(self, run: Run) -> Job:
         model = self.of(run) / "model.zip"
-        trained = model.exists() and not self._overwrite
+        trained = model.exists() and not (self.of(run) / OUTDATED).exists()
         return Job(run, self._sweep, model.read_bytes() if trained else None)
 
     def keep(self, run: Run, outcome: Outcome) -> None:
@@ -50,6 +57,7 @@ class Folder:
             write_json(folder / "training.json", run.training._asdict() | (outcome.facts or {}))
             with replacing(folder / "model.zip") as scratch:
                 scratch.write_bytes(outcome.model)
+            (folder / OUTDATED).unlink(missing_ok=True)
         if outcome.report is not None:
             outcome.report.save(folder / self._sweep_name, overwrite=True)
             (folder / "error.txt").unlink(missing_ok=True)

@@ -49,10 +49,11 @@ def run_experiment(
         raise ValueError("Give n_jobs for local processes or scheduler for a cluster, not both")
     runs = list_runs(spec)
     folder, by_key = Folder(output, spec, overwrite), {run.training.key: run for run in runs}
+    if overwrite:
+        for run in runs:
+            folder.outdate(run)
     jobs: Jobs = {
-        key: partial(folder.job, run)
-        for key, run in by_key.items()
-        if overwrite or not folder.is_finished(run)
+        key: partial(folder.job, run) for key, run in by_key.items() if not folder.is_finished(run)
     }
     outcomes, failed = _outcomes(jobs, n_jobs, scheduler), {}
     kept = len(by_key) - len(jobs)

@@ -48,6 +48,7 @@ class Run(NamedTuple):
     columns: dict[str, Any]
     agent: type[BaseAlgorithm]
     make_env: Callable[[], gym.Env]
+    make_swept_env: Callable[[], gym.Env]  # with the sweep's time limit
 
     def __str__(self) -> str:
         return f"{self.columns['policy']}, seed {self.training.seed}"
@@ -132,6 +133,7 @@ def _one_policy(experiment: Experiment, name: str, levels: Flat) -> list[Run]:
             {"policy": label, "run": number, "agent": called, "train_seed": seed, **shown},
             agent,
             make_env,
+            env_factory(env, experiment.params, experiment.sweep.max_episode_steps),
         )
         for number, seed in enumerate(table.seeds or experiment.seeds)
     ]

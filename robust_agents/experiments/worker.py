@@ -45,7 +45,8 @@ def execute(job: Job) -> Outcome:
                 outcome = Outcome(outcome.key, *_train(run))
             # Always from the zip, so that a later sweep sees just what this one does.
             model = run.agent.load(io.BytesIO(job.model or outcome.model or b""), device="cpu")
-            return outcome._replace(report=sweep(model, run.make_env, **job.sweep, progress=False))
+            report = sweep(model, run.make_swept_env, **job.sweep, progress=False)
+            return outcome._replace(report=report)
     except (Exception, SystemExit):
         return outcome._replace(error=traceback.format_exc())
 

@@ -9,11 +9,13 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from robust_agents._saving import save_atomically
 from robust_agents.sb3.policy import Policy
-from robust_gym._checks import COUNT
+from robust_gym._checks import COUNT, check_choice
 from robust_gym._files import PathLike, replacing
 from robust_gym.evaluation.grid import EnvMaker, EnvSource, Grid
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.sweep import sweep
+
+HELD_OUT_SEED = 1_000_000_000  # far from the episodes of a later sweep, which start at seed 0
 
 
 class RobustEvalCallback(BaseCallback):
@@ -48,12 +50,20 @@ class RobustEvalCallback(BaseCallback):
         **sweep_kwargs: Any,
     ) -> None:
         super().__init__(verbose)
-        with EnvMaker(env)() as probe:  # fail now, and not after the first stretch of training
+        # Fail now, and not after the first stretch of training.
+        for name in sweep_kwargs:
+            check_choice("sweep argument", name, sweep.__kwdefaults__ or ())
+        with EnvMaker(env).probe() as probe:
             self._worlds = Grid(grid, probe, sweep_kwargs.get("cross", False))
         self.env, self.best_model_save_path = env, best_model_save_path
         self.eval_freq = COUNT.check("eval_freq", eval_freq)
         episodes = COUNT.check("n_eval_episodes", n_eval_episodes)
-        self._options = {"episodes": episodes, "progress": False, **sweep_kwargs}
+        self._options = {
+            "episodes": episodes,
+            "seed": HELD_OUT_SEED,
+            "progress": False,
+            **sweep_kwargs,
+        }
         self.last_report: Report | None = None
         self.best_worst_case = -math.inf
 

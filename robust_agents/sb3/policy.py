@@ -32,6 +32,8 @@ class Policy:
         vec_normalize: VecNormalize | PathLike | None = None,
         n_stack: int | None = None,
     ) -> None:
+        if not hasattr(model, "get_vec_normalize_env"):
+            raise ValueError(f"model must be an SB3 model, got {model!r}. Policy.load opens a zip.")
         if vec_normalize is None:
             vec_normalize = model.get_vec_normalize_env()
         elif not isinstance(vec_normalize, VecNormalize):

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from robust_gym._checks import check_choice
 from robust_gym.perturbations.access import get_params, knobs_of, set_params
 from robust_gym.perturbations.world import check_values
-from robust_gym.perturbations.wrappers import stop_randomizing, with_params
+from robust_gym.perturbations.wrappers import with_params
 
 EnvSource = str | Callable[[], gym.Env]
 MAX_POINTS = 100_000
@@ -59,8 +60,18 @@ class EnvMaker:
             env = gym.make(self._source, max_episode_steps=steps, disable_env_checker=True)
         env = with_params(env)
         if params:
-            stop_randomizing(env, params)
             set_params(env, **params)
+        return env
+
+    def probe(self) -> gym.Env:
+        """An env to check settings against. On a shared instance, shifts would pile up."""
+        with self() as first:
+            pass
+        if (env := self()).unwrapped is first.unwrapped:
+            raise ValueError(
+                "env returned the same instance twice, and must make a new one at each call: "
+                "`lambda: gym.make(...)`, not `lambda: env`."
+            )
         return env
 
 
@@ -108,4 +119,8 @@ def _levels(name: str, given: Any, env: gym.Env) -> list[Any]:
     if not levels or not all(isinstance(level, Real) for level in levels):
         raise ValueError(f"grid[{name!r}] must be a list of one or more numbers, got {given!r}")
     knobs = knobs_of(env)
+    try:
+        check_choice("parameter", name, knobs)
+    except ValueError as error:
+        raise ValueError(f"{error} robust_gym.Perturb(env, params=...) adds your own.") from None
     return list(dict.fromkeys(check_values(knobs, {name: level})[name] for level in levels))

@@ -1,6 +1,7 @@
 """Whatever a user calls a policy, behind SB3's `predict`."""
 
 import copy
+import inspect
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -61,12 +62,30 @@ def check_fit(name: str, policy: Any, env: gym.Env) -> None:
                 f"policy {name!r} has the {kind} {own}, but the env's is {given}. Use the env that "
                 "it was trained on; robust_agents.Policy(model, n_stack=) adds frame stacking."
             )
-    if getattr(getattr(policy, "_vec_normalize_env", None), "norm_obs", False):
+    if hasattr(policy, "predict"):
+        try:
+            inspect.signature(policy.predict).bind(0, state=0, episode_start=0, deterministic=0)
+        except TypeError as error:
+            raise ValueError(
+                f"policy {name!r} has a `predict` without SB3's arguments: {error}. Pass a "
+                "function from one observation to one action in its place."
+            ) from None
+    if _lacks_its_statistics(policy):
         warnings.warn(
             f"policy {name!r} was trained with VecNormalize and will get raw observations. Pass "
-            "robust_agents.Policy(model) in its place.",
+            "robust_agents.Policy(model, vec_normalize), or --vec-normalize to the command.",
             stacklevel=3,
         )
+
+
+def _lacks_its_statistics(policy: Any) -> bool:
+    if getattr(policy, "vec_normalize", None) is not None:
+        return False
+    model = getattr(policy, "model", policy)
+    if (normalizer := getattr(model, "_vec_normalize_env", None)) is not None:
+        return normalizer.norm_obs
+    # From a zip. An on-policy model sets this only behind VecNormalize; the others always do.
+    return hasattr(model, "gae_lambda") and getattr(model, "_last_original_obs", None) is not None
 
 
 def _fits(own: spaces.Space, given: spaces.Space) -> bool:
@@ -88,9 +107,11 @@ def portable(policy: Any) -> Any:
 
 
 def fingerprint(policy: Any) -> str:
-    """Tells a model by its weights and a plan by its table. A function is known by name only."""
+    """Tells a model by its weights, a plan by its table and a function by its own code."""
     if hasattr(policy, "get_parameters"):
         content = _arrays(policy.get_parameters())
+    elif code := getattr(policy, "__code__", None):
+        content = code.co_code, code.co_names, [c for c in code.co_consts if not inspect.iscode(c)]
     else:
         content = getattr(policy, "policy", None)
     return f"{name_of(policy)}:{joblib.hash(content)}"

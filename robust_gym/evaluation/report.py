@@ -80,6 +80,11 @@ class Report:
         for policy, name, line in self._lines(
             self.summary(metric, higher_is_better=higher_is_better)
         ):
+            if line[on].isna().any():
+                raise ValueError(
+                    f"{policy!r} has no {on} of {metric} at some levels of {name}. Each level "
+                    "needs an episode with that metric, and an interval needs two."
+                )
             passed = line[on] >= threshold if higher_is_better else line[on] <= threshold
             nominal = self.settings["nominal"][name]
             start = nominal if isinstance(nominal, Real) else 0.0  # per-dimension noise

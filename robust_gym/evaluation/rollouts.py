@@ -32,11 +32,6 @@ class Protocol:
         with ExitStack() as stack:
             count = min(self.batch_size, self.episodes) if hasattr(policy, "predict") else 1
             envs = [stack.enter_context(make_env(params)) for _ in range(count)]
-            if len({id(env.unwrapped) for env in envs}) < count:
-                raise ValueError(
-                    "env returned the same instance twice. Make a new one at each call, or pass "
-                    "batch_size=1."
-                )
             stack.enter_context(_repeatable(policy, self.seed))
             rows: list[Row] = []
             for first in range(0, self.episodes, count):
@@ -89,7 +84,13 @@ class Actor:
 
     def __call__(self, observations: Sequence[Any]) -> Sequence[Any]:
         if not hasattr(self._policy, "predict"):
-            return [self._policy(observation) for observation in observations]
+            chosen = [self._policy(observation) for observation in observations]
+            if isinstance(chosen[0], tuple) and not self._action_space.contains(chosen[0]):
+                raise ValueError(
+                    f"A function policy must return one action, got {chosen[0]!r}. If it calls "
+                    "`predict`, pass the model itself."
+                )
+            return chosen
         actions, self._state = self._policy.predict(
             _stack(observations, self._observation_space),
             state=self._state,

@@ -79,13 +79,10 @@ def sweep(
     if max_episode_steps is not None:
         max_episode_steps = COUNT.check("max_episode_steps", max_episode_steps)
     make_env = EnvMaker(env, max_episode_steps)
-    probe = make_env()
-    try:
+    with make_env.probe() as probe:
         worlds = Grid(grid, probe, cross)
         for run in runs:
             check_fit(run.name, run.policy, probe)
-    finally:
-        probe.close()
     check_table(len(runs), worlds, protocol.episodes, protocol.info_keys)
 
     settings = {

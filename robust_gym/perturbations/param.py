@@ -46,12 +46,14 @@ class Param:
     """A parameter of your own simulator, for `Perturb(env, params={name: Param(...)})`.
 
     Args:
-        apply: `apply(env.unwrapped, value)` puts the value into effect. It is called just before
-            every reset, so it should set the quantity outright rather than multiply it.
+        apply: `apply(env.unwrapped, value)` puts the value into effect. It is called at every
+            reset, so it should set the quantity outright rather than multiply it.
         nominal: The value in the unshifted world.
         low: The smallest value allowed.
         high: The largest value allowed.
         integer: Take and draw whole numbers only.
+        after_reset: Apply it just after the simulator's `reset`, instead of just before. Use it
+            when `reset` rebuilds the simulator, or sets this quantity itself.
     """
 
     apply: Callable[[Any, Any], object]
@@ -59,6 +61,7 @@ class Param:
     low: float = -math.inf
     high: float = math.inf
     integer: bool = False
+    after_reset: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.apply):

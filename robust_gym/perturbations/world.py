@@ -54,15 +54,20 @@ class World:
         if shifted or self._was_shifted:  # a world that was never shifted is left untouched
             self._physics.before_reset(env, values)
         self._was_shifted = shifted
-        for name, param in self.custom.items():
-            param.apply(env, values[name])
+        self._apply_custom(env, after_reset=False)
 
         self._signals.start({}, seed=None)  # some simulators take a step while they reset
         observation, info = reset(seed=seed, **kw)
         if shifted:
             self._physics.after_reset(env, values)
+        self._apply_custom(env, after_reset=True)
         self._signals.start(values, seed)
         return self._signals.observation(observation), info
+
+    def _apply_custom(self, env: gym.Env, after_reset: bool) -> None:
+        for name, param in self.custom.items():
+            if param.after_reset == after_reset:
+                param.apply(env, self._values[name])
 
     def step(self, step: Callable[[Any], Any], action: Any) -> Step:
         observation, reward, terminated, truncated, info = step(self._signals.action(action))

@@ -8,7 +8,6 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from robust_gym._checks import Range, check_choice
-from robust_gym._layers import layers
 from robust_gym.perturbations import access
 from robust_gym.perturbations.param import Knob, Param
 from robust_gym.perturbations.physics import physics_of
@@ -89,7 +88,7 @@ def _as_data(param: Param) -> dict[str, Any]:
     name = _FunctionName(f"{apply.__module__}:{getattr(apply, '__qualname__', '?')}")
     name.function = apply
     numbers = {field: float(getattr(param, field)) for field in ("nominal", "low", "high")}
-    return {"apply": name, **numbers, "integer": param.integer}
+    return {"apply": name, **numbers, "integer": param.integer, "after_reset": param.after_reset}
 
 
 def _as_param(name: str, given: Any) -> Param:
@@ -134,6 +133,11 @@ class DomainRandomization(gym.Wrapper, RecordConstructorArgs):
             self.env.get_wrapper_attr("_check_params")({name: end})
         return domain.check(name, pair[0]), domain.check(name, pair[1])
 
+    def set_params(self, **params: Any) -> None:
+        """Set parameters from the next reset on, and stop drawing them."""
+        access.set_params(self.env, **params)
+        self.ranges = {name: ends for name, ends in self.ranges.items() if name not in params}
+
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
         if seed is not None:
             self._rng = stream(seed, RANDOMIZATION_STREAM)
@@ -144,9 +148,3 @@ class DomainRandomization(gym.Wrapper, RecordConstructorArgs):
         if isinstance(low, int):
             return int(self._rng.integers(low, high, endpoint=True))
         return self._rng.uniform(low, high)
-
-
-def stop_randomizing(env: gym.Env, names: Iterable[str]) -> None:
-    for layer in layers(env):
-        if isinstance(layer, DomainRandomization):
-            layer.ranges = {k: ends for k, ends in layer.ranges.items() if k not in names}

@@ -118,6 +118,9 @@ def test_a_backup_of_ones_own(tmp_path):
         ({"radius": math.nan}, "radius"),
         ({"backup": "actions"}, "backup.*action, fail_state, slack"),
         ({"slack": -1}, "slack"),
+        ({"gamma": 99}, "gamma"),
+        ({"tau": -1}, "tau"),
+        ({"batch_size": 0}, "batch_size"),
         ({"fail_value": math.inf}, "fail_value"),
         ({"n_steps": 3}, "n_steps must be 1"),
         ({"replay_buffer_class": NStepReplayBuffer}, "n_steps must be 1"),
@@ -166,3 +169,9 @@ def test_values_below_the_floor_warn_once(backup, reward, count):
         warnings.simplefilter("always")
         make(echo(reward=reward), backup=backup).learn(60)
     assert sum("assumes no value is below" in str(w.message) for w in caught) == count
+
+
+@pytest.mark.parametrize("name", ["slack", "fail_value"])
+def test_a_setting_of_another_backup_warns(name):
+    with pytest.warns(UserWarning, match=f"{name}=0.5 does nothing without backup="):
+        RFLTV("MlpPolicy", CARTPOLE, **{name: 0.5})

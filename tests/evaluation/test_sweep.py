@@ -1,4 +1,5 @@
 import shutil
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -147,7 +148,7 @@ def test_max_episode_steps():
         ({"grid": {"action_noise": []}}, "one or more numbers"),
         ({"grid": {"action_noise": 0.1}}, "list of"),
         ({"grid": {"action_noise": [0, 2]}}, r"\[0, 1\]"),
-        ({"grid": {"wind": [1]}}, "Unknown parameter 'wind'.*force_scale"),
+        ({"grid": {"wind": [1]}}, "Unknown parameter 'wind'.*force_scale.*Perturb"),
         ({"grid": {"obs_delay": range(10**12)}}, "limit is 100,000"),
         ({"episodes": 10**9}, "limit is 20,000,000"),
         ({"episodes": 0}, "episodes"),
@@ -156,6 +157,8 @@ def test_max_episode_steps():
         ({"info_keys": ["length"]}, "two columns"),
         ({"policies": {}}, "policies"),
         ({"policies": "model.zip"}, "predict"),
+        ({"policies": lambda observation: (0, None)}, "one action"),
+        ({"policies": SimpleNamespace(predict=lean)}, "SB3's arguments"),
         ({"env": "RobustCartpole-v0"}, "RobustCartPole"),
         ({"env": Echo()}, "id or a function"),
     ],
@@ -170,9 +173,13 @@ def test_models_that_do_not_fit():
         sweep(PPO("MlpPolicy", "Acrobot-v1"), CARTPOLE, GRID)
     with pytest.warns(UserWarning, match="VecNormalize"):
         sweep(PPO("MlpPolicy", VecNormalize(make_vec_env(CARTPOLE))), CARTPOLE, GRID, episodes=1)
-    shared = gym.make(CARTPOLE)
+
+
+def test_a_shared_env_is_refused_and_left_alone():
+    shared = gym.make("CartPole-v1")
     with pytest.raises(ValueError, match="same instance"):
-        sweep(Clock(), lambda: shared, GRID)
+        sweep(lean, lambda: shared, GRID)
+    assert shared.unwrapped.force_mag == 10
 
 
 class Counted:
@@ -203,8 +210,15 @@ def test_an_interrupted_sweep_resumes(tmp_path):
     assert len(Report.load(tmp_path).episodes) == 3
 
 
-def test_a_retrained_model_does_not_resume(tmp_path):
-    first, second = (PPO("MlpPolicy", CARTPOLE, seed=seed) for seed in (0, 1))
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: [PPO("MlpPolicy", CARTPOLE, seed=seed) for seed in (0, 1)],
+        lambda: [lambda o: int(o[2] > 0.1), lambda o: int(o[2] > 0.2)],
+    ],
+)
+def test_a_changed_policy_does_not_resume(make, tmp_path):
+    first, second = make()
     with pytest.raises(KeyboardInterrupt):
         sweep({"m": first, "f": Counted(stop_at=1)}, CARTPOLE, GRID, episodes=1, output=tmp_path)
     with pytest.raises(FileExistsError, match="other policies"):
@@ -217,3 +231,8 @@ def test_a_format_1_unfinished_sweep_resumes(tmp_path):
     rows = sweep(policy := Counted(), CARTPOLE, GRID, episodes=3, output=tmp_path).episodes
     assert policy.calls == rows["length"][-3:].sum()
     assert_frame_equal(rows, sweep(Counted(), CARTPOLE, GRID, episodes=3).episodes)
+
+
+def test_one_episode_has_no_interval_to_break_on():
+    with pytest.raises(ValueError, match="an interval needs two"):
+        sweep(lean, CARTPOLE, GRID, episodes=1).breaking_point(1, on="low")

@@ -91,3 +91,11 @@ def test_a_runs_folder_follows_its_settings_and_not_their_order(items, radius):
     first = trainings(tiny(seeds=1))[0]._replace(settings=dict(sorted(items)))
     assert first.key == first._replace(settings=dict(items)).key
     assert first.key != first._replace(settings={**dict(items), "radius": radius}).key
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"), [({"n_steps": "1k"}, "n_steps.*text '1k'"), ({"device": "gpu"}, "gpu")]
+)
+def test_a_setting_that_would_fail_later_is_refused(settings, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        run_experiment(tiny(agents={"a": {"agent": "PPO", "settings": settings}}), tmp_path)

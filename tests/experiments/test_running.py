@@ -83,6 +83,28 @@ def test_a_failed_run_is_reported_and_tried_again(tmp_path, monkeypatch, request
     assert not list(tmp_path.glob("runs/*/error.txt"))
 
 
+def test_an_overwrite_that_stops_part_way_is_finished_by_the_next_run(tmp_path, monkeypatch):
+    experiment = tiny(f"{cases.__name__}:IsInterrupted")
+    monkeypatch.setenv("REPAIRED", "1")
+    run_experiment(experiment, tmp_path)
+    old = models(tmp_path)
+    with monkeypatch.context() as broken:
+        broken.delenv("REPAIRED")
+        with pytest.raises(KeyboardInterrupt):
+            run_experiment(experiment, tmp_path, overwrite=True)
+    redone = models(tmp_path).items() - old.items()
+    run_experiment(experiment, tmp_path)
+    assert len(redone) == 1
+    assert redone <= models(tmp_path).items()
+    assert not old.items() & models(tmp_path).items()
+
+
+def test_the_sweeps_time_limit_replaces_the_ids(tmp_path):
+    longer = {"episodes": 1, "grid": {"action_noise": [1]}, "max_episode_steps": 250}
+    experiment = tiny(env="RobustMountainCar-v0", seeds=1, sweep=longer)
+    assert run_experiment(experiment, tmp_path).episodes["length"].item() == 250
+
+
 def test_ctrl_c_keeps_finished_runs(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         run_experiment(tiny(f"{cases.__name__}:IsInterrupted"), tmp_path)

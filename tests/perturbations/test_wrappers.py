@@ -86,3 +86,23 @@ def test_the_spec_keeps_a_lambda_in_memory():
     rebuilt = env.spec.make()
     rebuilt.reset()
     assert rebuilt.unwrapped.drag == 0.7
+
+
+def test_setting_a_parameter_stops_its_draws():
+    ranges = {"length_scale": (1, 2), "force_scale": (2, 3)}
+    env = DomainRandomization(gym.make(CARTPOLE), ranges)
+    set_params(env, length_scale=4)
+    env.reset()
+    assert (env.unwrapped.length, env.unwrapped.force_mag > 20) == (2, True)
+
+
+@pytest.mark.parametrize(("after_reset", "felt"), [(False, 0.1), (True, 2)])
+def test_a_parameter_that_reset_would_undo(after_reset, felt):
+    class Rebuilt(Echo):
+        def reset(self, **kwargs):
+            self.drag = 0.1
+            return super().reset(**kwargs)
+
+    env = Perturb(Rebuilt(), {"drag": Param(set_drag, 0.1, after_reset=after_reset)}, drag=2)
+    env.reset()
+    assert env.step(0)[-1]["drag"] == felt

@@ -32,6 +32,8 @@ def test_it_logs_each_shift_keeps_the_best_and_does_not_disturb_training(tmp_pat
     assert fingerprint(watched) == fingerprint(model().learn(400))
 
 
-def test_a_bad_grid_fails_before_training():
+def test_bad_input_fails_before_training():
+    with pytest.raises(ValueError, match="Did you mean 'max_episode_steps'"):
+        RobustEvalCallback(CARTPOLE, GRID, max_steps=5)
     with pytest.raises(ValueError, match="wind"):
         RobustEvalCallback(CARTPOLE, {"wind": [1]})

@@ -93,3 +93,19 @@ def test_a_recurrent_model_from_another_package(tmp_path):
         sweep(policy, CARTPOLE, {"force_scale": [1]}, episodes=4, batch_size=n) for n in (4, 1)
     )
     assert_frame_equal(together.episodes, alone.episodes)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_zip_without_its_statistics_warns(tmp_path):
+    envs, arguments = VecNormalize(make_vec_env(CARTPOLE)), (CARTPOLE, {"force_scale": [1]})
+    for name, env in ("plain", CARTPOLE), ("normalized", envs):
+        A2C("MlpPolicy", env, device="cpu").learn(5).save(tmp_path / name)
+    sweep(Policy.load(tmp_path / "plain"), *arguments, episodes=1)
+    sweep(Policy.load(tmp_path / "normalized", envs), *arguments, episodes=1)
+    with pytest.warns(UserWarning, match="raw observations"):
+        sweep(Policy.load(tmp_path / "normalized"), *arguments, episodes=1)
+
+
+def test_a_path_is_no_model():
+    with pytest.raises(ValueError, match=r"Policy\.load"):
+        Policy("model.zip")
