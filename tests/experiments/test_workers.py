@@ -14,6 +14,7 @@ from tests.experiments.cases import mixed, tiny
 LOCAL = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
 
 
+@pytest.mark.slow
 def test_rows_are_the_same_with_one_job_two_jobs_and_a_cluster(tmp_path):
     one = run_experiment(mixed(), tmp_path / "one").episodes
     assert_frame_equal(run_experiment(mixed(), tmp_path / "two", n_jobs=2).episodes, one)

@@ -8,7 +8,7 @@ from torch import nn
 
 from robust_agents.deep.backups import ActionBackup, FailStateBackup, SlackBackup
 
-# Past this many multiplications in one critic's pass over a batch, arithmetic is all that matters.
+# Past this many multiplications in one critic's pass over a batch, torch can share the work out.
 WORTHWHILE_WORK = 100_000_000
 
 
