@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from robust_gym._lazy import lazy_getattr
 
 if TYPE_CHECKING:
-    from robust_agents.deep.backups import Backup, Transitions
-    from robust_agents.deep.optimistic import OptimisticRFLTV
-    from robust_agents.deep.rfltv import RFLTV
+    from robust_agents.deep.rfltv.agent import RFLTV
+    from robust_agents.deep.rfltv.backups import Backup, Transitions
+    from robust_agents.deep.rfltv.optimistic import OptimisticRFLTV
     from robust_agents.episodic.features import TileCoding
     from robust_agents.episodic.linear import LinearRFLTV
     from robust_agents.episodic.oprovi import OPROVI
@@ -19,11 +19,11 @@ else:
     __getattr__ = lazy_getattr(
         __name__,
         {
-            "RFLTV": "deep.rfltv",
-            "Backup": "deep.backups",
-            "Transitions": "deep.backups",
+            "RFLTV": "deep.rfltv.agent",
+            "Backup": "deep.rfltv.backups",
+            "Transitions": "deep.rfltv.backups",
             "ORBIT": "episodic.orbit",
-            "OptimisticRFLTV": "deep.optimistic",
+            "OptimisticRFLTV": "deep.rfltv.optimistic",
             "LinearRFLTV": "episodic.linear",
             "TileCoding": "episodic.features",
             "OPROVI": "episodic.oprovi",

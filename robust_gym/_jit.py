@@ -1,6 +1,11 @@
 """How our numba kernels are compiled."""
 
+import hashlib
+import re
+import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -10,6 +15,7 @@ from numba.core import cgutils
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 intrinsic: Any = numba.extending.intrinsic  # its own type forgets that callers omit the context
+_OUR_IMPORTS = re.compile(r"^from (robust_\w+\.[\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 
 
 def kernel(views: bool = False, **options: Any) -> Callable[[Function], Function]:
@@ -21,12 +27,28 @@ def kernel(views: bool = False, **options: Any) -> Callable[[Function], Function
     options = {"nogil": True, "error_model": "numpy", "_nrt": views, **options}
 
     def decorate(function: Any) -> Any:
+        # numba names the cache after the function, and watches only the function's own file.
+        function.__qualname__ += f"_{_source_digest(function.__module__)}"
         try:
             return numba.njit(cache=True, **options)(function)
         except RuntimeError:  # nowhere to write
             return numba.njit(**options)(function)
 
     return decorate
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """Changes with the source of the module, and of ours that it imports, however indirectly."""
+    texts: dict[str, bytes] = {}
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in texts and (path := getattr(sys.modules.get(name), "__file__", None)):
+            texts[name] = Path(path).read_bytes()
+            for package, names in _OUR_IMPORTS.findall(texts[name].decode(errors="replace")):
+                waiting += [package, *(f"{package}.{each}" for each in re.findall(r"\w+", names))]
+    return hashlib.sha256(b"".join(texts[name] for name in sorted(texts))).hexdigest()[:8]
 
 
 @intrinsic

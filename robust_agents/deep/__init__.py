@@ -1,1 +1,1 @@
-"""RFL-TV and its relatives."""
+"""The neural agents, and the engine that runs their updates as compiled kernels."""

@@ -38,7 +38,7 @@ def register() -> None:
         import rl_zoo3
         from rl_zoo3.hyperparams_opt import HYPERPARAMS_CONVERTER, HYPERPARAMS_SAMPLER
 
-    from robust_agents.deep.rfltv import RFLTV
+    from robust_agents.deep.rfltv.agent import RFLTV
 
     rl_zoo3.ALGOS[ALGO] = RFLTV
     HYPERPARAMS_SAMPLER[ALGO], HYPERPARAMS_CONVERTER[ALGO] = sample, convert

@@ -4,7 +4,7 @@ import torch as th
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robust_agents.deep.backups import ActionBackup, FailStateBackup, SlackBackup, Transitions
+from robust_agents.deep.rfltv.backups import ActionBackup, FailStateBackup, SlackBackup, Transitions
 
 # z is 4.6, 2 and 0.9; the second transition terminates.
 BATCH = Transitions(

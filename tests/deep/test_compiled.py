@@ -12,8 +12,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch.nn.utils import vector_to_parameters
 
 from robust_agents import RFLTV
-from robust_agents.deep.compiled.matmul import inner_products, padded, product
-from robust_agents.deep.compiled.update import CompiledUpdate
+from robust_agents.deep.engine.matmul import inner_products, padded, product
+from robust_agents.deep.rfltv.compiled import CompiledUpdate
 from tests.deep.test_rfltv import Constant, make, weights
 from tests.helpers import CARTPOLE, ROOT, echo, python
 
@@ -172,7 +172,7 @@ def test_a_second_process_compiles_nothing():
     make().learn(22)
     code = """
 from robust_agents import RFLTV
-from robust_agents.deep.compiled.step import update
+from robust_agents.deep.rfltv.kernels import update
 RFLTV("MlpPolicy", "RobustCartPole-v0", learning_starts=5).learn(9)
 print(len(update.stats.cache_hits), len(update.stats.cache_misses))
 """

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from robust_agents.deep.compiled.mlp import FAST, ZERO
+from robust_agents.deep.engine.mlp import FAST, ZERO
 from robust_gym._jit import kernel
 
 # The rows of a group's memory.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch as th
 
-from robust_agents.deep.compiled.adam import FIRST_MOMENT, GRADIENT, SECOND_MOMENT, WEIGHTS
+from robust_agents.deep.engine.adam import FIRST_MOMENT, GRADIENT, SECOND_MOMENT, WEIGHTS
 
 LINE = 16  # floats in a cache line, on which each tensor starts
 
@@ -39,31 +39,24 @@ class Flat:
                 state["step"] = th.from_numpy(self.steps[index, ...])
                 for key, row in ("exp_avg", FIRST_MOMENT), ("exp_avg_sq", SECOND_MOMENT):
                     state[key] = self._view(row, tensor).copy_(state.get(key, 0))
-        self._state = optimizer and optimizer.state
-        self._addresses = list(map(th.Tensor.data_ptr, self._tensors))
 
     def _view(self, row: int, like: th.Tensor) -> th.Tensor:
         # A storage of its own, so that saving one tensor does not write the whole array.
         start = self._start_of[id(like)]
         return th.from_numpy(self.array[row, start : start + like.numel()]).view(like.shape)
 
-    def is_current(self) -> bool:
-        """False once something has given a tensor, or the optimizer's state, other memory."""
-        if self._optimizer and not (self._optimizer.state is self._state and self._state):
-            return False
-        return list(map(th.Tensor.data_ptr, self._tensors)) == self._addresses
-
     def options(self) -> tuple[float, float, float, float]:
         group = self._optimizer.param_groups[0]
-        return float(group["lr"]), group["betas"][0], group["betas"][1], group["eps"]
+        beta1, beta2 = group["betas"]
+        return float(group["lr"]), float(beta1), float(beta2), float(group["eps"])
 
-    def layout(self, networks: Sequence[Any]) -> np.ndarray:
-        """Each network's table of layers, as `mlp` reads it. Their units follow one another."""
+    def layout(self, networks: Sequence[Sequence[Any]]) -> np.ndarray:
+        """A table for each list of linear layers, as `mlp` reads it. Their units follow on."""
         tables: list[list[list[int]]] = []
         unit = 0
-        for network in networks:
+        for layers in networks:
             tables.append([])
-            for layer in network.q_net[::2]:
+            for layer in layers:
                 n_outputs, n_inputs = layer.weight.shape[-2:]
                 starts = self._start_of[id(layer.weight)], self._start_of[id(layer.bias)]
                 tables[-1].append([*starts, n_inputs, n_outputs, unit])

@@ -3,9 +3,8 @@
 import io
 import math
 import warnings
-from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 import torch as th
@@ -13,22 +12,24 @@ from gymnasium import spaces
 from stable_baselines3 import DQN
 from stable_baselines3.common.base_class import maybe_make_env
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
-from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback, Schedule
+from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from stable_baselines3.common.utils import LinearSchedule
 
-from robust_agents._saving import Versioned
-from robust_agents.deep.backups import Backup, SlackBackup, make_backup
-from robust_agents.deep.compiled import eligibility
-from robust_agents.deep.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
-from robust_agents.deep.update import AutogradUpdate, Settings, Stats, check_one_step
-from robust_gym._checks import BELOW_ONE, COUNT, PROBABILITY
+from robust_agents.deep.base import DeepAgent
+from robust_agents.deep.engine.eligibility import is_faster
+from robust_agents.deep.rfltv import eligibility
+from robust_agents.deep.rfltv.backups import Backup, SlackBackup, make_backup
+from robust_agents.deep.rfltv.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
+from robust_agents.deep.rfltv.update import AutogradUpdate, Settings, Stats, check_one_step
+from robust_gym._checks import BELOW_ONE
 
 FALLING_RATE = LinearSchedule(1e-3, 1e-4, end_fraction=1.0)
 LOW_DUAL_START = -5.0  # a logit: g is about 0.07
 
 
-class RFLTV(Versioned, DQN):
+class RFLTV(DeepAgent[AutogradUpdate], DQN):
     """Robust Fitted Learning with a total-variation uncertainty set.
 
     It takes every argument of SB3's `DQN`, with defaults chosen on CartPole, and these.
@@ -42,6 +43,10 @@ class RFLTV(Versioned, DQN):
         slack: The tolerance of the dual residual, for `backup="slack"`.
         compiled: Run the update as numba kernels, which is several times faster for ReLU networks
             with Adam on a CPU. `"auto"` does so where it can; `True` raises where it cannot.
+        keep_best: End `learn` with the best policy that it met. Up to 20 times, the policy plays 5
+            greedy episodes in the training env; `check_steps` counts their steps. A later `learn`
+            goes on from the weights that training had reached.
+        tau: The size of each move of the target networks; 0.01 by default, where `DQN`'s is 1.
         target_update_interval: 1 moves the target networks after every gradient step. A larger
             number counts env steps, as in `DQN`.
         policy_kwargs: `DQN`'s, and `dual_net_arch`, which defaults to `net_arch`.
@@ -53,6 +58,7 @@ class RFLTV(Versioned, DQN):
         "MultiInputPolicy": MultiInputPolicy,
     }
     policy: RFLTVPolicy
+    _default_tau = 0.01
 
     def __init__(
         self,
@@ -62,7 +68,7 @@ class RFLTV(Versioned, DQN):
         buffer_size: int = 100_000,
         learning_starts: int = 100,
         batch_size: int = 64,
-        tau: float = 0.01,
+        tau: float | None = None,
         gamma: float = 0.99,
         train_freq: int | tuple[int, str] = 1,
         gradient_steps: int = 1,
@@ -88,6 +94,7 @@ class RFLTV(Versioned, DQN):
         fail_value: float = 0.0,
         slack: float = 0.0,
         compiled: bool | str = "auto",
+        keep_best: bool = True,
     ) -> None:
         if env is not None:  # None while loading
             env = maybe_make_env(env, verbose)
@@ -99,7 +106,7 @@ class RFLTV(Versioned, DQN):
             buffer_size=buffer_size,
             learning_starts=learning_starts,
             batch_size=batch_size,
-            tau=tau,
+            tau=self._default_tau if tau is None else tau,
             gamma=gamma,
             train_freq=train_freq,
             gradient_steps=gradient_steps,
@@ -125,14 +132,33 @@ class RFLTV(Versioned, DQN):
         self.fail_value = fail_value
         self.slack = slack
         self.compiled = compiled
+        self.keep_best = keep_best
         self._stamp()
         if _init_setup_model:
             self._setup_model()
+            self._warn_of_dqns_settings(tau_given=tau is not None)
+
+    def _warn_of_dqns_settings(self, tau_given: bool) -> None:
+        """Settings written for `DQN` often name one of these two and rely on the other."""
+        interval = self.target_update_interval
+        if interval > 1 and not tau_given:
+            warnings.warn(
+                f"target_update_interval={interval} with the default tau={self.tau} leaves the "
+                f"target networks about {interval / self.tau:,.0f} steps behind. Settings "
+                "written for DQN rely on its tau=1.0, so pass that too.",
+                stacklevel=3,
+            )
+        if interval == 1 and self.tau == 1:
+            warnings.warn(
+                "tau=1 with target_update_interval=1 makes the target networks equal the critics. "
+                "Settings that were written for DQN rely on its interval of 10,000, so pass one.",
+                stacklevel=3,
+            )
 
     def _setup_model(self) -> None:
-        # `load` bypasses the constructor's arguments, so they are checked here.
         self._check_format()
-        backup = self._checked_backup()
+        self._check_settings()
+        backup = make_backup(self.backup, self.fail_value, self.slack)
         if not issubclass(self.policy_class, self.policy_aliases["MlpPolicy"]):
             raise ValueError(
                 f"policy must be one of {', '.join(self.policy_aliases)}, got {self.policy_class}. "
@@ -149,59 +175,34 @@ class RFLTV(Versioned, DQN):
             dual: Any = self.policy.dual_net
             th.nn.init.constant_(dual.q_net[-1].bias, LOW_DUAL_START)
         self._runs_compiled()
-        vars(self).pop("_update", None)
+        self._chosen = None
         self._warned_of_low_values = False
 
-    def _checked_backup(self) -> Backup:
-        """Check the settings, and build the backup that they describe."""
+    def _check_settings(self) -> None:
+        super()._check_settings()
         self.radius = BELOW_ONE.check("radius", self.radius)
-        PROBABILITY.check("gamma", self.gamma)
-        PROBABILITY.check("tau", self.tau)
-        COUNT.check("batch_size", self.batch_size)
         check_one_step(self.n_steps)
         check_one_step(self.replay_buffer_kwargs.get("n_steps", 1))
         if self.replay_buffer_class and issubclass(self.replay_buffer_class, NStepReplayBuffer):
             check_one_step(self.replay_buffer_kwargs.get("n_steps", "an NStepReplayBuffer"))
-        return make_backup(self.backup, self.fail_value, self.slack)
 
-    def _runs_compiled(self) -> bool:
-        if self.compiled not in ("auto", True, False):
-            raise ValueError(f"compiled must be 'auto', True or False, got {self.compiled!r}")
-        obstacle = eligibility.why_not(self.policy)
-        if self.compiled == "auto":
-            return not obstacle and eligibility.is_faster(self.policy, self.batch_size)
-        if self.compiled and obstacle:
-            raise ValueError(f"compiled=True cannot be used: {obstacle}. Pass compiled='auto'.")
-        return bool(self.compiled)
+    def _why_not_compiled(self) -> str | None:
+        return eligibility.why_not(self.policy)
 
-    @cached_property
-    def _update(self) -> AutogradUpdate:
-        """Made on first use, so that a model that only predicts never loads numba."""
-        return self._make_update(self._runs_compiled())
+    def _compiling_pays(self) -> bool:
+        critic: Any = self.policy.q_net.first
+        return is_faster(critic.q_net, self.batch_size)
 
     def _make_update(self, compiled: bool) -> AutogradUpdate:
         if not compiled:
             return AutogradUpdate(self.policy)
-        from robust_agents.deep.compiled.update import CompiledUpdate
+        from robust_agents.deep.rfltv.compiled import CompiledUpdate
 
         return CompiledUpdate(self.policy)
 
-    def learn(
-        self,
-        total_timesteps: int,
-        callback: MaybeCallback = None,
-        log_interval: int = 4,
-        tb_log_name: str | None = None,
-        reset_num_timesteps: bool = True,
-        progress_bar: bool = False,
-    ) -> Self:
-        """Train as `DQN.learn` does. A loss that is not finite raises `FloatingPointError`."""
-        self.policy.set_backup(self._checked_backup())  # attributes may have changed since
-        vars(self).pop("_update", None)
-        name = tb_log_name or type(self).__name__
-        return super().learn(
-            total_timesteps, callback, log_interval, name, reset_num_timesteps, progress_bar
-        )
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
+        self.policy.set_backup(make_backup(self.backup, self.fail_value, self.slack))
+        return super()._setup_learn(*args, **kwargs)
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._update_learning_rate([self.policy.optimizer, self.policy.dual_optimizer])
@@ -210,7 +211,8 @@ class RFLTV(Versioned, DQN):
         settings = Settings(*map(float, numbers))
         assert self.replay_buffer is not None
         source = self.replay_buffer, batch_size, self._vec_normalize_env
-        history = [self._update.from_buffer(*source, settings) for _ in range(gradient_steps)]
+        update = self._update
+        history = [update.from_buffer(*source, settings) for _ in range(gradient_steps)]
         self._n_updates += gradient_steps
 
         stats = history[0] if gradient_steps == 1 else Stats(*np.mean(history, axis=0).tolist())
@@ -262,10 +264,18 @@ class RFLTV(Versioned, DQN):
         self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         """What `predict` would choose, without its checks and conversions."""
-        if self.num_timesteps < learning_starts or type(self).predict is not RFLTV.predict:
+        if self.num_timesteps < learning_starts or self._predicts_otherwise():
             return super()._sample_action(learning_starts, action_noise, n_envs)
         actions = self._explore(self._greedy())
         return actions, actions
+
+    def _predicts_otherwise(self) -> bool:
+        return type(self).predict is not RFLTV.predict or "predict" in vars(self)
+
+    def _best_actions(self, observations: Any) -> np.ndarray:
+        if self._predicts_otherwise():
+            return self.predict(observations, deterministic=True)[0]
+        return self._update.greedy(observations)
 
     def _greedy(self) -> np.ndarray:
         return self._update.greedy(self._last_obs)
@@ -277,22 +287,6 @@ class RFLTV(Versioned, DQN):
                 actions.flat[index] = self.action_space.sample()
         return actions
 
-    def _store_transition(
-        self,
-        replay_buffer: Any,
-        buffer_action: Any,
-        new_obs: Any,
-        reward: Any,
-        dones: Any,
-        infos: Any,
-    ) -> None:
-        # SB3's buffer for Dict observations reshapes what it is given, in place.
-        if self._vec_normalize_env or isinstance(new_obs, dict) or True in dones.tolist():
-            super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
-        else:  # nothing to patch into the observation, so no need for SB3's deep copy of it
-            replay_buffer.add(self._last_obs, new_obs, buffer_action, reward, dones, infos)
-            self._last_original_obs, self._last_obs = self._last_obs, new_obs
-
     def load_replay_buffer(
         self, path: str | Path | io.BufferedIOBase, truncate_last_traj: bool = True
     ) -> None:
@@ -301,9 +295,6 @@ class RFLTV(Versioned, DQN):
         loaded, self.replay_buffer = self.replay_buffer, before
         check_one_step(getattr(loaded, "n_steps", 1))
         self.replay_buffer = loaded
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_update"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer", "policy.dual_optimizer"], []

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robust_agents.deep.backups import SLACK_DUAL_BOUND
-from robust_agents.deep.compiled.adam import GRADIENT, WEIGHTS, descend, polyak
-from robust_agents.deep.compiled.mlp import backward, forward, outputs
+from robust_agents.deep.engine.adam import GRADIENT, WEIGHTS, descend, polyak
+from robust_agents.deep.engine.mlp import backward, forward, outputs
+from robust_agents.deep.rfltv.backups import SLACK_DUAL_BOUND
 from robust_gym._jit import kernel
 
 ACTION, FAIL_STATE, SLACK = range(3)
@@ -49,21 +49,13 @@ class Work(NamedTuple):
 Q1, Q2, Q, NEXT_BEST, NEXT_WORST, TARGET = range(6)
 
 
-@kernel(views=True)
-def gather(
-    arrays: tuple[np.ndarray, ...], rows: np.ndarray, envs: np.ndarray, batch: Batch
-) -> bool:
-    """Copy transitions from arrays laid out as in SB3's replay buffer. False for a bad action."""
-    observations, next_observations, actions, rewards, dones, timeouts = arrays
-    for b in range(len(rows)):
-        row, env = rows[b], envs[b]
-        for feature in range(len(batch.x)):
-            batch.x[feature, b] = observations[row, env, feature]
-            batch.next_x[feature, b] = next_observations[row, env, feature]
-        if not 0 <= actions[row, env, 0] < batch.prior.shape[1]:
+@kernel()
+def read_actions(sampled: np.ndarray, n_actions: int, out: np.ndarray) -> bool:
+    """Copy a sample's actions as indices. False if one is out of range."""
+    for b in range(len(out)):
+        if not 0 <= sampled[0, b] < n_actions:
             return False
-        batch.action[b], batch.reward[b] = actions[row, env, 0], rewards[row, env]
-        batch.done[b] = dones[row, env] * (1 - timeouts[row, env])
+        out[b] = sampled[0, b]
     return True
 
 
@@ -116,7 +108,7 @@ def _backup(
 ) -> tuple[float, float, float, float]:
     """`g`, the dual loss, its derivative in the dual network's `output`, and the target.
 
-    `given` is the backup's `fail_value` or `slack`. `deep/backups.py` explains the formulas.
+    `given` is the backup's `fail_value` or `slack`. `backups.py` explains the formulas.
     """
     discount = gamma * (1.0 - done)
     z = reward + discount * row[NEXT_BEST]

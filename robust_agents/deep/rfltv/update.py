@@ -8,8 +8,9 @@ from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.utils import get_parameters_by_name, polyak_update
 from stable_baselines3.common.vec_env import VecNormalize
 
-from robust_agents.deep.backups import Transitions
-from robust_agents.deep.policies import RFLTVPolicy
+from robust_agents.deep.base import not_finite
+from robust_agents.deep.rfltv.backups import Transitions
+from robust_agents.deep.rfltv.policies import RFLTVPolicy
 
 
 class Settings(NamedTuple):
@@ -29,13 +30,6 @@ class Stats(NamedTuple):
     lowest_reward: float
 
 
-def not_finite(which: str) -> FloatingPointError:
-    return FloatingPointError(
-        f"The {which} loss or its gradient is not finite, so training stopped before it reached "
-        "the weights. Look for NaN or infinite rewards and observations, or lower learning_rate."
-    )
-
-
 def check_one_step(n_steps: object) -> None:
     if n_steps != 1:
         raise ValueError(
@@ -50,15 +44,18 @@ class AutogradUpdate:
     def __init__(self, policy: RFLTVPolicy) -> None:
         self.policy = policy
 
+    def is_current(self) -> bool:
+        return True
+
     def from_buffer(
         self, buffer: ReplayBuffer, size: int, normalizer: VecNormalize | None, settings: Settings
     ) -> Stats:
         data = buffer.sample(size, env=normalizer)
         if data.discounts is not None:
             check_one_step(getattr(buffer, "n_steps", "samples with their own discounts"))
-        return self(data, settings)
+        return self._step(data, settings)
 
-    def __call__(self, data: Any, settings: Settings) -> Stats:
+    def _step(self, data: Any, settings: Settings) -> Stats:
         """Take one step on the dual network, then one on the critics, from a replay sample."""
         policy, backup = self.policy, self.policy.q_net.backup
         radius, gamma, max_grad_norm, tau, ceiling = settings

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robust_agents.deep.compiled.matmul import inner_products, product
+from robust_agents.deep.engine.matmul import inner_products, product
 from robust_gym._jit import kernel
 
 # Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
@@ -12,6 +12,11 @@ ZERO = np.float32(0)
 # A network is a table with a row per layer: where its weights and biases start in the flat array,
 # its input and output sizes, and the row of `units` at which its outputs start.
 WEIGHT, BIAS, INPUTS, OUTPUTS, UNIT = range(5)
+
+
+def count_units(nets: np.ndarray) -> int:
+    """How many rows `units` needs for a network, or for a stack of them."""
+    return int((nets[..., UNIT] + nets[..., OUTPUTS]).max())
 
 
 @kernel(views=True, inline="always")

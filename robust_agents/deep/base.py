@@ -1,0 +1,149 @@
+"""What the neural agents add to an off-policy algorithm of SB3's."""
+
+from abc import abstractmethod
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.type_aliases import MaybeCallback
+
+from robust_agents._saving import Versioned
+from robust_agents.deep.keeping import Keeper, SetAside, can_interrupt
+from robust_gym._checks import COUNT, INDEX, PROBABILITY, Range
+
+
+class Update(Protocol):
+    def is_current(self) -> bool:
+        """False once the policy or its optimizers have changed in a way that it cannot follow."""
+
+
+AnUpdate = TypeVar("AnUpdate", bound=Update)
+
+
+def not_finite(which: str) -> FloatingPointError:
+    return FloatingPointError(
+        f"The {which} loss or its gradient is not finite, so training stopped before it reached "
+        "the weights. Look for NaN or infinite rewards and observations, or lower learning_rate."
+    )
+
+
+class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
+    """Chooses between an autograd update and its compiled twin, and keeps the best policy.
+
+    Attributes:
+        check_steps: The env steps that `keep_best` has spent, on top of `num_timesteps`.
+    """
+
+    compiled: bool | str
+    keep_best: bool
+    check_steps = 0
+    _chosen: AnUpdate | None = None
+    _keeper: Keeper | None = None
+    _set_aside: SetAside | None = None
+
+    @abstractmethod
+    def _why_not_compiled(self) -> str | None:
+        """What keeps this model on autograd, or None."""
+
+    @abstractmethod
+    def _compiling_pays(self) -> bool: ...
+
+    @abstractmethod
+    def _make_update(self, compiled: bool) -> AnUpdate: ...
+
+    @abstractmethod
+    def _best_actions(self, observations: Any) -> np.ndarray:
+        """What `predict(observations, deterministic=True)` gives."""
+
+    def _check_settings(self) -> None:
+        """Attributes may have changed since the constructor ran, and `load` bypasses it."""
+        PROBABILITY.check("gamma", self.gamma)
+        PROBABILITY.check("tau", self.tau)
+        self.batch_size = COUNT.check("batch_size", self.batch_size)
+        self.buffer_size = COUNT.check("buffer_size", self.buffer_size)
+        self.gradient_steps = Range(integer=True).check("gradient_steps", self.gradient_steps)
+        interval = INDEX.check("target_update_interval", vars(self)["target_update_interval"])
+        self.target_update_interval = max(interval, 1)  # as `DQN` reads 0
+        if self.compiled not in ("auto", True, False):
+            raise ValueError(f"compiled must be 'auto', True or False, got {self.compiled!r}")
+        if self.keep_best not in (True, False):
+            raise ValueError(f"keep_best must be True or False, got {self.keep_best!r}")
+
+    def _runs_compiled(self) -> bool:
+        if not self.compiled:
+            return False
+        obstacle = self._why_not_compiled()
+        if self.compiled == "auto":
+            return not obstacle and self._compiling_pays()
+        if obstacle:
+            raise ValueError(f"compiled=True cannot be used: {obstacle}. Pass compiled='auto'.")
+        return True
+
+    @property
+    def _update(self) -> AnUpdate:
+        """Made on first use, so that a model that only predicts never loads numba."""
+        if self._chosen is None or not self._chosen.is_current():
+            self._chosen = self._make_update(self._runs_compiled())
+        return self._chosen
+
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: MaybeCallback = None,
+        log_interval: int = 4,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool = True,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Train as SB3 does. A loss that is not finite raises `FloatingPointError`."""
+        self._check_settings()
+        self._chosen = None
+        if self._set_aside:
+            self._set_aside.resume(self.policy)
+            self._set_aside = None
+        if reset_num_timesteps:
+            self.check_steps = 0
+        start = 0 if reset_num_timesteps else self.num_timesteps
+        self._keeper = Keeper(start, total_timesteps) if self.keep_best else None
+        name = tb_log_name or type(self).__name__
+        try:
+            super().learn(
+                total_timesteps, callback, log_interval, name, reset_num_timesteps, progress_bar
+            )
+            if self._keeper and self.num_timesteps >= self._total_timesteps:  # or it was stopped
+                self._set_aside = self._keeper.finish(self)
+        finally:
+            self._keeper = None
+        return self
+
+    def _store_transition(
+        self,
+        replay_buffer: ReplayBuffer,
+        buffer_action: np.ndarray,
+        new_obs: Any,
+        reward: np.ndarray,
+        dones: np.ndarray,
+        infos: list[dict[str, Any]],
+    ) -> None:
+        ended = True in dones.tolist()
+        # SB3's buffer for Dict observations reshapes what it is given, in place.
+        if ended or self._vec_normalize_env or isinstance(new_obs, dict):
+            super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+        else:  # nothing to patch into the observation, so no need for SB3's deep copy of it
+            before: Any = self._last_obs
+            replay_buffer.add(before, new_obs, buffer_action, reward, dones, infos)
+            self._last_original_obs = before
+            self._last_obs = new_obs
+        if ended and self._keeper and self._keeper.is_due(self) and can_interrupt(self, dones):
+            self._keeper.check(self)
+
+    def _restart_episodes(self) -> None:
+        """Reset the training env, whose episodes were interrupted."""
+        assert self.env is not None
+        self._last_obs = self.env.reset()  # type: ignore[assignment]
+        if self._vec_normalize_env is not None:
+            self._last_original_obs = self._vec_normalize_env.get_original_obs()
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_chosen", "_keeper"]
