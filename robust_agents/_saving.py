@@ -1,6 +1,7 @@
 """What every agent adds to SB3's zip files: a format version, and writes that are atomic."""
 
 import io
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,16 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from robust_gym._files import replacing
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 
 
-def save_atomically(model: BaseAlgorithm, path: str | Path, **kwargs: Any) -> None:
+def save_atomically(
+    model: BaseAlgorithm, path: str | Path | io.BufferedIOBase, **kwargs: Any
+) -> None:
     """Save any SB3 model. As in SB3, a path with no suffix gains `.zip`."""
+    if not isinstance(path, str | os.PathLike):
+        BaseAlgorithm.save(model, path, **kwargs)
+        return
     path = Path(path)
     with replacing(path if path.suffix else path.with_name(f"{path.name}.zip")) as scratch:
         BaseAlgorithm.save(model, scratch, **kwargs)
@@ -37,6 +43,7 @@ class Versioned(BaseAlgorithm):
                 f"This model was saved in format {self.format_version}, and this robust-gym reads "
                 f"up to format {MODEL_FORMAT}. Upgrade robust-gym to load it."
             )
+        self.format_version = MODEL_FORMAT  # in which it will be saved again
 
     def save(
         self,
@@ -45,7 +52,4 @@ class Versioned(BaseAlgorithm):
         include: Iterable[str] | None = None,
     ) -> None:
         """Save as SB3 does. An interrupted save leaves an earlier file at `path` whole."""
-        if isinstance(path, str | Path):
-            save_atomically(self, path, exclude=exclude, include=include)
-        else:
-            super().save(path, exclude, include)
+        save_atomically(self, path, exclude=exclude, include=include)

@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING
 from robust_gym import envs
 from robust_gym._lazy import lazy_getattr
 from robust_gym.discretize import Discretize
-from robust_gym.perturbations.access import get_params, set_params
+from robust_gym.history import History
+from robust_gym.perturbations.access import get_params, set_params, set_params_now
 from robust_gym.perturbations.param import Param
-from robust_gym.perturbations.wrappers import DomainRandomization, Perturb
+from robust_gym.perturbations.randomization import DomainRandomization
+from robust_gym.perturbations.ranges import usual_ranges
+from robust_gym.perturbations.wrappers import Perturb
 
 if TYPE_CHECKING:
     from robust_gym.evaluation.report import Report
@@ -30,13 +33,16 @@ __version__ = "0.1.0"
 __all__ = [
     "Discretize",
     "DomainRandomization",
+    "History",
     "Param",
     "Perturb",
     "Report",
     "Uncertainty",
     "get_params",
     "set_params",
+    "set_params_now",
     "sweep",
+    "usual_ranges",
 ]
 
 envs.register()

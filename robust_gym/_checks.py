@@ -63,3 +63,9 @@ def check_jobs(n_jobs: Any) -> int:
     if n_jobs not in Range(integer=True) or n_jobs == 0:
         raise ValueError(f"n_jobs must be 1 or more, or -1 for one per core, got {n_jobs!r}")
     return int(n_jobs)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Torch says so with a `RuntimeError`."""
+    text = str(error).lower()
+    return isinstance(error, MemoryError) or "out of memory" in text or "allocate memory" in text

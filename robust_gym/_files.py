@@ -2,8 +2,9 @@
 
 import json
 import os
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,54 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, with the same suffix, that replaces `path` if the block succeeds."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.stem}.{os.getpid()}.tmp{path.suffix}")
+    scratch = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.tmp{path.suffix}")
     try:
         yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only writer of a folder, or refuse at once. A lock ends with its process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with _holding(folder / ".lock", folder):
+        yield
+
+
+@contextmanager
+def claimed(path: PathLike, overwrite: bool) -> Iterator[None]:
+    """Find out before any long work whether its file can be written, and keep other writers off."""
+    path = Path(path)
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder; give the name of a file")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = path.with_name(f".{path.name}.lock")
+    with _holding(lock, path):
+        try:
+            if path.exists() and not overwrite:
+                raise FileExistsError(f"{path} exists. Choose another name, or overwrite it.")
+            yield
+        finally:
+            with suppress(PermissionError):  # on Windows, where filelock removes it
+                lock.unlink(missing_ok=True)
+
+
+@contextmanager
+def _holding(lock_file: Path, target: Path) -> Iterator[None]:
+    import filelock
+
+    lock = filelock.FileLock(lock_file)
+    try:
+        lock.acquire(timeout=0)
+    except (filelock.Timeout, RuntimeError) as error:  # the second, if this very thread holds it
+        message = f"Another run is writing {target}. Wait for it, or choose another place."
+        raise BlockingIOError(message) from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -50,3 +93,8 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
             f"format {newest}. Upgrade robust-gym to open it."
         )
     return data
+
+
+def write_bytes(path: PathLike, data: bytes) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(data)

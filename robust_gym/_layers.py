@@ -7,9 +7,10 @@ import gymnasium as gym
 
 def layers(env: gym.Env) -> Iterator[gym.Env]:
     """Each wrapper from the outside in, then the bare environment."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
     yield env
-    if isinstance(env, gym.Wrapper):
-        yield from layers(env.env)
 
 
 def time_limit(env: gym.Env) -> int | None:

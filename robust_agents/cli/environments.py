@@ -6,26 +6,46 @@ from typing import Annotated
 import gymnasium as gym
 import typer
 
+from robust_agents._names import env_source
 from robust_agents.cli import terminal
 from robust_agents.cli.terminal import Overwrite, Params
 from robust_gym._extras import MissingExtraError
+from robust_gym._files import claimed
 from robust_gym.envs import IDS
-from robust_gym.perturbations.access import knobs_of, set_params
+from robust_gym.perturbations.access import get_params, knobs_of, set_params
+from robust_gym.perturbations.parts import Parts
 from robust_gym.perturbations.wrappers import with_params
 
 
 def envs(
-    ids: Annotated[list[str] | None, typer.Argument(help="Any ids; ours by default.")] = None,
+    ids: Annotated[
+        list[str] | None, typer.Argument(help="Any ids, or module:function; ours by default.")
+    ] = None,
+    parts: Annotated[
+        bool, typer.Option("--parts", help="List the bodies, motors, joints and sensors too.")
+    ] = False,
 ) -> None:
     """List environments with their parameters, nominal values and ranges."""
-    for env_id in ids or IDS:
-        print(env_id)
+    for name in ids or IDS:
+        print(name)
         try:
-            with with_params(gym.make(env_id)) as env:
-                for name, knob in knobs_of(env).items():
-                    print(f"  {name:<17}{knob.nominal:<9}{knob.domain}")
+            source = env_source(name)
+            with with_params(gym.make(source) if isinstance(source, str) else source()) as env:
+                values = get_params(env)
+                for parameter, knob in knobs_of(env).items():
+                    print(f"  {parameter:<16} {values[parameter]!s:<8} {knob.domain}")
+                    if parts and knob.parts:
+                        _show_parts(parameter, knob.parts)
         except MissingExtraError as error:
             print(f"  {error}")
+
+
+def _show_parts(parameter: str, parts: Parts) -> None:
+    if parts.names or parts.count == 1:
+        for label in parts.labels():
+            print(f"    {parameter}:{label}")
+    else:
+        print(f"    {parameter}:0 to {parameter}:{parts.count - 1}")
 
 
 def solve(
@@ -46,8 +66,6 @@ def solve(
     from robust_gym import Uncertainty, tabular
     from robust_gym.evaluation.plots import save
 
-    if plot:
-        terminal.check_free(plot, overwrite)
     ball = Uncertainty(
         divergence, 0.1 if radius is None and penalty is None else radius, penalty, support
     )
@@ -60,4 +78,5 @@ def solve(
         plain, worst = (tabular.policy_value(mdp, plan, adversary) for adversary in (None, ball))
         print(f"{name:<10}{plain:>16.6g}{worst:>16.6g}")
     if plot:
-        save(tabular.plot_plan(plans["robust"], world).figure, plot)  # type: ignore[arg-type]
+        with claimed(plot, overwrite):
+            save(tabular.plot_plan(plans["robust"], world).figure, plot)  # type: ignore[arg-type]

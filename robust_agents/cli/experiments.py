@@ -1,6 +1,5 @@
 """The command that runs an experiment file."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -22,21 +21,14 @@ def run(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Redo finished runs.")] = False,
 ) -> None:
     """Train and sweep agents x settings x seeds. Running it again does only what is missing."""
-    from tqdm.auto import tqdm
-
     from robust_agents.experiments.running import run_experiment
 
     output = output or Path("runs") / experiment.stem
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: tqdm.write(f"Warning: {message}")  # type: ignore[assignment]
-        report = run_experiment(
-            experiment, output, n_jobs=jobs, scheduler=scheduler, overwrite=overwrite
-        )
-    terminal.show(report.summary().dropna(axis=1, how="all"))
-    print(f"{report.intervals}\nSaved the models and the report in {output}")
-    try:
-        report.plot(output / "robustness.png")
-    except ValueError as error:  # the experiment itself has succeeded
-        print(f"No picture: {error}")
+    report = run_experiment(
+        experiment, output, n_jobs=jobs, scheduler=scheduler, overwrite=overwrite
+    )
+    terminal.show_report(report)
+    report.plot(output / "robustness.png")
+    print(f"Saved the models, the report and robustness.png in {output}")
     if failed := report.settings["failed"]:
         raise ValueError("\n  ".join(["The report leaves out these failed runs:", *failed]))

@@ -1,12 +1,15 @@
 """The commands, and how their errors reach the terminal."""
 
 import sys
+import warnings
 from pathlib import Path
+from typing import Any
 
 import typer
 from gymnasium.error import Error
 
 from robust_agents.cli import environments, experiments, models
+from robust_gym._checks import is_out_of_memory
 
 app = typer.Typer(
     help="Train robust agents, and find out how far the world can drift before a policy fails.",
@@ -22,7 +25,20 @@ app.command()(experiments.run)
 def main() -> None:
     sys.path.append(str(Path.cwd()))  # so that "my_module:make" works as it would in a script
     try:
-        app(prog_name="robust-gym")
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            app(prog_name="robust-gym")
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        cause = " ".join(str(error).split())[:200] or "no details"
+        sys.exit(f"Error: out of memory ({cause}). Lower buffer_size, the batch or --jobs.")
     except (ValueError, OSError, ImportError, FloatingPointError, Error) as error:
         hint = " Pass --overwrite to do that." if isinstance(error, FileExistsError) else ""
         sys.exit(f"Error: {error}{hint}")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    from tqdm.auto import tqdm
+
+    tqdm.write(f"Warning: {message}", file=sys.stderr)  # clear of any progress bar

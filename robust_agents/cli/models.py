@@ -1,17 +1,17 @@
 """Commands that make or use saved models."""
 
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import gymnasium as gym
 import typer
 
-from robust_agents.cli import terminal
-from robust_agents.cli.terminal import Env, Jobs, Overwrite, Params, Seed
-
-Agent = Annotated[str | None, typer.Option(help="package:Class, if neither we nor SB3 saved it.")]
-Stack = Annotated[int, typer.Option(min=1, help="The frames of the model's VecFrameStack.")]
+from robust_agents._names import env_source
+from robust_agents.cli import policies, terminal
+from robust_agents.cli.policies import Agent, History, Loader, Order, Stack, Statistics
+from robust_agents.cli.terminal import Deterministic, Env, Jobs, Limit, Overwrite, Params, Seed
+from robust_gym import DomainRandomization
+from robust_gym._files import claimed, write_bytes
 
 
 def train(
@@ -37,27 +37,26 @@ def train(
     from robust_agents.sb3.loading import agent_class
 
     output = output if output.suffix else output.with_name(f"{output.name}.zip")
-    terminal.check_free(output, overwrite)
     world = env_factory(env, terminal.values("--param", param))()
     ranges = terminal.number_lists("--randomize", randomize)
-    model = make_model(agent_class(agent), world, terminal.values("--set", settings), seed, ranges)
-    try:
-        model.learn(steps, progress_bar=True)
-    except KeyboardInterrupt:
-        output = output.with_stem(f"{output.stem}-interrupted-{model.num_timesteps}")
+    if ranges:
+        world = DomainRandomization(world, ranges)
+    with claimed(output, overwrite):
+        model = make_model(agent_class(agent), world, terminal.values("--set", settings), seed)
+        try:
+            model.learn(steps, progress_bar=True)
+        except KeyboardInterrupt:
+            output = output.with_stem(f"{output.stem}-interrupted-{model.num_timesteps}")
+            save_atomically(model, output)
+            print(f"Interrupted. Saved {output}")
+            raise
         save_atomically(model, output)
-        print(f"Interrupted. Saved {output}")
-        raise
-    save_atomically(model, output)
     print(f"Saved {output}")
 
 
 def sweep(
     env: Env,
-    models: Annotated[
-        list[str],
-        typer.Argument(help="Zips that you trust. NAME=ZIP, repeated, gives a policy's runs."),
-    ],
+    models: policies.Models,
     grid: Annotated[list[str], typer.Option(metavar="NAME=A,B,C", help="A parameter's levels.")],
     episodes: Annotated[int, typer.Option(help="Episodes for each model in each world.")] = 100,
     threshold: Annotated[
@@ -70,26 +69,25 @@ def sweep(
         Path | None, typer.Option(help="A folder for the report and plot; resumable.")
     ] = None,
     cross: Annotated[bool, typer.Option("--cross", help="Every combination of levels.")] = False,
-    deterministic: Annotated[bool, typer.Option("--deterministic/--stochastic")] = True,
-    vec_normalize: Annotated[
-        list[Path] | None, typer.Option(help="Saved statistics: one file, or one for each zip.")
-    ] = None,
-    n_stack: Stack = 1,
+    deterministic: Deterministic = True,
+    vec_normalize: Statistics = None,
+    n_stack: Stack = None,
+    channels_order: Order = None,
+    history: History = None,
     agent: Agent = None,
-    max_episode_steps: Annotated[int | None, typer.Option(help="A time limit.")] = None,
+    max_episode_steps: Limit = None,
     seed: Seed = 0,
     jobs: Jobs = 1,
     overwrite: Overwrite = False,
 ) -> None:
-    """Stress-test saved models, and print their returns and breaking points."""
+    """Stress-test policies, and print their returns and breaking points."""
     import robust_gym
-    from robust_agents.experiments.building import env_source
 
     levels, source = terminal.number_lists("--grid", grid), env_source(env)
-    if output:
-        terminal.check_free(output / "robustness.png", overwrite)
+    if output and (output / "robustness.png").exists() and not overwrite:
+        raise FileExistsError(f"{output} holds a picture. Choose another folder, or overwrite it.")
     report = robust_gym.sweep(
-        _load_policies(models, vec_normalize or [], n_stack, agent),
+        Loader(vec_normalize, n_stack, channels_order, history, agent).load(models),
         source,
         levels,
         episodes=episodes,
@@ -101,16 +99,15 @@ def sweep(
         output=output,
         overwrite=overwrite,
     )
-    summary = report.summary()
-    terminal.show(summary.dropna(axis=1, how="all"))
-    print(report.intervals)
-    if output:
-        report.plot(output / "robustness.png")
-        print(f"Saved the report and robustness.png in {output}")
+    terminal.show_report(report)
     if threshold is None and isinstance(source, str) and max_episode_steps is None:
         threshold = gym.spec(source.rpartition(":")[2]).reward_threshold
     if threshold is None:
-        threshold = summary["mean"].max() - abs(summary["mean"].max()) / 10
+        best = report.summary()["mean"].max()
+        threshold = best - abs(best) / 10
+    if output:
+        report.plot(output / "robustness.png", threshold=threshold)
+        print(f"Saved the report and robustness.png in {output}")
     print(f"\nBreaking points, where the mean return falls below {threshold:.5g}:")
     try:
         terminal.show(report.breaking_point(threshold))
@@ -118,51 +115,26 @@ def sweep(
         print(f"None: {error}")
 
 
-def _load_policies(
-    models: list[str], statistics: list[Any], n_stack: int, agent: str | None
-) -> dict[str, list[Any]]:
-    from robust_agents.sb3.policy import Policy
-
-    if len(statistics) not in (0, 1, len(models)):
-        raise ValueError(f"Give --vec-normalize once, or once for each of the {len(models)} zips")
-    statistics = statistics if len(statistics) > 1 else (statistics or [None]) * len(models)
-    policies: dict[str, list[Any]] = {}
-    for model, normalizer in zip(models, statistics, strict=True):
-        name, path = _name_and_path(model)
-        policies.setdefault(name, []).append(Policy.load(path, normalizer, n_stack, agent=agent))
-    return policies
-
-
-def _name_and_path(text: str) -> tuple[str, str]:
-    """Either side may hold `=`, so the path is the longest ending that is a file."""
-    cuts = [index for index, letter in enumerate(text) if letter == "=" and index]
-    if not cuts or Path(text).is_file():
-        return text.removesuffix(".zip"), text
-    cut = next((index for index in cuts if Path(text[index + 1 :]).is_file()), cuts[-1])
-    return text[:cut], text[cut + 1 :]
-
-
 def record(
     env: Env,
-    model: Annotated[Path, typer.Argument(help="A zip that you trust.")],
+    model: policies.Model,
     shift: Annotated[list[str], typer.Option(metavar="NAME=VALUE", help="The shifted world.")],
     output: Annotated[Path, typer.Option(help="Where to save the GIF.")] = Path("policy.gif"),
     steps: Annotated[int, typer.Option(min=1, max=2000, help="The most steps to show.")] = 500,
-    vec_normalize: Annotated[Path | None, typer.Option(help="Saved statistics.")] = None,
-    n_stack: Stack = 1,
+    vec_normalize: Statistics = None,
+    n_stack: Stack = None,
+    channels_order: Order = None,
+    history: History = None,
     agent: Agent = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a GIF of a policy in the nominal and a shifted world, side by side."""
-    from robust_agents.experiments.building import env_source
-    from robust_agents.sb3.policy import Policy
     from robust_gym.evaluation import recording
+    from robust_gym.evaluation.evaluator import Evaluator
 
-    terminal.check_free(output, overwrite)
-    source, values = env_source(env), terminal.values("--shift", shift)
-    make = source if callable(source) else partial(gym.make, source, render_mode="rgb_array")
-    recording.record(
-        Policy.load(model, vec_normalize, n_stack, agent=agent), make, values, output, seed, steps
-    )
+    values = terminal.values("--shift", shift)
+    policy = Loader(vec_normalize, n_stack, channels_order, history, agent).load([model])
+    with claimed(output, overwrite), Evaluator(policy, env_source(env)) as evaluator:
+        write_bytes(output, recording.record(evaluator, evaluator.runs[0], values, seed, steps))
     print(f"Saved {output}")

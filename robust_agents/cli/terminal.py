@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,17 +13,24 @@ Params = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The random seed.")]
 Jobs = Annotated[int, typer.Option("--jobs", "--n-jobs", help="Processes; -1 for one per core.")]
+Deterministic = Annotated[bool, typer.Option("--deterministic/--stochastic")]
+Limit = Annotated[int | None, typer.Option(help="A time limit for each episode.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
 
 
 def _pairs(option: str, items: Iterable[str] | None) -> Iterator[tuple[str, str]]:
     seen = set()
     for item in items or ():
-        name, equals, value = (part.strip() for part in item.partition("="))
+        name, equals, value = (part.strip() for part in _cut(item))
         if not (name and equals and value) or name in seen:
             raise ValueError(f"{option} takes NAME=VALUE, once for each name, got {item!r}")
         seen.add(name)
         yield name, value
+
+
+def _cut(item: str) -> tuple[str, str, str]:
+    """The name of a part may hold `=`, and its value never does."""
+    return item.rpartition("=") if ":" in item.partition("=")[0] else item.partition("=")
 
 
 def values(option: str, items: Iterable[str] | None) -> dict[str, Any]:
@@ -51,15 +57,11 @@ def number_lists(option: str, items: Iterable[str] | None) -> dict[str, list[flo
     return lists
 
 
-def check_free(path: Path, overwrite: bool) -> None:
-    """Find out before any long work whether its result can be written."""
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder; give the name of a file")
-    if path.exists() and not overwrite:
-        raise FileExistsError(f"{path} exists. Choose another name, or overwrite it.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-
-
 def show(table: Any) -> None:
     """Print a DataFrame as plain text: never wrapped or cut, and with no markup to escape."""
     print(table.to_string(index=False, na_rep="-", float_format="{:.5g}".format))
+
+
+def show_report(report: Any) -> None:
+    """Print all of a report's summary, however long."""
+    print(report._as_text(most_rows=None))

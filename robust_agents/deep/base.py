@@ -6,10 +6,12 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.type_aliases import MaybeCallback
+from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from robust_agents._saving import Versioned
 from robust_agents.deep.keeping import Keeper, SetAside, can_interrupt
+from robust_agents.deep.lean import LeanVecEnv
 from robust_gym._checks import COUNT, INDEX, PROBABILITY, Range
 
 
@@ -41,6 +43,7 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
     _chosen: AnUpdate | None = None
     _keeper: Keeper | None = None
     _set_aside: SetAside | None = None
+    _undisturbed = False  # within a `learn` in which no code of the user's sees the model
 
     @abstractmethod
     def _why_not_compiled(self) -> str | None:
@@ -83,7 +86,7 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
     @property
     def _update(self) -> AnUpdate:
         """Made on first use, so that a model that only predicts never loads numba."""
-        if self._chosen is None or not self._chosen.is_current():
+        if self._chosen is None or not (self._undisturbed or self._chosen.is_current()):
             self._chosen = self._make_update(self._runs_compiled())
         return self._chosen
 
@@ -107,6 +110,7 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
         start = 0 if reset_num_timesteps else self.num_timesteps
         self._keeper = Keeper(start, total_timesteps) if self.keep_best else None
         name = tb_log_name or type(self).__name__
+        self._undisturbed = callback is None and self._runs_only_our_code()
         try:
             super().learn(
                 total_timesteps, callback, log_interval, name, reset_num_timesteps, progress_bar
@@ -115,7 +119,19 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
                 self._set_aside = self._keeper.finish(self)
         finally:
             self._keeper = None
+            self._undisturbed = False
         return self
+
+    def _runs_only_our_code(self) -> bool:
+        overridden = any(callable(getattr(type(self), name, None)) for name in vars(self))
+        return type(self).__module__.startswith("robust_agents.") and not overridden
+
+    @staticmethod
+    def _wrap_env(env: GymEnv, verbose: int = 0, monitor_wrapper: bool = True) -> VecEnv:
+        wrapped = OffPolicyAlgorithm._wrap_env(env, verbose, monitor_wrapper)
+        if wrapped is not env and type(wrapped) is DummyVecEnv and wrapped.keys == [None]:
+            return LeanVecEnv([lambda: wrapped.envs[0]])
+        return wrapped
 
     def _store_transition(
         self,
@@ -135,8 +151,18 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
             replay_buffer.add(before, new_obs, buffer_action, reward, dones, infos)
             self._last_original_obs = before
             self._last_obs = new_obs
+        if ended and self._undisturbed and self._chosen and not self._chosen.is_current():
+            self._chosen = None  # an env or a schedule that holds the model has changed it
         if ended and self._keeper and self._keeper.is_due(self) and can_interrupt(self, dones):
             self._keeper.check(self)
+
+    def _update_learning_rate(self, optimizers: Any) -> None:
+        """As SB3 does, which asks the schedule again for each optimizer."""
+        rate = self.lr_schedule(self._current_progress_remaining)
+        self.logger.record("train/learning_rate", rate)
+        for optimizer in optimizers if isinstance(optimizers, list) else [optimizers]:
+            for group in optimizer.param_groups:
+                group["lr"] = rate
 
     def _restart_episodes(self) -> None:
         """Reset the training env, whose episodes were interrupted."""
@@ -146,4 +172,4 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
             self._last_original_obs = self._vec_normalize_env.get_original_obs()
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_chosen", "_keeper"]
+        return [*super()._excluded_save_params(), "_chosen", "_keeper", "_undisturbed"]

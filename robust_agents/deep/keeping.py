@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 CHECKS = 20  # in one call of `learn`, at most
 SHORTEST_GAP = 2_500  # training steps between two
-EPISODES = 5
-FINALISTS, FINAL_EPISODES = 3, 10
+EPISODES = 3
+FINALISTS, FINAL_EPISODES = 4, 15
 LONGEST_EPISODE = 10_000  # where one that might never end is cut
 
 Weights = dict[str, np.ndarray]
@@ -72,20 +72,26 @@ class Keeper:
         model.logger.record("check/steps", model.check_steps)
 
     def finish(self, model: "DeepAgent") -> SetAside | None:
-        """Leave the best weights in the policy. Finalists play again, as some won by luck."""
+        """Leave the best weights in the policy.
+
+        A check's score is partly luck, so the best snapshots play again on fresh seeds, in order of
+        promise, until one has done as well as the next could hope to.
+        """
         if not self._best:
             return None
-        last = Snapshot(np.nan, model.num_timesteps, _read(model.policy))
-        seed, finalists = self._fresh_seed(), []
+        last = Snapshot(np.inf, model.num_timesteps, _read(model.policy))
+        seed, winner = self._fresh_seed(), last._replace(score=-np.inf)
         try:
-            for snapshot in *self._best, last:
+            for snapshot in last, *reversed(self._best):
+                if winner.score >= snapshot.score:
+                    break
                 _write(model.policy, snapshot.weights)
-                finalists.append(snapshot._replace(score=_play(model, FINAL_EPISODES, seed)))
+                if (score := _play(model, FINAL_EPISODES, seed)) > winner.score:
+                    winner = snapshot._replace(score=score)
         finally:
             _write(model.policy, last.weights)
         _end_stored_episodes(model.replay_buffer)
         self._hand_back(model)
-        winner = max(finalists, key=lambda snapshot: snapshot[:2])
         if winner.step == last.step:
             return None
         _write(model.policy, winner.weights)

@@ -47,5 +47,6 @@ def theory_bonus(
         case "kl", False:  # exp(H / penalty) overflows; any bonus near e^600 is capped anyway
             log_size = np.logaddexp(0, math.log(ball.penalty * math.sqrt(S)) + H / ball.penalty)
             return math.exp(min(log_size, 600)) * root_log(2 * H * K), 0.0
-        case _:
+        case "chi2", False:
             return 5 * H**2 * S * root_log(48 * H**3 * K**2), 2 / K
+    raise ValueError(f"There is no theory bonus for the divergence {ball.divergence!r}")

@@ -10,22 +10,12 @@ import gymnasium as gym
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from robust_agents.sb3.loading import resolve
-from robust_gym._checks import check_choice
-from robust_gym.evaluation.grid import EnvMaker
-from robust_gym.perturbations.wrappers import DomainRandomization
+from robust_agents._names import env_source
+from robust_gym._checks import check_choice, is_out_of_memory
+from robust_gym.evaluation.envs import EnvMaker
+from robust_gym.perturbations.randomization import DomainRandomization
 
 _SET_FOR_YOU = {"self", "env", "seed", "_init_setup_model"}
-
-
-def env_source(name: str) -> Any:
-    """An id as it stands, or the function that `package.module:function` names."""
-    module, _, tail = name.rpartition(":")
-    if module and tail.isidentifier():
-        return resolve(name)
-    if module:
-        resolve(f"{module}:")
-    return name
 
 
 def env_factory(
@@ -72,6 +62,8 @@ def make_model(
     try:
         return cls(env=env, seed=seed, **options)
     except (AssertionError, TypeError, RuntimeError) as error:  # SB3 asserts, or leaves it to torch
+        if is_out_of_memory(error):
+            raise
         raise ValueError(
             f"{cls.__name__} cannot be built with {dict(settings)}: {error}"
         ) from error

@@ -16,8 +16,8 @@ from robust_agents.experiments.building import env_factory, make_model
 from robust_agents.experiments.presets import preset_for
 from robust_agents.experiments.spec import MAX_RUNS, AgentTable, Experiment
 from robust_agents.sb3.loading import agent_class
-from robust_gym.evaluation.grid import Grid
-from robust_gym.evaluation.sweep import check_table
+from robust_gym.evaluation.grid import Worlds
+from robust_gym.evaluation.rows import check_table
 
 Flat = dict[tuple[str, ...], Any]
 
@@ -111,8 +111,12 @@ def _check_sweep(experiment: Experiment, name: str, runs: int) -> None:
     with _inside("env"):
         env = env_factory(name, experiment.params)()
     with env, _inside("sweep"):
-        grid = Grid(sweep.grid, env, sweep.cross)
-        check_table(runs, grid, sweep.episodes, [*sweep.info_keys, "agent", "train_seed"])
+        grid = Worlds(env, sweep.grid, cross=sweep.cross)
+        check_table(
+            runs * len(grid.points) * sweep.episodes,
+            grid.nominal,
+            [*sweep.info_keys, "agent", "train_seed"],
+        )
 
 
 def _one_policy(experiment: Experiment, name: str, levels: Flat) -> list[Run]:

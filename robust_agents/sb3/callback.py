@@ -1,7 +1,6 @@
 """Stress tests during training."""
 
 import math
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +10,24 @@ from robust_agents._saving import save_atomically
 from robust_agents.sb3.policy import Policy
 from robust_gym._checks import COUNT, check_choice
 from robust_gym._files import PathLike, replacing
-from robust_gym.evaluation.grid import EnvMaker, EnvSource, Grid
+from robust_gym.evaluation.envs import EnvSource
+from robust_gym.evaluation.evaluator import Evaluator
+from robust_gym.evaluation.grid import Grid
 from robust_gym.evaluation.report import Report
-from robust_gym.evaluation.sweep import sweep
+from robust_gym.evaluation.sweep import planned, sweep
+from robust_gym.history import History, steps_in
 
+_ONLY_FOR_RUNNING = ("output", "overwrite", "progress")
 HELD_OUT_SEED = 1_000_000_000  # far from the episodes of a later sweep, which start at seed 0
 
 
 class RobustEvalCallback(BaseCallback):
     """Sweeps the model as it trains, and logs `robust/<parameter>=<level>` and `robust/worst_case`.
 
-    It follows the training env's `VecNormalize` and `VecFrameStack`, and leaves the run's random
-    numbers alone. A model kept by it was selected on `grid`, so score that model on other shifts.
+    It follows the training env's `VecNormalize`, `VecFrameStack` and `History`, and leaves the
+    run's random numbers alone.
+
+    A model kept by it was selected on `grid`, so score that model on other shifts.
 
     Args:
         env: An id, or a function that makes an env.
@@ -42,7 +47,7 @@ class RobustEvalCallback(BaseCallback):
     def __init__(
         self,
         env: EnvSource,
-        grid: Mapping[str, Iterable[float]],
+        grid: Grid | None = None,
         eval_freq: int = 10_000,
         n_eval_episodes: int = 10,
         best_model_save_path: PathLike | None = None,
@@ -50,31 +55,49 @@ class RobustEvalCallback(BaseCallback):
         **sweep_kwargs: Any,
     ) -> None:
         super().__init__(verbose)
-        # Fail now, and not after the first stretch of training.
         for name in sweep_kwargs:
             check_choice("sweep argument", name, sweep.__kwdefaults__ or ())
-        with EnvMaker(env).probe() as probe:
-            self._worlds = Grid(grid, probe, sweep_kwargs.get("cross", False))
+        if sweep_kwargs.get("output") is not None and not sweep_kwargs.get("overwrite"):
+            raise ValueError(
+                "Every sweep would write to output, and the second would find the first there. "
+                "Pass overwrite=True to keep the latest, or save last_report yourself."
+            )
         self.env, self.best_model_save_path = env, best_model_save_path
         self.eval_freq = COUNT.check("eval_freq", eval_freq)
-        episodes = COUNT.check("n_eval_episodes", n_eval_episodes)
-        self._options = {
-            "episodes": episodes,
+        self._options: dict[str, Any] = {
+            "episodes": COUNT.check("n_eval_episodes", n_eval_episodes),
             "seed": HELD_OUT_SEED,
             "progress": False,
             **sweep_kwargs,
         }
+        # Fail now, and not after the first stretch of training.
+        checked = {k: v for k, v in self._options.items() if k not in _ONLY_FOR_RUNNING}
+        with planned(lambda observation: None, env, grid, **checked) as plan:
+            self._worlds = plan.worlds
+            self._probe = plan.evaluator.probe
+        self._options["grid"] = self._worlds.levels or None
+        if "worlds" in sweep_kwargs:
+            self._options["worlds"] = {point.name: point.params for point in self._worlds.points}
         self.last_report: Report | None = None
         self.best_worst_case = -math.inf
+
+    def _init_callback(self) -> None:
+        Evaluator(self._policy(), self.env).close()  # does the model fit the env?
+
+    def _policy(self) -> Policy:
+        policy = Policy(self.model)
+        if any(self.training_env.env_is_wrapped(History)):
+            return Policy(self.model, history=steps_in(policy.observation_space, self._probe) or 0)
+        return policy
 
     def _on_step(self) -> bool:
         if self.n_calls % self.eval_freq:
             return True
-        self.last_report = sweep(Policy(self.model), self.env, self._worlds.levels, **self._options)
-        means = self.last_report.summary()["mean"].tolist()
+        self.last_report = sweep(self._policy(), self.env, **self._options)
+        means = self.last_report.summary()["mean"].fillna(-math.inf).tolist()  # where it diverged
         for point, mean in zip(self._worlds.points, means, strict=True):
             moved = point.params if self._worlds.cross else {point.parameter: point.value}
-            key = ",".join(f"{name}={level:.10g}" for name, level in moved.items())
+            key = point.name or ",".join(f"{name}={level:.10g}" for name, level in moved.items())
             # SB3's text tables cut long keys, and then refuse those that look alike.
             self.logger.record(f"robust/{key}", mean, ("stdout", "log") if len(key) > 30 else None)
         self.logger.record("robust/worst_case", min(means))

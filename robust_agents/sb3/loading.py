@@ -2,15 +2,17 @@
 
 import json
 import pickle
-import pkgutil
 import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
 
+from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
-from robust_gym._checks import check_choice
+from robust_agents._names import resolve
+from robust_gym._checks import check_choice, is_out_of_memory
 from robust_gym._files import PathLike
 
 AGENTS = {
@@ -27,14 +29,6 @@ _TELLTALES = {
     "target_entropy": "SAC",
     "policy_delay": "TD3",
 }
-
-
-def resolve(path: str) -> Any:
-    """Import `package.module:name`."""
-    try:
-        return pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(f"Cannot import {path!r}: {error}") from error
 
 
 def agent_class(name: str) -> type[BaseAlgorithm]:
@@ -56,11 +50,49 @@ def load_model(path: PathLike, agent: str | None = None) -> BaseAlgorithm:
     try:
         with zipfile.ZipFile(path) as archive:
             data = json.loads(archive.read("data"))
-        return agent_class(agent or _guess(data, path)).load(path, device="cpu", buffer_size=1)
+        return load_lightly(agent_class(agent or _guess(data, path)), path)
     except (zipfile.BadZipFile, zlib.error, KeyError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is corrupt, or is not a zip that SB3 saved: {error}") from error
     except (pickle.UnpicklingError, EOFError, RuntimeError, TypeError, AssertionError) as error:
+        if is_out_of_memory(error):
+            raise
         raise ValueError(f"{path} is corrupt, or is another algorithm's: {error}") from error
+
+
+def load_lightly(cls: type[BaseAlgorithm], source: Any) -> BaseAlgorithm:
+    """Load on the CPU, with no env, and with no replay buffer until something uses it."""
+    if not issubclass(cls, OffPolicyAlgorithm):
+        return cls.load(source, device="cpu")
+    buffer = _DeferredBuffer()
+    buffer.model = cls.load(source, device="cpu", replay_buffer=buffer)
+    return buffer.model
+
+
+class _DeferredBuffer:
+    """Builds a model's replay buffer on first use. It can be huge, and HER's needs an env."""
+
+    model: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        model = self.model
+        if name.startswith("__") or model is None:
+            raise AttributeError(name)
+        if model.replay_buffer is self:
+            options = dict(model.replay_buffer_kwargs)
+            if issubclass(model.replay_buffer_class, HerReplayBuffer):
+                if model.env is None:
+                    raise ValueError("HER's replay buffer needs an env: call set_env first")
+                options["env"] = model.env
+            model.replay_buffer = model.replay_buffer_class(
+                model.buffer_size,
+                model.observation_space,
+                model.action_space,
+                device=model.device,
+                n_envs=model.n_envs,
+                optimize_memory_usage=model.optimize_memory_usage,
+                **options,
+            )
+        return getattr(model.replay_buffer, name)
 
 
 def _guess(data: dict[str, Any], path: Path) -> str:

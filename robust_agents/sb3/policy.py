@@ -1,29 +1,52 @@
 """A model together with the preprocessing that it was trained with."""
 
 import pickle
+import warnings
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
-from stable_baselines3.common.preprocessing import is_image_space
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, unwrap_vec_wrapper
+from stable_baselines3.common.vec_env import (
+    VecEnvWrapper,
+    VecFrameStack,
+    VecNormalize,
+    unwrap_vec_wrapper,
+)
 
+from robust_agents._saving import save_atomically
+from robust_agents.sb3 import stacking
 from robust_agents.sb3.loading import load_model
-from robust_gym._checks import COUNT
+from robust_agents.sb3.stacking import ChannelsOrder
+from robust_gym import history as past
+from robust_gym._checks import COUNT, INDEX
 from robust_gym._files import PathLike
-from robust_gym.evaluation.policies import portable
+from robust_gym.evaluation.actors import portable
+
+PREPROCESSING = "robust_gym_preprocessing"  # the entry of a zip in which `Policy.save` keeps it
+
+
+class State(NamedTuple):
+    """What travels in `predict`'s `state`, when there is more than the model's own."""
+
+    frames: Any = None
+    model: Any = None
+    extended: Any = None  # the last observation, with its history
+    actions: Any = None
 
 
 class Policy:
     """Takes the env's raw observations, and gives its model what it saw in training.
 
-    Both settings default to those of the model's training env, if it still has one.
+    `vec_normalize`, `n_stack` and `channels_order` default to those of the model's training env, if
+    it still has one. All four default to what `save` put in the model's zip.
 
     Args:
         model: Any SB3 model.
         vec_normalize: A `VecNormalize`, or the file that it saved. Its statistics are only read.
         n_stack: The frames of a `VecFrameStack`. They travel in `predict`'s `state`.
+        channels_order: That `VecFrameStack`'s, if it was given one.
+        history: The steps of a `robust_gym.History`. They travel in `state` too.
     """
 
     def __init__(
@@ -31,29 +54,59 @@ class Policy:
         model: Any,
         vec_normalize: VecNormalize | PathLike | None = None,
         n_stack: int | None = None,
+        *,
+        channels_order: ChannelsOrder = None,
+        history: int | None = None,
     ) -> None:
         if not hasattr(model, "get_vec_normalize_env"):
             raise ValueError(f"model must be an SB3 model, got {model!r}. Policy.load opens a zip.")
-        if vec_normalize is None:
-            vec_normalize = model.get_vec_normalize_env()
-        elif not isinstance(vec_normalize, VecNormalize):
-            vec_normalize = _load_statistics(Path(vec_normalize))
-        self.model, self.vec_normalize, self.action_space = model, vec_normalize, model.action_space
-        self.n_stack = COUNT.check("n_stack", _frames_in(model.env) if n_stack is None else n_stack)
-        self.observation_space = _each(self._one_frame, model.observation_space)
+        _warn_of_unknown_wrappers(model.env)
+        saved = vars(model).get(PREPROCESSING, {}) if model.env is None else {}
+        self.model, self.action_space = model, model.action_space
+        self.vec_normalize = _find_statistics(model, vec_normalize, saved.get("vec_normalize"))
+        self.history = INDEX.check(
+            "history", saved.get("history", 0) if history is None else history
+        )
 
-        self._normalize_last = False
-        if vec_normalize is not None:
-            sizes, stacked = (
-                _sizes(vec_normalize.observation_space),
-                _sizes(model.observation_space),
+        stacker: Any = unwrap_vec_wrapper(model.env, VecFrameStack)
+        trained_with = stacker.stacked_obs.n_stack if stacker else saved.get("n_stack", 1)
+        self.n_stack = COUNT.check("n_stack", trained_with if n_stack is None else n_stack)
+        self._frames: stacking.Frames | None = None
+        if self.n_stack > 1 and self.n_stack == trained_with and channels_order is None:
+            self._frames = stacking.frames_of(stacker) if stacker else _read_frames(saved["frames"])
+        elif self.n_stack > 1:
+            self._frames = stacking.infer_frames(
+                model.observation_space, self.n_stack, channels_order, self.vec_normalize
             )
-            self._normalize_last = sizes == stacked
-            if sizes not in (stacked, _sizes(self.observation_space)):
-                raise ValueError(
-                    f"vec_normalize is for {vec_normalize.observation_space}, but the model takes "
-                    f"{model.observation_space} with n_stack={self.n_stack}"
-                )
+        self._frame_space = (
+            stacking.space_of(self._frames) if self._frames else model.observation_space
+        )
+        self._normalize_last = self._normalizes_stacks()
+        self.observation_space = self._without_history(self._frame_space)
+
+    def _normalizes_stacks(self) -> bool:
+        if self.vec_normalize is None:
+            return False
+        sizes, stacked = (
+            _sizes(self.vec_normalize.observation_space),
+            _sizes(self.model.observation_space),
+        )
+        if sizes not in (stacked, _sizes(self._frame_space)):
+            raise ValueError(
+                f"vec_normalize is for {self.vec_normalize.observation_space}, but the model takes "
+                f"{self.model.observation_space} with n_stack={self.n_stack}"
+            )
+        return sizes == stacked
+
+    def _without_history(self, space: Any) -> spaces.Space:
+        if not self.history:
+            return space
+        size = past.bare_size(space, self.action_space, self.history)
+        if size is None:
+            raise ValueError(
+                f"history={self.history} does not fit the model's observations, {space}"
+            )
+        return spaces.Box(space.low[:size], space.high[:size], dtype=space.dtype.type)
 
     @classmethod
     def load(
@@ -63,23 +116,27 @@ class Policy:
         n_stack: int | None = None,
         *,
         agent: str | None = None,
+        channels_order: ChannelsOrder = None,
+        history: int | None = None,
     ) -> Self:
         """Load a zip of one of our agents or SB3's; any other needs `agent="package:Class"`.
 
         Both files hold pickles, so load only those that you trust.
         """
-        return cls(load_model(path, agent), vec_normalize, n_stack)
+        model = load_model(path, agent)
+        return cls(model, vec_normalize, n_stack, channels_order=channels_order, history=history)
 
-    def _one_frame(self, space: spaces.Space) -> spaces.Space:
-        if self.n_stack == 1:
-            return space
-        axis = 0 if is_image_space(space) else -1  # a model keeps images channels first
-        if not isinstance(space, spaces.Box) or space.shape[axis] % self.n_stack:
-            raise ValueError(
-                f"n_stack={self.n_stack} does not fit the model's observations, {space}"
-            )
-        low, high = (np.split(bound, self.n_stack, axis)[-1] for bound in (space.low, space.high))
-        return spaces.Box(low, high, dtype=space.dtype.type)  # type: ignore[union-attr]
+    def save(self, path: Any) -> None:
+        """Write the model's own zip, with the preprocessing inside it for `load` to find."""
+        model = portable(self.model)
+        preprocessing = {
+            "vec_normalize": self.vec_normalize and pickle.dumps(self.vec_normalize),
+            "n_stack": self.n_stack,
+            "frames": _plain_frames(self._frames),
+            "history": self.history,
+        }
+        setattr(model, PREPROCESSING, preprocessing)
+        save_atomically(model, path)
 
     def predict(
         self,
@@ -87,22 +144,49 @@ class Policy:
         state: Any = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = False,
+        **kwargs: Any,
     ) -> tuple[np.ndarray, Any]:
-        """SB3's `predict`."""
+        """SB3's `predict`. Further keywords, such as `action_masks`, go to the model."""
+        carries_more = bool(self._frames or self.history)
+        before = State(*(state or ())) if carries_more else State(model=state)
+        extended = frames = None
+        if self.history:
+            observation = extended = self._extend(observation, before, episode_start)
         if not self._normalize_last:
             observation = self._normalize(observation)
-        if self.n_stack > 1:
-            frames, state = state or (None, None)
-            observation = frames = _stack(
-                observation, frames, episode_start, self.observation_space, self.n_stack
+        if self._frames:
+            frames = stacking.push(
+                observation, before.frames, episode_start, self._frames, self.n_stack
             )
+            observation = frames
         if self._normalize_last:
             observation = self._normalize(observation)
-        actions, state = self.model.predict(observation, state, episode_start, deterministic)
-        return actions, (frames, state) if self.n_stack > 1 else state
+        actions, state = self.model.predict(
+            observation, before.model, episode_start, deterministic, **kwargs
+        )
+        if carries_more:
+            state = State(frames, state, extended, np.array(actions) if self.history else None)
+        return actions, state
+
+    def _extend(self, observation: np.ndarray, before: State, starts: Any) -> np.ndarray:
+        fresh = past.begin(observation, self._frame_space)
+        if before.extended is None:
+            return fresh
+        batch, space = fresh.shape[:-1], self.action_space
+        taken = np.reshape(before.actions, (-1, *space.shape))
+        flat = np.reshape([spaces.flatten(space, action) for action in taken], (*batch, -1))
+        extended = past.advance(before.extended, flat, observation)
+        return (
+            extended
+            if starts is None
+            else np.where(np.reshape(starts, (*batch, 1)), fresh, extended)
+        )
 
     def _normalize(self, observation: Any) -> Any:
-        return self.vec_normalize.normalize_obs(observation) if self.vec_normalize else observation
+        if self.vec_normalize is None or not self.vec_normalize.norm_obs:
+            return observation
+        observation = stacking.laid_out(observation, self.vec_normalize.observation_space)
+        return self.vec_normalize.normalize_obs(observation)
 
     def get_parameters(self) -> dict[str, Any]:
         """The model's parameters, and the normalisation's."""
@@ -113,50 +197,59 @@ class Policy:
         return {**vars(self), "model": portable(self.model)}
 
 
-def _load_statistics(path: Path) -> VecNormalize:
+def _find_statistics(model: Any, given: Any, saved: bytes | None) -> VecNormalize | None:
+    if isinstance(given, VecNormalize):
+        return given
+    if given is not None:
+        return _read_statistics(Path(given).read_bytes(), str(given))
+    return _read_statistics(saved, "The zip") if saved else model.get_vec_normalize_env()
+
+
+def _read_statistics(data: bytes, source: str) -> VecNormalize:
     try:
-        loaded = pickle.loads(path.read_bytes())
+        loaded = pickle.loads(data)
     except (pickle.UnpicklingError, EOFError) as error:
-        raise ValueError(f"{path} is corrupt, or VecNormalize did not save it: {error}") from error
+        raise ValueError(
+            f"{source} is corrupt, or VecNormalize did not save it: {error}"
+        ) from error
     if not isinstance(loaded, VecNormalize):
-        raise ValueError(f"{path} holds a {type(loaded).__name__}, not a VecNormalize")
+        raise ValueError(f"{source} holds a {type(loaded).__name__}, not a VecNormalize")
     vars(loaded).update(class_attributes={}, returns=None)  # pickling it again deletes these
+    vars(loaded).setdefault("venv", None)
     return loaded
 
 
-def _frames_in(env: Any) -> int:
-    stacker: Any = unwrap_vec_wrapper(env, VecFrameStack)
-    return 1 if stacker is None else stacker.stacked_obs.n_stack
+def _plain_frames(frames: stacking.Frames | None) -> Any:
+    """With no class of ours, so that SB3 alone can load the zip."""
+    if isinstance(frames, dict):
+        return {key: tuple(frame) for key, frame in frames.items()}
+    return frames and tuple(frames)
 
 
-def _each(change: Any, space: Any) -> Any:
-    return (
-        spaces.Dict({k: change(s) for k, s in space.items()})
-        if isinstance(space, spaces.Dict)
-        else change(space)
-    )
+def _read_frames(plain: Any) -> stacking.Frames:
+    if isinstance(plain, dict):
+        return {key: stacking.Frame(*frame) for key, frame in plain.items()}
+    return stacking.Frame(*plain)
+
+
+def _warn_of_unknown_wrappers(env: Any) -> None:
+    while isinstance(env, VecEnvWrapper):
+        if not any(cls.__name__ in _KNOWN_WRAPPERS for cls in type(env).__mro__):
+            warnings.warn(
+                f"The model was trained behind {type(env).__name__}, which Policy does not repeat. "
+                "If it changes observations or actions, do the same in the env that you sweep.",
+                stacklevel=3,
+            )
+        env = env.venv
+
+
+_KNOWN_WRAPPERS = (
+    *("VecNormalize", "VecFrameStack", "VecTransposeImage"),
+    *("VecMonitor", "VecCheckNan", "VecVideoRecorder"),
+)
 
 
 def _sizes(space: Any) -> Any:
     if isinstance(space, spaces.Dict):
         return {key: _sizes(part) for key, part in space.items()}
     return sorted(space.shape)  # an image may be transposed
-
-
-def _stack(observation: Any, frames: Any, starts: Any, space: Any, n_stack: int) -> Any:
-    """Push an observation onto its frames. As in `VecFrameStack`, an episode starts with zeros."""
-    if isinstance(space, spaces.Dict):
-        return {
-            k: _stack(observation[k], frames and frames[k], starts, space[k], n_stack)
-            for k in space
-        }
-    observation = np.asarray(observation)
-    axis = -3 if is_image_space(space) and observation.shape[-3:] == space.shape else -1
-    if frames is None:
-        older = np.zeros_like(observation).repeat(n_stack - 1, axis)
-    else:
-        older = np.split(frames, [observation.shape[axis]], axis)[1]
-    if starts is not None:
-        batch = observation.shape[: observation.ndim - len(space.shape)]
-        older = np.where(np.reshape(starts, batch + (1,) * len(space.shape)), 0, older)
-    return np.concatenate([older, observation], axis)

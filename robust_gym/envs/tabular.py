@@ -1,23 +1,25 @@
 """The four tabular ids."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
 
-from robust_gym._checks import NON_NEGATIVE, PROBABILITY, check_choice
+from robust_gym._checks import COUNT, NON_NEGATIVE, PROBABILITY, check_choice
 from robust_gym.envs.base import RobustEnv
-from robust_gym.perturbations.param import CHANCE, Choice, Knob
-from robust_gym.perturbations.physics.base import Physics, Values
+from robust_gym.perturbations.knobs import Values
+from robust_gym.perturbations.param import Choice, Knob
+from robust_gym.perturbations.physics.base import Physics
 from robust_gym.tabular import TabularEnv, TabularMDP, problems, worst_case_mdp
 from robust_gym.uncertainty.rows import DIVERGENCES
 from robust_gym.uncertainty.sets import SUPPORTS, Uncertainty
 
 ADVERSARY = {
-    "radius": Knob(0.0, NON_NEGATIVE),
-    "divergence": Knob("tv", Choice(DIVERGENCES)),
-    "support": Knob("nominal", Choice(SUPPORTS)),
+    "radius": Knob(0.0, NON_NEGATIVE, live=False),
+    "divergence": Knob("tv", Choice(DIVERGENCES), live=False),
+    "support": Knob("nominal", Choice(SUPPORTS), live=False),
 }
 COLOURS = {
     "S": (240, 228, 66),
@@ -45,13 +47,14 @@ class Table(Physics):
     """A tabular problem's physics is its table."""
 
     def __init__(self, env: Any) -> None:
+        super().__init__(env)
         self.knobs = {**env.shifts, **ADVERSARY}
 
     def check(self, values: Values) -> None:
         Uncertainty(**{name: values[name] for name in ADVERSARY})
 
-    def before_reset(self, env: Any, values: Values) -> None:
-        env._load(env._mdp_for(values))
+    def _after_writing(self, env: Any) -> None:
+        env._load(env._mdp_for({name: self.value(name) for name in self.knobs}))
 
 
 class ProblemEnv(TabularEnv):
@@ -73,8 +76,19 @@ class ProblemEnv(TabularEnv):
 
     def _load(self, mdp: TabularMDP) -> None:
         super()._load(mdp)
-        if not mdp._timed:  # left to TimeLimit, so that max_episode_steps can lengthen it
+        if not self._ends_at_its_horizon:  # left to TimeLimit, so that it can be lengthened
             self._max_episode_steps = None
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        if self.mdp._timed and self._time >= self.mdp.horizon and not self._ends_at_its_horizon:
+            warnings.warn(
+                f"This episode has outlasted the {self.mdp.horizon} steps that the adversary plans "
+                "for, so it starts its plan again. For the exact worst case, give gym.make a "
+                "horizon equal to max_episode_steps.",
+                stacklevel=2,
+            )
+            self._time = 0
+        return super().step(action)
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -100,7 +114,10 @@ class RobustFrozenLakeEnv(RobustProblemEnv):
     """The ORBIT paper's lake. `desc` is a map of your own, as rows of S, F, H and G."""
 
     problem = staticmethod(problems.frozen_lake)
-    shifts: ClassVar = {"action_reversal": CHANCE, "slip": Knob(0.1, PROBABILITY)}
+    shifts: ClassVar = {
+        "action_reversal": Knob(0.0, PROBABILITY, usual=(0.0, 0.2)),
+        "slip": Knob(0.1, PROBABILITY, usual=(0.0, 0.3)),
+    }
 
     def __init__(self, desc: Sequence[str] | None = None, **kwargs: Any) -> None:
         self.desc = problems.LAKE if desc is None else _checked_map(desc)
@@ -120,21 +137,31 @@ def _checked_map(desc: Any) -> problems.Layout:
 
 
 class RobustCliffWalkingEnv(RobustProblemEnv):
-    """Gymnasium's cliff, with a chance of slipping sideways."""
+    """Gymnasium's cliff, with a chance of slipping sideways.
+
+    `horizon` is the length of episode that its adversary plans for.
+    """
 
     problem, desc = staticmethod(problems.cliff_walking), problems.CLIFF
-    shifts: ClassVar = {"slip": Knob(0.001, PROBABILITY)}
+    shifts: ClassVar = {"slip": Knob(0.001, PROBABILITY, usual=(0.0, 0.3))}
+    _ends_at_its_horizon = False
+
+    def __init__(
+        self, render_mode: str | None = None, *, horizon: int = 100, **kwargs: Any
+    ) -> None:
+        self.fixed_arguments = (COUNT.check("horizon", horizon),)
+        super().__init__(render_mode, **kwargs)
 
 
 class RobustChainEnv(RobustProblemEnv):
     """The ORBIT paper's five-state problem."""
 
     problem, desc = staticmethod(problems.chain), ("SFFHG",)
-    shifts: ClassVar = {"shift": CHANCE}
+    shifts: ClassVar = {"shift": Knob(0.0, PROBABILITY, usual=(0.0, 1.0))}
 
 
 class RobustRareStateEnv(RobustProblemEnv):
     """The ORBIT paper's problem in which the state that matters is seldom seen."""
 
     problem, desc = staticmethod(problems.rare_state), ("SFFGHG",)
-    shifts: ClassVar = {"reach_prob": Knob(0.1, PROBABILITY)}
+    shifts: ClassVar = {"reach_prob": Knob(0.1, PROBABILITY, usual=(0.05, 0.2))}

@@ -1,18 +1,20 @@
 """The result of a sweep."""
 
 from collections.abc import Iterator
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
 from robust_gym._checks import FINITE, check_choice
-from robust_gym._files import PathLike
-from robust_gym.evaluation import statistics, storage
+from robust_gym._files import PathLike, locked
+from robust_gym.evaluation import breaking, statistics, storage
+from robust_gym.evaluation.grid import LISTED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+MOST_PRINTED = 200  # rows of a summary
 
 
 class Report:
@@ -50,15 +52,25 @@ class Report:
     ) -> pd.DataFrame:
         """`policy, parameter, value, mean, low, high, cvar`, one row per policy and world.
 
-        A crossed grid adds a column for each parameter. `low` and `high` bound the mean with 95%
-        confidence; see `intervals`. `cvar` is the mean of the worst tenth of the episodes, which
-        are the highest if `higher_is_better` is false.
+        A crossed grid or a list of worlds adds a column for each parameter. `low` and `high` bound
+        the mean with 95% confidence; see `intervals`. `cvar` is the mean of the worst tenth of the
+        episodes, which are the highest if `higher_is_better` is false.
+
+        A world in which episodes diverged has no statistics, and a column `diverged` counts them.
+        Episodes that lack the metric are left out with a warning, and `missing` counts them.
         """
-        crossed = list(self.settings["grid"]) if self.settings["cross"] else []
-        keys = ["policy", "parameter", "value", *crossed]
-        table = statistics.summarize(self.episodes, keys, metric, higher_is_better)
+        table = statistics.summarize(self.episodes, self._keys(), metric, higher_is_better)
         table.attrs["intervals"] = self.intervals
         return table
+
+    def _keys(self) -> list[str]:
+        """The columns that tell a policy and a world."""
+        settings, keys = self.settings, ["policy", "parameter", "value"]
+        if settings.get("worlds") and "world" not in settings.get("info_keys", ()):
+            keys.append("world")
+        if settings["cross"] or not settings["grid"]:
+            keys += settings["grid"] or settings["nominal"]
+        return list(dict.fromkeys(keys))
 
     def breaking_point(
         self,
@@ -71,66 +83,117 @@ class Report:
         """`policy, parameter, direction, last_pass, first_fail`, going outward from nominal.
 
         A level passes if the summary's column `on` is at least `threshold` (at most, if
-        `higher_is_better` is false). `first_fail` is NaN if every level passed, and `last_pass` if
-        the first failed. A crossed grid is read along the lines where the rest is nominal.
+        `higher_is_better` is false) and no episode diverged. `first_fail` is NaN if every level
+        passed, and `last_pass` if the first failed.
+
+        A crossed grid is read along the lines where the rest is nominal, and adds a column for each
+        parameter. It also has a row `a x b` for each mildest combination that fails, which reads
+        along `a` while the others keep the levels in their columns.
         """
         threshold = FINITE.check("threshold", threshold)
         check_choice("statistic (on)", on, ("mean", "low", "high", "cvar"))
-        rows = []
-        for policy, name, line in self._lines(
-            self.summary(metric, higher_is_better=higher_is_better)
-        ):
-            if line[on].isna().any():
-                raise ValueError(
-                    f"{policy!r} has no {on} of {metric} at some levels of {name}. Each level "
-                    "needs an episode with that metric, and an interval needs two."
-                )
-            passed = line[on] >= threshold if higher_is_better else line[on] <= threshold
-            nominal = self.settings["nominal"][name]
-            start = nominal if isinstance(nominal, Real) else 0.0  # per-dimension noise
-            rows += [(policy, name, *side) for side in statistics.breaks(passed, float(start))]
-        if not rows:
+        if not self.settings["grid"]:
+            raise ValueError("breaking_point needs a grid. For a list of worlds, read summary().")
+        summary = self.summary(metric, higher_is_better=higher_is_better)
+        diverged = statistics.has_diverged(self.episodes)
+        broken = diverged.groupby(
+            [self.episodes[key] for key in self._keys()], sort=False, dropna=False
+        )
+        if (unknown := summary[on].isna() & ~broken.any().to_numpy()).any():
+            policy, name = summary.loc[unknown.idxmax(), ["policy", "parameter"]]
             raise ValueError(
-                "breaking_point moves one parameter at a time, so a crossed grid must include the "
-                f"nominal values {self.settings['nominal']}"
+                f"{policy!r} has no {on} of {metric} at some levels of {name}. Each level "
+                "needs an episode with that metric, and an interval needs two."
             )
-        columns = ["policy", "parameter", "direction", "last_pass", "first_fail"]
-        return pd.DataFrame(rows, columns=columns)
+        passed = summary[on] >= threshold if higher_is_better else summary[on] <= threshold
+        read = breaking.across if self.settings["cross"] else breaking.along_axes
+        found = [
+            {"policy": policy, **row}
+            for policy, rows, nominal in self._by_policy(
+                summary.assign(**{breaking.PASSED: passed})
+            )
+            for row in read(rows, nominal)
+        ]
+        if not found:
+            raise ValueError(
+                "No world failed, and breaking_point moves one parameter at a time, so a crossed "
+                f"grid must include the nominal values {self.settings['nominal']}"
+            )
+        return pd.DataFrame(found)
 
-    def _lines(self, summary: pd.DataFrame) -> Iterator[tuple[Any, str, pd.DataFrame]]:
-        """The summary's rows along which one parameter moves, indexed by its level."""
-        nominal = self.settings["nominal"]
-        for policy, rows in summary.groupby("policy", sort=False):
-            for name in nominal:
-                if self.settings["cross"]:
-                    others = pd.Series({k: v for k, v in nominal.items() if k != name})
-                    line = rows[rows[others.index].eq(others).all(axis=1)].set_index(name)
-                else:
-                    line = rows[rows["parameter"] == name].set_index("value")
-                if not line.empty:
-                    yield policy, name, line
+    def _by_policy(self, summary: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict]]:
+        """Each policy's rows of the grid, and the nominal values of its env."""
+        of_grid = summary[~self._is_listed(summary)]
+        for policy, rows in of_grid.groupby("policy", sort=False):
+            nominal = self.settings.get("nominals", {}).get(policy, self.settings["nominal"])
+            yield policy, rows, {name: nominal[name] for name in self.settings["grid"]}
 
-    def plot(self, path: PathLike | None = None, metric: str = "episode_return") -> "Figure":
-        """Draw a panel per parameter, or heat maps for a crossed grid, and save it to `path`."""
+    def _is_listed(self, rows: pd.DataFrame) -> pd.Series:
+        return (rows["parameter"] == LISTED) & bool(self.settings.get("worlds"))
+
+    def plot(
+        self,
+        path: PathLike | None = None,
+        metric: str = "episode_return",
+        *,
+        threshold: float | None = None,
+        higher_is_better: bool = True,
+    ) -> "Figure":
+        """Draw the summary, and save it to `path`.
+
+        A grid gives a panel per parameter, a crossed one heat maps, and a list a row per world.
+        `threshold` is drawn as a line.
+        """
         from robust_gym.evaluation import plots
 
-        draw = plots.heat_maps if self.settings["cross"] else plots.curves
-        figure = draw(self.summary(metric), self.settings["nominal"], metric)
-        if path is not None:
-            plots.save(figure, path)
-        return figure
+        summary = self.summary(metric, higher_is_better=higher_is_better)
+        values = statistics.metric_values(self.episodes, metric)
+        scale = plots.Scale(metric, values.min(), values.max(), threshold, higher_is_better)
+        if pd.api.types.infer_dtype(self.episodes[metric].dropna()) == "boolean":
+            scale = scale._replace(lowest=0, highest=1)
+        if self.settings["grid"]:
+            draw = plots.heat_maps if self.settings["cross"] else plots.curves
+            figure = draw(list(self._by_policy(summary)), scale, self.intervals)
+        else:
+            figure = plots.worlds(summary, scale, self.intervals)
+        return plots.save(figure, path)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write `episodes.csv` and `report.json` into `folder`."""
-        if not overwrite:
-            storage.refuse_to_overwrite(Path(folder))
-        storage.save(Path(folder), self.episodes, self.settings, self.versions)
+        with locked(Path(folder)):
+            if not overwrite:
+                storage.refuse_to_overwrite(Path(folder))
+            storage.save(Path(folder), self.episodes, self.settings, self.versions)
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
         """Read what `save` wrote."""
         return cls(*storage.load(Path(folder)))
 
+    def _printed(self) -> pd.DataFrame:
+        """The summary with each policy's nominal world once, at its head."""
+        summary = self.summary()
+        if not self.settings["cross"]:
+            for _, rows, nominal in self._by_policy(summary):
+                for name, value in nominal.items():
+                    levels = rows.loc[rows["parameter"] == name, "value"]
+                    here = levels.index[levels == breaking.nominal_level(levels, value)]
+                    if not isinstance(value, list | dict):
+                        summary.loc[here, ["parameter", "value"]] = "nominal", None
+        is_nominal = (summary["parameter"] == "nominal") & summary["value"].isna()
+        summary = summary[~(is_nominal & summary.duplicated(["policy", "parameter", "value"]))]
+        order = pd.DataFrame(
+            {"a": pd.factorize(summary["policy"])[0], "b": ~is_nominal[summary.index]}
+        )
+        return summary.loc[order.sort_values(["a", "b"], kind="stable").index]
+
     def __repr__(self) -> str:
-        table = self.summary().dropna(axis=1, how="all")
-        return f"{table.to_string(index=False, float_format='{:.4g}'.format)}\n{self.intervals}"
+        return self._as_text(MOST_PRINTED)
+
+    def _as_text(self, most_rows: int | None) -> str:
+        table = self._printed()
+        blank = [name for name in ("value", "low", "high") if table[name].isna().all()]
+        text = table.drop(columns=blank).to_string(
+            index=False, na_rep="-", float_format="{:.5g}".format, max_rows=most_rows
+        )
+        return f"{text}\n{self.intervals}"

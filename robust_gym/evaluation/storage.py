@@ -1,9 +1,10 @@
 """A report on disk: `episodes.csv` for people, and `report.json` to read it back exactly.
 
 The JSON describes each column, so a table that a spreadsheet has saved again either reads the same
-or is refused.
+or is refused. Format 1 has only each column's totals, and format 2 adds a checksum of its order.
 """
 
+import hashlib
 import json
 import math
 from contextlib import suppress
@@ -17,9 +18,11 @@ import pandas as pd
 import robust_gym
 from robust_gym._files import read_versioned, replacing, write_json
 
-REPORT_FORMAT = 1
+REPORT_FORMAT = 2
 TABLE, HEADER = "episodes.csv", "report.json"
+GOLDEN = (math.sqrt(5) - 1) / 2
 _KINDS = {"b": "flag", "i": "integer", "f": "number"}
+_NOT_TEXT = ("boolean", "integer", "floating", "mixed-integer-float", "empty")
 _LIBRARIES = ("gymnasium", "numpy", "stable-baselines3", "torch", "mujoco", "box2d")
 _ADVICE = "Save it as comma-separated UTF-8, with the header on the first line and no other change."
 
@@ -43,7 +46,7 @@ def tidy(episodes: pd.DataFrame) -> pd.DataFrame:
     for name, column in list(episodes.items()):
         if column.dtype == object:
             given = column.dropna()
-            if pd.api.types.infer_dtype(given) in ("boolean", "integer", "floating", "empty"):
+            if pd.api.types.infer_dtype(given) in _NOT_TEXT:
                 episodes[name] = column.astype("boolean" if _are_flags(given) else float)
             else:
                 episodes[name] = _text(column)
@@ -94,14 +97,31 @@ def _describe(column: pd.Series) -> dict[str, Any]:
     """A column's kind, and enough about its contents to notice a change."""
     if column.dtype.kind not in _KINDS:
         counts = column.value_counts(sort=False)
-        return {"kind": "text", "counts": {str(k): int(n) for k, n in counts.items()}}
+        cells = json.dumps([None if pd.isna(cell) else cell for cell in column.tolist()])
+        return {
+            "kind": "text",
+            "counts": {str(k): int(n) for k, n in counts.items()},
+            "checksum": hashlib.sha256(cells.encode()).hexdigest()[:16],
+        }
     values = column.astype(float).to_numpy()
     finite = values[np.isfinite(values)]
     return {
         "kind": _KINDS[column.dtype.kind],
         "size": math.fsum(abs(finite)),
         "finite": len(finite),
+        "checksum": _checksum(values),
     }
+
+
+def _checksum(values: np.ndarray) -> float:
+    """Moves when a number changes its place, sign or leading digits, but not its last few."""
+    ordinary = np.isfinite(values) & (values != 0)
+    marks = np.log(abs(np.where(ordinary, values, 1)))
+    marks += np.select([np.isnan(values), np.isinf(values), values == 0], [3e3, 5e3, 7e3])
+    marks += 1e3 * (values < 0)
+    places = np.arange(len(values))
+    weights = (-1.0) ** places * (1 + places * GOLDEN % 1)  # no two alike
+    return math.fsum(marks * weights)
 
 
 def load(folder: Path) -> tuple[pd.DataFrame, dict[str, Any], dict[str, str]]:
@@ -142,12 +162,14 @@ def _parse(cells: pd.Series, saved: dict[str, Any]) -> pd.Series:
     found = _describe(column)
     if saved["kind"] == "text":
         same = found.get("counts", {}) == saved["counts"]
+        same = same and saved.get("checksum") in (None, found.get("checksum"))
     else:  # spreadsheets keep 15 digits
-        same = found["finite"] == saved["finite"]
+        drift = abs(found["checksum"] - saved.get("checksum", found["checksum"]))
+        same = found["finite"] == saved["finite"] and drift <= 1e-8 * math.sqrt(len(column))
         same = same and math.isclose(found["size"], saved["size"], rel_tol=1e-9)
     if not same:
         raise ValueError(
-            f"column {cells.name!r} was edited, rounded or converted after it was saved"
+            f"column {cells.name!r} was edited, rounded, sorted or converted after it was saved"
         )
     return column
 

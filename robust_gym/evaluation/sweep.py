@@ -1,42 +1,28 @@
-"""Evaluating policies over a grid of shifted worlds."""
+"""Evaluating policies over a grid or a list of shifted worlds."""
 
-import dataclasses
-import math
-import warnings
-from collections.abc import Iterable, Mapping
-from numbers import Real
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-import pandas as pd
-from joblib import Parallel, delayed
-from tqdm.auto import tqdm
-
-from robust_gym._checks import COUNT, INDEX, check_jobs
-from robust_gym._files import PathLike
+from robust_gym._checks import COUNT, INDEX
+from robust_gym._files import PathLike, locked
 from robust_gym.evaluation.checkpoint import Checkpoint
-from robust_gym.evaluation.grid import EnvMaker, EnvSource, Grid, Point
-from robust_gym.evaluation.policies import Run, check_fit, fingerprint, list_runs, portable
+from robust_gym.evaluation.envs import EnvSource
+from robust_gym.evaluation.episodes import Row
+from robust_gym.evaluation.evaluator import Evaluator
+from robust_gym.evaluation.grid import Grid, Listed, Worlds
+from robust_gym.evaluation.jobs import Trial
 from robust_gym.evaluation.report import Report
-from robust_gym.evaluation.rollouts import Protocol, Row
-
-MAX_EPISODES = 20_000_000
-_COLUMNS = (
-    "policy",
-    "run",
-    "parameter",
-    "value",
-    "episode",
-    "episode_return",
-    "length",
-    "terminated",
-)
+from robust_gym.evaluation.rows import check_table, table
 
 
 def sweep(
     policies: Any,
     env: EnvSource,
-    grid: Mapping[str, Iterable[float]],
+    grid: Grid | None = None,
     *,
+    worlds: Listed | None = None,
     episodes: int = 100,
     seed: int = 0,
     deterministic: bool = True,
@@ -49,13 +35,15 @@ def sweep(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Report:
-    """Run every policy in every world of a grid.
+    """Run every policy in every world of a grid, or of a list.
 
     Args:
         policies: One policy, a list of its training runs, or a dict of either by name. A policy
-            has SB3's `predict`, or is a function from one observation to one action.
+            has SB3's `predict`, or is a function from one observation to one action. If it
+            has `reset()`, that is called before each episode.
         env: An id, or a function that makes an env. One without parameters gains a `Perturb`.
         grid: The levels of each parameter. The others stay as the env was made.
+        worlds: In place of a grid: a list of dicts of parameters, or a dict of those by name.
         episodes: Episodes for each run in each world. 20 million in all is the limit.
         seed: Episode `i` is reset with `seed + i` everywhere, so comparisons are paired.
         deterministic: Passed to `predict`.
@@ -68,75 +56,82 @@ def sweep(
         overwrite: Start afresh even if `output` holds results.
         progress: Show a progress bar.
     """
-    runs, n_jobs = list_runs(policies), check_jobs(n_jobs)
-    protocol = Protocol(
-        COUNT.check("episodes", episodes),
-        INDEX.check("seed", seed),
-        bool(deterministic),
-        (info_keys,) if isinstance(info_keys, str) else tuple(info_keys),
-        COUNT.check("batch_size", batch_size),
-    )
-    if max_episode_steps is not None:
-        max_episode_steps = COUNT.check("max_episode_steps", max_episode_steps)
-    make_env = EnvMaker(env, max_episode_steps)
-    with make_env.probe() as probe:
-        worlds = Grid(grid, probe, cross)
-        for run in runs:
-            check_fit(run.name, run.policy, probe)
-    check_table(len(runs), worlds, protocol.episodes, protocol.info_keys)
-
-    settings = {
-        "env": make_env.name,
-        "grid": worlds.levels,
-        "nominal": worlds.nominal,
-        "cross": worlds.cross,
-        "max_episode_steps": max_episode_steps,
-        **dataclasses.asdict(protocol),
-    }
-    if output is not None:
-        settings["policies"] = [[run.name, fingerprint(run.policy)] for run in runs]
-    checkpoint = Checkpoint(output, settings, overwrite)
-    if n_jobs != 1:
-        runs = [run._replace(policy=portable(run.policy)) for run in runs]
-    cells = [(run, point) for run in runs for point in worlds.points]
-    jobs = [
-        delayed(_run_cell)(index, protocol, run.policy, make_env, point.params)
-        for index, (run, point) in enumerate(cells)
-        if index not in checkpoint.rows
-    ]
-    # Named, since inside a Dask worker the default backend is the cluster, whatever n_jobs says.
-    workers = Parallel(n_jobs, "loky", return_as="generator_unordered", max_nbytes=None)
-    done = len(cells) - len(jobs)
-    for index, rows in tqdm(
-        workers(jobs), "Sweeping", len(cells), initial=done, unit="world", disable=not progress
-    ):
-        checkpoint.add(index, rows)
-
-    report = Report(_table(cells, checkpoint.rows), settings)
-    if missing := [key for key in protocol.info_keys if key not in report.episodes]:
-        warnings.warn(f"No episode ended with the info_keys {missing}", stacklevel=2)
-    checkpoint.finish(report)
-    return report
+    with planned(
+        policies,
+        env,
+        grid,
+        worlds=worlds,
+        cross=cross,
+        episodes=episodes,
+        seed=seed,
+        deterministic=deterministic,
+        n_jobs=n_jobs,
+        info_keys=info_keys,
+        max_episode_steps=max_episode_steps,
+        batch_size=batch_size,
+    ) as plan:
+        if output is None:
+            return plan.run(progress)
+        return plan.run_in(Path(output), overwrite, progress)
 
 
-def check_table(runs: int, worlds: Grid, episodes: int, info_keys: Iterable[str]) -> None:
-    """Refuse a table of episodes that would be too long, or have two columns of one name."""
-    if (total := runs * len(worlds.points) * episodes) > MAX_EPISODES:
-        raise ValueError(f"This sweep has {total:,} episodes, and the limit is {MAX_EPISODES:,}")
-    columns = [*_COLUMNS, *worlds.levels, *info_keys]
-    if repeated := {name for name in columns if columns.count(name) > 1}:
-        raise ValueError(f"{sorted(repeated)} would name two columns: rename the parameter or key")
+@contextmanager
+def planned(
+    policies: Any,
+    env: EnvSource,
+    grid: Grid | None = None,
+    *,
+    worlds: Listed | None = None,
+    cross: bool = False,
+    episodes: int = 1,
+    seed: int = 0,
+    **options: Any,
+) -> Iterator["Sweep"]:
+    """A sweep whose arguments have all been checked, and which has played no episode."""
+    if grid is not None and worlds is not None:
+        raise ValueError("Give one of grid and worlds, not both")
+    if cross and worlds is not None:
+        raise ValueError("cross combines the levels of a grid, so it does not go with worlds")
+    with Evaluator(policies, env, **options) as evaluator:
+        yield Sweep(evaluator, Worlds(evaluator.probe, grid, worlds, cross), episodes, seed)
 
 
-def _run_cell(index: int, protocol: Protocol, *args: Any) -> tuple[int, list[Row]]:
-    return index, protocol.run(*args)
+class Sweep:
+    """The same episodes for every run in every world."""
 
+    def __init__(self, evaluator: Evaluator, worlds: Worlds, episodes: int, seed: int) -> None:
+        episodes, seed = COUNT.check("episodes", episodes), INDEX.check("seed", seed)
+        self.evaluator, self.worlds = evaluator, worlds
+        self._cells = [(run, point) for run in evaluator.runs for point in worlds.points]
+        self._trials = [Trial(point.params, seed, episodes) for point in worlds.points]
+        self._settings = (
+            evaluator.settings() | worlds.settings() | {"episodes": episodes, "seed": seed}
+        )
+        check_table(len(self._cells) * episodes, worlds.nominal, evaluator.rules.info_keys)
 
-def _table(cells: list[tuple[Run, Point]], rows: dict[int, list[Row]]) -> pd.DataFrame:
-    def labels(run: Run, point: Point) -> Row:
-        levels = {k: v if isinstance(v, Real) else math.nan for k, v in point.params.items()}
-        where = {"parameter": point.parameter, "value": point.value, **levels}
-        return {"policy": run.name, "run": run.number, **where}
+    def run(self, progress: bool = False) -> Report:
+        if progress:
+            self._show_progress(done=0)
+        return self._report(self.evaluator.rows(self.evaluator.runs, self._trials), self._settings)
 
-    heads = [labels(*cell) for cell in cells]
-    return pd.DataFrame([head | row for index, head in enumerate(heads) for row in rows[index]])
+    def run_in(self, folder: Path, overwrite: bool, progress: bool) -> Report:
+        """Save as it goes, and begin from what `folder` holds."""
+        evaluator = self.evaluator
+        with locked(folder):
+            saved = Checkpoint(folder, evaluator, self._trials, self._settings, overwrite)
+            if progress:
+                self._show_progress(done=len(saved.rows))
+            for index, rows in evaluator.stream(
+                evaluator.runs, self._trials, saved.rows, traced=True
+            ):
+                saved.add(index, rows)
+            report = self._report([saved.rows[i] for i in range(len(self._cells))], saved.settings)
+            saved.finish(report)
+        return report
+
+    def _show_progress(self, done: int) -> None:
+        each = self._settings["episodes"]
+        self.evaluator.show_progress("Sweeping", len(self._cells) * each, done * each)
+
+    def _report(self, rows: list[list[Row]], settings: dict[str, Any]) -> Report:
+        return Report(table(self._cells, rows, self.evaluator.rules.info_keys), settings)

@@ -4,14 +4,16 @@ from typing import Any
 
 import gymnasium as gym
 
-from robust_gym.perturbations.param import Knob
+from robust_gym._layers import layers
+from robust_gym.perturbations.knobs import Knobs, Values
+from robust_gym.perturbations.world import World, world_of
 
 
 def has_params(env: gym.Env) -> bool:
     return env.has_wrapper_attr("_param_knobs")
 
 
-def knobs_of(env: gym.Env) -> dict[str, Knob]:
+def knobs_of(env: gym.Env) -> Knobs:
     return _call(env, "_param_knobs")[0]
 
 
@@ -31,35 +33,104 @@ def _call(env: Any, method: str, *args: Any, **kwargs: Any) -> list[Any]:
     )
 
 
-def set_params(env: Any, /, **params: Any) -> None:
+def set_params(env: Any, values: Values | None = None, /, **params: Any) -> None:
     """Change parameters from the next reset on, through any wrappers or a vector env.
 
+    Give them as keywords, or in a dict, where `"name:part"` picks out one body, motor or sensor.
     An unknown name or a value out of range raises `ValueError` and changes nothing.
     """
-    # Ask first: an exception inside a worker process would kill that worker.
-    for problem in _call(env, "_param_problem", params):
-        if problem:
-            raise ValueError(problem)
+    params = joined(values, params)
+    check_params(env, params)
     _call(env, "set_params", **params)
 
 
+def set_params_now(env: Any, values: Values | None = None, /, **params: Any) -> None:
+    """As `set_params`, but from the next step on. The simulator's state stays as it is."""
+    params = joined(values, params)
+    check_params(env, params, now=True)
+    _call(env, "set_params_now", **params)
+
+
+def check_params(env: Any, params: Values, now: bool = False) -> None:
+    """Raise if `env` would refuse `params`."""
+    # Returned and not raised: an exception inside a worker process would kill that worker.
+    for problem in _call(env, "_param_problem", params, now):
+        if problem:
+            raise ValueError(problem)
+
+
 def get_params(env: Any) -> dict[str, Any]:
-    """Every parameter and its value, as a plain dict. A vector env gives those of its first env."""
+    """Every whole parameter, and each part that has been set, with its value, as a plain dict.
+
+    A vector env gives those of its first env.
+    """
     return _call(env, "get_params")[0]
 
 
-class HasParams:
-    """The methods through which the functions above reach an env or a wrapper."""
+def joined(values: Values | None, params: Values) -> dict[str, Any]:
+    if values is not None and not hasattr(values, "keys"):
+        raise ValueError(f"Give parameters as keywords or in a dict, got {values!r}")
+    return {**(values or {}), **params}
 
-    def _param_knobs(self) -> dict[str, Knob]:
-        raise NotImplementedError
 
-    def _check_params(self, params: dict[str, Any]) -> None:
-        raise NotImplementedError
+class HasParams(gym.Env):
+    """A layer with a `World`. Its methods reach the worlds of the layers inside it too."""
 
-    def _param_problem(self, params: dict[str, Any]) -> str | None:
+    _world: World
+    _knobs: Knobs  # of this layer and those inside it
+
+    def set_params(self, values: Values | None = None, /, **params: Any) -> None:
+        """Change parameters from the next reset on. Bad input raises and changes nothing."""
+        self._set(joined(values, params), now=False)
+
+    def set_params_now(self, values: Values | None = None, /, **params: Any) -> None:
+        """Change parameters from the next step on. Bad input raises and changes nothing."""
+        self._set(joined(values, params), now=True)
+
+    def get_params(self) -> dict[str, Any]:
+        """Every whole parameter, and each part that has been set, with its value."""
+        inner = self._inner_layer()
+        hidden = self._world.knobs
+        values = get_params(inner) if inner else {}
+        shown = {k: v for k, v in values.items() if k.partition(":")[0] not in hidden}
+        return shown | self._world.get()
+
+    def _inner_layer(self) -> gym.Env | None:
+        """The env that this layer wraps, if that has parameters."""
+        return None
+
+    def _set(self, params: Values, now: bool) -> None:
+        own, rest = self._checked(params, now)
+        if rest and (inner := self._inner_layer()):  # through any wrapper that wants to know
+            inner.get_wrapper_attr("set_params_now" if now else "set_params")(**rest)
+        self._world.set(self, own, now)
+
+    def _checked(self, params: Values, now: bool) -> tuple[Values, Values]:
+        """Check everything, and return this layer's values and those of the layers inside."""
+        rest, shares = self._knobs.check(params), []
+        for layer in layers(self):
+            if world := world_of(layer):
+                own = {name: rest.pop(name) for name in list(rest) if _has(world.knobs, name)}
+                shares.append((world, own))
+        innermost, its_values = shares[-1]
+        timing = innermost.timing(its_values)
+        for world, own in shares:
+            world.check(own, timing, now)
+        return shares[0][1], {name: value for _, own in shares[1:] for name, value in own.items()}
+
+    def _param_knobs(self) -> Knobs:
+        return self._knobs
+
+    def _param_problem(self, params: Values, now: bool) -> str | None:
         try:
-            self._check_params(params)
+            self._checked(params, now)
         except ValueError as error:
             return str(error)
         return None
+
+
+def _has(knobs: Knobs, name: str) -> bool:
+    if name in knobs:
+        return True
+    whole = knobs.get(name.partition(":")[0])
+    return bool(whole and whole.parts)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from robust_gym._checks import NON_NEGATIVE, POSITIVE, PROBABILITY, Range, check_choice
+from robust_gym.perturbations.parts import Parts
 
 
 class Domain(Protocol):
@@ -30,14 +31,29 @@ class Choice:
 
 @dataclass(frozen=True)
 class Knob:
-    """One parameter of an environment."""
+    """One parameter of an environment.
+
+    Attributes:
+        nominal: Its value in the unshifted simulator.
+        domain: The values allowed.
+        usual: How far it usually drifts.
+        usual_in_spreads: `usual` counts standard deviations of the observation.
+        is_factor: It is a built-in scale or gain, which its parts multiply. Other levels add.
+        live: It can change in mid-episode.
+        parts: What `name:part` can pick out.
+    """
 
     nominal: Any
     domain: Domain
+    usual: tuple[float, float] | None = None
+    usual_in_spreads: bool = False
+    is_factor: bool = False
+    live: bool = True
+    parts: Parts | None = None
 
 
-SCALE = Knob(1.0, POSITIVE)
-FORCE_SCALE = Knob(1.0, NON_NEGATIVE)
+SCALE = Knob(1.0, POSITIVE, usual=(0.5, 2.0), is_factor=True)
+FORCE_SCALE = replace(SCALE, domain=NON_NEGATIVE)
 CHANCE = Knob(0.0, PROBABILITY)
 
 
@@ -54,6 +70,7 @@ class Param:
         integer: Take and draw whole numbers only.
         after_reset: Apply it just after the simulator's `reset`, instead of just before. Use it
             when `reset` rebuilds the simulator, or sets this quantity itself.
+        live: It may be applied in mid-episode, as `onset`, `ramp` and `set_params_now` do.
     """
 
     apply: Callable[[Any, Any], object]
@@ -62,6 +79,7 @@ class Param:
     high: float = math.inf
     integer: bool = False
     after_reset: bool = False
+    live: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.apply):
@@ -72,4 +90,9 @@ class Param:
 
     def _knob(self) -> Knob:
         allowed = Range(self.low, self.high, integer=self.integer)
-        return Knob(allowed.check("nominal", self.nominal), allowed)
+        low, high = float(self.low), float(self.high)
+        if self.integer:
+            low = math.ceil(low) if math.isfinite(low) else low
+            high = math.floor(high) if math.isfinite(high) else high
+        nominal = allowed.check("nominal", self.nominal)
+        return Knob(nominal, allowed, usual=(low, high), live=self.live)

@@ -1,75 +1,193 @@
 """The one implementation of shifting an environment, behind the registered ids and `Perturb`."""
 
 import copy
+import math
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
 
-from robust_gym._checks import check_choice
-from robust_gym.perturbations.param import Knob, Param
-from robust_gym.perturbations.physics.base import Physics, Values
-from robust_gym.perturbations.signals import Signals
+from robust_gym._layers import layers
+from robust_gym.perturbations import timing
+from robust_gym.perturbations.knobs import Knobs, Values
+from robust_gym.perturbations.param import Param
+from robust_gym.perturbations.physics.base import Physics, Step
+from robust_gym.perturbations.signals import Commands, Readings
+from robust_gym.perturbations.timing import Timing
 
 Reset = tuple[Any, dict[str, Any]]
-Step = tuple[Any, float, bool, bool, dict[str, Any]]
-
-
-def check_values(knobs: Mapping[str, Knob], values: Values) -> dict[str, Any]:
-    """Return `values` as plain data, or raise for the first unknown name or bad value."""
-    return {
-        name: knobs[check_choice("parameter", name, knobs)].domain.check(name, value)
-        for name, value in values.items()
-    }
 
 
 class World:
-    """The parameters of one environment, and their effect on its `reset` and `step`."""
+    """The parameters of one layer of an environment, and their effect on its `reset` and `step`.
 
-    def __init__(self, signals: Signals, physics: Physics, custom: Mapping[str, Param]) -> None:
-        self._signals, self._physics, self.custom = signals, physics, dict(custom)
-        own = {name: param._knob() for name, param in custom.items()}
-        self.knobs = {**physics.knobs, **signals.knobs, **own}
+    It keeps no reference to the layer, which copying may rebuild. Where layers nest, the innermost
+    world holds the physics and the timing for them all.
+
+    Args:
+        env: The layer whose spaces the signals have.
+        physics: The simulator's.
+        custom: The user's own parameters. They take the place of others of the same name.
+        inner: The parameters that layers further in have.
+    """
+
+    def __init__(
+        self, env: gym.Env, physics: Physics, custom: Mapping[str, Param], inner: Knobs
+    ) -> None:
+        self.physics, self.custom = physics, dict(custom)
+        self._commands = Commands(env.action_space, taken={*inner, *custom})
+        self._readings = Readings(env.observation_space, taken={*inner, *custom})
+        built_in = {**physics.knobs, **self._commands.knobs, **self._readings.knobs}
+        built_in |= {} if inner else timing.KNOBS
+        self._built_in = Knobs(
+            {name: knob for name, knob in built_in.items() if name not in custom}
+        )
+        self.knobs = Knobs(self._built_in | {name: param._knob() for name, param in custom.items()})
         self._values = {name: knob.nominal for name, knob in self.knobs.items()}
-        self._was_shifted = False
+
+        self._timing, self._clock, self._next_change = Timing(), 0, math.inf
+        self._targets: dict[str, Any] | None = None  # the built-in shifts of the running episode
+        self._custom_targets: dict[str, Any] = {}
+        self._applied: dict[str, Any] = {}  # the values that the user's functions last got
+        self._at_once: set[str] = set()  # names that do not wait for the onset
 
     def get(self) -> dict[str, Any]:
         return copy.deepcopy(self._values)
 
-    def checked(self, values: Values) -> dict[str, Any]:
-        """Every value, as it would be after `set(values)`."""
-        merged = {**self._values, **check_values(self.knobs, values)}
-        self._physics.check(merged)
+    def timing(self, changes: Values) -> Timing:
+        """The timing of the next episode, as it would be after `changes`."""
+        names = [name for name in Timing._fields if name in self._built_in]
+        return Timing(**{name: changes.get(name, self._values[name]) for name in names})
+
+    def check(self, values: Values, when: Timing, now: bool) -> None:
+        """Raise if `values`, each of which is valid, do not go with the rest."""
+        merged = self._merged(self._values, values)
+        self.physics.check(merged)
+        if now and (fixed := [name for name in values if not self.knobs.describe(name).live]):
+            raise self._not_live(fixed[0], "set_params_now")
+        if any(when):
+            for name, knob in self.knobs.items():
+                is_timing = name in timing.KNOBS and name in self._built_in
+                if not (knob.live or is_timing) and merged[name] != knob.nominal:
+                    raise self._not_live(name, "onset" if when.onset else "ramp")
+
+    def _not_live(self, name: str, means: str) -> ValueError:
+        hint = " If it can, give its Param live=True." if name in self.custom else ""
+        return ValueError(f"{name} cannot change in mid-episode, so it refuses {means}.{hint}")
+
+    def _merged(self, before: Values, changes: Values) -> dict[str, Any]:
+        """A part keeps only the name that it was last set by."""
+        merged = {**before, **changes}
+        if new := {self.knobs.locate(name) for name in changes if name not in before}:
+            for name in before.keys() - changes.keys():
+                if self.knobs.locate(name) in new:
+                    del merged[name]
         return merged
 
-    def set(self, values: Values) -> None:
-        self._values = self.checked(values)
+    def set(self, env: gym.Env, values: Values, now: bool) -> None:
+        """Take checked values, from the next reset or from `now`."""
+        for name in values.keys() - self._values.keys():
+            whole, part = self.knobs.locate(name)
+            parts = self.knobs[whole].parts
+            if parts and part in parts.idle:
+                message = f"{name} does nothing: that {parts.kind} has nothing for it to scale"
+                warnings.warn(message, stacklevel=2)
+        self._values = self._merged(self._values, values)
+        if now and self._targets is not None:
+            own = {name: value for name, value in values.items() if name in self.custom}
+            self._custom_targets |= own
+            built_in = {name: value for name, value in values.items() if name not in own}
+            self._targets = self._merged(self._targets, built_in)
+            self._at_once.update(values)
+            self._advance(env)
 
     def reset(
-        self, env: gym.Env, reset: Callable[..., Reset], seed: int | None, **kw: Any
+        self, env: gym.Env, reset: Callable[..., Reset], seed: int | None, **kwargs: Any
     ) -> Reset:
-        """Put the values into effect on the unwrapped `env`, around its own `reset`."""
-        values = self._values
-        shifted = any(values[name] != knob.nominal for name, knob in self._physics.knobs.items())
-        if shifted or self._was_shifted:  # a world that was never shifted is left untouched
-            self._physics.before_reset(env, values)
-        self._was_shifted = shifted
-        self._apply_custom(env, after_reset=False)
+        """Put the values into effect around the `reset` of the layer `env`."""
+        simulator, innermost = env.unwrapped, worlds_of(env)[-1]
+        self._timing = innermost.timing({})
+        if any(self._timing):
+            self.check({}, self._timing, now=False)
+        self._custom_targets = {name: self._values[name] for name in self.custom}
+        self._targets = {
+            name: value
+            for name, value in self._values.items()
+            if name not in self.custom and name not in timing.KNOBS
+        }
+        self._at_once, self._next_change = set(), math.inf
+        levels = self._built_in.levels(self._at(-1, self._targets))
+        own = self._at(-1, self._custom_targets)
+        before = {name: value for name, value in own.items() if not self.custom[name].after_reset}
 
-        self._signals.start({}, seed=None)  # some simulators take a step while they reset
-        observation, info = reset(seed=seed, **kw)
-        if shifted:
-            self._physics.after_reset(env, values)
-        self._apply_custom(env, after_reset=True)
-        self._signals.start(values, seed)
-        return self._signals.observation(observation), info
+        self._apply(env, before)
+        self.physics.before_reset(simulator, levels)
+        for signal in self._commands, self._readings:  # some simulators step while they reset
+            signal.start(seed=None, longest_delay=0)
+        observation, info = reset(seed=seed, **kwargs)
+        self.physics.after_reset(simulator, seed)
+        self._apply(env, {name: value for name, value in own.items() if name not in before})
 
-    def _apply_custom(self, env: gym.Env, after_reset: bool) -> None:
-        for name, param in self.custom.items():
-            if param.after_reset == after_reset:
-                param.apply(env, self._values[name])
+        self._commands.start(seed, longest_delay=self._targets.get("action_delay", 0))
+        self._readings.start(seed, longest_delay=self._targets.get("obs_delay", 0))
+        self._commands.tune(levels)
+        self._readings.tune(levels)
+        self._clock, self._next_change = 0, self._timing.next_change(-1)
+        if any(self._timing):  # a ramp goes through these at every step
+            self._targets = {k: v for k, v in self._targets.items() if v != self._unshifted(k)}
+        return self._readings(observation), info
 
-    def step(self, step: Callable[[Any], Any], action: Any) -> Step:
-        observation, reward, terminated, truncated, info = step(self._signals.action(action))
-        observation = self._signals.observation(observation)
-        return observation, float(reward), bool(terminated), bool(truncated), info
+    def _unshifted(self, name: str) -> Any:
+        return self.knobs[self.knobs.locate(name).whole].nominal
+
+    def _at(self, step: int, targets: Values) -> Values:
+        """How far each value has come by this step."""
+        if not any(self._timing):
+            return targets
+        return {
+            name: target
+            if name in self._at_once
+            else self._timing.level(step, self._unshifted(name), target)
+            for name, target in targets.items()
+        }
+
+    def _apply(self, env: gym.Env, values: Values) -> None:
+        """Call the user's functions. What they write is the nominal that our scales multiply."""
+        if values:
+            with worlds_of(env)[-1].physics.editing(env.unwrapped):
+                for name, value in values.items():
+                    self.custom[name].apply(env.unwrapped, value)
+            self._applied |= values
+
+    def _advance(self, env: gym.Env) -> None:
+        """Bring everything to its level for the coming step."""
+        own = self._at(self._clock, self._custom_targets)
+        self._apply(env, {name: new for name, new in own.items() if new != self._applied[name]})
+        levels = self._built_in.levels(self._at(self._clock, self._targets or {}))
+        self.physics.shift_now(env.unwrapped, levels)
+        self._commands.tune(levels)
+        self._readings.tune(levels)
+
+    def step(self, env: gym.Env, step: Callable[[Any], Any], action: Any) -> Step:
+        if self._clock >= self._next_change:
+            self._advance(env)
+            self._next_change = self._timing.next_change(self._clock)
+        self._clock += 1
+        action = self._commands(action)
+        if self.physics.acts_on_steps:
+            result = self.physics.step(env.unwrapped, step, action)
+        else:
+            result = step(action)
+        observation, reward, terminated, truncated, info = result
+        return self._readings(observation), float(reward), bool(terminated), bool(truncated), info
+
+
+def world_of(layer: gym.Env) -> World | None:
+    world = vars(layer).get("_world")
+    return world if isinstance(world, World) else None
+
+
+def worlds_of(env: gym.Env) -> list[World]:
+    """From the outside in."""
+    return [world for layer in layers(env) if (world := world_of(layer))]

@@ -17,7 +17,7 @@ def _gather(
     step: Outcomes,
     pair: int,
     future: np.ndarray,
-    floor: float,
+    floor: np.ndarray,
     full: bool,
     p: np.ndarray,
     v: np.ndarray,
@@ -25,15 +25,14 @@ def _gather(
     """Write a pair's probabilities and values, then the outcome that full support adds."""
     first = np.uint64(step.start[pair])  # unsigned indices spare numba's check for negatives
     last = np.uint64(len(step.next_state) - 1)
-    n, mean_reward = step.start[pair + 1] - step.start[pair], 0.0
+    n = step.start[pair + 1] - step.start[pair]
     for i in range(n):
         j = first + np.uint64(i)
         prefetch(future, step.next_state[min(j + LOOKAHEAD, last)])
         onward = future[np.uint32(step.next_state[j])]
         p[i], v[i] = step.probability[j], step.reward[j] + (0.0 if step.terminated[j] else onward)
-        mean_reward += p[i] * step.reward[j]
     if full and n > 0:
-        p[n], v[n] = 0.0, mean_reward + floor
+        p[n], v[n] = 0.0, floor[pair]
         n += 1
     return n
 
@@ -42,7 +41,7 @@ def _gather(
 def back_up(
     step: Outcomes,
     future: np.ndarray,
-    floor: float,
+    floor: np.ndarray,
     rule: Rule,
     levels: np.ndarray,
     warm: np.ndarray,
@@ -56,7 +55,7 @@ def back_up(
 ) -> None:
     """Fill `q`, `best` and `policy` for the states from `first` up to `last`.
 
-    `future` is each next state's discounted value; `floor` is the lowest that full support reaches.
+    `future` is each next state's discounted value; `floor`, each pair's lowest under full support.
     A pair with no outcomes gets minus infinity. Tied actions go to the lowest index.
     """
     p, v, spare = scratch[0], scratch[1], scratch[2]
@@ -82,7 +81,7 @@ def back_up(
 def worst_probabilities(
     step: Outcomes,
     future: np.ndarray,
-    floor: float,
+    floor: np.ndarray,
     rule: Rule,
     levels: np.ndarray,
     listed: np.ndarray,

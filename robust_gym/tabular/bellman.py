@@ -11,12 +11,13 @@ import numpy as np
 from robust_gym.tabular import backup
 from robust_gym.tabular.mdp import TabularMDP
 from robust_gym.tabular.outcomes import Outcomes, collect
+from robust_gym.tabular.support import worst_added
 from robust_gym.uncertainty.sets import Rule, Uncertainty
 
 PRECISION = 1e-11  # of an infinite-horizon value, as a share of the largest
 OUTCOMES_PER_THREAD = 50_000
 
-Problem = tuple[Outcomes, np.ndarray, float, Rule, np.ndarray]
+Problem = tuple[Outcomes, np.ndarray, np.ndarray, Rule, np.ndarray]
 
 
 class Bellman:
@@ -74,16 +75,8 @@ class Bellman:
 
     def _problem(self, h: int, v_next: np.ndarray) -> Problem:
         future = self.mdp.gamma * v_next
-        return self.mdp._at(h), future, self._floor(future)[0], self.rule, self.levels
-
-    def _floor(self, future: np.ndarray) -> tuple[float, int, bool]:
-        """Where full support can send the agent: `(value, state, terminated)`."""
-        if not self.rule.full:
-            return 0.0, 0, False
-        state = int(np.where(self.mdp._acting, future, np.inf).argmin())
-        if self.mdp._exit is not None and future[state] > 0:
-            return 0.0, self.mdp._exit, True
-        return float(future[state]), state, False
+        floor = worst_added(self.mdp, h, future).value if self.rule.full else np.empty(0)
+        return self.mdp._at(h), future, floor, self.rule, self.levels
 
     def worst_step(self, h: int, v_next: np.ndarray) -> Outcomes:
         """The dynamics that the adversary picks at step `h`, given the values that follow."""
@@ -91,16 +84,11 @@ class Bellman:
         step, future = problem[:2]
         listed, added = np.empty(len(step.probability)), np.zeros(len(step.sizes))
         backup.worst_probabilities(*problem, listed, added, self._shares[0][0])
-        _, state, terminated = self._floor(future)
-        new = (
-            np.arange(len(added)),
-            added,
-            state,
-            step.total(step.probability * step.reward),
-            terminated,
-        )
-        tables = (
-            step._replace(probability=listed).columns(),
-            np.column_stack(np.broadcast_arrays(*new)),
-        )
+        tables = [step._replace(probability=listed).columns()]
+        if self.rule.full:
+            tables.append(
+                np.column_stack(
+                    [np.arange(len(added)), added, *worst_added(self.mdp, h, future)[1:]]
+                )
+            )
         return collect(np.concatenate(tables), len(added))

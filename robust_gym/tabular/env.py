@@ -16,6 +16,8 @@ class TabularEnv(gym.Env):
     If the MDP has illegal actions, `info["action_mask"]` marks the legal ones.
     """
 
+    _ends_at_its_horizon = True
+
     def __init__(self, mdp: TabularMDP) -> None:
         self.observation_space = spaces.Discrete(mdp.n_states)
         self.action_space = spaces.Discrete(mdp.n_actions)

@@ -6,12 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from robust_gym.tabular.outcomes import Outcomes, check_size
+from robust_gym.tabular.support import Payoffs
 
 
 def read(
     P: Any, R: Any, outcome_rewards: Any, allowed: Any, terminal: Any
-) -> tuple[list[Outcomes], np.ndarray, int | None]:
-    """The outcomes of each step, the legal actions, and the number of steps if an array has it."""
+) -> tuple[list[Outcomes], list[Payoffs], np.ndarray, int | None]:
+    """Each step's outcomes and rewards, the legal actions, and any number of steps."""
     P = P if sparse.issparse(P) else np.asarray(P)
     states, actions = _sizes(P)
     allowed = _flags("allowed", allowed, (states, actions), default=True)
@@ -35,13 +36,15 @@ def read(
     stored = P.nnz if sparse.issparse(P) else np.count_nonzero(P)
     check_size(int(stored) * (1 if P.ndim == 4 else length or 1), "P")
     if P.ndim == 4:
-        extras = [None] * len(P) if outcome_rewards is None else outcome_rewards
+        given = [None] * len(P) if outcome_rewards is None else outcome_rewards
+        extras = [_rewards(extra) for extra in given]
         kernels = [
             _kernel(p, extra, terminal).checked(allowed, f"P at step {step}")
             for step, (p, extra) in enumerate(zip(P, extras, strict=True))
         ]
     else:
-        kernels = [_kernel(P, outcome_rewards, terminal).checked(allowed, "P")] * (length or 1)
+        extras = [_rewards(outcome_rewards)] * (length or 1)
+        kernels = [_kernel(P, extras[0], terminal).checked(allowed, "P")] * (length or 1)
 
     if (bad := ~np.isfinite(R) & allowed).any():
         state, action = np.argwhere(bad)[0][-2:]
@@ -51,7 +54,11 @@ def read(
         kernel._replace(reward=kernel.reward + np.repeat(reward.ravel(), kernel.sizes))
         for kernel, reward in zip(kernels, rewards, strict=True)
     ]
-    return steps, allowed, length
+    payoffs = [
+        Payoffs(reward.ravel(), extra, terminal)
+        for reward, extra in zip(rewards, extras, strict=True)
+    ]
+    return steps, payoffs, allowed, length
 
 
 def _sizes(P: Any) -> tuple[int, int]:
@@ -80,12 +87,20 @@ def _matrix(array: Any) -> sparse.csr_matrix:
     return sparse.csr_matrix(array, dtype=float, copy=True)
 
 
-def _kernel(P: Any, outcome_rewards: Any, terminal: np.ndarray) -> Outcomes:
+def _rewards(given: Any) -> sparse.csr_matrix | None:
+    if given is None:
+        return None
+    matrix = _matrix(given)
+    matrix.sum_duplicates()
+    return matrix
+
+
+def _kernel(P: Any, outcome_rewards: sparse.csr_matrix | None, terminal: np.ndarray) -> Outcomes:
     matrix = _matrix(P)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     reward = np.zeros(matrix.nnz)
     if outcome_rewards is not None:
-        reward = np.asarray(_matrix(outcome_rewards)[matrix.nonzero()]).ravel()
+        reward = np.asarray(outcome_rewards[matrix.nonzero()]).ravel()
     start, next_state = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
     return Outcomes(start, matrix.data, next_state, reward, terminal[next_state])

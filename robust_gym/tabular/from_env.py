@@ -14,6 +14,7 @@ _ONLOOKERS = {
     *("TimeLimit", "PatchedTimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Monitor"),
     *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering"),
 }
+_NEED_MEMORY = ("action_delay", "obs_delay", "action_drop", "obs_drop", "onset", "ramp")
 
 
 def read(env: Any) -> tuple[list[Outcomes], np.ndarray, np.ndarray, int | None, bool]:
@@ -26,6 +27,11 @@ def read(env: Any) -> tuple[list[Outcomes], np.ndarray, np.ndarray, int | None, 
     if hasattr(base, "_next_mdp"):
         mdp = base._next_mdp()
         steps, initial, allowed, timed = list(mdp._steps), mdp.initial, mdp.allowed, mdp._timed
+        if timed and limit and limit > len(steps) and not base._ends_at_its_horizon:
+            raise ValueError(
+                f"env's time limit is {limit}, but its adversary plans for {len(steps)} steps. "
+                f"Make it with horizon={limit}."
+            )
         if timed:
             limit = min(limit or len(steps), len(steps))
     else:
@@ -50,9 +56,9 @@ def _action_noise(env: gym.Env) -> float:
                 f"A table cannot hold the effect of the parameters {list(world.custom)}"
             )
     params = env.get_wrapper_attr("get_params")() if env.has_wrapper_attr("_world") else {}
-    for delay in "action_delay", "obs_delay":
-        if params.get(delay):
-            raise ValueError(f"A table cannot hold {delay}={params[delay]}. Set it to 0.")
+    for name, value in params.items():
+        if name.startswith(_NEED_MEMORY) and value:
+            raise ValueError(f"A table cannot hold {name}={value}. Set it to 0.")
     return params.get("action_noise", 0.0)
 
 

@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import dijkstra
 from robust_gym._checks import COUNT, PROBABILITY, Range
 from robust_gym.tabular import from_arrays, from_env
 from robust_gym.tabular.outcomes import Outcomes, check_size
+from robust_gym.tabular.support import Payoffs
 from robust_gym.uncertainty.sets import distributions
 
 MAX_GAMMA = 0.99999  # of an infinite horizon, where the work grows as 1 / (1 - gamma)
@@ -33,6 +34,8 @@ class TabularMDP:
         allowed: The legal actions, `(S, A)`.
     """
 
+    _payoffs: tuple[Payoffs, ...] = ()
+
     def __init__(
         self,
         steps: Sequence[Outcomes],
@@ -42,6 +45,7 @@ class TabularMDP:
         gamma: float = 1.0,
         *,
         timed: bool = False,
+        payoffs: Sequence[Payoffs] = (),
     ) -> None:
         """`steps` holds each step's outcomes if `timed`, and otherwise those of every step."""
         self.n_states, self.n_actions = allowed.shape
@@ -59,6 +63,7 @@ class TabularMDP:
             raise ValueError(f"allowed leaves state {playable.argmin()} with no legal action")
         self.allowed, self.initial = allowed, self._checked_initial(initial)
         self._steps, self._timed = tuple(steps[: self._rows]), timed
+        self._payoffs = tuple(payoffs)
 
     def _checked_initial(self, initial: Any) -> np.ndarray:
         if np.ndim(initial) == 0:
@@ -116,12 +121,13 @@ class TabularMDP:
             allowed: The legal actions, a boolean `(S, A)`. An illegal pair's row may be all zero.
             terminal: The states that end the episode on arrival, a boolean `(S,)`.
         """
-        steps, legal, length = from_arrays.read(P, R, outcome_rewards, allowed, terminal)
+        steps, payoffs, legal, length = from_arrays.read(P, R, outcome_rewards, allowed, terminal)
         if horizon is None and length is None:
             raise ValueError("Pass horizon, or horizon=math.inf and gamma < 1")
         if length and horizon not in (None, length):
             raise ValueError(f"horizon is {horizon}, but the arrays have {length} steps")
-        return cls(steps, initial, legal, length or horizon, gamma, timed=length is not None)
+        timed = length is not None
+        return cls(steps, initial, legal, length or horizon, gamma, timed=timed, payoffs=payoffs)
 
     @property
     def _rows(self) -> int:
@@ -130,6 +136,17 @@ class TabularMDP:
 
     def _at(self, step: int) -> Outcomes:
         return self._steps[step if self._timed else 0]
+
+    def _payoffs_at(self, step: int) -> Payoffs:
+        return self._payoffs[step if self._timed else 0]
+
+    def _mean_rewards(self, step: int) -> np.ndarray:
+        """For each pair."""
+        outcomes = self._at(step)
+        if vars(self).get("_means_of") is not outcomes:  # a plan asks again at every step
+            self._means_of = outcomes
+            self._means = outcomes.total(outcomes.probability * outcomes.reward)
+        return self._means
 
     @cached_property
     def _kernels(self) -> list[Outcomes]:

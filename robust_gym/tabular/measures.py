@@ -15,6 +15,7 @@ from robust_gym.tabular.bellman import Bellman
 from robust_gym.tabular.mdp import TabularMDP
 from robust_gym.tabular.outcomes import Outcomes, group
 from robust_gym.tabular.policies import action_weights
+from robust_gym.tabular.support import is_covered, names_every_outcome
 from robust_gym.uncertainty.rows import DIVERGENCES
 from robust_gym.uncertainty.sets import Uncertainty, distributions
 
@@ -28,6 +29,7 @@ def implied_radius(
 
     Outcomes are the same if their next state, reward and termination are. A shift that brings a
     new outcome is infinitely far in KL and chi-square; in TV it needs full support, and warns.
+    If not even full support reaches that outcome, no ball holds the shift, and it is refused.
 
     Args:
         nominal: A `TabularMDP`, a tabular env, or distributions along the last axis of an array.
@@ -45,9 +47,12 @@ def implied_radius(
         counted = (first.allowed & (first._acting | second._acting)[:, None]).ravel()
         radii, escapes = np.zeros(counted.size), False
         for h in range(first._rows if first._timed or second._timed else 1):
-            pair, p, q = _aligned(first._at(h), second._at(h), counted)
-            radii = np.maximum(radii, np.bincount(pair, _terms(p, q, divergence), counted.size))
+            outcomes, p, q = _aligned(first._at(h), second._at(h), counted)
+            terms = np.bincount(outcomes[:, 0].astype(int), _terms(p, q, divergence), counted.size)
+            radii = np.maximum(radii, terms)
             escapes = escapes or bool((p == 0).any())
+            if divergence == "tv":
+                _check_covered(first, h, outcomes[p == 0])
         radii = radii.reshape(first.allowed.shape)
     else:
         p, q = distributions("nominal", nominal), distributions("perturbed", perturbed)
@@ -62,19 +67,35 @@ def implied_radius(
 
 
 def _aligned(first: Outcomes, second: Outcomes, counted: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The pair and both probabilities of each outcome that a counted pair has on either side."""
+    """Each outcome that a counted pair has on either side, as `group` gives it, and its chances."""
     table = np.concatenate([first.columns(), second.columns()])
     keys, index = group(table)
     split, pair = len(first.probability), keys[:, 0].astype(int)
     p = np.bincount(index[:split], first.probability, len(keys))
     q = np.bincount(index[split:], second.probability, len(keys))
-    return tuple(column[counted[pair]] for column in (pair, p, q))
+    return tuple(column[counted[pair]] for column in (keys, p, q))
+
+
+def _check_covered(nominal: TabularMDP, h: int, new: np.ndarray) -> None:
+    if not (covered := is_covered(nominal, h, new)).all():
+        pair, next_state, reward, _ = new[covered.argmin()]
+        state, action = divmod(int(pair), nominal.n_actions)
+        raise ValueError(
+            f"No ball around nominal holds this shift. Action {action} in state {state} can now "
+            f"lead to state {next_state:.0f} and pay {reward:g}, which even full support does not "
+            "reach. Give that outcome a small chance in nominal, or its reward in outcome_rewards."
+        )
 
 
 def _terms(p: np.ndarray, q: np.ndarray, divergence: str) -> np.ndarray:
-    if divergence == "chi2":
-        return np.divide((q - p) ** 2, p, out=np.where(q > 0, np.inf, 0.0), where=p > 0)
-    return abs(q - p) / 2 if divergence == "tv" else special.kl_div(q, p)
+    match divergence:
+        case "tv":
+            return abs(q - p) / 2
+        case "kl":
+            return special.kl_div(q, p)
+        case "chi2":
+            return np.divide((q - p) ** 2, p, out=np.where(q > 0, np.inf, 0.0), where=p > 0)
+    raise ValueError(f"implied_radius has no formula for the divergence {divergence!r}")
 
 
 def visitation_ratio(mdp: TabularMDP, uncertainty: Uncertainty, policy: Any = None) -> float:
@@ -118,9 +139,10 @@ def _distinct_policies(bellman: Bellman) -> Iterator[np.ndarray]:
                 raise ValueError(
                     f"mdp has over {MAX_POLICIES:,} distinct policies: pass one policy"
                 )
-        possible = (
-            mdp._acting if bellman.rule.full else _advance(possible, mdp.allowed, mdp._at(h)) > 0
-        )
+        if bellman.rule.full:
+            possible = mdp._acting | names_every_outcome(mdp)
+        else:
+            possible = _advance(possible, mdp.allowed, mdp._at(h)) > 0
 
     table = np.tile(mdp.allowed.argmax(axis=1), (mdp.horizon, 1))
     places = tuple(np.transpose(list(choices)))

@@ -49,7 +49,7 @@ def frozen_lake(layout: Layout, action_reversal: float, slip: float) -> TabularM
     return TabularMDP([step] * 24 + [last], starts / starts.sum(), allowed, 25, timed=True)
 
 
-def cliff_walking(slip: float) -> TabularMDP:
+def cliff_walking(horizon: int, slip: float) -> TabularMDP:
     """Each step costs 1. The cliff costs 100 and leads back to the start. The goal terminates."""
     cells = "".join(CLIFF)
     start, rows = cells.index("S"), []
@@ -59,7 +59,7 @@ def cliff_walking(slip: float) -> TabularMDP:
             rows.append((cell * 4 + action, chance, *outcome, cells[landing] == "G"))
     allowed = np.ones((len(cells), 4), bool)
     return TabularMDP(
-        [collect(rows, allowed.size).checked(allowed, "The cliff")], start, allowed, 100
+        [collect(rows, allowed.size).checked(allowed, "The cliff")], start, allowed, horizon
     )
 
 

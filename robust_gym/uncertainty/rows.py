@@ -32,6 +32,8 @@ def worst_case(
     [0, 1], on which each divergence works. `q` receives the minimiser if `exact_q`, and is
     otherwise scratch space. Returns the value, and a `warm` start for a similar row (0 for none).
     """
+    if divergence != TV and divergence != KL and divergence != CHI2:
+        raise ValueError("There is no kernel for this divergence")
     low, high, mean = math.inf, -math.inf, 0.0
     for i in range(n):
         low, high, mean = min(low, v[i]), max(high, v[i]), mean + p[i] * v[i]

@@ -1,11 +1,13 @@
 """What holds for every registered id."""
 
 import copy
+import itertools
 import multiprocessing
 import pickle
 from concurrent.futures import ProcessPoolExecutor
 
 import gymnasium as gym
+import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env, data_equivalence
@@ -23,7 +25,7 @@ UPSTREAM = {
         *("InvertedPendulum-v5", "Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Ant-v5"),
     )
 }
-MUJOCO = "force_scale mass_scale damping_scale gravity_scale"
+MUJOCO = "force_scale mass_scale damping_scale gravity_scale push"
 OWN = {
     "CartPole": "force_scale length_scale pole_mass_scale cart_mass_scale gravity_scale",
     "Acrobot": "force_scale length_scale mass_scale",
@@ -49,20 +51,25 @@ def episodes(env, count=3):
     return [trajectory(env, seed, steps=60) for seed in range(count)]
 
 
+def faults(env_id):
+    """A level of each fault that suits the id."""
+    levels = {"action_noise": 0.3, "action_drop": 0.3, "obs_drop": 0.3}
+    levels |= {"action_delay": 1, "obs_delay": 1}
+    if env_id in UPSTREAM:
+        levels |= {"obs_gain": 0.9, "obs_bias": 0.01, "obs_noise": 0.01}
+    if "Pendulum" in env_id or "push" in OWN[env_id]:
+        levels |= {"action_gain": 0.9, "action_bias": 0.05, "action_jitter": 0.05}
+    return levels
+
+
 def shifted(env_id):
-    return {
-        **dict.fromkeys(OWN[env_id], 0.7),
-        "action_noise": 0.3,
-        "action_delay": 1,
-        "obs_delay": 1,
-    }
+    return {**dict.fromkeys(OWN[env_id], 0.7), **faults(env_id), "onset": 2, "ramp": 3}
 
 
 @every_id
 def test_parameters(env_id):
-    rest = ["obs_noise"] if env_id in UPSTREAM else ["radius", "divergence", "support"]
-    expected = {*OWN[env_id], "action_noise", "action_delay", "obs_delay", *rest}
-    assert set(get_params(gym.make(env_id))) == expected
+    adversary = [] if env_id in UPSTREAM else ["radius", "divergence", "support"]
+    assert set(get_params(gym.make(env_id))) == {*shifted(env_id), *adversary}
 
 
 @every_id
@@ -125,21 +132,81 @@ def test_spawned_workers():
 
 @pytest.mark.parametrize(("env_id", "name"), [(i, name) for i in IDS for name in OWN[i]])
 def test_every_level_of_every_parameter_is_another_world(env_id, name):
+    """By more than rounding. The next tests, and `tests/perturbations`, check the directions."""
     env, runs = gym.make(env_id), []
     scales = [0.5, 0.8, 1, 1.2, 2] + [0] * (name == "force_scale")
+    count = 30 if env_id not in UPSTREAM else 15 if name == "push" else 1
     for level in scales if name.endswith("_scale") else [get_params(env)[name], 0.5, 0.9]:
         set_params(env, **{name: level})
-        runs.append(episodes(env, 1 if env_id in UPSTREAM else 30))
-    assert not any(same(run, other) for i, run in enumerate(runs) for other in runs[:i])
+        runs.append([step[0] for run in episodes(env, count) for step in run[1:]])
+    for first, second in itertools.combinations(runs, 2):
+        assert len(first) != len(second) or abs(np.subtract(first, second)).max() > 1e-4
+
+
+@pytest.mark.parametrize(("env_id", "name"), [(i, name) for i in IDS for name in faults(i)])
+def test_every_fault_acts_more_at_a_higher_level_and_keeps_the_start_state(env_id, name):
+    nominal = get_params(gym.make(env_id))[name]
+    levels = [0, 1, 2] if "delay" in name else [nominal, nominal + 0.1, nominal + 0.9]
+    count = 3 if env_id in UPSTREAM else 100
+    errors, starts = [], []
+    for level in levels:
+        inner = Tap(gym.make(UPSTREAM.get(env_id, env_id)))
+        env = Tap(Perturb(inner, **{name: level}) if env_id in UPSTREAM else inner)
+        registered = gym.make(env_id, **{name: level})
+        if env_id in UPSTREAM:
+            assert same(episodes(env, count), episodes(registered, count))
+            side = "observations" if name.startswith("obs") else "actions"
+            errors.append(abs(np.subtract(getattr(env, side), getattr(inner, side))).mean())
+        else:
+            runs, plain = episodes(registered, count), episodes(inner, count)
+            errors.append(sum(not same(*pair) for pair in zip(runs, plain, strict=True)))
+        starts.append(registered.reset(seed=0)[0])
+    assert 0 == errors[0] < errors[2]
+    assert "delay" in name or errors[1] < errors[2]
+    assert name in ("obs_gain", "obs_bias", "obs_noise") or same(starts[0], starts[2])
+
+
+class Tap(gym.Wrapper):
+    """Notes the signals that pass through it."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.actions, self.observations = [], []
+
+    def step(self, action):
+        result = self.env.step(action)
+        self.actions.append(action)
+        self.observations.append(result[0])
+        return result
 
 
 @every_id
-@pytest.mark.parametrize("shift", [{"action_noise": 0.9}, {"action_delay": 1}, {"obs_delay": 1}])
-def test_noise_and_delays_act_and_keep_the_start_state(env_id, shift):
-    count = 2 if env_id in UPSTREAM else 300 if "Rare" in env_id else 20
-    plain, noisy = episodes(gym.make(env_id), count), episodes(gym.make(env_id, **shift), count)
-    assert same([run[0] for run in plain], [run[0] for run in noisy])
-    assert not same(plain, noisy)
+def test_an_onset_leaves_the_first_steps_exact(env_id):
+    plain = episodes(gym.make(env_id), 20 if env_id not in UPSTREAM else 1)
+    for name in [*OWN[env_id], *faults(env_id)]:
+        level = 1 if name.endswith(("drop", "action_noise")) else shifted(env_id)[name]
+        late = episodes(gym.make(env_id, onset=2, **{name: level}), len(plain))
+        assert same([run[:3] for run in late], [run[:3] for run in plain]), name
+
+
+@pytest.mark.parametrize("env_id", UPSTREAM)
+def test_an_onset_changes_the_very_next_step(env_id):
+    """Under commands that always pull and never repeat, so that these act on every step."""
+
+    def run(**params):
+        env = gym.make(env_id, **params)
+        env.reset(seed=0)
+        space = env.action_space
+        if isinstance(space, gym.spaces.Box):
+            return [env.step(space.high * share)[0] for share in (0.1, -0.1, 0.2)]
+        return [env.step(action)[0] for action in (0, 0, min(2, space.n - 1))]
+
+    plain = run()
+    levels = {**shifted(env_id), "action_drop": 1, "obs_drop": 1}
+    for name in levels.keys() - {"push", "friction_scale", "action_noise", "onset", "ramp"}:
+        late = run(onset=2, **{name: levels[name]})
+        assert same(late[:2], plain[:2]), name
+        assert not same(late[2], plain[2]), name
 
 
 def test_a_missing_extra_names_its_install_command():

@@ -5,7 +5,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from robust_gym import Perturb, get_params
+from robust_gym import Param, Perturb, get_params, set_params
 
 WALKERS = ["Hopper", "Walker2d", "HalfCheetah", "Ant"]
 
@@ -120,10 +120,33 @@ def test_less_friction_slides_further(name):
     ("name", "absent"),
     [
         ("Swimmer-v5", {"damping_scale", "gravity_scale", "friction_scale"}),
-        ("Reacher-v5", {"gravity_scale", "friction_scale"}),
+        ("Reacher-v5", {"gravity_scale", "friction_scale", "push"}),
         ("Humanoid-v5", set()),
     ],
 )
 def test_other_models_offer_only_what_matters(name, absent):
     everything = get_params(gym.make("RobustAnt-v0"))
     assert everything.keys() - get_params(Perturb(gym.make(name))).keys() == absent
+
+
+def test_a_classic_scale_is_a_factor_on_the_users_own_edit():
+    env = gym.make("RobustCartPole-v0", length_scale=2)
+    cart = env.unwrapped
+    env.reset()
+    cart.gravity, cart.length = 3.7, 0.8
+    env.reset()
+    assert (cart.gravity, cart.length, cart.polemass_length) == pytest.approx((3.7, 1.6, 0.16))
+    set_params(env, length_scale=1, gravity_scale=2)
+    env.reset()
+    assert (cart.gravity, cart.length) == (7.4, 0.8)
+
+
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "RobustCartPole-v0"])
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_param_that_sets_the_poles_mass_takes_full_effect(env_id, scale):
+    pole = Param(lambda env, value: setattr(env, "masspole", value), 0.1)
+    env = Perturb(gym.make(env_id), {"pole": pole}, pole=0.5, pole_mass_scale=scale)
+    for _ in range(2):
+        env.reset()
+        found = env.unwrapped.total_mass, env.unwrapped.polemass_length
+        assert found == pytest.approx((1 + 0.5 * scale, 0.25 * scale))

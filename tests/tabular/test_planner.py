@@ -81,9 +81,7 @@ def test_agrees_with_a_dense_recursion(seed, ball):
     P, rewards = random_arrays(seed)
     v = np.zeros(5)
     for p, r in zip(P[::-1], rewards[::-1], strict=True):
-        floor = (p * r).sum(axis=-1, keepdims=True) + 0.9 * v.min()
-        outcomes = np.concatenate([np.where(p > 0, r + 0.9 * v, floor), floor], axis=-1)
-        v = ball.worst_case(np.pad(p, [(0, 0), (0, 0), (0, 1)]), outcomes)[0].max(axis=1)
+        v = ball.worst_case(p, r + 0.9 * v)[0].max(axis=1)
     plan = solve(TabularMDP.from_arrays(P, outcome_rewards=rewards, gamma=0.9), ball)
     assert plan.v[0] == pytest.approx(v, abs=1e-9)
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from robust_agents.deep.engine.mlp import FAST, ZERO
+from robust_agents.deep.engine.matmul import dot
+from robust_agents.deep.engine.mlp import ZERO
 from robust_gym._jit import kernel
 
 # The rows of a group's memory.
@@ -13,7 +14,7 @@ WEIGHTS, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = range(4)
 NEGLIGIBLE = np.float32(1e-30)
 
 
-@kernel(fastmath=FAST)
+@kernel()
 def descend(
     memory: np.ndarray,
     steps: np.ndarray,
@@ -24,9 +25,7 @@ def descend(
     """One clipped Adam step. If the loss or gradient is not finite, nothing moves: False."""
     weights, gradient = memory[WEIGHTS], memory[GRADIENT]
     first, second = memory[FIRST_MOMENT], memory[SECOND_MOMENT]
-    squares = ZERO
-    for i in range(len(gradient)):
-        squares += gradient[i] * gradient[i]
+    squares = dot(gradient, gradient)
     if not (np.isfinite(squares) and np.isfinite(np.float32(loss))):
         return False
 
@@ -49,7 +48,7 @@ def descend(
     return True
 
 
-@kernel(fastmath=FAST)
+@kernel()
 def polyak(weights: np.ndarray, target: np.ndarray, tau: float) -> None:
     keep, take = np.float32(1 - tau), np.float32(tau)
     for i in range(len(target)):

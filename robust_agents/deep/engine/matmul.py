@@ -121,6 +121,31 @@ def _inner_tile(_: Any, a: Any, x: Any, out: Any, row: Any, column: Any) -> Any:
     return types.void(a, x, out, types.intp, types.intp), write
 
 
+@intrinsic
+def dot(_: Any, a: Any, x: Any) -> Any:
+    """Inside a kernel: `a @ x` for padded vectors, or the sum of `a` if `x` is None.
+
+    The order of the additions is fixed. A compiler that may choose it chooses differently for a
+    fresh kernel and a cached one, and a seed would then give two runs.
+    """
+
+    def write(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        w = _Writer(context, b, signature, args)
+
+        def factors(k: Any) -> list[list[Any]]:
+            start = b.mul(k, k.type(LANES))
+            sides = [[b.load(w.vector_at(n, start), align=4)] for n in range(len(w.arrays))]
+            return sides if len(sides) == 2 else [*sides, [VECTOR([1.0] * LANES)]]
+
+        length = w.size(0, 0)
+        (total,) = w.sum_of_products(b.sdiv(length, length.type(LANES)), 1, factors)
+        for shift in (LANES >> step for step in range(1, LANES.bit_length())):
+            total = b.fadd(total, w.shuffle(total, total, range(shift, shift + LANES)))
+        return b.extract_element(total, ir.IntType(32)(0))
+
+    return types.float32(a, x), write
+
+
 @kernel()
 def product(a: np.ndarray, x: np.ndarray, out: np.ndarray, bias: Any, lowest: Any) -> None:
     """`out = maximum(a @ x + bias[:, None], lowest)`, or just `a @ x` if `bias` is None."""

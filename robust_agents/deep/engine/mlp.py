@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from robust_agents.deep.engine.matmul import inner_products, product
+from robust_agents.deep.engine.matmul import dot, inner_products, product
 from robust_gym._jit import kernel
 
-# Sums may be reordered, so that they vectorise, but NaN and infinity keep their meaning.
-FAST = {"reassoc", "contract", "arcp", "nsz"}
 ZERO = np.float32(0)
 
 # A network is a table with a row per layer: where its weights and biases start in the flat array,
@@ -42,7 +40,7 @@ def forward(flat: np.ndarray, net: np.ndarray, k: int, x: np.ndarray, units: np.
         product(_weight(flat, layer, k), below, out, bias, lowest)
 
 
-@kernel(views=True, fastmath=FAST)
+@kernel(views=True)
 def backward(
     flat: np.ndarray,
     gradient: np.ndarray,
@@ -59,12 +57,9 @@ def backward(
         error, out = outputs(errors, layer), outputs(units, layer)
         hidden = index < len(net) - 1
         for row in range(len(error)):
-            total = ZERO
-            for column in range(error.shape[1]):
-                passed = ZERO if hidden and out[row, column] <= 0 else error[row, column]
-                error[row, column] = passed
-                total += passed
-            gradient[layer[BIAS] + k * len(error) + row] = total
+            for column in range(error.shape[1] if hidden else 0):
+                error[row, column] = ZERO if out[row, column] <= 0 else error[row, column]
+            gradient[layer[BIAS] + k * len(error) + row] = dot(error[row], None)
         below = x if index == 0 else outputs(units, net[index - 1])
         inner_products(error, below, _weight(gradient, layer, k))
         if index > 0:

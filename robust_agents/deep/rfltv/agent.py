@@ -43,9 +43,9 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         slack: The tolerance of the dual residual, for `backup="slack"`.
         compiled: Run the update as numba kernels, which is several times faster for ReLU networks
             with Adam on a CPU. `"auto"` does so where it can; `True` raises where it cannot.
-        keep_best: End `learn` with the best policy that it met. Up to 20 times, the policy plays 5
-            greedy episodes in the training env; `check_steps` counts their steps. A later `learn`
-            goes on from the weights that training had reached.
+        keep_best: End `learn` with the best policy that it met. Up to 20 times, the policy plays a
+            few greedy episodes in the training env; `check_steps` counts their steps. A later
+            `learn` goes on from the weights that training had reached.
         tau: The size of each move of the target networks; 0.01 by default, where `DQN`'s is 1.
         target_update_interval: 1 moves the target networks after every gradient step. A larger
             number counts env steps, as in `DQN`.

@@ -1,32 +1,87 @@
 """What a simulator provides so that its dynamics can shift."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
 
+from robust_gym.perturbations.knobs import Levels, Values
 from robust_gym.perturbations.param import Knob
+from robust_gym.perturbations.physics.ledger import Draft, Ledger
 
-Values = Mapping[str, Any]
+Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
 class Physics:
     """The parameters of one simulator. This base class has none.
 
-    A subclass notes the simulator's nominal constants when it is built and derives every shifted
-    constant from those, so shifts never compound. It keeps no reference to the simulator, which
-    copying may rebuild.
+    A subclass says in `draft` how its constants follow from their nominal values, so shifts never
+    compound. It keeps no reference to the simulator, which copying may rebuild.
+
+    Attributes:
+        levels: Those of its parameters that are shifted at present.
+        acts_on_steps: Whether `step` must be called.
     """
 
     knobs: Mapping[str, Knob] = MappingProxyType({})
+    acts_on_steps = False
 
     def __init__(self, env: Any) -> None:
-        pass
+        self.levels: Levels = {}
+        self._ledger = Ledger()
+
+    def draft(self, env: Any, constants: Draft) -> None:
+        """Work out the constants for `self.levels`."""
 
     def check(self, values: Values) -> None:
         """Raise `ValueError` for values that are valid alone but not together."""
 
-    def before_reset(self, env: Any, values: Values) -> None:
-        """Write the shifted constants into the simulator."""
+    def value(self, name: str) -> Any:
+        return self.levels[name].whole if name in self.levels else self.knobs[name].nominal
 
-    def after_reset(self, env: Any, values: Values) -> None:
-        """Shift whatever a reset rebuilds."""
+    def shift(self, env: Any, levels: Levels) -> None:
+        """Write the constants. A simulator that stays unshifted is left untouched."""
+        before = self.levels
+        self.levels = {name: level for name, level in levels.items() if name in self.knobs}
+        if self.levels or before:
+            constants = Draft(self._ledger, env)
+            self.draft(env, constants)
+            self._ledger.write(env, constants.entries)
+            self._after_writing(env)
+
+    def _after_writing(self, env: Any) -> None:
+        """Bring up to date whatever is not a plain constant."""
+
+    def before_reset(self, env: Any, levels: Levels) -> None:
+        self.shift(env, levels)
+
+    def after_reset(self, env: Any, seed: int | None) -> None:
+        """Shift whatever the reset has set or rebuilt."""
+        self.shift(env, self.levels)
+
+    def shift_now(self, env: Any, levels: Levels) -> None:
+        """Shift in mid-episode, leaving the state as it is."""
+        self.shift(env, levels)
+
+    @contextmanager
+    def editing(self, env: Any) -> Iterator[None]:
+        """The unshifted simulator, for a user's `Param` to change."""
+        levels = self.levels
+        self.shift(env, {})
+        try:
+            with self._rederiving(env):
+                yield
+        finally:
+            self.shift(env, levels)
+
+    @contextmanager
+    def _rederiving(self, env: Any) -> Iterator[None]:
+        """Afterwards, update what the simulator derives from its constants only once."""
+        yield
+
+    def step(self, env: Any, step: Callable[[Any], Step], action: Any) -> Step:
+        return step(action)
+
+    def diverged(self, env: Any) -> bool:
+        """Has the simulation broken down since the last reset?"""
+        return False

@@ -1,77 +1,129 @@
 """Physics of Gymnasium's classic-control simulators."""
 
 import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from robust_gym.perturbations.param import FORCE_SCALE, SCALE
-from robust_gym.perturbations.physics.base import Physics, Values
+from robust_gym.perturbations.knobs import Levels
+from robust_gym.perturbations.param import FORCE_SCALE, SCALE, Knob
+from robust_gym.perturbations.physics.base import Physics
+from robust_gym.perturbations.physics.ledger import Draft
+
+RUNAWAY_SPEED = 1e4  # rad/s inside one of Acrobot's steps; unshifted, it stays under 2,000
+
+
+def _force_and(*scales: str) -> dict[str, Knob]:
+    return {"force_scale": FORCE_SCALE, **dict.fromkeys(scales, SCALE)}
 
 
 class CartPole(Physics):
-    def __init__(self, env: Any) -> None:
-        scales = ("length_scale", "pole_mass_scale", "cart_mass_scale", "gravity_scale")
-        self.knobs = {"force_scale": FORCE_SCALE, **dict.fromkeys(scales, SCALE)}
-        self.force, self.length, self.gravity = env.force_mag, env.length, env.gravity
-        self.pole_mass, self.cart_mass = env.masspole, env.masscart
+    """The simulator steps with `total_mass` and `polemass_length`, which it derives only once."""
 
-    def before_reset(self, env: Any, values: Values) -> None:
-        env.force_mag = self.force * values["force_scale"]
-        env.length = self.length * values["length_scale"]
-        env.masspole = self.pole_mass * values["pole_mass_scale"]
-        env.masscart = self.cart_mass * values["cart_mass_scale"]
-        env.gravity = self.gravity * values["gravity_scale"]
-        # The simulator steps with these two, and derives them only in its constructor.
-        env.total_mass = env.masspole + env.masscart
-        env.polemass_length = env.masspole * env.length
+    knobs = _force_and("length_scale", "pole_mass_scale", "cart_mass_scale", "gravity_scale")
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._as_built = {name: getattr(env, name) for name in self._derive_from(env)}
+
+    @staticmethod
+    def _derive(pole: float, cart: float, length: float) -> dict[str, float]:
+        return {"total_mass": pole + cart, "polemass_length": pole * length}
+
+    def _derive_from(self, env: Any) -> dict[str, float]:
+        return self._derive(env.masspole, env.masscart, env.length)
+
+    def draft(self, env: Any, constants: Draft) -> None:
+        constants.scale("force_mag", self.value("force_scale"))
+        constants.scale("gravity", self.value("gravity_scale"))
+        nominal = self._derive(constants["masspole"], constants["masscart"], constants["length"])
+        shifted = self._derive(
+            pole=constants.scale("masspole", self.value("pole_mass_scale")),
+            cart=constants.scale("masscart", self.value("cart_mass_scale")),
+            length=constants.scale("length", self.value("length_scale")),
+        )
+        for name, value in shifted.items():
+            if value != nominal[name]:
+                edited = constants[name] != self._as_built[name]
+                constants[name] = value * (constants[name] / nominal[name]) if edited else value
+
+    @contextmanager
+    def _rederiving(self, env: Any) -> Iterator[None]:
+        expected = self._derive_from(env)
+        found = {name: getattr(env, name) for name in expected}
+        yield
+        for name, value in self._derive_from(env).items():
+            if value != expected[name] and getattr(env, name) == found[name]:
+                setattr(env, name, value)
 
 
 class Acrobot(Physics):
-    def __init__(self, env: Any) -> None:
-        self.knobs = {"force_scale": FORCE_SCALE, "length_scale": SCALE, "mass_scale": SCALE}
-        lengths = ("LINK_LENGTH_1", "LINK_LENGTH_2", "LINK_COM_POS_1", "LINK_COM_POS_2")
-        self.lengths = {name: getattr(env, name) for name in lengths}
-        self.masses = {name: getattr(env, name) for name in ("LINK_MASS_1", "LINK_MASS_2")}
-        self.inertia, self.torques = env.LINK_MOI, list(env.AVAIL_TORQUE)
+    knobs = _force_and("length_scale", "mass_scale")
 
-    def before_reset(self, env: Any, values: Values) -> None:
-        length, mass = values["length_scale"], values["mass_scale"]
-        for nominal, scale in (self.lengths, length), (self.masses, mass):
-            for name, value in nominal.items():
-                setattr(env, name, value * scale)
-        env.LINK_MOI = self.inertia * mass * length**2
+    def draft(self, env: Any, constants: Draft) -> None:
+        length, mass = self.value("length_scale"), self.value("mass_scale")
+        for name in "LINK_LENGTH_1", "LINK_LENGTH_2", "LINK_COM_POS_1", "LINK_COM_POS_2":
+            constants.scale(name, length)
+        for name in "LINK_MASS_1", "LINK_MASS_2":
+            constants.scale(name, mass)
+        constants["LINK_MOI"] = constants["LINK_MOI"] * mass * length**2
         # A new list, because every instance shares the class's.
-        env.AVAIL_TORQUE = [torque * values["force_scale"] for torque in self.torques]
+        force = self.value("force_scale")
+        constants["AVAIL_TORQUE"] = [torque * force for torque in constants["AVAIL_TORQUE"]]
+
+    def before_reset(self, env: Any, levels: Levels) -> None:
+        if not isinstance(env._dsdt, _Guarded):
+            env._dsdt = _Guarded(env._dsdt)
+        env._dsdt.tripped = False
+        super().before_reset(env, levels)
+
+    def diverged(self, env: Any) -> bool:
+        return isinstance(env._dsdt, _Guarded) and env._dsdt.tripped
+
+
+class _Guarded:
+    """Acrobot's equations of motion, halted where its integrator runs away.
+
+    The simulator wraps an angle one turn at a time, which for a runaway one never ends.
+    """
+
+    def __init__(self, derivatives: Any) -> None:
+        self._derivatives, self.tripped = derivatives, False
+
+    def __call__(self, state: Any) -> Any:
+        if abs(state[2]) + abs(state[3]) < RUNAWAY_SPEED:
+            return self._derivatives(state)
+        if not self.tripped:
+            warnings.warn("Acrobot has diverged: its step is too long for this world", stacklevel=2)
+        self.tripped = True
+        return (0.0,) * len(state)
 
 
 class Pendulum(Physics):
-    def __init__(self, env: Any) -> None:
-        scales = ("length_scale", "mass_scale", "gravity_scale")
-        self.knobs = {"force_scale": FORCE_SCALE, **dict.fromkeys(scales, SCALE)}
-        self.mass, self.length, self.gravity = env.m, env.l, env.g
+    knobs = _force_and("length_scale", "mass_scale", "gravity_scale")
 
-    def before_reset(self, env: Any, values: Values) -> None:
+    def draft(self, env: Any, constants: Draft) -> None:
         # The simulator uses the mass only to divide the torque. Scaling the action instead would
         # change its cost, and run into the torque limit.
-        force = values["force_scale"]
-        env.m = self.mass * values["mass_scale"] / force if force else math.inf
-        env.l, env.g = self.length * values["length_scale"], self.gravity * values["gravity_scale"]
+        force = self.value("force_scale")
+        constants["m"] = constants["m"] * self.value("mass_scale") / force if force else math.inf
+        constants.scale("l", self.value("length_scale"))
+        constants.scale("g", self.value("gravity_scale"))
 
 
 class MountainCar(Physics):
-    def __init__(self, env: Any) -> None:
-        self.knobs = {"force_scale": FORCE_SCALE, "gravity_scale": SCALE}
-        self.force, self.gravity = env.force, env.gravity
+    knobs = _force_and("gravity_scale")
 
-    def before_reset(self, env: Any, values: Values) -> None:
-        env.force = self.force * values["force_scale"]
-        env.gravity = self.gravity * values["gravity_scale"]
+    def draft(self, env: Any, constants: Draft) -> None:
+        constants.scale("force", self.value("force_scale"))
+        constants.scale("gravity", self.value("gravity_scale"))
 
 
 class ContinuousMountainCar(Physics):
     """Its gravity is a literal inside `step`, so only the engine can shift."""
 
-    def __init__(self, env: Any) -> None:
-        self.knobs, self.power = {"force_scale": FORCE_SCALE}, env.power
+    knobs = _force_and()
 
-    def before_reset(self, env: Any, values: Values) -> None:
-        env.power = self.power * values["force_scale"]
+    def draft(self, env: Any, constants: Draft) -> None:
+        constants.scale("power", self.value("force_scale"))

@@ -3,32 +3,58 @@
 from typing import Any
 
 from robust_gym._checks import NON_NEGATIVE
+from robust_gym.perturbations.knobs import Levels
 from robust_gym.perturbations.param import SCALE, Knob
-from robust_gym.perturbations.physics.base import Physics, Values
+from robust_gym.perturbations.physics.base import Physics
+from robust_gym.perturbations.physics.ledger import Draft
+from robust_gym.perturbations.streams import Purpose, Stream
 
 
 class LunarLander(Physics):
     """`wind` is the simulator's `wind_power`. Turbulence keeps its proportion to it."""
 
     def __init__(self, env: Any) -> None:
-        wind = Knob(float(env.wind_power) if env.enable_wind else 0.0, NON_NEGATIVE)
-        self.knobs = {"mass_scale": SCALE, "gravity_scale": SCALE, "wind": wind}
-        self.gravity, self.power, self.turbulence = (
-            env.gravity,
-            env.wind_power,
-            env.turbulence_power,
-        )
-        self.enabled = env.enable_wind
+        super().__init__(env)
+        wind = float(env.wind_power) if env.enable_wind else 0.0
+        self.knobs = {
+            "mass_scale": SCALE,
+            "gravity_scale": SCALE,
+            "wind": Knob(wind, NON_NEGATIVE, usual=(0.0, 20.0)),
+        }
+        self._stream = Stream(Purpose.WIND)
+        self._has_pattern = False
+        self._density: float | None = None  # the factor on the bodies, once a reset has built them
 
-    def before_reset(self, env: Any, values: Values) -> None:
-        env.gravity = self.gravity * values["gravity_scale"]
-        env.wind_power, env.enable_wind = values["wind"], self.enabled or values["wind"] > 0
-        env.turbulence_power = self.turbulence * (values["wind"] / self.power if self.power else 1)
+    def draft(self, env: Any, constants: Draft) -> None:
+        constants.scale("gravity", self.value("gravity_scale"))
+        if "wind" in self.levels:
+            wind, power = self.value("wind"), constants["wind_power"]
+            constants["wind_power"] = wind
+            constants["enable_wind"] = constants["enable_wind"] or wind > 0
+            constants.scale("turbulence_power", wind / power if power else 1)
 
-    def after_reset(self, env: Any, values: Values) -> None:
-        if values["mass_scale"] == 1:
+    def before_reset(self, env: Any, levels: Levels) -> None:
+        self._density = None
+        super().before_reset(env, levels)
+
+    def after_reset(self, env: Any, seed: int | None) -> None:
+        self._stream.seed(seed)
+        self._has_pattern = env.enable_wind
+        self._density, self._gravity = 1.0, self.value("gravity_scale")
+        super().after_reset(env, seed)
+
+    def _after_writing(self, env: Any) -> None:
+        if self._density is None or env.lander is None:
             return
-        for body in env.lander, *env.legs:
-            for fixture in body.fixtures:
-                fixture.density *= values["mass_scale"]  # each reset builds nominal bodies
-            body.ResetMassData()
+        if (gravity := self.value("gravity_scale")) != self._gravity:
+            env.world.gravity = env.world.gravity * (gravity / self._gravity)
+            self._gravity = gravity
+        if (density := self.value("mass_scale")) != self._density:
+            for body in env.lander, *env.legs:
+                for fixture in body.fixtures:
+                    fixture.density *= density / self._density
+                body.ResetMassData()
+            self._density = density
+        if env.enable_wind and not self._has_pattern:  # the simulator draws one only at a reset
+            env.wind_idx, env.torque_idx = self._stream.rng.integers(-9999, 9999, size=2)
+            self._has_pattern = True

@@ -1,0 +1,93 @@
+"""The policies that a command line names: zips, and controllers that Python can import."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+_ANY = "A zip that you trust, or module:function or module:Class."
+Model = Annotated[str, typer.Argument(help=_ANY)]
+Models = Annotated[
+    list[str], typer.Argument(help=f"{_ANY} NAME=POLICY, repeated, gives a policy's runs.")
+]
+Agent = Annotated[str | None, typer.Option(help="package:Class, if neither we nor SB3 saved it.")]
+Statistics = Annotated[
+    list[Path] | None, typer.Option(help="Saved statistics: one file, or one for each zip.")
+]
+Stack = Annotated[int | None, typer.Option(min=1, help="The frames of the model's VecFrameStack.")]
+Order = Annotated[str | None, typer.Option(help="That VecFrameStack's: first or last.")]
+History = Annotated[int | None, typer.Option(min=0, help="The steps of the model's History.")]
+
+_IMPORTABLE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+
+
+class Loader(NamedTuple):
+    """The options that say how to open a zip."""
+
+    vec_normalize: list[Path] | None
+    n_stack: int | None
+    channels_order: str | None
+    history: int | None
+    agent: str | None
+
+    def load(self, models: list[str]) -> dict[str, list[Any]]:
+        """Each policy's runs, by its name."""
+        named = [name_and_source(text) for text in models]
+        zips = sum(not is_controller(source) for _, source in named)
+        given: list[Any] = self.vec_normalize or [None]
+        if len(given) not in (1, zips):
+            raise ValueError(f"Give --vec-normalize once, or once for each of the {zips} zips")
+        if not zips and any(self):
+            raise ValueError("--vec-normalize, --n-stack, --history and --agent are for zips alone")
+        statistics = iter(given * zips if len(given) == 1 else given)
+        policies: dict[str, list[Any]] = {}
+        for name, source in named:
+            found = (
+                _controller(source)
+                if is_controller(source)
+                else self._zip(source, next(statistics))
+            )
+            policies.setdefault(name, []).append(found)
+        return policies
+
+    def _zip(self, path: str, statistics: Path | None) -> Any:
+        from robust_agents.sb3.policy import Policy
+
+        return Policy.load(
+            path,
+            statistics,
+            self.n_stack,
+            agent=self.agent,
+            channels_order=self.channels_order,
+            history=self.history,
+        )
+
+
+def is_controller(source: str) -> bool:
+    is_a_file = source.endswith(".zip") or Path(source).is_file() or Path(f"{source}.zip").is_file()
+    return bool(_IMPORTABLE.fullmatch(source)) and not is_a_file
+
+
+def _controller(source: str) -> Any:
+    from robust_agents._names import resolve
+
+    found = resolve(source)
+    if not isinstance(found, type):
+        return found
+    try:
+        return found()
+    except TypeError as error:
+        raise ValueError(
+            f"{source} is a class, so it is made with no arguments, and that fails: {error}. "
+            "Give its arguments defaults, or name an instance."
+        ) from error
+
+
+def name_and_source(text: str) -> tuple[str, str]:
+    """Either side may hold `=`, so the source is the longest ending that is a file."""
+    cuts = [index for index, letter in enumerate(text) if letter == "=" and index]
+    if not cuts or Path(text).is_file():
+        return text.removesuffix(".zip"), text
+    cut = next((index for index in cuts if Path(text[index + 1 :]).is_file()), cuts[-1])
+    return text[:cut], text[cut + 1 :]

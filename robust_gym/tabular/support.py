@@ -1,0 +1,112 @@
+"""The outcomes that `P` lacks: what they pay, and which of them full support would add."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from robust_gym._jit import kernel
+
+if TYPE_CHECKING:
+    from robust_gym.tabular.mdp import TabularMDP
+
+SLACK = 1e-9  # on rewards that should be equal
+
+
+class Payoffs(NamedTuple):
+    """The rewards that the user gave for one step, for every outcome, whether or not `P` has it."""
+
+    base: np.ndarray  # for each pair
+    extra: sparse.csr_matrix | None  # for each pair and next state, added to that
+    terminal: np.ndarray  # for each state
+
+    def of(self, pair: np.ndarray, next_state: np.ndarray) -> np.ndarray:
+        if self.extra is None or not len(pair):
+            return self.base[pair]
+        return self.base[pair] + np.asarray(self.extra[pair, next_state]).ravel()
+
+
+class Added(NamedTuple):
+    """For each pair, the worst outcome that full support adds."""
+
+    value: np.ndarray
+    next_state: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+
+
+def names_every_outcome(mdp: "TabularMDP") -> bool:
+    """Did the user give a reward for each next state?"""
+    return bool(mdp._payoffs) and mdp._payoffs[0].extra is not None
+
+
+def worst_added(mdp: "TabularMDP", h: int, future: np.ndarray) -> Added:
+    """`future` is each next state's discounted value."""
+    if names_every_outcome(mdp):
+        return _at_its_own_reward(mdp._payoffs_at(h), future)
+    state, ends = int(np.where(mdp._acting, future, np.inf).argmin()), False
+    if mdp._exit is not None and future[state] > 0:
+        state, ends = mdp._exit, True
+    reward = mdp._mean_rewards(h)
+    value = reward + (0.0 if ends else future[state])
+    return Added(
+        value, np.broadcast_to(state, len(value)), reward, np.broadcast_to(ends, len(value))
+    )
+
+
+def _at_its_own_reward(payoffs: Payoffs, future: np.ndarray) -> Added:
+    assert payoffs.extra is not None
+    onward, pairs = np.where(payoffs.terminal, 0.0, future), len(payoffs.base)
+    states, extras = np.empty(pairs, np.int64), np.empty(pairs)
+    _cheapest(
+        starts=payoffs.extra.indptr,
+        columns=payoffs.extra.indices,
+        rewards=payoffs.extra.data,
+        onward=onward,
+        order=np.argsort(onward, kind="stable"),
+        marks=np.full(len(onward), -1),
+        states=states,
+        extras=extras,
+    )
+    reward = payoffs.base + extras
+    return Added(reward + onward[states], states, reward, payoffs.terminal[states])
+
+
+@kernel()
+def _cheapest(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    rewards: np.ndarray,
+    onward: np.ndarray,
+    order: np.ndarray,
+    marks: np.ndarray,
+    states: np.ndarray,
+    extras: np.ndarray,
+) -> None:
+    """For each row of a sparse matrix, the column with the lowest entry plus `onward`."""
+    for pair in range(len(states)):
+        lowest = math.inf
+        for j in range(starts[pair], starts[pair + 1]):
+            marks[columns[j]] = pair
+            if rewards[j] + onward[columns[j]] < lowest:
+                lowest = rewards[j] + onward[columns[j]]
+                states[pair] = columns[j]
+                extras[pair] = rewards[j]
+        for state in order:  # the worst of the states whose entry is 0
+            if marks[state] != pair:
+                if onward[state] < lowest:
+                    states[pair] = state
+                    extras[pair] = 0.0
+                break
+
+
+def is_covered(mdp: "TabularMDP", h: int, outcomes: np.ndarray) -> np.ndarray:
+    """For rows `(pair, next state, reward, terminated)`: can full support do at least as badly?"""
+    pair, state = outcomes[:, :2].astype(int).T
+    reward, ends = outcomes[:, 2] + SLACK * (1 + abs(outcomes[:, 2])), outcomes[:, 3] > 0
+    if names_every_outcome(mdp):
+        payoffs = mdp._payoffs_at(h)
+        return (reward >= payoffs.of(pair, state)) & (ends == payoffs.terminal[state])
+    reached = np.where(ends, mdp._exit is not None, mdp._acting[state])
+    return reached & (reward >= mdp._mean_rewards(h)[pair])
