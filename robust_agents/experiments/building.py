@@ -27,7 +27,7 @@ def env_factory(
     return make
 
 
-def _constructor_defaults(cls: type) -> dict[str, Any]:
+def constructor_defaults(cls: type) -> dict[str, Any]:
     """Follows `**kwargs` up to the parents that take them."""
     defaults: dict[str, Any] = {}
     for parent in (parent for parent in cls.__mro__ if "__init__" in vars(parent)):
@@ -48,7 +48,7 @@ def make_model(
     randomize: Mapping[str, Any] | None = None,
 ) -> BaseAlgorithm:
     """An untrained model. Whatever is wrong with `settings` becomes a `ValueError`."""
-    defaults = _constructor_defaults(cls)
+    defaults = constructor_defaults(cls)
     for name, value in settings.items():
         default = defaults[check_choice(f"{cls.__name__} setting", name, defaults)]
         if isinstance(value, str) and isinstance(default, int | float):

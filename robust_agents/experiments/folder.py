@@ -3,66 +3,156 @@
 experiment.json                 the format, and the experiment as it was last run
 episodes.csv, report.json       that experiment's report
 runs/<agent>-seed<n>-<digest>/  model.zip, training.json, and error.txt if it failed
-    outdated                    there from an overwrite until the new model is saved
+    outdated                    there from an overwrite or damage until the new model is saved
     sweep-<digest>/             its report for one sweep
+
+Format 2 adds `format_version`, `origin`, `keep_best` and `check_steps` to training.json, and
+`origin` to the settings of a run's report. One folder can hold runs of both formats.
 """
 
+import io
+import lzma
 import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from robust_agents.experiments.runs import Run, digest
+from robust_agents.experiments.runs import Run, sweep_key
 from robust_agents.experiments.spec import Experiment
 from robust_agents.experiments.worker import Job, Outcome
-from robust_gym._files import PathLike, read_versioned, replacing, write_json, write_text
+from robust_gym._files import (
+    PathLike,
+    locked,
+    read_json,
+    read_versioned,
+    write_bytes,
+    write_json,
+    write_text,
+)
 from robust_gym.evaluation import storage
 from robust_gym.evaluation.report import Report
 
-EXPERIMENT_FORMAT = 1
-OUTDATED = "outdated"
+EXPERIMENT_FORMAT = 2
+HEADER, MODEL, RECORD, OUTDATED = "experiment.json", "model.zip", "training.json", "outdated"
+# Which of these `zipfile` raises depends on the byte that is wrong.
+_ZIP_ERRORS = (
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, KeyError, EOFError),
+    *(OSError, OverflowError, RuntimeError, ValueError),
+)
+
+
+class DamagedError(ValueError):
+    """A stored file is not as it was written."""
+
+
+@contextmanager
+def open_folder(path: PathLike, experiment: Experiment, overwrite: bool) -> Iterator["Folder"]:
+    """Be the only writer of a folder that is an experiment's, or holds no results yet."""
+    path = Path(path)
+    with locked(path):
+        is_ours = any(path.glob(f"runs/*/{RECORD}"))
+        if (path / HEADER).exists() and (_stated_format(path / HEADER) or not is_ours):
+            read_versioned(path / HEADER, EXPERIMENT_FORMAT)
+        elif not (is_ours or overwrite):
+            storage.refuse_to_overwrite(path)
+        write_json(path / HEADER, {"format_version": EXPERIMENT_FORMAT, **experiment.model_dump()})
+        yield Folder(path, experiment)
 
 
 class Folder:
-    def __init__(self, path: PathLike, experiment: Experiment, overwrite: bool) -> None:
-        self.path, self._sweep = Path(path), experiment.sweep.model_dump()
-        self._sweep_name = f"sweep-{digest(self._sweep, ordered=experiment.sweep.grid)}"
-        header = self.path / "experiment.json"
-        if header.exists():
-            read_versioned(header, EXPERIMENT_FORMAT)
-        elif not overwrite:
-            storage.refuse_to_overwrite(self.path)
-        write_json(header, {"format_version": EXPERIMENT_FORMAT, **experiment.model_dump()})
+    """The caller holds the lock."""
+
+    def __init__(self, path: Path, experiment: Experiment) -> None:
+        self.path, self._sweep = path, experiment.sweep
 
     def of(self, run: Run) -> Path:
         return self.path / "runs" / run.training.key
+
+    def _report_of(self, run: Run) -> Path:
+        return self.of(run) / sweep_key(self._sweep)
 
     def outdate(self, run: Run) -> None:
         """Keep what the run has made, but do not use it again."""
         if self.of(run).exists():
             (self.of(run) / OUTDATED).touch()
 
-    def is_finished(self, run: Run) -> bool:
-        swept = (self.of(run) / self._sweep_name / storage.HEADER).exists()  # written last
-        return swept and not (self.of(run) / OUTDATED).exists()
+    def is_begun(self, run: Run) -> bool:
+        """Does it hold a model or scores that may be used again?"""
+        folder = self.of(run)
+        holds = (folder / MODEL).exists() or any(folder.glob("sweep-*"))
+        return holds and not (folder / OUTDATED).exists()
+
+    def model(self, run: Run) -> bytes | None:
+        """Its zip, every member of which passes its checksum, or None if there is none."""
+        path = self.of(run) / MODEL
+        if not path.exists():
+            return None
+        content = path.read_bytes()
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                for member in "data", *archive.namelist():
+                    archive.read(member)
+        except _ZIP_ERRORS as error:
+            raise DamagedError(f"{path} is damaged: {error}") from error
+        return content
+
+    def report(self, run: Run) -> Report | None:
+        """Its scores in this experiment's sweep, or None if that was never saved."""
+        folder = self._report_of(run)
+        if not folder.exists():
+            return None
+        _refuse_a_later_format(folder / storage.HEADER, storage.REPORT_FORMAT)
+        try:
+            return Report.load(folder)
+        except (FileNotFoundError, ValueError, TypeError, AttributeError) as error:
+            raise DamagedError(str(error)) from error
+
+    def record(self, run: Run) -> dict[str, Any]:
+        """What is known of its training. One in format 1 has no `format_version`."""
+        path = self.of(run) / RECORD
+        _refuse_a_later_format(path, EXPERIMENT_FORMAT)
+        with suppress(FileNotFoundError, ValueError):
+            if isinstance(record := read_json(path), dict):
+                return record
+        raise DamagedError(f"{path} is missing or damaged")
+
+    def write_record(self, run: Run, facts: dict[str, Any]) -> None:
+        record = {"format_version": EXPERIMENT_FORMAT, **run.training._asdict(), **facts}
+        write_json(self.of(run) / RECORD, record)
 
     def job(self, run: Run) -> Job:
-        model = self.of(run) / "model.zip"
-        trained = model.exists() and not (self.of(run) / OUTDATED).exists()
-        return Job(run, self._sweep, model.read_bytes() if trained else None)
+        return Job(run, self._sweep.model_dump(), self.model(run) if self.is_begun(run) else None)
 
     def keep(self, run: Run, outcome: Outcome) -> None:
-        folder = self.of(run)
+        folder, origin = self.of(run), {"origin": run.origin.as_json()}
         if outcome.model is not None:
+            self.outdate(run)  # so that a new record never describes an old model
             for stale in folder.glob("sweep-*"):  # of the model that this one replaces
                 shutil.rmtree(stale)
-            write_json(folder / "training.json", run.training._asdict() | (outcome.facts or {}))
-            with replacing(folder / "model.zip") as scratch:
-                scratch.write_bytes(outcome.model)
+            self.write_record(run, (outcome.facts or {}) | origin)
+            write_bytes(folder / MODEL, outcome.model)
             (folder / OUTDATED).unlink(missing_ok=True)
-        if outcome.report is not None:
-            outcome.report.save(folder / self._sweep_name, overwrite=True)
+        if (report := outcome.report) is not None:
+            settings = report.settings | origin
+            storage.save(self._report_of(run), report.episodes, settings, report.versions)
             (folder / "error.txt").unlink(missing_ok=True)
         if outcome.error is not None:
             write_text(folder / "error.txt", outcome.error)
 
-    def report(self, run: Run) -> Report:
-        return Report.load(self.of(run) / self._sweep_name)
+    def save(self, report: Report) -> None:
+        storage.save(self.path, report.episodes, report.settings, report.versions)
+
+
+def _stated_format(path: Path) -> int | None:
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        return int(read_json(path)["format_version"])
+    return None
+
+
+def _refuse_a_later_format(path: Path, newest: int) -> None:
+    """A later release's file is not damaged, and must not be replaced."""
+    if (_stated_format(path) or 0) > newest:
+        read_versioned(path, newest)

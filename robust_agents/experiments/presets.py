@@ -8,6 +8,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import ConstantSchedule
 
+from robust_agents.experiments.building import constructor_defaults
 from robust_gym._checks import check_choice
 
 
@@ -17,6 +18,7 @@ class Preset(NamedTuple):
     settings: dict[str, Any]
     episodes: int
     exploration_episodes: int
+    where_taken: dict[str, Any]  # further settings, for the agents that have them
 
 
 PRESETS = {
@@ -39,16 +41,18 @@ PRESETS = {
         },
         episodes=500,
         exploration_episodes=200,
+        where_taken={"keep_best": False},  # the paper scores the last policy
     )
 }
 ENDLESS = 2**62
 
 
-def preset_for(name: str, agent: type[BaseAlgorithm]) -> Preset:
+def preset_settings(name: str, agent: type[BaseAlgorithm]) -> dict[str, Any]:
     preset = PRESETS[check_choice("preset", name, PRESETS)]
     if not issubclass(agent, DQN):
         raise ValueError(f"preset {name!r} is for DQN, RFLTV and their relatives, not {agent}")
-    return preset
+    taken = constructor_defaults(agent)
+    return preset.settings | {k: v for k, v in preset.where_taken.items() if k in taken}
 
 
 class CountEpisodes(BaseCallback):

@@ -13,13 +13,25 @@ import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from robust_agents.experiments.building import env_factory, make_model
-from robust_agents.experiments.presets import preset_for
-from robust_agents.experiments.spec import MAX_RUNS, AgentTable, Experiment
+from robust_agents.experiments.origins import Origin, agent_identity, env_identity
+from robust_agents.experiments.presets import preset_settings
+from robust_agents.experiments.spec import MAX_RUNS, AgentTable, Experiment, SweepTable
 from robust_agents.sb3.loading import agent_class
 from robust_gym.evaluation.grid import Worlds
+from robust_gym.evaluation.identity import Identity
 from robust_gym.evaluation.rows import check_table
 
 Flat = dict[tuple[str, ...], Any]
+
+# The names of saved folders are digests of these fields, so the two sets must never change. Any
+# later field needs a default that acts as before, and joins a digest only where it differs.
+FIRST_TRAINING_FIELDS = frozenset(
+    {"env", "params", "agent", "preset", "settings", "randomize", "total_timesteps", "seed"}
+)
+FIRST_SWEEP_FIELDS = frozenset(
+    {"grid", "episodes", "seed", "deterministic", "cross", "info_keys"}
+    | {"max_episode_steps", "batch_size"}
+)
 
 
 class Training(NamedTuple):
@@ -38,7 +50,18 @@ class Training(NamedTuple):
     def key(self) -> str:
         """The name of the run's folder. Saved experiments depend on it, so it must not change."""
         name = re.sub(r"\W", "", self.agent.rpartition(":")[2], flags=re.ASCII)
-        return f"{name}-seed{self.seed}-{digest(self._asdict(), ordered=self.randomize)}"
+        fields = {
+            field: value
+            for field, value in self._asdict().items()
+            if field in FIRST_TRAINING_FIELDS or value != self._field_defaults[field]
+        }
+        return f"{name}-seed{self.seed}-{digest(fields, ordered=self.randomize)}"
+
+
+def sweep_key(sweep: SweepTable) -> str:
+    """The name of the folder for a run's report."""
+    first = sweep.model_dump(include=set(FIRST_SWEEP_FIELDS))
+    return f"sweep-{digest(first | sweep.model_dump(exclude_defaults=True), ordered=sweep.grid)}"
 
 
 class Run(NamedTuple):
@@ -49,13 +72,15 @@ class Run(NamedTuple):
     agent: type[BaseAlgorithm]
     make_env: Callable[[], gym.Env]
     make_swept_env: Callable[[], gym.Env]  # with the sweep's time limit
+    origin: Origin
+    keeps_best: bool = False
 
     def __str__(self) -> str:
         return f"{self.columns['policy']}, seed {self.training.seed}"
 
     def build(self, env: gym.Env) -> BaseAlgorithm:
         training = self.training
-        base = preset_for(training.preset, self.agent).settings if training.preset else {}
+        base = preset_settings(training.preset, self.agent) if training.preset else {}
         settings = _nested(_flat(base) | _flat(training.settings))
         return make_model(self.agent, env, settings, training.seed, training.randomize)
 
@@ -75,14 +100,19 @@ def list_runs(experiment: Experiment) -> list[Run]:
         count += len(table.seeds or experiment.seeds) * math.prod(map(len, axes[name].values()))
     if count > MAX_RUNS:
         raise ValueError(f"This experiment has {count:,} runs, and the limit is {MAX_RUNS:,}")
+    envs: dict[str, Identity] = {}
     for env in dict.fromkeys(table.env or experiment.env for table in experiment.agents.values()):
         _check_sweep(experiment, env, count)
+        envs[env] = env_identity(env, experiment.params)
 
     runs: list[Run] = []
     for name, grid in axes.items():
-        for levels in itertools.product(*grid.values()):
-            with _inside(f"agents.{name}"):
-                runs += _one_policy(experiment, name, dict(zip(grid, levels, strict=True)))
+        table = experiment.agents[name]
+        with _inside(f"agents.{name}"):
+            agent = agent_identity(agent_class(table.agent))
+            origin = Origin(envs[table.env or experiment.env], agent)
+            for levels in itertools.product(*grid.values()):
+                runs += _one_policy(experiment, name, dict(zip(grid, levels, strict=True)), origin)
     if len({str(run) for run in runs}) < len(runs):
         raise ValueError("Two policies have one name: rename an agent, or drop a repeated level")
     return runs
@@ -119,7 +149,7 @@ def _check_sweep(experiment: Experiment, name: str, runs: int) -> None:
         )
 
 
-def _one_policy(experiment: Experiment, name: str, levels: Flat) -> list[Run]:
+def _one_policy(experiment: Experiment, name: str, levels: Flat, origin: Origin) -> list[Run]:
     table = experiment.agents[name]
     steps = table.total_timesteps or (None if table.preset else experiment.total_timesteps)
     if not (steps or table.preset):
@@ -138,12 +168,13 @@ def _one_policy(experiment: Experiment, name: str, levels: Flat) -> list[Run]:
             agent,
             make_env,
             env_factory(env, experiment.params, experiment.sweep.max_episode_steps),
+            origin,
         )
         for number, seed in enumerate(table.seeds or experiment.seeds)
     ]
     with make_env() as probe:
-        runs[0].build(probe)
-    return runs
+        model = runs[0].build(probe)
+    return [run._replace(keeps_best=getattr(model, "keep_best", False)) for run in runs]
 
 
 def _cell(value: Any) -> Any:

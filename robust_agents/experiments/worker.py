@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from robust_agents.experiments import presets
 from robust_agents.experiments.runs import Run
+from robust_agents.sb3.loading import load_lightly
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.storage import library_versions
 from robust_gym.evaluation.sweep import sweep
@@ -44,7 +45,7 @@ def execute(job: Job) -> Outcome:
             if job.model is None:
                 outcome = Outcome(outcome.key, *_train(run))
             # Always from the zip, so that a later sweep sees just what this one does.
-            model = run.agent.load(io.BytesIO(job.model or outcome.model or b""), device="cpu")
+            model = load_lightly(run.agent, io.BytesIO(job.model or outcome.model or b""))
             report = sweep(model, run.make_swept_env, **job.sweep, progress=False)
             return outcome._replace(report=report)
     except (Exception, SystemExit):
@@ -55,7 +56,12 @@ def _train(run: Run) -> tuple[bytes, dict[str, Any]]:
     start, archive = time.perf_counter(), io.BytesIO()
     with run.make_env() as env:
         model = presets.learn(run.build(env), run.training.total_timesteps, run.training.preset)
-    facts = {"steps": model.num_timesteps, "seconds": round(time.perf_counter() - start, 2)}
+    facts = {
+        "steps": model.num_timesteps,
+        "keep_best": getattr(model, "keep_best", False),
+        "check_steps": getattr(model, "check_steps", 0),
+        "seconds": round(time.perf_counter() - start, 2),
+    }
     model.save(archive)
     return archive.getvalue(), {**facts, "versions": library_versions()}
 

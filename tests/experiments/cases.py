@@ -5,6 +5,7 @@ import signal
 import time
 from pathlib import Path
 
+import gymnasium as gym
 import torch as th
 
 from robust_agents import RFLTV
@@ -63,3 +64,7 @@ class Hangs(Fails):
     def misbehave(self):
         Path("hanging").touch()
         time.sleep(120)
+
+
+def long_pole():
+    return gym.make(CARTPOLE, length_scale=3)

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import subprocess
@@ -8,8 +7,9 @@ import time
 import pytest
 import torch as th
 from pandas.testing import assert_frame_equal
+from stable_baselines3.common.buffers import ReplayBuffer
 
-from robust_agents import RFLTV, Policy, run_experiment
+from robust_agents import RFLTV, run_experiment
 from robust_gym import Report, sweep
 from tests.experiments import cases
 from tests.experiments.cases import SMALL, mixed, models, tiny
@@ -136,12 +136,9 @@ def test_other_results_and_newer_formats_are_left_alone(tmp_path):
         run_experiment(tiny(), tmp_path)
 
 
-def test_a_format_1_folder_opens_with_nothing_to_redo(tmp_path):
-    folder = shutil.copytree(FIXTURES / "experiment-1", tmp_path / "experiment")
-    experiment = json.loads((folder / "experiment.json").read_text())
-    del experiment["format_version"]
-    before, saved = models(folder), Report.load(folder).episodes
-    assert_frame_equal(run_experiment(experiment, folder).episodes, saved)
-    assert models(folder) == before
-    assert len(list(folder.glob("runs/*/sweep-*"))) == 1
-    assert Policy.load(next(folder.glob("runs/*/model.zip"))).model.radius == 0.2
+def test_a_model_is_swept_without_its_replay_buffer(tmp_path, monkeypatch):
+    run_experiment(tiny(seeds=1), tmp_path)
+    built, build = [], ReplayBuffer.__init__
+    monkeypatch.setattr(ReplayBuffer, "__init__", lambda *a, **k: built.append(build(*a, **k)))
+    run_experiment(tiny(seeds=1, sweep={"episodes": 1, "grid": {"action_noise": [0]}}), tmp_path)
+    assert len(built) == 1  # when the settings are checked

@@ -1,0 +1,228 @@
+"""Damage, changed code, two writers and older folders."""
+
+import json
+import shutil
+import sys
+import types
+
+import pytest
+from pandas.testing import assert_frame_equal
+
+from robust_agents import Policy, run_experiment
+from robust_gym import Report
+from robust_gym._files import locked
+from tests.experiments import cases
+from tests.experiments.cases import models, tiny
+from tests.helpers import CARTPOLE, FIXTURES
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+ONE = tiny(seeds=1, total_timesteps=8)
+OTHER_SWEEP = {"episodes": 1, "grid": {"action_noise": [0]}}
+DAMAGE = {
+    "cut": lambda data: data[: len(data) // 2],
+    "empty": lambda data: b"",
+    "zeroed": lambda data: data[:150] + bytes(20) + data[170:],
+}
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    path = tmp_path_factory.mktemp("whole")
+    run_experiment(ONE, path)
+    return path
+
+
+@pytest.fixture
+def folder(whole, tmp_path):
+    return shutil.copytree(whole, tmp_path / "out")
+
+
+def damage(folder, name, how):
+    (path,) = folder.glob(name)
+    if how == "gone":
+        path.unlink()
+    else:
+        path.write_bytes(DAMAGE[how](path.read_bytes()))
+
+
+@pytest.mark.parametrize("how", [*DAMAGE, "gone"])
+@pytest.mark.parametrize("name", ["episodes.csv", "report.json"])
+def test_a_damaged_report_is_swept_again_from_the_same_model(folder, whole, name, how):
+    damage(folder, f"runs/*/sweep-*/{name}", how)
+    with pytest.warns(UserWarning, match=f"Sweeping robust, seed 0 again.*{name}") as caught:
+        report = run_experiment(ONE, folder)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert_frame_equal(report.episodes, Report.load(whole).episodes)
+    assert models(folder) == models(whole)
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+def test_a_damaged_model_is_trained_again(folder, whole, how):
+    damage(folder, "runs/*/model.zip", how)
+    with pytest.warns(UserWarning, match="Training robust, seed 0 again.*model.zip is damaged"):
+        report = run_experiment(ONE, folder)
+    assert_frame_equal(report.episodes, Report.load(whole).episodes)
+    assert Policy.load(next(folder.glob("runs/*/model.zip"))).model.num_timesteps == 8
+    run_experiment(ONE, folder)  # and all is well
+
+
+def test_a_deleted_model_is_trained_again_only_for_a_new_sweep(folder):
+    damage(folder, "runs/*/model.zip", "gone")
+    run_experiment(ONE, folder)
+    assert not models(folder)
+    with pytest.warns(UserWarning, match="lost its model"):
+        run_experiment({**ONE, "sweep": OTHER_SWEEP}, folder)
+    assert len(models(folder)) == 1
+
+
+@pytest.mark.parametrize("how", ["cut", "gone"])
+def test_damaged_bookkeeping_costs_no_model(folder, whole, how):
+    for name in "experiment.json", "episodes.csv":
+        damage(folder, name, how)
+    run_experiment(ONE, folder)
+    damage(folder, "runs/*/training.json", how)
+    with pytest.warns(UserWarning, match="kept with no check of its code"):
+        run_experiment(ONE, folder)
+    assert models(folder) == models(whole)
+    assert_frame_equal(Report.load(folder).episodes, Report.load(whole).episodes)
+
+
+@pytest.mark.parametrize("name", ["experiment", "runs/*/training", "runs/*/sweep-*/report"])
+def test_a_later_format_is_not_taken_for_damage(folder, name):
+    (path,) = folder.glob(f"{name}.json")
+    path.write_text('{"format_version": 99}')
+    with pytest.raises(ValueError, match="format 99"):
+        run_experiment(ONE, folder)
+    assert path.read_text() == '{"format_version": 99}'
+
+
+def test_a_second_writer_is_refused_before_it_changes_anything(folder, whole, monkeypatch):
+    with locked(folder), pytest.raises(BlockingIOError, match="Another run is writing"):
+        run_experiment(tiny(), folder, overwrite=True)
+    assert (folder / "experiment.json").read_text() == (whole / "experiment.json").read_text()
+    assert not list(folder.glob("runs/*/outdated"))
+
+    def learn(model, *_):
+        with pytest.raises(BlockingIOError):
+            run_experiment(ONE, folder)
+        return model
+
+    monkeypatch.setattr(cases.Fails, "learn", learn)
+    assert not run_experiment(tiny(f"{cases.__name__}:Fails", seeds=1), folder).settings["failed"]
+
+
+def test_each_policy_is_read_from_its_own_nominal(tmp_path):
+    agents = {"a": {"agent": "DQN", "env": f"{cases.__name__}:long_pole"}, "b": {"agent": "DQN"}}
+    sweep = {"episodes": 1, "grid": {"length_scale": [1, 2, 3]}}
+    run_experiment({**ONE, "agents": agents, "sweep": sweep}, tmp_path)
+    report = Report.load(tmp_path)
+    assert report.settings["nominals"] == {"a": {"length_scale": 3}, "b": {"length_scale": 1}}
+    assert (report.settings["env"], report.settings["nominal"]) == (CARTPOLE, {"length_scale": 1})
+    assert report.breaking_point(0)["direction"].tolist() == ["down", "up"]
+
+
+SOURCE = """
+import gymnasium as gym
+from robust_agents import RFLTV
+
+LENGTH = 2
+
+def make():
+    return gym.make("RobustCartPole-v0", length_scale=LENGTH, force_scale=0.5)
+
+class Agent(RFLTV):
+    def _ceiling(self):
+        return 100.0
+"""
+OWN = tiny("mine:Agent", env="mine:make", seeds=1, total_timesteps=8)
+
+
+@pytest.fixture
+def write(monkeypatch):
+    """Makes some source the user's module `mine`."""
+
+    def write(source):
+        module = types.ModuleType("mine")
+        module.__file__ = "mine.py"
+        monkeypatch.setitem(sys.modules, "mine", module)
+        exec(source, vars(module))
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.5", "0.6", "other code in the env"),
+        ("LENGTH = 2", "LENGTH = 3", "other values in or around the env"),
+        ("100.0", "50.0", "other code in the agent"),
+    ],
+)
+def test_a_run_from_other_code_is_kept_with_a_warning(write, tmp_path, old, new, message):
+    write(SOURCE)
+    rows, before = run_experiment(OWN, tmp_path).episodes, models(tmp_path)
+    write(f"# A comment changes nothing.\n{SOURCE}")
+    assert run_experiment(OWN, tmp_path).settings["other_code"] == []
+    write(SOURCE.replace(old, new))
+    for _ in range(2):
+        with pytest.warns(UserWarning, match=f"{message}.*robust, seed 0.*--overwrite"):
+            report = run_experiment(OWN, tmp_path)
+    assert (models(tmp_path), report.settings["other_code"]) == (before, ["robust, seed 0"])
+    assert_frame_equal(report.episodes, rows)
+    run_experiment(OWN, tmp_path, overwrite=True)
+    assert run_experiment(OWN, tmp_path).settings["other_code"] == []
+    assert models(tmp_path).keys() == before.keys()
+
+
+def test_scores_from_code_that_was_changed_back_are_noticed(write, tmp_path):
+    write(SOURCE)
+    run_experiment(OWN, tmp_path)
+    for source in SOURCE.replace("0.5", "0.6"), SOURCE:
+        write(source)
+        with pytest.warns(UserWarning, match="other code in the env"):
+            run_experiment({**OWN, "sweep": OTHER_SWEEP}, tmp_path)
+
+
+def test_an_env_that_counts_its_calls_raises_no_alarm(write, tmp_path):
+    write(SOURCE.replace("def make():", "made = []\ndef make():\n    made.append(1)"))
+    run_experiment(OWN, tmp_path)
+    assert run_experiment(OWN, tmp_path).settings["other_code"] == []
+
+
+def stored(version, tmp_path):
+    folder = shutil.copytree(FIXTURES / f"experiment-{version}", tmp_path / "experiment")
+    experiment = json.loads((folder / "experiment.json").read_text())
+    assert experiment.pop("format_version") == version
+    return experiment, folder
+
+
+def test_a_format_1_folder_resumes_and_says_once_how_it_was_trained(tmp_path):
+    experiment, folder = stored(1, tmp_path)
+    before, saved = models(folder), Report.load(folder).episodes
+    with pytest.warns(UserWarning, match="without keep_best.*seed 0.*--overwrite") as caught:
+        assert_frame_equal(run_experiment(experiment, folder).episodes, saved)
+    assert_frame_equal(run_experiment(experiment, folder).episodes, saved)
+    assert (len(caught), models(folder), len(list(folder.glob("runs/*/sweep-*")))) == (1, before, 1)
+    assert Policy.load(next(folder.glob("runs/*/model.zip"))).model.radius == 0.2
+    record = json.loads(next(folder.glob("runs/*/training.json")).read_text())
+    assert (record["keep_best"], record["check_steps"], record["seconds"]) == (False, 0, 0.03)
+
+    with pytest.warns(UserWarning, match="some seeds were trained with keep_best, some without"):
+        run_experiment({**experiment, "seeds": 2, "sweep": OTHER_SWEEP}, folder)
+    assert before.items() < models(folder).items()
+
+
+def test_a_format_2_folder_opens_with_nothing_to_redo_or_say(tmp_path):
+    experiment, folder = stored(2, tmp_path)
+    before, saved = models(folder), Report.load(folder).episodes
+    assert_frame_equal(run_experiment(experiment, folder).episodes, saved)
+    assert (models(folder), len(list(folder.glob("runs/*/sweep-*")))) == (before, 1)
+
+
+def test_the_steps_that_keep_best_spends_are_recorded(tmp_path, monkeypatch):
+    monkeypatch.setattr("robust_agents.deep.keeping.SHORTEST_GAP", 20)
+    run_experiment(tiny(seeds=1, total_timesteps=100), tmp_path)
+    (run,) = tmp_path.glob("runs/*")
+    record = json.loads((run / "training.json").read_text())
+    assert (record["steps"], record["keep_best"]) == (100, True)
+    assert record["check_steps"] == Policy.load(run / "model.zip").model.check_steps > 0
