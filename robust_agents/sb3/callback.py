@@ -6,7 +6,6 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from robust_agents._saving import save_atomically
 from robust_agents.sb3.policy import Policy
 from robust_gym._checks import COUNT, check_choice
 from robust_gym._files import PathLike, replacing
@@ -35,7 +34,7 @@ class RobustEvalCallback(BaseCallback):
         eval_freq: Calls of the callback between sweeps, as in SB3's `EvalCallback`.
         n_eval_episodes: Episodes in each world.
         best_model_save_path: A folder for `best_model.zip`, the model whose lowest mean return over
-            the grid was highest, and for its `best_vecnormalize.pkl`.
+            the grid was highest, as `Policy.save` writes it, and for its `best_vecnormalize.pkl`.
         verbose: 1 prints each new best.
         **sweep_kwargs: `sweep`'s `seed`, `deterministic`, `cross` and so on.
 
@@ -76,7 +75,7 @@ class RobustEvalCallback(BaseCallback):
             self._worlds = plan.worlds
             self._probe = plan.evaluator.probe
         self._options["grid"] = self._worlds.levels or None
-        if "worlds" in sweep_kwargs:
+        if sweep_kwargs.get("worlds") is not None:
             self._options["worlds"] = {point.name: point.params for point in self._worlds.points}
         self.last_report: Report | None = None
         self.best_worst_case = -math.inf
@@ -113,7 +112,7 @@ class RobustEvalCallback(BaseCallback):
             print(f"New best worst case: {self.best_worst_case:.4g}")
         if self.best_model_save_path is not None:
             folder = Path(self.best_model_save_path)
-            save_atomically(self.model, folder / "best_model.zip")
+            self._policy().save(folder / "best_model.zip")
             if normalizer := self.model.get_vec_normalize_env():
                 with replacing(folder / "best_vecnormalize.pkl") as scratch:
                     normalizer.save(str(scratch))

@@ -21,9 +21,7 @@ from robust_agents.sb3.stacking import ChannelsOrder
 from robust_gym import history as past
 from robust_gym._checks import COUNT, INDEX
 from robust_gym._files import PathLike
-from robust_gym.evaluation.actors import portable
-
-PREPROCESSING = "robust_gym_preprocessing"  # the entry of a zip in which `Policy.save` keeps it
+from robust_gym.evaluation.actors import PREPROCESSING, portable
 
 
 class State(NamedTuple):
@@ -64,6 +62,13 @@ class Policy:
         saved = vars(model).get(PREPROCESSING, {}) if model.env is None else {}
         self.model, self.action_space = model, model.action_space
         self.vec_normalize = _find_statistics(model, vec_normalize, saved.get("vec_normalize"))
+        outlived = saved.get("vec_normalize") and saved["start_time"] != model.start_time
+        if outlived and vec_normalize is None:
+            warnings.warn(
+                "The model has been trained since its VecNormalize statistics were put in its zip. "
+                "Pass the current ones as vec_normalize, or save it with Policy(model).save.",
+                stacklevel=2,
+            )
         self.history = INDEX.check(
             "history", saved.get("history", 0) if history is None else history
         )
@@ -134,6 +139,7 @@ class Policy:
             "n_stack": self.n_stack,
             "frames": _plain_frames(self._frames),
             "history": self.history,
+            "start_time": model.start_time,  # each `learn` sets it anew
         }
         setattr(model, PREPROCESSING, preprocessing)
         save_atomically(model, path)

@@ -16,6 +16,7 @@ from robust_gym.history import steps_in
 
 # Large or unpicklable parts of an SB3 model that `predict` does not need.
 _TRAINING_STATE = ("env", "_vec_normalize_env", "replay_buffer", "rollout_buffer", "_logger")
+PREPROCESSING = "robust_gym_preprocessing"  # the entry of a zip in which `Policy.save` keeps it
 
 
 class Actor(ABC):
@@ -43,6 +44,13 @@ class Actor(ABC):
                     f"policy {name!r} has the {kind} {own}, but the env's is {given}. "
                     f"{_remedy(own, env)}"
                 )
+        own, given = getattr(self.policy, "action_space", None), env.action_space
+        if isinstance(own, spaces.Box) and not _same_bounds(own, given):
+            warnings.warn(
+                f"policy {name!r} acts in {own}, but the env takes {given}. If it was trained "
+                "behind RescaleAction, give env that wrapper too.",
+                stacklevel=4,
+            )
         if not _takes(getattr(self._owner(), "reset", list)):
             message = f"policy {name!r} has a `reset` that needs arguments, so it is never called"
             warnings.warn(message, stacklevel=4)
@@ -204,6 +212,8 @@ class ModelActor(PredictActor):
         model = vars(self._model)
         if (normalizer := model.get("_vec_normalize_env")) is not None:
             return normalizer.norm_obs
+        if model.get(PREPROCESSING, {}).get("vec_normalize"):
+            return True
         # From a zip. An on-policy model sets this only behind VecNormalize; the others always do.
         return "gae_lambda" in model and model.get("_last_original_obs") is not None
 
@@ -270,8 +280,12 @@ def _fits(own: spaces.Space, given: spaces.Space) -> bool:
     return own == given
 
 
+def _same_bounds(own: spaces.Box, given: Any) -> bool:
+    return np.allclose(own.low, given.low) and np.allclose(own.high, given.high)
+
+
 def _remedy(own: spaces.Space, env: gym.Env) -> str:
-    stacking = "robust_agents.Policy(model, n_stack=) adds frame stacking."
+    stacking = "robust_agents.Policy(model, n_stack=, channels_order=) adds frame stacking."
     if steps := steps_in(own, env):
         return (
             f"If it was trained with History, pass robust_agents.Policy(model, history={steps}), "

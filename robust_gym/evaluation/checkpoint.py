@@ -48,13 +48,12 @@ class Checkpoint:
             "replaces": joblib.hash(report.read_bytes()) if report.exists() else None,
         }
         path = self._parts / "settings.json"
-        if overwrite:
-            shutil.rmtree(self._parts, ignore_errors=True)
-        elif path.exists():
+        if path.exists() and not overwrite:
             self._resume(read_versioned(path, CHECKPOINT_FORMAT))
-        else:
+        elif not overwrite:
             storage.refuse_to_overwrite(folder)
         if not self.rows:  # or it goes on describing the rows that it holds
+            shutil.rmtree(self._parts, ignore_errors=True)  # any parts there are another sweep's
             write_json(path, self._header)
 
     def _resume(self, before: dict[str, Any]) -> None:

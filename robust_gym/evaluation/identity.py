@@ -115,8 +115,7 @@ class _Reader:
         for method in "get_parameters", "state_dict":
             if callable(getattr(type(thing), method, None)):
                 self.code.add(joblib.hash(_arrays(getattr(thing, method)())))
-                settings = {k: v for k, v in vars(thing).items() if isinstance(v, Number | str)}
-                return [type(thing), {k: v for k, v in settings.items() if k not in _CHANGING}]
+                return [type(thing), _settings(thing)]
         if hasattr(thing, "__dict__") and vars(thing):
             return [type(thing), vars(thing)]
         try:
@@ -128,6 +127,18 @@ class _Reader:
 
 _CALLED = ("__init__", "__call__", "__post_init__")
 _CHANGING = ("training", "start_time")
+_INSIDE_A_POLICY = ("model", "vec_normalize")
+
+
+def _settings(thing: Any) -> dict[str, Any]:
+    """What decides how a model acts, beside its weights. A library's has much that does not."""
+    fields = {k: v for k, v in getattr(thing, "__dict__", {}).items() if k not in _CHANGING}
+    if not (_is_installed(type(thing)) or hasattr(thing, "_excluded_save_params")):
+        return fields
+    inner = {name: _settings(fields[name]) for name in _INSIDE_A_POLICY if name in fields}
+    return inner | {
+        k: v for k, v in fields.items() if isinstance(v, Number | str) or k == "_frames"
+    }
 
 
 def _is_installed(thing: Any) -> bool:

@@ -1,17 +1,24 @@
+import re
 import shlex
 import sys
 from pathlib import Path
 
+import gymnasium as gym
+import numpy as np
 import pytest
+import torch as th
 from PIL import Image
 from stable_baselines3 import PPO
 
 from robust_agents import Policy
 from robust_agents.cli.main import main
-from robust_gym import Report
+from robust_gym import Report, sweep
 from robust_gym.envs import IDS
-from tests.helpers import CARTPOLE, echo, python
+from tests.evaluation.test_worlds import FORE, UPPER
+from tests.helpers import CARTPOLE, echo, lean, python
 from tests.test_agent_contract import AGENTS
+
+SCALES = "tests.evaluation.test_worlds:Scales"
 
 
 @pytest.fixture
@@ -120,3 +127,76 @@ def test_errors_name_their_cause(run, line, message):
     PPO("MlpPolicy", echo()).save("echo")
     Path("cut.zip").write_bytes(Path("model.zip").read_bytes()[:5000])
     assert message in run(line, fails=True)
+
+
+def wants_too_much_numpy(observation):
+    return np.empty(2**60, np.uint8)
+
+
+def wants_too_much_torch(observation):
+    return th.empty(2**60, dtype=th.uint8)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_running_out_of_memory_takes_one_line(run, library):
+    line = f"sweep {CARTPOLE} {__name__}:wants_too_much_{library} --grid force_scale=1"
+    message = run(line, fails=True).partition("\r")[0].strip()  # the progress bar follows
+    assert re.fullmatch(r"Error: out of memory \(.+\)\. Lower .+", message)
+
+
+def blind():
+    """Fails to render in the words of MuJoCo without a screen."""
+
+    def render():
+        raise RuntimeError("an OpenGL platform library has not been loaded into this process\nmore")
+
+    env = gym.make(CARTPOLE, render_mode="rgb_array")
+    env.render = render
+    return env
+
+
+def test_a_missing_opengl_context_takes_one_line(run):
+    message = run(f"record {__name__}:blind tests.helpers:lean --shift force_scale=2", fails=True)
+    assert re.fullmatch(r"Error: Cannot render, .*OpenGL context .+MUJOCO_GL=egl.+", message)
+    assert not list(Path().iterdir())
+
+
+class Swing:
+    """Pushes left, then right, and so on. Without its `reset` it cannot act."""
+
+    def reset(self):
+        self.action = 1
+
+    def __call__(self, observation):
+        self.action = 1 - self.action
+        return self.action
+
+
+def test_controllers_are_named_by_function_or_class(run):
+    names = f"tests.helpers:lean swing={__name__}:Swing"
+    run(f"sweep {CARTPOLE} {names} --grid force_scale=0.5,1 --episodes 2 --output out")
+    policies = {"tests.helpers:lean": lean, "swing": Swing()}
+    expected = sweep(policies, CARTPOLE, {"force_scale": [0.5, 1]}, episodes=2)
+    assert Report.load("out").episodes.equals(expected.episodes)
+    for policy, message in (
+        ("tests.helpers:DeepSea", "made with no arguments"),
+        ("tests.helpers:absent", "Cannot import"),
+        ("tests.helpers:CARTPOLE", "must have a `predict`"),
+        ("tests.helpers:lean --history 2", "for zips alone"),
+    ):
+        assert message in run(f"sweep {CARTPOLE} {policy} --grid force_scale=1", fails=True)
+
+
+def test_a_part_in_a_grid(run):
+    start = f"sweep {SCALES} tests.evaluation.test_worlds:rest --episodes 2"
+    output = run(f"{start} --grid 'mass_scale:{UPPER}=1,3' --output out")
+    assert f"mass_scale:{UPPER}" in output
+    assert list(Report.load("out").summary()["mean"]) == pytest.approx([5, 9])
+    assert f"Valid: {UPPER}, {FORE}" in run(f"{start} --grid mass_scale:torso=2", fails=True)
+
+
+def test_envs_lists_parts_only_when_asked(run):
+    assert "mass_scale:" not in run(f"envs {SCALES}")
+    lines = {line.strip() for line in run(f"envs {SCALES} RobustHopper-v0 --parts").splitlines()}
+    assert lines >= {f"mass_scale:{part}" for part in (UPPER, FORE, "torso", "foot")}
+    assert "obs_noise:0 to obs_noise:10" in lines

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import numpy as np
@@ -97,3 +98,64 @@ def test_a_crossed_grid_gives_heat_maps_and_breaking_points():
     off_nominal = {"force_scale": [0.1], "action_noise": [1]}
     with pytest.raises(ValueError, match="nominal values"):
         sweep(lean, CARTPOLE, off_nominal, episodes=1, cross=True).breaking_point(0)
+
+
+def test_a_metric_that_some_episodes_lack_is_counted_and_announced():
+    report = report_of({1: [[0] * 4], 2: [[0] * 4], 3: [[0] * 4]})
+    flags = [True, False, True, True, True, None, None, None, *[None] * 4]
+    report = Report(report.episodes.assign(is_success=flags), report.settings)
+    with pytest.warns(UserWarning, match="7 of 12 episodes have no is_success"):
+        summary = report.summary("is_success").fillna(-1)
+    assert (list(summary["mean"]), list(summary["missing"])) == ([0.75, 1, -1], [0, 3, 4])
+    assert summary["low"][1] == pytest.approx(0.206549, abs=1e-6)  # Wilson's, for 1 of 1
+    with pytest.warns(UserWarning, match="7 of 12"), pytest.raises(ValueError, match="has no mean"):
+        report.breaking_point(0.5, metric="is_success")
+    assert "missing" not in report.summary()
+
+
+def crossed(score, **grid):
+    """A report of `score(*levels)` in every combination. Each nominal value is 1."""
+    rows = pd.DataFrame(itertools.product(*grid.values()), columns=list(grid))
+    returns = [score(*levels) for levels in rows.to_numpy()]
+    rows = rows.assign(policy="p", run=0, parameter="x", value=math.nan, episode_return=returns)
+    return Report(rows, {"grid": grid, "nominal": dict.fromkeys(grid, 1), "cross": True})
+
+
+def test_crossed_breaking_points_show_the_mildest_combinations_that_fail():
+    report = crossed(lambda a, b: -a * b, a=[0.5, 1, 2, 3], b=[1, 2, 3])
+    found = report.breaking_point(-5).fillna(-1).drop(columns="policy")
+    assert list(found) == ["parameter", "direction", "last_pass", "first_fail", "a", "b"]
+    assert found.to_numpy().tolist() == [
+        ["a", "down", 0.5, -1, -1, 1],
+        ["a", "up", 3, -1, -1, 1],
+        ["b", "up", 3, -1, 1, -1],
+        ["a x b", "up", 1, 2, 2, 3],
+        ["a x b", "up", 2, 3, 3, 2],
+    ]
+
+
+def test_a_level_within_rounding_of_nominal_is_nominal():
+    almost = 0.9999999
+    line = report_of({0.5: [[9]], almost: [[9]], 2: [[0]]})
+    assert line.breaking_point(5).iloc[1, 2:].tolist() == ["up", almost, 2]
+    assert "nominal" in str(line)
+    square = crossed(lambda a, b: -b, a=[almost, 2], b=[almost, 2])
+    assert square.breaking_point(-1.5).iloc[1, 1:5].tolist() == ["b", "up", almost, 2]
+    assert [box.get_xy() for box in square.plot().axes[0].patches] == [(-0.5, -0.5)]
+
+
+def test_too_many_heat_maps_give_way_to_the_worst_level():
+    levels = {"a": [1, 2], "b": [1, 2], "c": [1, 2], "d": list(range(1, 40))}
+    figure = crossed(lambda a, b, c, d: 100 * c + 10 * a + b - d, **levels).plot()
+    maps = {ax.get_title(): ax.images[0].get_array().tolist() for ax in figure.axes if ax.images}
+    assert maps == {"p, c=1": [[72, 82], [73, 83]], "p, c=2": [[172, 182], [173, 183]]}
+    assert "worst over d" in figure.get_supxlabel()
+
+
+def test_the_nominal_world_is_printed_once_for_each_policy():
+    grid = {"force_scale": [0.5, 1], "action_noise": [0, 0.5]}
+    report = sweep({"a": lean, "b": lean}, CARTPOLE, grid, episodes=2)
+    printed = [line.split()[:3] for line in str(report).splitlines()[1:-1]]
+    worlds = [["nominal", "-"], ["force_scale", "0.5"], ["action_noise", "0.5"]]
+    assert printed == [[policy, *world] for policy in "ab" for world in worlds]
+    assert len(report.summary()) == 8

@@ -1,7 +1,9 @@
 import csv
 import json
+import shutil
 import tempfile
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,9 +62,14 @@ def test_harmless_resaves_load_the_same(report, table, resave):
 @pytest.mark.parametrize(
     ("resave", "message"),
     [
-        (lambda data: data.replace(b",", b";"), "comma-separated"),
-        (lambda data: b"My results\r\n" + data, "title row"),
-        (lambda data: data.decode("utf-8-sig").encode("utf-16"), "UTF-8"),
+        (lambda data: data.replace(b",", b";"), "no column 'policy'.*reads as ..policy;run;"),
+        (lambda data: b"My results\r\n" + data, r"reads as \['My results'\].*title row"),
+        (lambda data: data.replace(b"length", b"Length"), "no column 'length'"),
+        (
+            lambda data: data.replace(b"episode,episode_return", b"episode_return,episode"),
+            "'episode' was edited",
+        ),
+        (lambda data: data.decode("utf-8-sig").encode("utf-16"), "can't decode byte"),
         (lambda data: data.replace(b"0.3333333333333333", b"0.33"), "'value' was edited, rounded"),
         (lambda data: data.replace(b"'007", b"7"), "'policy' was edited"),
         (lambda data: data.replace(b"True", b"WAHR"), "'terminated' should hold flags"),
@@ -98,3 +105,39 @@ def test_a_format_1_report_opens():
     report = Report.load(FIXTURES / "report-1")
     assert list(report.summary()["policy"]) == ["=A1", "=A1", "NA", "NA"]
     assert report.episodes["episode_return"].tolist()[:2] == [41, 51]
+
+
+def test_a_format_2_report_opens_and_notices_an_edit(tmp_path):
+    report = Report.load(FIXTURES / "report-2")
+    summary = report.summary().fillna(-1)
+    assert list(summary["world"]) == ["007", "=icy"]
+    assert (list(summary["mean"]), list(summary["diverged"])) == ([1.5, -1], [0, 1])
+    assert list(summary["obs_noise:0"]) == [0, 0.25]
+
+    shutil.copytree(FIXTURES / "report-2", tmp_path, dirs_exist_ok=True)
+    edit(tmp_path / "episodes.csv", "episode_return", lambda cells: cells[::-1])
+    with pytest.raises(ValueError, match="'episode_return' was edited"):
+        Report.load(tmp_path)
+
+
+def edit(path, name, change):
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    table.assign(**{name: change(list(table[name]))}).to_csv(path, index=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("episode_return", sorted),
+        ("episode_return", lambda cells: [f"-{cell}" for cell in cells]),
+        ("length", lambda cells: [cells[1], cells[0], *cells[2:]]),
+        ("policy", lambda cells: cells[::-1]),
+        ("is_success", lambda cells: cells[::-1]),
+    ],
+)
+def test_an_edit_that_keeps_a_columns_totals_is_refused(table, name, change):
+    edit(table, name, list)
+    Report.load(table.parent)
+    edit(table, name, change)
+    with pytest.raises(ValueError, match=f"'{name}' was edited"):
+        Report.load(table.parent)

@@ -228,7 +228,10 @@ def test_a_changed_policy_does_not_resume(make, tmp_path):
 
 def test_a_format_1_unfinished_sweep_resumes(tmp_path):
     shutil.copytree(FIXTURES / "unfinished-sweep-1", tmp_path, dirs_exist_ok=True)
-    rows = sweep(policy := Counted(), CARTPOLE, GRID, episodes=3, output=tmp_path).episodes
+    with pytest.raises(FileExistsError, match="other policies"):
+        sweep({"Counted": lean}, CARTPOLE, GRID, episodes=3, output=tmp_path)
+    with pytest.warns(UserWarning, match="format 1, which cannot tell"):
+        rows = sweep(policy := Counted(), CARTPOLE, GRID, episodes=3, output=tmp_path).episodes
     assert policy.calls == rows["length"][-3:].sum()
     assert_frame_equal(rows, sweep(Counted(), CARTPOLE, GRID, episodes=3).episodes)
 

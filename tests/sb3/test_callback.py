@@ -3,11 +3,12 @@ import pytest
 from stable_baselines3 import A2C
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from robust_agents import Policy, RobustEvalCallback
 from robust_gym import sweep
 from robust_gym.evaluation.policies import fingerprint
+from robust_gym.history import History
 from tests.helpers import CARTPOLE
 
 GRID = {"force_scale": [0.5, 1], "action_noise": [0.3]}
@@ -37,3 +38,48 @@ def test_bad_input_fails_before_training():
         RobustEvalCallback(CARTPOLE, GRID, max_steps=5)
     with pytest.raises(ValueError, match="wind"):
         RobustEvalCallback(CARTPOLE, {"wind": [1]})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"eval_freq": 0}, "eval_freq"),
+        ({"n_eval_episodes": 0}, "n_eval_episodes"),
+        ({"seed": -1}, "seed"),
+        ({"n_jobs": 0}, "n_jobs"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"info_keys": ["length"]}, "two columns"),
+        ({"worlds": [{}]}, "not both"),
+        ({"output": "sweeps"}, "overwrite=True"),
+    ],
+)
+def test_every_argument_is_checked_at_once(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        RobustEvalCallback(CARTPOLE, GRID, **arguments)
+
+
+def test_an_env_that_the_model_does_not_fit_fails_before_the_first_step():
+    watched = model()
+    with pytest.raises(ValueError, match="observation_space"):
+        watched.learn(5, RobustEvalCallback("Acrobot-v1", GRID))
+    assert watched.num_timesteps == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "key"),
+    [
+        ({"worlds": {"weak": {"force_scale": 0.5}}}, "robust/weak"),
+        ({"grid": {"force_scale": [0.5]}, "worlds": None}, "robust/force_scale=0.5"),
+    ],
+)
+def test_it_follows_history_and_stacking_and_its_best_zip_holds_them(arguments, key, tmp_path):
+    envs = make_vec_env(CARTPOLE, wrapper_class=History, wrapper_kwargs={"steps": 2})
+    watched = A2C("MlpPolicy", VecFrameStack(VecNormalize(envs), 2), seed=0)
+    watched.set_logger(configure(str(tmp_path), ["csv"]))
+    options = {"seed": 0, "output": tmp_path / "last", "overwrite": True, **arguments}
+    callback = RobustEvalCallback(
+        CARTPOLE, eval_freq=5, n_eval_episodes=2, best_model_save_path=tmp_path, **options
+    )
+    watched.learn(10, callback)
+    best = sweep(Policy.load(tmp_path / "best_model"), CARTPOLE, episodes=2, **arguments)
+    assert best.summary()["mean"].item() == pd.read_csv(tmp_path / "progress.csv")[key].max()

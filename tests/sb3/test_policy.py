@@ -6,13 +6,14 @@ from gymnasium import spaces
 from pandas.testing import assert_frame_equal
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
 from robust_agents import Policy
 from robust_gym import sweep
 from tests.helpers import CARTPOLE, echo
 
 IMAGE, VECTOR = spaces.Box(0, 255, (36, 38, 3), np.uint8), spaces.Box(0, 9, (3,))
+MATRIX = spaces.Box(0, 9, (2, 4))
 
 
 @pytest.mark.parametrize(
@@ -21,7 +22,16 @@ IMAGE, VECTOR = spaces.Box(0, 255, (36, 38, 3), np.uint8), spaces.Box(0, 9, (3,)
         (VECTOR, VecNormalize),
         (VECTOR, lambda envs: VecFrameStack(VecNormalize(envs), 3)),
         (VECTOR, lambda envs: VecNormalize(VecFrameStack(envs, 3))),
+        (MATRIX, lambda envs: VecFrameStack(envs, 2, "first")),
+        (MATRIX, lambda envs: VecFrameStack(envs, 2, "last")),
         (IMAGE, lambda envs: VecFrameStack(envs, 2)),
+        (IMAGE, VecNormalize),
+        (IMAGE, lambda envs: VecNormalize(envs, norm_obs=False)),
+        (IMAGE, lambda envs: VecNormalize(VecTransposeImage(envs))),
+        (IMAGE, lambda envs: VecNormalize(VecFrameStack(envs, 2))),
+        (IMAGE, lambda envs: VecFrameStack(VecNormalize(envs), 2)),
+        (IMAGE, lambda envs: VecNormalize(VecFrameStack(VecTransposeImage(envs), 2))),
+        (IMAGE, lambda envs: VecFrameStack(VecNormalize(VecTransposeImage(envs)), 2, "first")),
         (spaces.Box(0, 255, (1, 36, 38), np.uint8), lambda envs: VecFrameStack(envs, 2)),
         (
             spaces.Dict(a=VECTOR, b=IMAGE),
@@ -29,7 +39,7 @@ IMAGE, VECTOR = spaces.Box(0, 255, (36, 38, 3), np.uint8), spaces.Box(0, 9, (3,)
         ),
     ],
 )
-def test_the_model_gets_what_it_saw_in_training(space, wrap):
+def test_the_model_gets_what_it_saw_in_training(space, wrap, tmp_path):
     def make():
         return make_vec_env(
             lambda: echo(4, observation_space=copy.deepcopy(space), action_space=spaces.Box(-9, 9)),
@@ -39,16 +49,19 @@ def test_the_model_gets_what_it_saw_in_training(space, wrap):
 
     raw, wrapped = make(), wrap(make())
     name = "MultiInputPolicy" if isinstance(space, spaces.Dict) else "MlpPolicy"
-    model = A2C(name, wrapped).learn(20)
+    model = A2C(name, wrapped, policy_kwargs={"net_arch": []}).learn(10)
     if normalizer := model.get_vec_normalize_env():
         normalizer.training = False
-    wrapped.seed(0)
-    policy, state, starts = Policy(model), None, np.ones(2, bool)
-    plain, prepared = raw.reset(), wrapped.reset()
-    for _ in range(7):
-        actions, state = policy.predict(plain, state, starts, deterministic=True)
-        assert np.array_equal(actions, model.predict(prepared, deterministic=True)[0])
-        (plain, _, starts, _), prepared = raw.step(actions), wrapped.step(actions)[0]
+    Policy(model).save(tmp_path / "model")
+    for policy in Policy(model), Policy.load(tmp_path / "model"):
+        raw.seed(0)
+        wrapped.seed(0)
+        state, starts = None, np.ones(2, bool)
+        plain, prepared = raw.reset(), wrapped.reset()
+        for _ in range(7):
+            actions, state = policy.predict(plain, state, starts, deterministic=True)
+            assert np.array_equal(actions, model.predict(prepared, deterministic=True)[0])
+            (plain, _, starts, _), prepared = raw.step(actions), wrapped.step(actions)[0]
     assert policy.predict(space.sample())[0].shape == (1,)
 
 
@@ -109,3 +122,18 @@ def test_a_zip_without_its_statistics_warns(tmp_path):
 def test_a_path_is_no_model():
     with pytest.raises(ValueError, match=r"Policy\.load"):
         Policy("model.zip")
+
+
+def test_a_plain_zip_is_told_its_stacking_order(tmp_path):
+    def make():
+        return echo(3, observation_space=copy.deepcopy(MATRIX), action_space=spaces.Box(-9, 9))
+
+    def actions(policy):
+        report = sweep(policy, make, {"action_noise": [0]}, episodes=2, info_keys=["action"])
+        return list(report.episodes["action"])
+
+    model = A2C("MlpPolicy", VecFrameStack(make_vec_env(make), 2, "first"))
+    model.save(path := tmp_path / "model")
+    assert actions(Policy.load(path, n_stack=2, channels_order="first")) == actions(Policy(model))
+    with pytest.raises(ValueError, match="channels_order"):
+        actions(Policy.load(path, n_stack=2))
