@@ -5,7 +5,10 @@ import os
 import subprocess
 import sys
 
-GROUPS = ("training", "startup", "planning", "orbit", "sweeping", "experiments")
+GROUPS = (
+    *("perturbing", "sweeping", "training", "startup"),
+    *("planning", "orbit", "experiments"),
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")

@@ -16,6 +16,7 @@ from robust_gym.perturbations.ranges import usual_ranges
 from robust_gym.perturbations.wrappers import Perturb
 
 if TYPE_CHECKING:
+    from robust_gym.evaluation.recording import record
     from robust_gym.evaluation.report import Report
     from robust_gym.evaluation.sweep import sweep
     from robust_gym.uncertainty.sets import Uncertainty
@@ -24,6 +25,7 @@ else:
         __name__,
         {
             "Report": "evaluation.report",
+            "record": "evaluation.recording",
             "sweep": "evaluation.sweep",
             "Uncertainty": "uncertainty.sets",
         },
@@ -39,6 +41,7 @@ __all__ = [
     "Report",
     "Uncertainty",
     "get_params",
+    "record",
     "set_params",
     "set_params_now",
     "sweep",

@@ -40,8 +40,13 @@ def agent(name="RFLTV", grid=None, **settings):
     return {"agent": name, "settings": settings, "grid": grid or {}}
 
 
+def last_policy(name="RFLTV", grid=None, **settings):
+    """Where a figure studies the backup, keeping the best policy would hide its failures."""
+    return agent(name, grid, keep_best=False, **settings)
+
+
 def slack(grid=None, **settings):
-    return agent(grid=grid, backup="slack", **settings)
+    return last_policy(grid=grid, backup="slack", **settings)
 
 
 def as_in_the_paper(agents):
@@ -62,8 +67,7 @@ def binned_cartpole():
     return Discretize(gym.make(CARTPOLE), [1, 1, 8, 8], [-bound for bound in bounds], bounds)
 
 
-ROBUST_OR_NOT = {"RFLTV": agent(), "RFLTV radius=0": agent(radius=0.0)}
-RIVALS = {**ROBUST_OR_NOT, "PPO": agent("PPO")}
+ROBUST_OR_NOT = {"RFLTV": last_policy(), "RFLTV radius=0": last_policy(radius=0.0)}
 RANDOMIZED = {
     "PPO, has seen the shifts": {
         **agent("PPO"),
@@ -118,7 +122,7 @@ def preset(options):
 
 def golf(options):
     """Figure 1, against GOLF and GOLF-DUAL."""
-    optimistic = partial(agent, "OptimisticRFLTV", exploration_initial_eps=0.0)
+    optimistic = partial(last_policy, "OptimisticRFLTV", exploration_initial_eps=0.0)
     optimistic = partial(optimistic, exploration_final_eps=0.0)  # which the preset would replace
     agents = {
         "GOLF": optimistic(radius=0.0),
@@ -156,8 +160,13 @@ def dual_size(options):
 
 def defaults(options):
     """Our defaults beside their rivals."""
-    theirs = {"PPO": agent("PPO"), "DQN, RL Zoo's": agent("DQN", **ZOO_DQN)}
-    compare(options, {**ROBUST_OR_NOT, **five_seeds(theirs)}, seeds=10, episodes=100)
+    others = {
+        "RFLTV radius=0": agent(radius=0.0),
+        "OptimisticRFLTV": agent("OptimisticRFLTV"),
+        "PPO": agent("PPO"),
+        "DQN, RL Zoo's": agent("DQN", **ZOO_DQN),
+    }
+    compare(options, {"RFLTV": agent(), **five_seeds(others)}, seeds=20, episodes=100)
 
 
 def randomized(options):
@@ -167,9 +176,8 @@ def randomized(options):
 
 def action_radius(options):
     """The radius of the default backup."""
-    agents = {"radius=0.0": agent(radius=0.0), "radius=0.05": agent(radius=0.05)}
-    agents |= {"radius=0.15": agent(), "radius=0.3": agent(radius=0.3)}
-    compare(options, {**agents, "radius=0.45": agent(radius=0.45)}, seeds=5)
+    agents = {f"radius={r}": last_policy(radius=r) for r in (0.0, 0.05, 0.15, 0.3, 0.45)}
+    compare(options, agents, seeds=5)
 
 
 def beyond(options):
@@ -182,7 +190,8 @@ def beyond(options):
         "action_delay": [1, 2, 3],
         "obs_delay": [1, 2, 3],
     }
-    compare(options, {**RIVALS, **RANDOMIZED}, seeds=5, grid=grid)
+    others = {"RFLTV radius=0": agent(radius=0.0), "PPO": agent("PPO"), **RANDOMIZED}
+    compare(options, {"RFLTV": agent(), **five_seeds(others)}, seeds=20, grid=grid)
 
 
 def acrobot(options):

@@ -11,7 +11,7 @@ from robust_agents.cli import policies, terminal
 from robust_agents.cli.policies import Agent, History, Loader, Order, Stack, Statistics
 from robust_agents.cli.terminal import Deterministic, Env, Jobs, Limit, Overwrite, Params, Seed
 from robust_gym import DomainRandomization
-from robust_gym._files import claimed, write_bytes
+from robust_gym._files import claimed
 
 
 def train(
@@ -130,11 +130,11 @@ def record(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a GIF of a policy in the nominal and a shifted world, side by side."""
-    from robust_gym.evaluation import recording
-    from robust_gym.evaluation.evaluator import Evaluator
+    import robust_gym
 
     values = terminal.values("--shift", shift)
     policy = Loader(vec_normalize, n_stack, channels_order, history, agent).load([model])
-    with claimed(output, overwrite), Evaluator(policy, env_source(env)) as evaluator:
-        write_bytes(output, recording.record(evaluator, evaluator.runs[0], values, seed, steps))
+    robust_gym.record(
+        policy, env_source(env), values, output, steps=steps, seed=seed, overwrite=overwrite
+    )
     print(f"Saved {output}")

@@ -4,10 +4,10 @@ Now and then, between episodes, the policy plays a few episodes without explorat
 training env itself, so they see no other world, and work with an env that cannot be copied.
 """
 
+import hashlib
 import warnings
 from typing import TYPE_CHECKING, NamedTuple
 
-import joblib
 import numpy as np
 import torch as th
 from stable_baselines3 import HerReplayBuffer
@@ -41,7 +41,7 @@ class SetAside(NamedTuple):
     kept: str  # a hash of those earlier weights
 
     def resume(self, policy: th.nn.Module) -> None:
-        if joblib.hash(_read(policy)) == self.kept:  # or the user has put in weights of their own
+        if _digest(policy) == self.kept:  # or the user has put in weights of their own
             _write(policy, self.live)
 
 
@@ -95,7 +95,7 @@ class Keeper:
         if winner.step == last.step:
             return None
         _write(model.policy, winner.weights)
-        return SetAside(last.weights, kept=joblib.hash(_read(model.policy)))
+        return SetAside(last.weights, kept=_digest(model.policy))
 
     def _fresh_seed(self) -> int:
         assert self._rng is not None
@@ -161,6 +161,11 @@ def _mean_return(model: "DeepAgent", env: VecEnv, episodes: int, seed: int) -> f
 
 def _read(policy: th.nn.Module) -> Weights:
     return {name: tensor.cpu().numpy().copy() for name, tensor in policy.state_dict().items()}
+
+
+def _digest(policy: th.nn.Module) -> str:
+    """Of the numbers alone: it is saved, and must not change with a library's version."""
+    return hashlib.sha256(b"".join(map(np.ndarray.tobytes, _read(policy).values()))).hexdigest()
 
 
 def _write(policy: th.nn.Module, weights: Weights) -> None:

@@ -6,15 +6,51 @@ from typing import Any
 
 from PIL import Image, ImageDraw
 
+from robust_gym._checks import INDEX, Range
+from robust_gym._files import PathLike, claimed, write_bytes
+from robust_gym.evaluation.envs import EnvSource
 from robust_gym.evaluation.episodes import Episode
 from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.policies import Run
 from robust_gym.perturbations.knobs import Values
 
 PANEL_WIDTH, CAPTION_HEIGHT, MOST_FPS = 360, 40, 25
+LONGEST_TITLE = 50  # letters
+STEPS = Range(1, 2000, integer=True)
 
 
 def record(
+    policy: Any,
+    env: EnvSource,
+    shift: Values,
+    output: PathLike,
+    *,
+    steps: int = 500,
+    seed: int = 0,
+    deterministic: bool = True,
+    overwrite: bool = False,
+) -> None:
+    """Write a GIF of a policy in the nominal and a shifted world, side by side.
+
+    Args:
+        policy: As for `sweep`.
+        env: An id, or a function that makes an env with `render_mode="rgb_array"`.
+        shift: The parameters of the shifted world.
+        output: The file to write.
+        steps: The most steps to show, up to 2,000.
+        seed: Both episodes are reset with it.
+        deterministic: Passed to `predict`.
+        overwrite: Replace `output` if it exists.
+
+    Raises:
+        OSError: There is no OpenGL context to render in.
+    """
+    steps, seed = STEPS.check("steps", steps), INDEX.check("seed", seed)
+    with claimed(output, overwrite), Evaluator(policy, env, deterministic=deterministic) as player:
+        write_bytes(output, side_by_side(player, player.runs[0], shift, seed, steps))
+
+
+def side_by_side(
     evaluator: Evaluator, run: Run, shift: Values, seed: int, steps: int, most_frames: int = 2000
 ) -> bytes:
     """Play up to `steps` steps from one seed. A panel whose episode has ended stands still."""
@@ -33,7 +69,8 @@ def record(
         evaluator.watch(run, params, seed, look)
         return panels
 
-    right = film(shift, ", ".join(f"{name}={_short(value)}" for name, value in shift.items()))
+    values = ", ".join(f"{name}={_short(value)}" for name, value in shift.items())
+    right = film(shift, values if len(values) <= LONGEST_TITLE else "shifted")
     left = film({}, "nominal")
     frames = []
     for index in range(max(len(left), len(right))):

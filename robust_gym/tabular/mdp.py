@@ -79,8 +79,9 @@ class TabularMDP:
     def from_env(cls, env: gym.Env | str, horizon: float | None = None, gamma: float = 1.0) -> Self:
         """The exact probabilities of a tabular id, or of a toy-text env with a `P` table.
 
-        Parameters count as they are set now, `action_noise` included. Delays, wrappers that change
-        behaviour and Taxi's fickle passenger do not fit in a table, and are refused.
+        Parameters count as they are set now, `action_noise` included. Delays, drops, `onset`,
+        `ramp`, wrappers that change behaviour and Taxi's fickle passenger do not fit in a table,
+        and are refused.
 
         Args:
             env: The environment, or its id.

@@ -45,6 +45,7 @@ def implied_radius(
         if (first.allowed.shape, first.horizon) != (second.allowed.shape, second.horizon):
             raise ValueError(f"nominal and perturbed must have the same sizes: {first}, {second}")
         counted = (first.allowed & (first._acting | second._acting)[:, None]).ravel()
+        _check_comparable(first, second, counted)
         radii, escapes = np.zeros(counted.size), False
         for h in range(first._rows if first._timed or second._timed else 1):
             outcomes, p, q = _aligned(first._at(h), second._at(h), counted)
@@ -64,6 +65,22 @@ def implied_radius(
             'This shift brings new outcomes, so the ball needs support="full"', stacklevel=2
         )
     return radii if per_pair else float(radii.max())
+
+
+def _check_comparable(nominal: TabularMDP, perturbed: TabularMDP, counted: np.ndarray) -> None:
+    """A ball moves the outcomes of an action, and nothing else."""
+    if (lost := counted & ~perturbed.allowed.ravel()).any():
+        state, action = divmod(int(lost.argmax()), nominal.n_actions)
+        raise ValueError(
+            f"No ball around nominal holds this shift. Action {action} in state {state} is illegal "
+            "in perturbed. Give both the same legal actions."
+        )
+    if not np.allclose(nominal.initial, perturbed.initial):
+        warnings.warn(
+            "The start states differ, which no radius covers. A plan's value is no bound in "
+            "perturbed: weigh its v by perturbed.initial.",
+            stacklevel=3,
+        )
 
 
 def _aligned(first: Outcomes, second: Outcomes, counted: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -158,5 +175,10 @@ def _distinct_actions(bellman: Bellman, h: int, state: int) -> list[int]:
         outcomes = (
             column[step.start[pair] : step.start[pair + 1]].tobytes() for column in step[1:]
         )
-        seen[bellman.levels[pair], *outcomes] = int(action)
+        unlisted = b""
+        if bellman.rule.full and names_every_outcome(bellman.mdp):
+            everywhere = np.arange(bellman.mdp.n_states)
+            rewards = bellman.mdp._payoffs_at(h).of(np.full_like(everywhere, pair), everywhere)
+            unlisted = rewards.tobytes()
+        seen[bellman.levels[pair], unlisted, *outcomes] = int(action)
     return list(seen.values())

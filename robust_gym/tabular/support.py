@@ -58,7 +58,7 @@ def worst_added(mdp: "TabularMDP", h: int, future: np.ndarray) -> Added:
 def _at_its_own_reward(payoffs: Payoffs, future: np.ndarray) -> Added:
     assert payoffs.extra is not None
     onward, pairs = np.where(payoffs.terminal, 0.0, future), len(payoffs.base)
-    states, extras = np.empty(pairs, np.int64), np.empty(pairs)
+    states, extras = np.zeros(pairs, np.int64), np.zeros(pairs)  # an illegal pair may find none
     _cheapest(
         starts=payoffs.extra.indptr,
         columns=payoffs.extra.indices,

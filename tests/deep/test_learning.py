@@ -22,8 +22,8 @@ GRID = {
 }
 
 
-def cartpole_returns(models):
-    summary = sweep(models, CARTPOLE, GRID, episodes=20).summary()
+def cartpole_returns(model):
+    summary = sweep(model, CARTPOLE, GRID, episodes=20).summary()
     return summary.groupby("parameter", sort=False)["mean"].mean().to_numpy()
 
 
@@ -48,36 +48,35 @@ def test_one_state_reaches_the_exact_fixed_point(agent, backup, radius, exact):
         exploration_initial_eps=1,
         exploration_final_eps=1,
         learning_rate=LinearSchedule(1e-3, 1e-5, 1),
+        keep_best=False,  # the values are under test, and any snapshot has the best policy
         seed=0,
     ).learn(15_000)
     assert model.q_net(th.ones(1, 1))[0, 0].item() == pytest.approx(exact, rel=0.05)
 
 
 @pytest.mark.parametrize(
-    ("agent", "runs", "floors"),
-    [(RFLTV, 5, [495, 130, 430, 490]), (OptimisticRFLTV, 3, [420, 110, 360, 410])],
+    ("agent", "floors"), [(RFLTV, [495, 130, 430, 490]), (OptimisticRFLTV, [420, 110, 360, 410])]
 )
-def test_the_defaults_hold_up_on_cartpole(agent, runs, floors):
-    """Medians, since an occasional run collapses late, and which one depends on the processor.
-
-    The floors leave room for 20 episodes a level. `examples.papers defaults` measures the means.
-    """
-    models = [agent("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in SEEDS[:runs]]
-    returns = np.median([cartpole_returns(model) for model in models], axis=0)
-    assert (returns >= floors).all(), returns
+def test_the_defaults_hold_up_on_cartpole(agent, floors):
+    """The floors leave room for 20 episodes a level. A mean of 495 allows no run under 475."""
+    models = [agent("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in SEEDS[:5]]
+    returns = np.array([cartpole_returns(model) for model in models])
+    assert (returns.mean(axis=0) >= floors).all(), returns
 
 
 def test_the_defaults_solve_acrobot():
-    models = [RFLTV("MlpPolicy", "Acrobot-v1", seed=seed).learn(100_000) for seed in SEEDS[:3]]
+    models = [RFLTV("MlpPolicy", "Acrobot-v1", seed=seed).learn(100_000) for seed in SEEDS[:5]]
     rows = sweep(models, "Acrobot-v1", {"action_noise": [0]}).episodes
-    assert rows.groupby("run")["episode_return"].mean().median() >= -110
+    returns = rows.groupby("run")["episode_return"].mean()
+    assert returns.mean() >= -110, returns
 
 
 @pytest.mark.parametrize(("agent", "least", "most"), [(OptimisticRFLTV, 8, 10), (RFLTV, 0, 2)])
 def test_only_optimism_finds_the_treasure_in_the_deep_sea(agent, least, most):
     def finds(seed):
         sea = DeepSea(14, seed)
-        agent("MlpPolicy", sea, seed=seed).learn(400 * 14, lambda *_: not sea.found)
+        model = agent("MlpPolicy", sea, seed=seed, keep_best=False)  # a check's find is not counted
+        model.learn(400 * 14, lambda *_: not sea.found)
         return bool(sea.found)
 
     found = sum(map(finds, SEEDS))

@@ -40,6 +40,7 @@ OWN = {
     "CliffWalking": "slip",
 }
 OWN = {f"Robust{name}-v0": names.split() for name, names in OWN.items()}
+SHORT = "RobustChain-v0", "RobustRareState-v0"  # of three steps
 every_id = pytest.mark.parametrize("env_id", IDS)
 
 
@@ -135,10 +136,12 @@ def test_every_level_of_every_parameter_is_another_world(env_id, name):
     """By more than rounding. The next tests, and `tests/perturbations`, check the directions."""
     env, runs = gym.make(env_id), []
     scales = [0.5, 0.8, 1, 1.2, 2] + [0] * (name == "force_scale")
-    count = 30 if env_id not in UPSTREAM else 15 if name == "push" else 1
+    count = 30 if env_id not in UPSTREAM else 4 if name == "push" else 1
+    still = np.zeros(env.action_space.shape) if name == "push" else None  # to last until a shove
     for level in scales if name.endswith("_scale") else [get_params(env)[name], 0.5, 0.9]:
         set_params(env, **{name: level})
-        runs.append([step[0] for run in episodes(env, count) for step in run[1:]])
+        played = [trajectory(env, seed, steps=100, action=still) for seed in range(count)]
+        runs.append([step[0] for run in played for step in run[1:]])
     for first, second in itertools.combinations(runs, 2):
         assert len(first) != len(second) or abs(np.subtract(first, second)).max() > 1e-4
 
@@ -147,19 +150,21 @@ def test_every_level_of_every_parameter_is_another_world(env_id, name):
 def test_every_fault_acts_more_at_a_higher_level_and_keeps_the_start_state(env_id, name):
     nominal = get_params(gym.make(env_id))[name]
     levels = [0, 1, 2] if "delay" in name else [nominal, nominal + 0.1, nominal + 0.9]
-    count = 3 if env_id in UPSTREAM else 100
+    count = 3 if env_id in UPSTREAM else 100 if env_id in SHORT else 10
+    made = {"reach_prob": 1} if "RareState" in env_id else {}  # or actions rarely matter
     errors, starts = [], []
     for level in levels:
-        inner = Tap(gym.make(UPSTREAM.get(env_id, env_id)))
+        inner = Tap(gym.make(UPSTREAM.get(env_id, env_id), **made))
         env = Tap(Perturb(inner, **{name: level}) if env_id in UPSTREAM else inner)
-        registered = gym.make(env_id, **{name: level})
+        registered = gym.make(env_id, **made, **{name: level})
         if env_id in UPSTREAM:
             assert same(episodes(env, count), episodes(registered, count))
             side = "observations" if name.startswith("obs") else "actions"
             errors.append(abs(np.subtract(getattr(env, side), getattr(inner, side))).mean())
         else:
             runs, plain = episodes(registered, count), episodes(inner, count)
-            errors.append(sum(not same(*pair) for pair in zip(runs, plain, strict=True)))
+            steps = itertools.zip_longest(itertools.chain(*runs), itertools.chain(*plain))
+            errors.append(sum(ours != theirs for ours, theirs in steps))
         starts.append(registered.reset(seed=0)[0])
     assert 0 == errors[0] < errors[2]
     assert "delay" in name or errors[1] < errors[2]

@@ -14,20 +14,30 @@ from tests.tabular.cases import CHAIN, LAKE, SETTINGS
 
 pytestmark = pytest.mark.slow
 
+KEEPS_A_DETOUR = pytest.mark.xfail(
+    reason="The paper's bonus never retries a move whose first try fell into a hole, so about one "
+    "KL run in four keeps a detour that earns 0.48, and the mean is 0.70.",
+    raises=AssertionError,
+    strict=True,
+)
+
 
 @pytest.mark.parametrize(
-    ("setting", "bonus", "target"), [(0, 0.001, 0.66), (1, 0.01, 0.72), (2, 0.01, 0.72)]
+    ("setting", "bonus", "target"),
+    [
+        (0, 0.001, 0.66),
+        pytest.param(1, 0.01, 0.72, marks=KEEPS_A_DETOUR),
+        (2, 0.01, 0.72),
+        (1, 0.1, 0.72),
+    ],
+    ids=["tv", "kl", "chi2", "kl with the manual's bonus"],
 )
 def test_orbit_survives_reversed_actions_on_the_lake(setting, bonus, target):
-    """The non-robust optimum earns 0.568.
-
-    A median, since the paper's bonuses never retry a move whose first try fell into a hole. About
-    one run in five then keeps a detour that earns 0.48, and the mean for KL is below its target.
-    """
+    """The non-robust optimum earns 0.568. The first three bonuses are the paper's."""
     shifted = TabularMDP.from_env(gym.make(LAKE, action_reversal=0.1))
     options = {"bonus_scale": bonus, **SETTINGS[LAKE][setting]}
     models = [ORBIT("MlpPolicy", LAKE, seed=seed, **options).learn(25_000) for seed in range(6)]
-    assert np.median([policy_value(shifted, model) for model in models]) >= target
+    assert np.mean([policy_value(shifted, model) for model in models]) >= target
 
 
 def test_orbits_defaults_explore_frozen_lake():

@@ -176,7 +176,7 @@ def test_a_friction_that_mujoco_cannot_hold_warns_and_is_right_on_the_ground():
     assert on_the_floor == pytest.approx([0.5, 1, 0.2])
 
 
-@pytest.mark.parametrize(("name", "foot"), [("Hopper", "foot_geom"), ("Ant", "left_ankle_geom")])
+@pytest.mark.parametrize(("name", "foot"), [("Hopper", "foot_geom"), ("Ant", "fourth_ankle_geom")])
 @pytest.mark.parametrize("factor", [0.1, 3])
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_real_foot_in_both_directions(name, foot, factor):
@@ -221,7 +221,8 @@ def test_a_part_with_nothing_to_scale_warns_and_has_no_usual_range():
 
 
 SPACE = """<mujoco><option timestep=".001"/><worldbody>
-<body name="crate" pos="9 0 0" gravcomp="1"><freejoint/><geom size="1" mass="90"/></body>
+<body name="crate" gravcomp="1"><freejoint/>
+  <geom size="1" mass="90" contype="0" conaffinity="0"/></body>
 <body name="robot" gravcomp="1">{joints}<geom size=".1" mass="2"/><site name="s"/></body>
 </worldbody><actuator><motor site="s" gear="1 0 0 0 0 0"/></actuator></mujoco>"""
 FREE, PLANAR = "<freejoint/>", '<joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 0 1"/>'
@@ -266,7 +267,7 @@ def test_push_adds_to_a_force_that_the_user_applies(inside):
             return super().step(action)
 
     env = Perturb(Windy(SPACE.format(joints=FREE)), push=0.3)
-    felt = accelerations(env, 1000)
+    felt = accelerations(env, 2000)
     assert felt[:, 2] == pytest.approx(2)
     assert np.linalg.norm(felt[:, :2], axis=1).max() == pytest.approx(0.3 * 9.81)
     assert env.unwrapped.data.xfrc_applied[2].tolist() == [0, 0, 4, 0, 0, 0]

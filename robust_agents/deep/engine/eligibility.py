@@ -49,7 +49,7 @@ def why_not_optimizer(optimizer: th.optim.Optimizer, weights: Iterable[th.Tensor
     group, weights = optimizer.param_groups[0], list(weights)
     if used := [name for name in ("weight_decay", "amsgrad", "maximize") if group[name]]:
         return f"it needs plain Adam, and this uses {used[0]}"
-    if "step" in vars(optimizer) or any(hooks_of([optimizer])):
+    if vars(optimizer).keys() & {"step", "zero_grad"} or any(hooks_of([optimizer])):
         return "it cannot run an optimizer's hooks"
     if set(group["params"]) != set(weights) or not all(w.requires_grad for w in weights):
         return "it trains every weight, and some are frozen or left out of their optimizer"

@@ -28,11 +28,17 @@ def _obstacles(policy: RFLTVPolicy) -> Iterator[str | None]:
     stacked = isinstance(policy, CandidatePolicy)
     twins, linear = (CandidateCritics, StackedLinear) if stacked else (TwinCritics, nn.Linear)
     yield why_not_policy(policy, ours=RFLTVPolicy, known=(*_MODULES, twins, linear))
-    for network in policy.modules():
-        if isinstance(network, QNetwork):
-            yield why_not_layers(list(network.q_net), linear)
     critics = *policy.q_net.children(), *policy.q_net_target.children()
-    if len({str(critic) for critic in critics}) > 1:
+    for network in *critics, policy.dual_net:
+        if isinstance(network, QNetwork) and _only_flattens(network.features_extractor):
+            yield why_not_layers(list(network.q_net), linear)
+        else:
+            yield "it needs MlpPolicy's own Q-networks, whose extractors only flatten"
+    if len({tuple(t.shape for t in critic.state_dict().values()) for critic in critics}) > 1:
         yield "it needs the critics and their targets to have one shape"
     yield why_not_optimizer(policy.optimizer, policy.q_net.parameters())
     yield why_not_optimizer(policy.dual_optimizer, policy.dual_net.parameters())
+
+
+def _only_flattens(extractor: nn.Module) -> bool:
+    return [type(module) for module in extractor.modules()] == [FlattenExtractor, nn.Flatten]
