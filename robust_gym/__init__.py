@@ -16,6 +16,10 @@ from robust_gym.perturbations.ranges import usual_ranges
 from robust_gym.perturbations.wrappers import Perturb
 
 if TYPE_CHECKING:
+    from robust_gym.analysis.audit import audit
+    from robust_gym.analysis.certificate import certify
+    from robust_gym.analysis.failure import find_failure
+    from robust_gym.analysis.sensitivity import sensitivity
     from robust_gym.evaluation.recording import record
     from robust_gym.evaluation.report import Report
     from robust_gym.evaluation.sweep import sweep
@@ -24,6 +28,10 @@ else:
     __getattr__ = lazy_getattr(
         __name__,
         {
+            "audit": "analysis.audit",
+            "certify": "analysis.certificate",
+            "find_failure": "analysis.failure",
+            "sensitivity": "analysis.sensitivity",
             "Report": "evaluation.report",
             "record": "evaluation.recording",
             "sweep": "evaluation.sweep",
@@ -40,8 +48,12 @@ __all__ = [
     "Perturb",
     "Report",
     "Uncertainty",
+    "audit",
+    "certify",
+    "find_failure",
     "get_params",
     "record",
+    "sensitivity",
     "set_params",
     "set_params_now",
     "sweep",

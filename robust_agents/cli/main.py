@@ -2,13 +2,14 @@
 
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import typer
 from gymnasium.error import Error
 
-from robust_agents.cli import environments, experiments, models
+from robust_agents.cli import analysis, environments, experiments, models, terminal
 from robust_gym._checks import is_out_of_memory
 
 app = typer.Typer(
@@ -17,9 +18,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in environments.envs, models.train, models.sweep, environments.solve, models.record:
-    app.command()(command)
-app.command()(experiments.run)
+COMMANDS: list[Callable[..., None]] = [
+    *(analysis.audit, analysis.sensitivity, analysis.find_failure, analysis.certify),
+    *(models.sweep, models.record, models.train, experiments.run),
+    *(environments.envs, environments.solve),
+]
+for command in COMMANDS:
+    app.command()(terminal.with_groups(command))
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import typer
 
 from robust_agents._names import env_source
 from robust_agents.cli import policies, terminal
-from robust_agents.cli.policies import Agent, History, Loader, Order, Stack, Statistics
+from robust_agents.cli.policies import Loader
 from robust_agents.cli.terminal import Deterministic, Env, Jobs, Limit, Overwrite, Params, Seed
 from robust_gym import DomainRandomization
 from robust_gym._files import claimed
@@ -57,6 +57,7 @@ def train(
 def sweep(
     env: Env,
     models: policies.Models,
+    loader: Loader,
     grid: Annotated[list[str], typer.Option(metavar="NAME=A,B,C", help="A parameter's levels.")],
     episodes: Annotated[int, typer.Option(help="Episodes for each model in each world.")] = 100,
     threshold: Annotated[
@@ -70,11 +71,6 @@ def sweep(
     ] = None,
     cross: Annotated[bool, typer.Option("--cross", help="Every combination of levels.")] = False,
     deterministic: Deterministic = True,
-    vec_normalize: Statistics = None,
-    n_stack: Stack = None,
-    channels_order: Order = None,
-    history: History = None,
-    agent: Agent = None,
     max_episode_steps: Limit = None,
     seed: Seed = 0,
     jobs: Jobs = 1,
@@ -87,7 +83,7 @@ def sweep(
     if output and (output / "robustness.png").exists() and not overwrite:
         raise FileExistsError(f"{output} holds a picture. Choose another folder, or overwrite it.")
     report = robust_gym.sweep(
-        Loader(vec_normalize, n_stack, channels_order, history, agent).load(models),
+        loader.load(models),
         source,
         levels,
         episodes=episodes,
@@ -118,14 +114,10 @@ def sweep(
 def record(
     env: Env,
     model: policies.Model,
+    loader: Loader,
     shift: Annotated[list[str], typer.Option(metavar="NAME=VALUE", help="The shifted world.")],
     output: Annotated[Path, typer.Option(help="Where to save the GIF.")] = Path("policy.gif"),
     steps: Annotated[int, typer.Option(min=1, max=2000, help="The most steps to show.")] = 500,
-    vec_normalize: Statistics = None,
-    n_stack: Stack = None,
-    channels_order: Order = None,
-    history: History = None,
-    agent: Agent = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
@@ -133,7 +125,7 @@ def record(
     import robust_gym
 
     values = terminal.values("--shift", shift)
-    policy = Loader(vec_normalize, n_stack, channels_order, history, agent).load([model])
+    policy = loader.load([model])
     robust_gym.record(
         policy, env_source(env), values, output, steps=steps, seed=seed, overwrite=overwrite
     )

@@ -25,11 +25,11 @@ _IMPORTABLE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 class Loader(NamedTuple):
     """The options that say how to open a zip."""
 
-    vec_normalize: list[Path] | None
-    n_stack: int | None
-    channels_order: str | None
-    history: int | None
-    agent: str | None
+    vec_normalize: Statistics = None
+    n_stack: Stack = None
+    channels_order: Order = None
+    history: History = None
+    agent: Agent = None
 
     def load(self, models: list[str]) -> dict[str, list[Any]]:
         """Each policy's runs, by its name."""

@@ -1,7 +1,9 @@
 """Reading options and printing tables."""
 
 import ast
-from collections.abc import Iterable, Iterator
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any
 
 import typer
@@ -11,11 +13,44 @@ Params = Annotated[
     list[str] | None,
     typer.Option("--param", metavar="NAME=VALUE", help="Set a parameter of the env."),
 ]
+Ranges = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--range",
+        metavar="NAME=LOW,HIGH",
+        help="A parameter or pattern, with its ends or else its usual ones. By default, all.",
+    ),
+]
 Seed = Annotated[int, typer.Option(min=0, help="The random seed.")]
 Jobs = Annotated[int, typer.Option("--jobs", "--n-jobs", help="Processes; -1 for one per core.")]
 Deterministic = Annotated[bool, typer.Option("--deterministic/--stochastic")]
 Limit = Annotated[int | None, typer.Option(help="A time limit for each episode.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn each argument that is a `NamedTuple` into the options that are its fields."""
+    signature = inspect.signature(command)
+    groups = {
+        name: each.annotation
+        for name, each in signature.parameters.items()
+        if hasattr(each.annotation, "_fields")
+    }
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(*(given.pop(field) for field in group._fields))
+        command(**given)
+
+    options = [each for name, each in signature.parameters.items() if name not in groups]
+    for group in groups.values():
+        options += inspect.signature(group).parameters.values()
+    run.__annotations__ = {each.name: each.annotation for each in options}
+    run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [each.replace(kind=each.KEYWORD_ONLY) for each in options]
+    )
+    return run
 
 
 def _pairs(option: str, items: Iterable[str] | None) -> Iterator[tuple[str, str]]:
@@ -55,6 +90,13 @@ def number_lists(option: str, items: Iterable[str] | None) -> dict[str, list[flo
                 f"{option} takes numbers between commas, such as {name}=0.5,1.5, got {text!r}"
             ) from None
     return lists
+
+
+def ranges(items: Iterable[str] | None) -> dict[str, list[float]] | list[str] | None:
+    """Either every item gives its ends, or each is a pattern for `usual_ranges`."""
+    if items and not any("=" in item for item in items):
+        return list(items)
+    return number_lists("--range", items) or None
 
 
 def show(table: Any) -> None:

@@ -82,6 +82,11 @@ class Evaluator:
             self._bar.total -= unspent
             self._bar.set_description(label)
 
+    def skip_progress(self, episodes: int) -> None:
+        """Take off the total some episodes whose rows were kept from before."""
+        if not self._bar.disable:
+            self._bar.total -= episodes
+
     def stream(
         self,
         runs: Sequence[Run],

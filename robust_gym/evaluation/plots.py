@@ -62,11 +62,18 @@ def save(figure: Figure, path: PathLike | None) -> Figure:
 
 
 def panels(
-    count: int, note: str, *, columns: int = 3, height: float = 3.0, **share: Any
+    count: int,
+    note: str,
+    *,
+    columns: int = 3,
+    height: float = 3.0,
+    least_width: float = 6.4,
+    **share: Any,
 ) -> tuple[Figure, list[Axes]]:
     columns = min(count, columns)
     rows = math.ceil(count / columns)
-    figure = Figure(figsize=(max(3.7 * columns, 6.4), height * rows + 0.9), layout="constrained")
+    size = max(3.7 * columns, least_width), height * rows + 0.9
+    figure = Figure(figsize=size, layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **share).flat)
     for unused in axes[count:]:
         unused.remove()
@@ -74,7 +81,8 @@ def panels(
         ax.grid(alpha=0.25)
         ax.set_axisbelow(True)
         ax.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel(literal(note), fontsize="small", color="0.35", wrap=True)
+    if note:
+        figure.supxlabel(literal(note), fontsize="small", color="0.35", wrap=True)
     return figure, axes[:count]
 
 
@@ -102,24 +110,30 @@ def curves(
     gaps = any(rows["mean"].isna().any() for _, rows, _ in policies)
     note = scale.note(intervals, "Dotted: nominal.", *["x: no score, as it diverged."] * gaps)
     figure, axes = panels(len(names), note, columns=columns, height=2.6, sharey=True)
-    lines = {}
     for ax, name in zip(axes, names, strict=True):
-        for index, (policy, all_rows, _) in enumerate(policies):
-            rows = all_rows[all_rows["parameter"] == name].sort_values("value")
-            lines[policy] = draw_band(ax, rows["value"], rows, scale, index)
-            if (unscored := rows["mean"].isna()).any():
-                x, edge = rows["value"][unscored], ax.get_xaxis_transform()
-                ax.plot(x, [0.03] * len(x), "x", color=colour(index), transform=edge)
-        starts = {own[name] for _, _, own in policies if isinstance(own[name], Real)}
-        for start in starts:
-            ax.axvline(float(start), color="0.3", linestyle=":", linewidth=1.2)
-        if scale.threshold is not None:
-            ax.axhline(scale.threshold, **THRESHOLD)
-        _fit_axis(ax, name, [*rows["value"], *starts], whole=all(type(s) is int for s in starts))
+        lines = draw_curve(ax, name, policies, scale)
     for ax in axes[::columns]:
         ax.set_ylabel(literal(scale.metric))
     add_legend(figure, lines)
     return figure
+
+
+def draw_curve(ax: Axes, name: str, policies: Sequence[PolicyRows], scale: Scale) -> dict[str, Any]:
+    """One parameter's panel. Returns each policy's line."""
+    lines = {}
+    for index, (policy, all_rows, _) in enumerate(policies):
+        rows = all_rows[all_rows["parameter"] == name].sort_values("value")
+        lines[policy] = draw_band(ax, rows["value"], rows, scale, index)
+        if (unscored := rows["mean"].isna()).any():
+            x, edge = rows["value"][unscored], ax.get_xaxis_transform()
+            ax.plot(x, [0.03] * len(x), "x", color=colour(index), transform=edge)
+    starts = {own[name] for _, _, own in policies if isinstance(own[name], Real)}
+    for start in starts:
+        ax.axvline(float(start), color="0.3", linestyle=":", linewidth=1.2)
+    if scale.threshold is not None:
+        ax.axhline(scale.threshold, **THRESHOLD)
+    _fit_axis(ax, name, [*rows["value"], *starts], whole=all(type(s) is int for s in starts))
+    return lines
 
 
 def draw_band(ax: Axes, x: pd.Series, rows: pd.DataFrame, scale: Scale, index: int) -> Any:

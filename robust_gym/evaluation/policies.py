@@ -1,12 +1,16 @@
 """The policies of a sweep, by name and training run."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
 
 from robust_gym.evaluation.actors import Actor, adapt
 from robust_gym.evaluation.identity import fingerprint, name_of
 
-__all__ = ["Run", "fingerprint", "list_runs"]
+__all__ = ["Run", "fingerprint", "list_runs", "random_run"]
 
 
 class Run(NamedTuple):
@@ -35,3 +39,22 @@ def list_runs(policies: Any, deterministic: bool) -> list[Run]:
     if not runs or len({run[:2] for run in runs}) < len(runs) or not all(r.name for r in runs):
         raise ValueError(f"policies needs one or more distinct names, got {list(policies)}")
     return runs
+
+
+class RandomPolicy:
+    """Even draws from an action space, which follow the seed that a sweep gives numpy."""
+
+    def __init__(self, space: gym.Space) -> None:
+        self._space = copy.deepcopy(space)
+
+    def reset(self) -> None:
+        self._space.seed(int(np.random.randint(2**31 - 1)))
+
+    def __call__(self, observation: Any) -> Any:
+        return self._space.sample()
+
+
+def random_run(env: gym.Env) -> Run:
+    """Its number is one that no user's run has."""
+    (run,) = list_runs({"random": RandomPolicy(env.action_space)}, deterministic=True)
+    return run._replace(number=-1)

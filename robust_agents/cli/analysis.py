@@ -1,0 +1,136 @@
+"""Commands that look for what breaks a policy."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+import robust_gym
+from robust_agents._names import env_source
+from robust_agents.cli import terminal
+from robust_agents.cli.policies import Loader, Model, Models
+from robust_agents.cli.terminal import Deterministic, Env, Jobs, Limit, Overwrite, Ranges, Seed
+
+NOT_CERTIFIED = 3  # the exit status; errors have 1 and 2
+
+Threshold = Annotated[float, typer.Option(help="The return, or other metric, that passes.")]
+Worlds = Annotated[int, typer.Option(help="The most worlds to play.")]
+
+
+class Shared(NamedTuple):
+    """The options of every analysis."""
+
+    ranges: Ranges = None
+    metric: Annotated[str, typer.Option(help="A column, or a key of the last info.")] = (
+        "episode_return"
+    )
+    higher_is_better: Annotated[bool, typer.Option("--higher-is-better/--lower-is-better")] = True
+    deterministic: Deterministic = True
+    max_episode_steps: Limit = None
+    seed: Seed = 0
+    jobs: Jobs = 1
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")] = False
+
+    def arguments(self, env: str) -> dict[str, Any]:
+        return {
+            "env": env_source(env),
+            "ranges": terminal.ranges(self.ranges),
+            "metric": self.metric,
+            "higher_is_better": self.higher_is_better,
+            "deterministic": self.deterministic,
+            "max_episode_steps": self.max_episode_steps,
+            "seed": self.seed,
+            "n_jobs": self.jobs,
+        }
+
+    def show(self, result: Any, table: Any = None) -> None:
+        if self.as_json:
+            print(json.dumps(result.to_dict(), indent=1))
+            return
+        if table is not None:
+            terminal.show(table)
+        print(result)
+
+
+def audit(
+    env: Env,
+    models: Models,
+    loader: Loader,
+    shared: Shared,
+    threshold: Annotated[
+        float | None,
+        typer.Option(help="What passes; by default a fifth of the way to a random policy's mean."),
+    ] = None,
+    episodes: Annotated[int, typer.Option(help="The whole budget of each policy.")] = 8000,
+    output: Annotated[Path, typer.Option(help="The page; resumable.")] = Path("audit.html"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Write one page: what matters most, the nearest failure and the certified ranges."""
+    found = robust_gym.audit(
+        loader.load(models),
+        **shared.arguments(env),
+        threshold=threshold,
+        episodes=episodes,
+        output=output,
+        overwrite=overwrite,
+    )
+    shared.show(found)
+    if not shared.as_json:
+        print(f"\nSaved {output} and {output.with_suffix('.json')}")
+
+
+def sensitivity(
+    env: Env, model: Model, loader: Loader, shared: Shared, worlds: Worlds = 4096
+) -> None:
+    """Rank the parameters by how much they matter."""
+    effects = robust_gym.sensitivity(loader.load([model]), **shared.arguments(env), worlds=worlds)
+    shared.show(effects, effects.table.round(3))
+
+
+def find_failure(
+    env: Env,
+    model: Model,
+    loader: Loader,
+    shared: Shared,
+    threshold: Threshold,
+    worlds: Worlds = 1024,
+    episodes: Annotated[int, typer.Option(help="Episodes in each world.")] = 5,
+) -> None:
+    """Search for the smallest change that breaks a policy."""
+    failure = robust_gym.find_failure(
+        loader.load([model]),
+        **shared.arguments(env),
+        threshold=threshold,
+        worlds=worlds,
+        episodes=episodes,
+    )
+    shared.show(failure)
+
+
+def certify(
+    env: Env,
+    model: Model,
+    loader: Loader,
+    shared: Shared,
+    threshold: Threshold,
+    failure_rate: Annotated[float, typer.Option(help="The most that is claimed.")] = 0.05,
+    confidence: Annotated[float, typer.Option(help="In that claim.")] = 0.95,
+    episodes: Annotated[
+        int | None, typer.Option(help="For each share; 10 / failure rate by default.")
+    ] = None,
+    shrink: Annotated[bool, typer.Option(help="Test growing shares of the ranges.")] = True,
+) -> None:
+    """Test that few episodes fail within the ranges. Exits with 0 if so, and with 3 if not."""
+    promise = robust_gym.certify(
+        loader.load([model]),
+        **shared.arguments(env),
+        threshold=threshold,
+        failure_rate=failure_rate,
+        confidence=confidence,
+        episodes=episodes,
+        shrink=shrink,
+    )
+    shared.show(promise, promise.table)
+    if not promise.passed:
+        raise typer.Exit(NOT_CERTIFIED)
