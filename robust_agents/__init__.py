@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from robust_agents.deep.rfltv.agent import RFLTV
     from robust_agents.deep.rfltv.backups import Backup, Transitions
     from robust_agents.deep.rfltv.optimistic import OptimisticRFLTV
+    from robust_agents.deep.sac.agent import RobustSAC
     from robust_agents.episodic.features import TileCoding
     from robust_agents.episodic.linear import LinearRFLTV
     from robust_agents.episodic.oprovi import OPROVI
@@ -22,6 +23,7 @@ else:
             "RFLTV": "deep.rfltv.agent",
             "Backup": "deep.rfltv.backups",
             "Transitions": "deep.rfltv.backups",
+            "RobustSAC": "deep.sac.agent",
             "ORBIT": "episodic.orbit",
             "OptimisticRFLTV": "deep.rfltv.optimistic",
             "LinearRFLTV": "episodic.linear",
@@ -42,6 +44,7 @@ __all__ = [
     "OptimisticRFLTV",
     "Policy",
     "RobustEvalCallback",
+    "RobustSAC",
     "TileCoding",
     "Transitions",
     "run_experiment",

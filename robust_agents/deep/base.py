@@ -7,12 +7,15 @@ import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
+from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from robust_agents._saving import Versioned
 from robust_agents.deep.keeping import Keeper, SetAside, can_interrupt
 from robust_agents.deep.lean import LeanVecEnv
 from robust_gym._checks import COUNT, INDEX, PROBABILITY, Range
+
+FALLING_RATE = LinearSchedule(1e-3, 1e-4, end_fraction=1.0)
 
 
 class Update(Protocol):
@@ -151,10 +154,16 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
             replay_buffer.add(before, new_obs, buffer_action, reward, dones, infos)
             self._last_original_obs = before
             self._last_obs = new_obs
-        if ended and self._undisturbed and self._chosen and not self._chosen.is_current():
+        if not ended:
+            return
+        self._episodes_ended(dones)
+        if self._undisturbed and self._chosen and not self._chosen.is_current():
             self._chosen = None  # an env or a schedule that holds the model has changed it
-        if ended and self._keeper and self._keeper.is_due(self) and can_interrupt(self, dones):
+        if self._keeper and self._keeper.is_due(self) and can_interrupt(self, dones):
             self._keeper.check(self)
+
+    def _episodes_ended(self, dones: np.ndarray) -> None:
+        """For whatever lasts one episode."""
 
     def _update_learning_rate(self, optimizers: Any) -> None:
         """As SB3 does, which asks the schedule again for each optimizer."""

@@ -20,6 +20,7 @@ class LeanVecEnv(DummyVecEnv):
             observation, self.reset_infos[0] = env.reset()
         self.buf_rews[0] = reward
         self.buf_dones[0] = terminated or truncated
-        self.buf_obs[None][0] = observation
+        (observations,) = self.buf_obs.values()
+        observations[0] = observation
         self.buf_infos[0] = info
-        return self.buf_obs[None].copy(), self.buf_rews.copy(), self.buf_dones.copy(), [info]
+        return observations.copy(), self.buf_rews.copy(), self.buf_dones.copy(), [info]

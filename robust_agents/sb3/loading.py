@@ -17,7 +17,7 @@ from robust_gym._files import PathLike
 
 AGENTS = {
     **dict.fromkeys(
-        ("RFLTV", "OptimisticRFLTV", "ORBIT", "LinearRFLTV", "OPROVI"), "robust_agents"
+        ("RFLTV", "OptimisticRFLTV", "RobustSAC", "ORBIT", "LinearRFLTV", "OPROVI"), "robust_agents"
     ),
     **dict.fromkeys(("A2C", "DDPG", "DQN", "PPO", "SAC", "TD3"), "stable_baselines3"),
 }

@@ -13,7 +13,9 @@ from tests.perturbations.models import Model, arm
 from tests.perturbations.test_signals import received
 
 COMMANDS = spaces.Box(np.float32([-2, 0]), np.float32([2, 10]))
-KEYED = spaces.Dict({"a b": spaces.Box(-99, 99, (2,)), "$c": spaces.Box(-99, 99), "n": spaces.Discrete(99)})
+KEYED = spaces.Dict(
+    {"a b": spaces.Box(-99, 99, (2,)), "$c": spaces.Box(-99, 99), "n": spaces.Discrete(99)}
+)
 
 
 def sent(actions, **params):
@@ -162,7 +164,9 @@ def test_usual_ranges_worked():
     ranges = usual_ranges(gym.make("RobustHopper-v0", mass_scale=3, action_delay=4))
     sensors = {name: ranges.pop(name) for name in ("obs_noise", "obs_bias")}
     assert ranges == {
-        **dict.fromkeys(["force_scale", "damping_scale", "gravity_scale", "friction_scale"], (0.5, 2)),
+        **dict.fromkeys(
+            ["force_scale", "damping_scale", "gravity_scale", "friction_scale"], (0.5, 2)
+        ),
         **dict.fromkeys(["action_noise", "action_drop", "obs_drop", "action_jitter"], (0, 0.2)),
         **dict.fromkeys(["action_gain", "obs_gain"], (0.8, 1.25)),
         **{"mass_scale": (0.5, 3), "action_delay": (0, 4), "obs_delay": (0, 2)},

@@ -160,7 +160,9 @@ PAIRS = '<contact><pair geom1="floor" geom2="left" friction=".7 .7"/></contact>'
 )
 def test_a_geoms_friction_multiplies_that_of_its_contacts_alone(xml, geom, factor):
     nominal = contacts(Model(xml))
-    shifted = contacts(Perturb(Model(xml), friction_scale=0.8, **{f"friction_scale:{geom}": factor}))
+    shifted = contacts(
+        Perturb(Model(xml), friction_scale=0.8, **{f"friction_scale:{geom}": factor})
+    )
     assert len(nominal) >= 2
     for pair, (friction, *rest) in nominal.items():
         expected = friction * 0.8 * (factor if geom in pair else 1)
@@ -169,7 +171,9 @@ def test_a_geoms_friction_multiplies_that_of_its_contacts_alone(xml, geom, facto
 
 
 def test_a_friction_that_mujoco_cannot_hold_warns_and_is_right_on_the_ground():
-    env = Perturb(Model(table(bodies=BALL)), **{"friction_scale:left": 0.5, "friction_scale:ball": 0.2})
+    env = Perturb(
+        Model(table(bodies=BALL)), **{"friction_scale:left": 0.5, "friction_scale:ball": 0.2}
+    )
     with pytest.warns(UserWarning, match="not exact where .* touches ball"):
         found = contacts(env)
     on_the_floor = [found[frozenset({"floor", name})][0] for name in ("left", "right", "ball")]
@@ -189,7 +193,9 @@ def test_a_real_foot_in_both_directions(name, foot, factor):
     nominal, shifted = felt(), felt(**{f"friction_scale:{foot}": factor})
     assert frozenset({"floor", foot}) in nominal
     for pair, (friction, dimension, *_) in nominal.items():
-        assert shifted[pair][:2] == pytest.approx((friction * (factor if foot in pair else 1), dimension))
+        assert shifted[pair][:2] == pytest.approx(
+            (friction * (factor if foot in pair else 1), dimension)
+        )
 
 
 @pytest.mark.parametrize("name", ["Hopper", "Ant"])
@@ -225,7 +231,10 @@ SPACE = """<mujoco><option timestep=".001"/><worldbody>
   <geom size="1" mass="90" contype="0" conaffinity="0"/></body>
 <body name="robot" gravcomp="1">{joints}<geom size=".1" mass="2"/><site name="s"/></body>
 </worldbody><actuator><motor site="s" gear="1 0 0 0 0 0"/></actuator></mujoco>"""
-FREE, PLANAR = "<freejoint/>", '<joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 0 1"/>'
+FREE, PLANAR = (
+    "<freejoint/>",
+    '<joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 0 1"/>',
+)
 
 
 def accelerations(env, steps):

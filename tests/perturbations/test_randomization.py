@@ -14,7 +14,9 @@ def draws(env, count):
 
 
 def test_draws_are_reported_at_the_reset_and_the_last_step():
-    env = DomainRandomization(echo(3), {"obs_bias:*": (1, 2), "obs_bias:1": (5, 6), "obs_delay": (0, 9)})
+    env = DomainRandomization(
+        echo(3), {"obs_bias:*": (1, 2), "obs_bias:1": (5, 6), "obs_delay": (0, 9)}
+    )
     observation, info = env.reset(seed=0)
     drawn = info["params"]
     assert observation.tolist() == pytest.approx([drawn["obs_bias:0"], drawn["obs_bias:1"]])
@@ -53,8 +55,16 @@ def test_the_default_ranges_are_the_usual_ones_and_survive_json():
     env = DomainRandomization(gym.make(CARTPOLE), chance=0.5, log=True, after=2)
     assert env.ranges == usual_ranges(CARTPOLE)
     rebuilt = gym.make(EnvSpec.from_json(env.spec.to_json()))
-    assert (rebuilt.ranges, rebuilt.chance, rebuilt.log, rebuilt.after) == (env.ranges, 0.5, True, 2)
-    assert list(DomainRandomization(gym.make(CARTPOLE), ["*_delay"]).ranges) == ["action_delay", "obs_delay"]
+    assert (rebuilt.ranges, rebuilt.chance, rebuilt.log, rebuilt.after) == (
+        env.ranges,
+        0.5,
+        True,
+        2,
+    )
+    assert list(DomainRandomization(gym.make(CARTPOLE), ["*_delay"]).ranges) == [
+        "action_delay",
+        "obs_delay",
+    ]
 
 
 @pytest.mark.parametrize("bad", [{"chance": 2}, {"after": -1}, {"after": 0.5}])
@@ -68,7 +78,11 @@ def test_history_holds_what_the_robot_sent_and_saw():
     for _ in range(2):
         assert env.reset()[0].tolist() == [0] * 8
         seen = [env.step(np.float32([action]))[0].tolist() for action in (5, 6, 7)]
-        assert seen == [[2, 2, 5, 2, 2, 0, 0, 0], [4, 4, 6, 2, 2, 5, 2, 2], [6, 6, 7, 2, 2, 6, 2, 2]]
+        assert seen == [
+            [2, 2, 5, 2, 2, 0, 0, 0],
+            [4, 4, 6, 2, 2, 5, 2, 2],
+            [6, 6, 7, 2, 2, 6, 2, 2],
+        ]
     assert np.float32(seen[-1]) in env.observation_space
 
 

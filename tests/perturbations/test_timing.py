@@ -24,7 +24,11 @@ def drags(env, steps):
 )
 def test_onset_and_ramp_worked(onset, ramp, expected, nested):
     timed = {"onset": onset, "ramp": ramp}
-    env = Perturb(Perturb(Echo(), **timed), LIVE, drag=5) if nested else Perturb(Echo(), LIVE, drag=5, **timed)
+    env = (
+        Perturb(Perturb(Echo(), **timed), LIVE, drag=5)
+        if nested
+        else Perturb(Echo(), LIVE, drag=5, **timed)
+    )
     assert drags(env, 6) == drags(env, 6) == expected
 
 
@@ -81,7 +85,9 @@ def state_of(env):
     return list(env.state)
 
 
-@pytest.mark.parametrize("name", ["CartPole", "Acrobot", "Pendulum", "LunarLander", "Hopper", "Ant"])
+@pytest.mark.parametrize(
+    "name", ["CartPole", "Acrobot", "Pendulum", "LunarLander", "Hopper", "Ant"]
+)
 def test_changing_physics_never_moves_the_state(name):
     env = gym.make(f"Robust{name}-v0")
     env.reset(seed=0)
@@ -90,7 +96,9 @@ def test_changing_physics_never_moves_the_state(name):
         env.step(env.action_space.sample())
     before = state_of(env.unwrapped)
     set_params_now(env, {name: 2 for name in get_params(env) if name.endswith("_scale")})
-    assert np.array(state_of(env.unwrapped)) == pytest.approx(np.array(before), rel=1e-6 * ("Lunar" in name), abs=0)
+    assert np.array(state_of(env.unwrapped)) == pytest.approx(
+        np.array(before), rel=1e-6 * ("Lunar" in name), abs=0
+    )
 
 
 def test_the_landers_mass_and_gravity_change_by_the_right_amount_in_flight():

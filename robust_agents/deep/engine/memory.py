@@ -1,6 +1,6 @@
 """Moving torch tensors into flat arrays, which torch and the kernels then share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,37 @@ from robust_agents.deep.engine.adam import FIRST_MOMENT, GRADIENT, SECOND_MOMENT
 LINE = 16  # floats in a cache line, on which each tensor starts
 
 
-def _starts(tensors: Iterable[th.Tensor]) -> list[int]:
-    return np.cumsum([0, *(-(-tensor.numel() // LINE) * LINE for tensor in tensors)]).tolist()
+def _starts(tensors: Iterable[th.Tensor], joined: Collection[th.Tensor]) -> list[int]:
+    """Where each starts, and where all end."""
+    starts, end = [], 0
+    for tensor in tensors:
+        starts.append(end if any(tensor is each for each in joined) else _next_line(end))
+        end = starts[-1] + tensor.numel()
+    return [*starts, _next_line(end)]
+
+
+def _next_line(position: int) -> int:
+    return -(-position // LINE) * LINE
 
 
 class Flat:
     """Makes `tensors`, and their Adam state if there is an optimizer, views of one array.
+
+    One that is `joined` follows the one before it with no gap, so that two layers can act as one.
 
     Attributes:
         array: The weights, then with an optimizer the gradient and Adam's two moments.
         steps: Adam's step count for each tensor.
     """
 
-    def __init__(self, tensors: Iterable[th.Tensor], optimizer: Any = None) -> None:
+    def __init__(
+        self,
+        tensors: Iterable[th.Tensor],
+        optimizer: Any = None,
+        joined: Collection[th.Tensor] = (),
+    ) -> None:
         self._tensors, self._optimizer = list(tensors), optimizer
-        *starts, size = _starts(self._tensors)
+        *starts, size = _starts(self._tensors, joined)
         self._start_of = {
             id(tensor): start for tensor, start in zip(self._tensors, starts, strict=True)
         }

@@ -64,3 +64,21 @@ def backward(
         inner_products(error, below, _weight(gradient, layer, k))
         if index > 0:
             product(_weight(flat, layer, k).T, error, outputs(errors, net[index - 1]), None, ZERO)
+
+
+@kernel(views=True)
+def input_gradient(
+    flat: np.ndarray, net: np.ndarray, units: np.ndarray, errors: np.ndarray, out: np.ndarray
+) -> None:
+    """As `backward`, but only for the derivative by the last `len(out)` inputs."""
+    for index in range(len(net) - 1, -1, -1):
+        layer = net[index]
+        error, active = outputs(errors, layer), outputs(units, layer)
+        for row in range(len(error) if index < len(net) - 1 else 0):
+            for column in range(error.shape[1]):
+                error[row, column] = ZERO if active[row, column] <= 0 else error[row, column]
+        transposed = _weight(flat, layer, 0).T
+        if index > 0:
+            product(transposed, error, outputs(errors, net[index - 1]), None, ZERO)
+        else:
+            product(transposed[len(transposed) - len(out) :], error, out, None, ZERO)

@@ -15,9 +15,8 @@ from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
-from stable_baselines3.common.utils import LinearSchedule
 
-from robust_agents.deep.base import DeepAgent
+from robust_agents.deep.base import FALLING_RATE, DeepAgent
 from robust_agents.deep.engine.eligibility import is_faster
 from robust_agents.deep.rfltv import eligibility
 from robust_agents.deep.rfltv.backups import Backup, SlackBackup, make_backup
@@ -25,7 +24,6 @@ from robust_agents.deep.rfltv.policies import CnnPolicy, MultiInputPolicy, RFLTV
 from robust_agents.deep.rfltv.update import AutogradUpdate, Settings, Stats, check_one_step
 from robust_gym._checks import BELOW_ONE
 
-FALLING_RATE = LinearSchedule(1e-3, 1e-4, end_fraction=1.0)
 LOW_DUAL_START = -5.0  # a logit: g is about 0.07
 
 
@@ -303,8 +301,8 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
 def _check_spaces(observation_space: spaces.Space, action_space: spaces.Space) -> None:
     if not isinstance(action_space, spaces.Discrete):
         raise ValueError(
-            f"RFL-TV needs discrete actions, but env's action space is {action_space}. Map a "
-            "Discrete space onto it with gymnasium.wrappers.TransformAction, or use PPO or SAC."
+            f"RFL-TV needs discrete actions, but env's action space is {action_space}. For a Box, "
+            "use RobustSAC, or gymnasium.wrappers.TransformAction to map Discrete onto it."
         )
     for kind, space in ("Action", action_space), ("Observation", observation_space):
         if isinstance(space, spaces.Discrete) and space.start != 0:

@@ -1,0 +1,1 @@
+"""RobustSAC: its policy, its update, and that update's compiled twin."""
