@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from robust_agents.episodic.linear import LinearRFLTV
     from robust_agents.episodic.oprovi import OPROVI
     from robust_agents.episodic.orbit import ORBIT
+    from robust_agents.experiments.hardening import harden
     from robust_agents.experiments.running import run_experiment
     from robust_agents.sb3.callback import RobustEvalCallback
     from robust_agents.sb3.policy import Policy
@@ -29,6 +30,7 @@ else:
             "LinearRFLTV": "episodic.linear",
             "TileCoding": "episodic.features",
             "OPROVI": "episodic.oprovi",
+            "harden": "experiments.hardening",
             "run_experiment": "experiments.running",
             "Policy": "sb3.policy",
             "RobustEvalCallback": "sb3.callback",
@@ -47,5 +49,6 @@ __all__ = [
     "RobustSAC",
     "TileCoding",
     "Transitions",
+    "harden",
     "run_experiment",
 ]

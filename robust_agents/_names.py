@@ -1,6 +1,7 @@
 """The code that a name in a file or on a command line stands for. Nothing here loads torch."""
 
 import pkgutil
+from contextlib import suppress
 from typing import Any
 
 
@@ -20,3 +21,31 @@ def env_source(name: str) -> Any:
     if module:
         resolve(f"{module}:")
     return name
+
+
+def instance(path: str) -> Any:
+    """What `path` names, or if that is a class, one made with no arguments."""
+    found = resolve(path)
+    if not isinstance(found, type):
+        return found
+    try:
+        return found()
+    except TypeError as error:
+        raise ValueError(
+            f"{path} is a class, so it is made with no arguments, and that fails: {error}. "
+            "Give its arguments defaults, or name an instance."
+        ) from error
+
+
+def name_of(argument: str, given: Any) -> str:
+    """Text as it stands, or the `package.module:name` of a function or class."""
+    if isinstance(given, str):
+        return given
+    name = f"{getattr(given, '__module__', '')}:{getattr(given, '__qualname__', '?')}"
+    with suppress(ValueError):
+        if resolve(name) is given:
+            return name
+    raise ValueError(
+        f"{argument} must be a name, or be defined at the top level of a module so that a rerun "
+        f"can find it, got {given!r}"
+    )

@@ -1,12 +1,16 @@
-"""The command that runs an experiment file."""
+"""Commands that run experiments."""
 
+from importlib import resources
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from robust_agents.cli import terminal
-from robust_agents.cli.terminal import Jobs
+from robust_agents.cli.terminal import Agent, Env, Jobs, Overwrite, Ranges, Settings, Steps
+from robust_gym._files import claimed, write_bytes, write_text
+
+Redo = Annotated[bool, typer.Option("--overwrite", help="Redo finished runs.")]
 
 
 def run(
@@ -14,21 +18,72 @@ def run(
     output: Annotated[
         Path | None, typer.Option(help="The folder for results; runs/<file name> by default.")
     ] = None,
+    task: Annotated[list[str] | None, typer.Option(help="Run only this task.")] = None,
     jobs: Jobs = 1,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Redo finished runs.")] = False,
+    overwrite: Redo = False,
 ) -> None:
     """Train and sweep agents x settings x seeds. Running it again does only what is missing."""
     from robust_agents.experiments.running import run_experiment
 
     output = output or Path("runs") / experiment.stem
     report = run_experiment(
-        experiment, output, n_jobs=jobs, scheduler=scheduler, overwrite=overwrite
+        experiment, output, tasks=task, n_jobs=jobs, scheduler=scheduler, overwrite=overwrite
     )
     terminal.show_report(report)
     report.plot(output / "robustness.png")
     print(f"Saved the models, the report and robustness.png in {output}")
+    if report.settings.get("learning"):
+        report.plot_learning(output / "learning.png")
+        print(f"Saved {output / 'learning.png'}")
+    if report.settings.get("tasks"):
+        write_text(output / "table.tex", report.to_latex())
+        print(f"Saved {output / 'table.tex'}")
     if failed := report.settings["failed"]:
         raise ValueError("\n  ".join(["The report leaves out these failed runs:", *failed]))
+
+
+def benchmark(
+    output: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("benchmark.toml"),
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the benchmark's experiment file, to add an agent of your own to."""
+    shipped = resources.files("robust_agents.experiments") / "benchmark.toml"
+    with claimed(output, overwrite):
+        write_bytes(output, shipped.read_bytes())
+    print(f"Saved {output}. Add an [agents.mine] table, then: robust-gym run {output} --task NAME")
+
+
+def harden(
+    agent: Agent,
+    env: Env,
+    ranges: Ranges = None,
+    steps: Steps = 200_000,
+    output: Annotated[Path, typer.Option(help="A folder; resumable.")] = Path("hardened"),
+    settings: Settings = None,
+    seeds: Annotated[int, typer.Option(help="Runs for each recipe.")] = 2,
+    tolerance: Annotated[float, typer.Option(help="The nominal loss allowed, as a share.")] = 0.05,
+    worlds: Annotated[int, typer.Option(help="Shifted worlds to choose on.")] = 120,
+    jobs: Jobs = 1,
+    overwrite: Redo = False,
+) -> None:
+    """Try several ways to train, and save the policy that lasts best as policy.zip."""
+    import robust_agents
+
+    result = robust_agents.harden(
+        agent,
+        env,
+        terminal.ranges(ranges),
+        total_timesteps=steps,
+        output=output,
+        settings=terminal.values("--set", settings),
+        seeds=seeds,
+        tolerance=tolerance,
+        worlds=worlds,
+        n_jobs=jobs,
+        overwrite=overwrite,
+    )
+    result.policy.save(output / "policy.zip")
+    print(f"{result}\nSaved {output / 'policy.zip'}")

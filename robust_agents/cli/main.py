@@ -20,8 +20,8 @@ app = typer.Typer(
 )
 COMMANDS: list[Callable[..., None]] = [
     *(analysis.audit, analysis.sensitivity, analysis.find_failure, analysis.certify),
-    *(models.sweep, models.record, models.train, experiments.run),
-    *(environments.envs, environments.solve),
+    *(models.sweep, models.record, models.train, experiments.harden),
+    *(experiments.run, experiments.benchmark, environments.envs, environments.solve),
 ]
 for command in COMMANDS:
     app.command()(terminal.with_groups(command))

@@ -15,14 +15,11 @@ from robust_gym._files import claimed
 
 
 def train(
-    agent: Annotated[str, typer.Argument(help="One of ours, one of SB3's, or package:Class.")],
+    agent: terminal.Agent,
     env: Env,
-    steps: Annotated[int, typer.Option(min=1, help="Env steps to train for.")] = 50_000,
+    steps: terminal.Steps = 50_000,
     output: Annotated[Path, typer.Option(help="Where to save the model.")] = Path("model.zip"),
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="An argument of the agent."),
-    ] = None,
+    settings: terminal.Settings = None,
     param: Params = None,
     randomize: Annotated[
         list[str] | None,

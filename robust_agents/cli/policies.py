@@ -6,6 +6,8 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from robust_agents._names import instance
+
 _ANY = "A zip that you trust, or module:function or module:Class."
 Model = Annotated[str, typer.Argument(help=_ANY)]
 Models = Annotated[
@@ -44,9 +46,7 @@ class Loader(NamedTuple):
         policies: dict[str, list[Any]] = {}
         for name, source in named:
             found = (
-                _controller(source)
-                if is_controller(source)
-                else self._zip(source, next(statistics))
+                instance(source) if is_controller(source) else self._zip(source, next(statistics))
             )
             policies.setdefault(name, []).append(found)
         return policies
@@ -67,21 +67,6 @@ class Loader(NamedTuple):
 def is_controller(source: str) -> bool:
     is_a_file = source.endswith(".zip") or Path(source).is_file() or Path(f"{source}.zip").is_file()
     return bool(_IMPORTABLE.fullmatch(source)) and not is_a_file
-
-
-def _controller(source: str) -> Any:
-    from robust_agents._names import resolve
-
-    found = resolve(source)
-    if not isinstance(found, type):
-        return found
-    try:
-        return found()
-    except TypeError as error:
-        raise ValueError(
-            f"{source} is a class, so it is made with no arguments, and that fails: {error}. "
-            "Give its arguments defaults, or name an instance."
-        ) from error
 
 
 def name_and_source(text: str) -> tuple[str, str]:

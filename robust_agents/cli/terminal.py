@@ -9,6 +9,11 @@ from typing import Annotated, Any
 import typer
 
 Env = Annotated[str, typer.Argument(help="An id, or package.module:function that makes an env.")]
+Agent = Annotated[str, typer.Argument(help="One of ours, one of SB3's, or package:Class.")]
+Steps = Annotated[int, typer.Option(min=1, help="Env steps to train for.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An argument of the agent.")
+]
 Params = Annotated[
     list[str] | None,
     typer.Option("--param", metavar="NAME=VALUE", help="Set a parameter of the env."),

@@ -9,11 +9,11 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
 
-from robust_agents._names import env_source
+from robust_agents._names import env_source, instance
 from robust_gym._checks import check_choice, is_out_of_memory
 from robust_gym.evaluation.envs import EnvMaker
-from robust_gym.perturbations.randomization import DomainRandomization
 
 _SET_FOR_YOU = {"self", "env", "seed", "_init_setup_model"}
 
@@ -40,12 +40,14 @@ def constructor_defaults(cls: type) -> dict[str, Any]:
     return defaults
 
 
+def own_backup(settings: Mapping[str, Any]) -> str | None:
+    """The `module:Class` of a backup of the user's."""
+    backup = settings.get("backup")
+    return backup if isinstance(backup, str) and ":" in backup else None
+
+
 def make_model(
-    cls: Any,
-    env: gym.Env,
-    settings: Mapping[str, Any],
-    seed: int,
-    randomize: Mapping[str, Any] | None = None,
+    cls: Any, env: gym.Env | VecEnv, settings: Mapping[str, Any], seed: int
 ) -> BaseAlgorithm:
     """An untrained model. Whatever is wrong with `settings` becomes a `ValueError`."""
     defaults = constructor_defaults(cls)
@@ -53,12 +55,12 @@ def make_model(
         default = defaults[check_choice(f"{cls.__name__} setting", name, defaults)]
         if isinstance(value, str) and isinstance(default, int | float):
             raise ValueError(f"{name} takes values such as {default}, got the text {value!r}")
-    if randomize:
-        env = DomainRandomization(env, randomize)
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
     options = {"policy": policy, **copy.deepcopy(dict(settings))}
     if isinstance(options.get("train_freq"), list):  # TOML and JSON have no tuples
         options["train_freq"] = tuple(options["train_freq"])
+    if backup := own_backup(settings):
+        options["backup"] = instance(backup)
     try:
         return cls(env=env, seed=seed, **options)
     except (AssertionError, TypeError, RuntimeError) as error:  # SB3 asserts, or leaves it to torch

@@ -20,7 +20,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from robust_agents.experiments.runs import Run, sweep_key
+from robust_agents.experiments.runs import Run
 from robust_agents.experiments.spec import Experiment
 from robust_agents.experiments.worker import Job, Outcome
 from robust_gym._files import (
@@ -59,20 +59,20 @@ def open_folder(path: PathLike, experiment: Experiment, overwrite: bool) -> Iter
         elif not (is_ours or overwrite):
             storage.refuse_to_overwrite(path)
         write_json(path / HEADER, {"format_version": EXPERIMENT_FORMAT, **experiment.model_dump()})
-        yield Folder(path, experiment)
+        yield Folder(path)
 
 
 class Folder:
     """The caller holds the lock."""
 
-    def __init__(self, path: Path, experiment: Experiment) -> None:
-        self.path, self._sweep = path, experiment.sweep
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
     def of(self, run: Run) -> Path:
         return self.path / "runs" / run.training.key
 
     def _report_of(self, run: Run) -> Path:
-        return self.of(run) / sweep_key(self._sweep)
+        return self.path / "runs" / run.key
 
     def outdate(self, run: Run) -> None:
         """Keep what the run has made, but do not use it again."""
@@ -100,7 +100,7 @@ class Folder:
         return content
 
     def report(self, run: Run) -> Report | None:
-        """Its scores in this experiment's sweep, or None if that was never saved."""
+        """Its scores in its sweep, or None if that was never saved."""
         folder = self._report_of(run)
         if not folder.exists():
             return None
@@ -124,7 +124,7 @@ class Folder:
         write_json(self.of(run) / RECORD, record)
 
     def job(self, run: Run) -> Job:
-        return Job(run, self._sweep.model_dump(), self.model(run) if self.is_begun(run) else None)
+        return Job(run, self.model(run) if self.is_begun(run) else None)
 
     def keep(self, run: Run, outcome: Outcome) -> None:
         folder, origin = self.of(run), {"origin": run.origin.as_json()}

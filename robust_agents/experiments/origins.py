@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from robust_agents._names import env_source
+from robust_agents._names import env_source, resolve
+from robust_agents.experiments.building import own_backup
 from robust_gym.evaluation.envs import EnvMaker
 from robust_gym.evaluation.identity import Identity, identify, identify_env
 
@@ -42,6 +43,7 @@ def env_identity(name: str, params: Mapping[str, Any]) -> Identity:
     return first if is_steady and not is_a_librarys else first._replace(data=None)
 
 
-def agent_identity(agent: type) -> Identity:
-    found = identify(agent)
+def agent_identity(agent: type, settings: Mapping[str, Any]) -> Identity:
+    backup = own_backup(settings)
+    found = identify(agent, resolve(backup)) if backup else identify(agent)
     return found._replace(data=None) if found.code == NO_CODE else found

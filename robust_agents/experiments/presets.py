@@ -1,6 +1,7 @@
 """Named ways to train."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from stable_baselines3 import DQN
@@ -72,6 +73,12 @@ class CountEpisodes(BaseCallback):
         return self.episodes < self.preset.episodes
 
 
-def learn(model: BaseAlgorithm, steps: int | None, preset: str | None) -> BaseAlgorithm:
+def learn(
+    model: BaseAlgorithm,
+    steps: int | None,
+    preset: str | None,
+    callbacks: Sequence[BaseCallback] = (),
+) -> BaseAlgorithm:
     """Train until `steps` or the preset's last episode, whichever comes first."""
-    return model.learn(steps or ENDLESS, CountEpisodes(PRESETS[preset]) if preset else None)
+    counting = [CountEpisodes(PRESETS[preset])] if preset else []
+    return model.learn(steps or ENDLESS, [*counting, *callbacks] or None)

@@ -17,7 +17,7 @@ class Review:
     """Reads every stored run before anything trains. Only damage makes it redo one.
 
     Attributes:
-        finished: The reports that need no more work, by the key of their training.
+        finished: The reports that need no more work, by the key of their run.
         other_code: The runs that are kept though their env or agent has changed.
     """
 
@@ -41,7 +41,7 @@ class Review:
             self._folder.outdate(run)
             return
         if report is not None:
-            self.finished[run.training.key] = report
+            self.finished[run.key] = report
         trained_with = self._record(run).get("origin")
         swept_with = report.settings.get("origin") if report else None
         changes = [*run.origin.changes_since(trained_with), *run.origin.changes_since(swept_with)]

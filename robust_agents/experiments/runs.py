@@ -1,73 +1,47 @@
 """From an experiment's tables to its training runs, every one of them checked."""
 
-import hashlib
 import itertools
 import json
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.vec_env import VecEnv
 
 from robust_agents.experiments.building import env_factory, make_model
 from robust_agents.experiments.origins import Origin, agent_identity, env_identity
 from robust_agents.experiments.presets import preset_settings
-from robust_agents.experiments.spec import MAX_RUNS, AgentTable, Experiment, SweepTable
+from robust_agents.experiments.scoring import check_sweep
+from robust_agents.experiments.spec import MAX_RUNS, AgentTable, Experiment, SweepTable, TaskTable
+from robust_agents.experiments.training import Training, digest
 from robust_agents.sb3.loading import agent_class
-from robust_gym.evaluation.grid import Worlds
 from robust_gym.evaluation.identity import Identity
-from robust_gym.evaluation.rows import check_table
 
 Flat = dict[tuple[str, ...], Any]
 
-# The names of saved folders are digests of these fields, so the two sets must never change. Any
-# later field needs a default that acts as before, and joins a digest only where it differs.
-FIRST_TRAINING_FIELDS = frozenset(
-    {"env", "params", "agent", "preset", "settings", "randomize", "total_timesteps", "seed"}
-)
+# As for `FIRST_TRAINING_FIELDS`, this must never change.
 FIRST_SWEEP_FIELDS = frozenset(
     {"grid", "episodes", "seed", "deterministic", "cross", "info_keys"}
     | {"max_episode_steps", "batch_size"}
 )
 
 
-class Training(NamedTuple):
-    """All that decides a trained model. Names in the report are no part of it."""
-
-    env: str
-    params: dict[str, Any]
-    agent: str
-    preset: str | None
-    settings: dict[str, Any]
-    randomize: dict[str, Any]
-    total_timesteps: int | None
-    seed: int
-
-    @property
-    def key(self) -> str:
-        """The name of the run's folder. Saved experiments depend on it, so it must not change."""
-        name = re.sub(r"\W", "", self.agent.rpartition(":")[2], flags=re.ASCII)
-        fields = {
-            field: value
-            for field, value in self._asdict().items()
-            if field in FIRST_TRAINING_FIELDS or value != self._field_defaults[field]
-        }
-        return f"{name}-seed{self.seed}-{digest(fields, ordered=self.randomize)}"
-
-
 def sweep_key(sweep: SweepTable) -> str:
     """The name of the folder for a run's report."""
-    first = sweep.model_dump(include=set(FIRST_SWEEP_FIELDS))
-    return f"sweep-{digest(first | sweep.model_dump(exclude_defaults=True), ordered=sweep.grid)}"
+    fields = sweep.model_dump(include=set(FIRST_SWEEP_FIELDS))
+    fields |= sweep.model_dump(exclude_defaults=True)
+    ranges = sweep.find_failure.ranges if sweep.find_failure else None
+    return f"sweep-{digest(fields, ordered=[*sweep.grid, *sweep.worlds, *(ranges or ())])}"
 
 
 class Run(NamedTuple):
-    """A training, the columns that label its rows, and the code that its names stand for."""
+    """A training, its sweep, the columns that label its rows, and the code behind its names."""
 
     training: Training
+    sweep: SweepTable
     columns: dict[str, Any]
     agent: type[BaseAlgorithm]
     make_env: Callable[[], gym.Env]
@@ -76,46 +50,50 @@ class Run(NamedTuple):
     keeps_best: bool = False
 
     def __str__(self) -> str:
-        return f"{self.columns['policy']}, seed {self.training.seed}"
+        task = f" on {self.columns['task']}" if "task" in self.columns else ""
+        return f"{self.columns['policy']}{task}, seed {self.training.seed}"
 
-    def build(self, env: gym.Env) -> BaseAlgorithm:
+    @property
+    def key(self) -> str:
+        """Two tasks can share a training, and score it in different worlds."""
+        return f"{self.training.key}/{sweep_key(self.sweep)}"
+
+    def make_envs(self) -> gym.Env | VecEnv:
+        return self.training.make_envs(self.make_env)
+
+    def build(self, env: gym.Env | VecEnv) -> BaseAlgorithm:
         training = self.training
         base = preset_settings(training.preset, self.agent) if training.preset else {}
-        settings = _nested(_flat(base) | _flat(training.settings))
-        return make_model(self.agent, env, settings, training.seed, training.randomize)
-
-
-def digest(data: dict[str, Any], ordered: Mapping[str, Any]) -> str:
-    """A short name for `data`. The order of keys counts only in `ordered`."""
-    text = json.dumps([data, list(ordered)], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+        return make_model(self.agent, env, merged(base, training.settings), training.seed)
 
 
 def list_runs(experiment: Experiment) -> list[Run]:
-    """Every run, after building each agent once with each combination of its settings."""
-    axes, count = {}, 0
+    """Every run, after building each agent on each task with each combination of its settings."""
+    axes, counts = {}, dict.fromkeys([None, *experiment.tasks], 0)
     for name, table in experiment.agents.items():
         with _inside(f"agents.{name}"):
             axes[name] = _axes(table)
-        count += len(table.seeds or experiment.seeds) * math.prod(map(len, axes[name].values()))
-    if count > MAX_RUNS:
+        for task in experiment.tasks_of(name):
+            levels = math.prod(map(len, axes[name].values()))
+            counts[task] += len(table.seeds or experiment.seeds) * levels
+    if (count := sum(counts.values())) > MAX_RUNS:
         raise ValueError(f"This experiment has {count:,} runs, and the limit is {MAX_RUNS:,}")
-    envs: dict[str, Identity] = {}
-    for env in dict.fromkeys(table.env or experiment.env for table in experiment.agents.values()):
-        _check_sweep(experiment, env, count)
-        envs[env] = env_identity(env, experiment.params)
+    pairs = [(name, *pair) for name in axes for pair in experiment.tasks_of(name).items()]
+    envs: dict[tuple[str | None, str], Identity] = {}
+    for _, task, where in pairs:
+        if (task, where.env) not in envs:
+            envs[task, where.env] = _check_task(experiment, task, where, counts[task])
 
     runs: list[Run] = []
-    for name, grid in axes.items():
-        table = experiment.agents[name]
-        with _inside(f"agents.{name}"):
-            agent = agent_identity(agent_class(table.agent))
-            origin = Origin(envs[table.env or experiment.env], agent)
-            for levels in itertools.product(*grid.values()):
-                runs += _one_policy(experiment, name, dict(zip(grid, levels, strict=True)), origin)
+    for name, task, where in pairs:
+        with _inside(f"agents.{name}" + (f" on tasks.{task}" if task else "")):
+            for values in itertools.product(*axes[name].values()):
+                chosen = dict(zip(axes[name], values, strict=True))
+                runs += _one_policy(experiment, name, task, chosen, envs[task, where.env])
     if len({str(run) for run in runs}) < len(runs):
         raise ValueError("Two policies have one name: rename an agent, or drop a repeated level")
-    return runs
+    order = {task: place for place, task in enumerate(counts)}
+    return sorted(runs, key=lambda run: order[run.columns.get("task")])
 
 
 @contextmanager
@@ -136,45 +114,65 @@ def _axes(table: AgentTable) -> Flat:
     return axes
 
 
-def _check_sweep(experiment: Experiment, name: str, runs: int) -> None:
-    sweep = experiment.sweep
-    with _inside("env"):
-        env = env_factory(name, experiment.params)()
-    with env, _inside("sweep"):
-        grid = Worlds(env, sweep.grid, cross=sweep.cross)
-        check_table(
-            runs * len(grid.points) * sweep.episodes,
-            grid.nominal,
-            [*sweep.info_keys, "agent", "train_seed"],
-        )
+def _check_task(experiment: Experiment, name: str | None, task: TaskTable, runs: int) -> Identity:
+    with _inside(f"tasks.{name}" if name else "env"):
+        env = env_factory(task.env, task.params)()
+    with env, _inside(f"tasks.{name}" if name else "sweep"):
+        columns = ["agent", "train_seed", *["task"] * bool(name)]
+        check_sweep(env, experiment.sweep_of(task), runs, columns)
+    return env_identity(task.env, task.params)
 
 
-def _one_policy(experiment: Experiment, name: str, levels: Flat, origin: Origin) -> list[Run]:
-    table = experiment.agents[name]
-    steps = table.total_timesteps or (None if table.preset else experiment.total_timesteps)
-    if not (steps or table.preset):
+def _one_policy(
+    experiment: Experiment, name: str, task: str | None, levels: Flat, env: Identity
+) -> list[Run]:
+    table, where = experiment.agents[name], experiment.tasks_of(name)[task]
+    shared_steps = None if table.preset else where.total_timesteps or experiment.total_timesteps
+    if not (table.total_timesteps or shared_steps or table.preset):
         raise ValueError("total_timesteps is missing, both here and at the top of the experiment")
-    env, agent = table.env or experiment.env, agent_class(table.agent)
-    called = table.agent if ":" in table.agent else agent.__name__
+    agent, sweep = agent_class(table.agent), experiment.sweep_of(where)
     settings = _flat(table.settings) | _flat(_nested(levels))
+    in_logs = table.randomize_log
+    training = Training(
+        env=where.env,
+        params=where.params,
+        agent=table.agent if ":" in table.agent else agent.__name__,
+        preset=table.preset,
+        settings=_nested(settings),
+        randomize=table.randomize,
+        total_timesteps=table.total_timesteps or shared_steps,
+        seed=0,
+        randomize_chance=table.randomize_chance,
+        randomize_after=table.randomize_after,
+        randomize_log=not isinstance(table.randomize, dict) if in_logs is None else in_logs,
+        history=table.history,
+        n_envs=table.n_envs,
+        normalize=table.normalize,
+        every=sweep.every,
+    )
     label = " ".join([name, *(f"{path[-1]}={_cell(level)}" for path, level in levels.items())])
+    labels = {"policy": label, "agent": training.agent} | ({"task": task} if task else {})
     shown = {f"setting.{'.'.join(path)}": _cell(value) for path, value in settings.items()}
-    shared = env, experiment.params, called, table.preset, _nested(settings), table.randomize, steps
-    make_env = env_factory(env, experiment.params)
+    origin = Origin(env, agent_identity(agent, training.settings))
     runs = [
         Run(
-            Training(*shared, seed),
-            {"policy": label, "run": number, "agent": called, "train_seed": seed, **shown},
-            agent,
-            make_env,
-            env_factory(env, experiment.params, experiment.sweep.max_episode_steps),
-            origin,
+            training=training._replace(seed=seed),
+            sweep=sweep,
+            columns={**labels, "run": number, "train_seed": seed, **shown},
+            agent=agent,
+            make_env=env_factory(where.env, where.params),
+            make_swept_env=env_factory(where.env, where.params, sweep.max_episode_steps),
+            origin=origin,
         )
         for number, seed in enumerate(table.seeds or experiment.seeds)
     ]
-    with make_env() as probe:
+    with closing(runs[0].make_envs()) as probe:
         model = runs[0].build(probe)
     return [run._replace(keeps_best=getattr(model, "keep_best", False)) for run in runs]
+
+
+def merged(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    return _nested(_flat(settings) | _flat(changes))
 
 
 def _cell(value: Any) -> Any:

@@ -1,10 +1,11 @@
 """What an experiment file may say."""
 
 import json
+import math
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -12,7 +13,10 @@ from robust_gym._checks import Range, check_choice
 from robust_gym._files import PathLike
 
 MAX_RUNS = 10_000
+MAX_ENVS = 1_024
 MAX_FILE_BYTES = 1_000_000
+USUAL = "usual"
+Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(min_length=1)]
 
@@ -27,6 +31,13 @@ def _list_seeds(given: Any) -> list[int]:
 
 
 Seeds = Annotated[list[int], BeforeValidator(_list_seeds)]
+
+
+def _check_randomize(given: Any) -> Any:
+    are_patterns = isinstance(given, list) and all(isinstance(each, str) for each in given)
+    if not (given == USUAL or are_patterns or isinstance(given, dict)):
+        raise ValueError(f'must be "usual", a list of patterns or a table of ranges, got {given!r}')
+    return given
 
 
 class Table(BaseModel):
@@ -48,17 +59,47 @@ class AgentTable(Table):
     agent: Name
     settings: dict[str, Any] = {}
     grid: dict[str, Any] = {}
-    randomize: dict[str, Any] = {}
+    randomize: Annotated[dict[str, Any] | list[str] | str, BeforeValidator(_check_randomize)] = {}
+    randomize_chance: Share = 1.0
+    randomize_after: Share = 0.0
+    randomize_log: bool | None = None
+    history: Annotated[int, Field(ge=0)] = 0
+    n_envs: Annotated[int, Field(ge=1, le=MAX_ENVS)] = 1
+    normalize: bool = False
     preset: str | None = None
     seeds: Seeds | None = None
     total_timesteps: Count | None = None
     env: Name | None = None
+    tasks: list[Name] | None = None
+
+    @model_validator(mode="after")
+    def _has_something_to_randomize(self) -> Self:
+        stray = [key for key in self.model_dump(exclude_defaults=True) if "randomize_" in key]
+        if stray and not self.randomize:
+            raise ValueError(f"{stray[0]} needs randomize")
+        return self
 
 
-class SweepTable(Table):
-    """`robust_gym.sweep`'s arguments."""
+class FailureTable(Table):
+    """`robust_gym.find_failure`'s arguments."""
 
-    grid: dict[str, Any]
+    threshold: float
+    worlds: Count = 1024
+    episodes: Count = 5
+    ranges: dict[str, Any] | list[str] | None = None
+
+
+class Scored(Table):
+    """The worlds in which a run is scored."""
+
+    grid: dict[str, Any] = {}
+    worlds: dict[Name, dict[str, Any]] = {}
+    find_failure: FailureTable | None = None
+
+
+class SweepTable(Scored):
+    """`robust_gym.sweep`'s arguments, and two of its own."""
+
     episodes: Count = 100
     seed: Annotated[int, Field(ge=0)] = 0
     deterministic: bool = True
@@ -66,15 +107,72 @@ class SweepTable(Table):
     info_keys: list[str] = []
     max_episode_steps: Count | None = None
     batch_size: Count = 50
+    stagger: bool = False
+    every: Count | None = None
+
+    def playing(self) -> dict[str, Any]:
+        """The arguments that say how an episode is played."""
+        return self.model_dump(include={"deterministic", "info_keys", "max_episode_steps"})
+
+
+class TaskTable(Scored):
+    env: Name
+    params: dict[str, Any] = {}
+    total_timesteps: Count | None = None
+    score_range: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_span(self) -> Self:
+        if self.score_range and not 0 < self.score_range[1] - self.score_range[0] < math.inf:
+            raise ValueError(f"score_range must be low then high, got {self.score_range}")
+        return self
 
 
 class Experiment(Table):
-    env: Name
+    env: Name | None = None
     params: dict[str, Any] = {}
+    tasks: dict[Name, TaskTable] = {}
     seeds: Seeds = [0]
     total_timesteps: Count | None = None
     agents: Annotated[dict[Name, AgentTable], Field(min_length=1)]
-    sweep: SweepTable
+    sweep: SweepTable = SweepTable()
+
+    @model_validator(mode="after")
+    def _has_an_env_or_tasks(self) -> Self:
+        if not (self.env or self.tasks):
+            raise ValueError("env is missing, and there are no [tasks.<name>] in its place")
+        first = f"tasks.{next(iter(self.tasks), '')}"
+        if self.tasks and (self.env or self.params):
+            raise ValueError(f"give env and params inside {first} and each other task, not on top")
+        for name, table in self.agents.items():
+            if self.tasks and table.env:
+                raise ValueError(f"agents.{name}.env does not go with {first}. List its tasks.")
+            if table.tasks is not None and not (self.tasks and table.tasks):
+                raise ValueError(f"agents.{name}.tasks must name one or more [tasks.<name>]")
+            for task in table.tasks or ():
+                check_choice(f"task of agents.{name}", task, self.tasks)
+        return self
+
+    def tasks_of(self, agent: str) -> dict[str | None, TaskTable]:
+        """With `env` in place of tasks, there is one, whose name is None."""
+        table = self.agents[agent]
+        if not self.tasks:
+            return {None: TaskTable(env=table.env or self.env or "", params=self.params)}
+        return {k: v for k, v in self.tasks.items() if table.tasks is None or k in table.tasks}
+
+    def sweep_of(self, task: TaskTable) -> SweepTable:
+        own = {name: getattr(task, name) for name in Scored.model_fields if getattr(task, name)}
+        return self.sweep.model_copy(update=own)
+
+    def only(self, tasks: Collection[str]) -> Self:
+        """With these tasks alone, and the agents that have one of them."""
+        if not (self.tasks and tasks):
+            raise ValueError("tasks must name one or more of the experiment's [tasks.<name>]")
+        kept = {check_choice("task", name, self.tasks): self.tasks[name] for name in tasks}
+        agents = {k: v for k, v in self.agents.items() if kept.keys() & self.tasks_of(k).keys()}
+        if not agents:
+            raise ValueError(f"No agent runs on the tasks {list(kept)}")
+        return self.model_copy(update={"tasks": kept, "agents": agents})
 
 
 def read_experiment(source: PathLike | Mapping[str, Any]) -> Experiment:

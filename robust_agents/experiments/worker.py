@@ -1,11 +1,10 @@
 """One run, from start to finish. Everything arrives in the job and leaves in the outcome."""
 
-import io
 import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 import torch as th
@@ -13,10 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from robust_agents.experiments import presets
 from robust_agents.experiments.runs import Run
-from robust_agents.sb3.loading import load_lightly
+from robust_agents.experiments.scoring import score
+from robust_agents.experiments.training import TakeSnapshots, snapshots_in
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.storage import library_versions
-from robust_gym.evaluation.sweep import sweep
 
 # SB3 draws from global generators, so the threads of a Dask worker must take turns.
 _TURN = threading.Lock()
@@ -24,7 +23,6 @@ _TURN = threading.Lock()
 
 class Job(NamedTuple):
     run: Run
-    sweep: dict[str, Any]
     model: bytes | None  # its zip, if only the sweep is missing
 
 
@@ -39,31 +37,35 @@ class Outcome(NamedTuple):
 
 
 def execute(job: Job) -> Outcome:
-    outcome, run = Outcome(job.run.training.key), job.run
+    outcome, run = Outcome(job.run.key), job.run
     try:
         with _TURN, _one_thread():
             if job.model is None:
                 outcome = Outcome(outcome.key, *_train(run))
             # Always from the zip, so that a later sweep sees just what this one does.
-            model = load_lightly(run.agent, io.BytesIO(job.model or outcome.model or b""))
-            report = sweep(model, run.make_swept_env, **job.sweep, progress=False)
+            content, load = job.model or outcome.model or b"", run.training.unzipped
+            snapshots = ((steps, load(run.agent, each)) for steps, each in snapshots_in(content))
+            report = score(load(run.agent, content), snapshots, run.make_swept_env, run.sweep)
             return outcome._replace(report=report)
     except (Exception, SystemExit):
         return outcome._replace(error=traceback.format_exc())
 
 
 def _train(run: Run) -> tuple[bytes, dict[str, Any]]:
-    start, archive = time.perf_counter(), io.BytesIO()
-    with run.make_env() as env:
-        model = presets.learn(run.build(env), run.training.total_timesteps, run.training.preset)
+    start, training = time.perf_counter(), run.training
+    snapshots = TakeSnapshots(training)
+    with closing(run.make_envs()) as env:
+        model = run.build(env)
+        watching = [snapshots] if training.every else []
+        presets.learn(model, training.total_timesteps, training.preset, watching)
     facts = {
         "steps": model.num_timesteps,
         "keep_best": getattr(model, "keep_best", False),
         "check_steps": getattr(model, "check_steps", 0),
         "seconds": round(time.perf_counter() - start, 2),
+        "versions": library_versions(),
     }
-    model.save(archive)
-    return archive.getvalue(), {**facts, "versions": library_versions()}
+    return training.zipped(model, snapshots.taken), facts
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from robust_gym.analysis.space import Space
 from robust_gym.analysis.study import Metric, Stage, Study, set_up
 from robust_gym.evaluation.envs import EnvSource
 from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.rows import check_table
 from robust_gym.perturbations.ranges import Ranges
 
 if TYPE_CHECKING:
@@ -133,18 +134,23 @@ def find_failure(
         max_episode_steps=max_episode_steps,
         info_keys=info_keys,
     ) as setup:
-        run, count = setup.only_run(), len(setup.space)
-        setup.space.check_holds_nominal()
-        if worlds < (least := least_worlds(count)):
-            raise ValueError(
-                f"worlds must be at least {least} for {count} parameters, got {worlds}"
-            )
+        run = setup.only_run()
+        check_search(setup.space, worlds, episodes)
         setup.check_budget(worlds * episodes)
         if progress:
             setup.evaluator.show_progress("Searching", worlds * episodes)
         failure = search_failure(Study(setup, run, Stage.SEARCH), threshold, worlds, episodes)
         setup.evaluator.note_progress("Searching", worlds * episodes - setup.evaluator.played)
         return failure
+
+
+def check_search(space: Space, worlds: int, episodes: int) -> None:
+    space.check_holds_nominal()
+    if worlds < (least := least_worlds(len(space))):
+        raise ValueError(
+            f"worlds must be at least {least} for {len(space)} parameters, got {worlds}"
+        )
+    check_table(worlds * episodes, space.nominal, info_keys=())
 
 
 class _Outcome(NamedTuple):

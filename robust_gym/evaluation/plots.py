@@ -257,3 +257,26 @@ def draw_dots(ax: Axes, middle: Any, low: Any, high: Any, index: int = 0, count:
     y = np.arange(len(middle)) + (index - (count - 1) / 2) * 0.6 / count
     ax.hlines(y, low, high, color=colour(index), alpha=0.6, linewidth=2)
     return ax.plot(middle, y, MARKERS[index % len(MARKERS)], color=colour(index), markersize=5)[0]
+
+
+def by_task(means: pd.DataFrame, label: str, note: str) -> Figure:
+    """A panel for each task, with a row for each policy, or a curve if there are `timesteps`."""
+    tasks, policies = means.groupby("task", sort=False), list(means["policy"].unique())
+    figure, axes = panels(tasks.ngroups, note, height=2.4)
+    scale, handles = Scale(label, -math.inf, math.inf), {}
+    for ax, (task, rows) in zip(axes, tasks, strict=True):
+        ax.set_title(literal(task))
+        if "timesteps" not in rows:
+            draw_dots(ax, rows["mean"], rows["low"], rows["high"])
+            label_rows(ax, rows["policy"])
+            ax.set_xlabel(literal(label))
+            continue
+        for policy, curve in rows.sort_values("timesteps").groupby("policy", sort=False):
+            handles[policy] = draw_band(
+                ax, curve["timesteps"], curve, scale, policies.index(policy)
+            )
+        ax.set(xlabel="training steps", ylabel=literal(label))
+        ax.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    if handles:
+        add_legend(figure, {policy: handles[policy] for policy in policies})
+    return figure

@@ -1,6 +1,7 @@
 """The result of a sweep."""
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,13 +9,14 @@ import pandas as pd
 
 from robust_gym._checks import FINITE, check_choice
 from robust_gym._files import PathLike, locked
-from robust_gym.evaluation import breaking, statistics, storage
+from robust_gym.evaluation import breaking, comparing, latex, statistics, storage
 from robust_gym.evaluation.grid import LISTED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PRINTED = 200  # rows of a summary
+OVER_RUNS = "Means over the worlds, with 95% intervals over training runs."
 
 
 class Report:
@@ -59,9 +61,32 @@ class Report:
         A world in which episodes diverged has no statistics, and a column `diverged` counts them.
         Episodes that lack the metric are left out with a warning, and `missing` counts them.
         """
+        if self._tasks:
+            return self._of_each_task(
+                lambda r: r.summary(metric, higher_is_better=higher_is_better)
+            )
         table = statistics.summarize(self.episodes, self._keys(), metric, higher_is_better)
         table.attrs["intervals"] = self.intervals
         return table
+
+    @property
+    def _tasks(self) -> dict[str, dict[str, Any]]:
+        return self.settings.get("tasks", {})
+
+    def task(self, name: str) -> "Report":
+        """The part of an experiment's report that is about one task."""
+        settings = self._tasks[check_choice("task", name, self._tasks)]
+        others = {key for each in self._tasks.values() for key in each["nominal"]}
+        rows = self.episodes[self.episodes["task"] == name]
+        rows = rows.drop(columns=list(others - settings["nominal"].keys()))
+        return Report(rows, settings, self.versions)
+
+    def _of_each_task(
+        self, table: Callable[["Report"], pd.DataFrame], needs: str = "env"
+    ) -> pd.DataFrame:
+        names = [name for name, settings in self._tasks.items() if settings[needs]]
+        tables = pd.concat({name: table(self.task(name)) for name in names}, names=["task"])
+        return tables.reset_index("task").reset_index(drop=True)
 
     def _keys(self) -> list[str]:
         """The columns that tell a policy and a world."""
@@ -92,6 +117,11 @@ class Report:
         """
         threshold = FINITE.check("threshold", threshold)
         check_choice("statistic (on)", on, ("mean", "low", "high", "cvar"))
+        if any(task["grid"] for task in self._tasks.values()):
+            way = {"higher_is_better": higher_is_better}
+            return self._of_each_task(
+                lambda r: r.breaking_point(threshold, on, metric, **way), needs="grid"
+            )
         if not self.settings["grid"]:
             raise ValueError("breaking_point needs a grid. For a list of worlds, read summary().")
         summary = self.summary(metric, higher_is_better=higher_is_better)
@@ -142,10 +172,18 @@ class Report:
         """Draw the summary, and save it to `path`.
 
         A grid gives a panel per parameter, a crossed one heat maps, and a list a row per world.
-        `threshold` is drawn as a line.
+        `threshold` is drawn as a line. Several tasks give a panel each, of means over all worlds.
         """
         from robust_gym.evaluation import plots
 
+        if len(self._tasks) == 1:
+            only = self.task(next(iter(self._tasks)))
+            return only.plot(path, metric, threshold=threshold, higher_is_better=higher_is_better)
+        if self._tasks:
+            rows = self.episodes.assign(score=statistics.metric_values(self.episodes, metric))
+            runs = statistics.over_runs(rows, ["task", "policy", "run"], "score")
+            means = statistics.over_runs(runs, ["task", "policy"], "mean")
+            return plots.save(plots.by_task(means, f"mean {metric}", OVER_RUNS), path)
         summary = self.summary(metric, higher_is_better=higher_is_better)
         values = statistics.metric_values(self.episodes, metric)
         scale = plots.Scale(metric, values.min(), values.max(), threshold, higher_is_better)
@@ -157,6 +195,78 @@ class Report:
         else:
             figure = plots.worlds(summary, scale, self.intervals)
         return plots.save(figure, path)
+
+    def aggregate(
+        self, tasks: Sequence[str] | None = None, *, worlds: str = "*", seed: int = 0
+    ) -> pd.DataFrame:
+        """`policy, iqm, low, high`: the interquartile mean of scores over tasks and runs.
+
+        A run's score is its mean return over the worlds, as a share of its task's `score_range`.
+        The 95% interval is a stratified bootstrap's, which is too narrow with few runs and tasks.
+
+        Args:
+            tasks: All by default. Only policies that ran on all of them are compared.
+            worlds: An `fnmatch` pattern for their names; a grid's are `parameter=value`.
+            seed: For the bootstrap.
+        """
+        return comparing.aggregate(self._run_scores(tasks, worlds, comparable=True), seed)
+
+    def _run_scores(
+        self, tasks: Sequence[str] | None, worlds: str, comparable: bool
+    ) -> pd.DataFrame:
+        names = list(self._tasks) if tasks is None else [tasks] if isinstance(tasks, str) else tasks
+        ranges = {
+            name: self._tasks[check_choice("task", name, self._tasks)]["score_range"]
+            for name in names
+        }
+        if comparable and len(ranges) > 1 and not all(ranges.values()):
+            lacking = [name for name in ranges if not ranges[name]]
+            raise ValueError(f"Scores of several tasks need a score_range, which {lacking} lack")
+        self._warn_of_failed_runs()
+        rows = self.episodes
+        if not self._tasks:
+            rows, ranges = rows.assign(task="return"), {"return": self.settings.get("score_range")}
+        chosen = comparing.in_worlds(rows[rows["task"].isin(list(ranges))], worlds)
+        return comparing.run_scores(chosen, ranges)
+
+    def _warn_of_failed_runs(self) -> None:
+        if failed := self.settings.get("failed"):
+            warnings.warn(f"These runs failed, and are left out: {'; '.join(failed)}", stacklevel=4)
+
+    def compare(self, first: str, second: str, metric: str = "episode_return") -> pd.DataFrame:
+        """The `difference` of two policies' means in each world, with a 95% interval.
+
+        Episodes share their seeds, so they are paired. Training runs are independent. The interval
+        leaves out the training variance of a policy that has a single run.
+        """
+        names = self.episodes["policy"].unique()
+        chosen = [check_choice("policy", name, names) for name in (first, second)]
+        self._warn_of_failed_runs()
+        rows = self.episodes.assign(score=statistics.metric_values(self.episodes, metric))
+        keys = ["task"] * bool(self._tasks)
+        for report in map(self.task, self._tasks) if self._tasks else [self]:
+            keys += [key for key in report._keys() if key not in (*keys, "policy")]
+        return comparing.compare(rows[rows["policy"].isin(chosen)], keys, first, second)
+
+    def plot_learning(self, path: PathLike | None = None) -> "Figure":
+        """Draw an experiment's mean return over its worlds as training went on."""
+        from robust_gym.evaluation import plots
+
+        if not self.settings.get("learning"):
+            raise ValueError("plot_learning needs an experiment whose [sweep] has `every`")
+        self._warn_of_failed_runs()
+        rows = pd.DataFrame([{"task": "", **row} for row in self.settings["learning"]])
+        means = statistics.over_runs(rows, ["task", "policy", "timesteps"], "mean")
+        return plots.save(plots.by_task(means, "mean return", OVER_RUNS), path)
+
+    def to_latex(self, tasks: Sequence[str] | None = None, *, worlds: str = "*") -> str:
+        """A table of each policy's mean return on each task, for the booktabs package.
+
+        The arguments are `aggregate`'s, whose result is the last column if there are score ranges.
+        """
+        scores = self._run_scores(tasks, worlds, comparable=False)
+        ranged = all(self._tasks.get(name, {}).get("score_range") for name in scores["task"])
+        return latex.results(scores, ranged, self.settings.get("failed", []))
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write `episodes.csv` and `report.json` into `folder`."""
@@ -191,6 +301,9 @@ class Report:
         return self._as_text(MOST_PRINTED)
 
     def _as_text(self, most_rows: int | None) -> str:
+        if self._tasks:
+            parts = (f"{name}\n{self.task(name)._as_text(most_rows)}" for name in self._tasks)
+            return "\n\n".join(parts)
         table = self._printed()
         blank = [name for name in ("value", "low", "high") if table[name].isna().all()]
         text = table.drop(columns=blank).to_string(

@@ -26,6 +26,14 @@ def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
     return tuple(stats.binomtest(successes, trials).proportion_ci(method="wilson"))
 
 
+def over_runs(rows: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:
+    """`keys, mean, low, high`, from one row for each run. A run without a value spoils its mean."""
+    groups = rows.groupby(keys, sort=False)[column]
+    mean = groups.mean().where(groups.count() == groups.size())
+    half = student_half_width(groups.std(), groups.size())
+    return pd.DataFrame({"mean": mean, "low": mean - half, "high": mean + half}).reset_index()
+
+
 def metric_values(episodes: pd.DataFrame, metric: str) -> pd.Series:
     """The metric as floats. It is NaN where an episode lacks it, or has diverged."""
     column = episodes[check_choice("metric", metric, episodes.columns)]

@@ -97,13 +97,18 @@ def planned(
 
 
 class Sweep:
-    """The same episodes for every run in every world."""
+    """The same episodes for every run, and unless it is to `stagger` them, in every world."""
 
-    def __init__(self, evaluator: Evaluator, worlds: Worlds, episodes: int, seed: int) -> None:
+    def __init__(
+        self, evaluator: Evaluator, worlds: Worlds, episodes: int, seed: int, stagger: bool = False
+    ) -> None:
         episodes, seed = COUNT.check("episodes", episodes), INDEX.check("seed", seed)
         self.evaluator, self.worlds = evaluator, worlds
         self._cells = [(run, point) for run in evaluator.runs for point in worlds.points]
-        self._trials = [Trial(point.params, seed, episodes) for point in worlds.points]
+        self._trials = [
+            Trial(point.params, seed + stagger * place * episodes, episodes)
+            for place, point in enumerate(worlds.points)
+        ]
         self._settings = (
             evaluator.settings() | worlds.settings() | {"episodes": episodes, "seed": seed}
         )

@@ -4,8 +4,9 @@ from collections import namedtuple
 
 import pytest
 
-from robust_agents.experiments.runs import FIRST_TRAINING_FIELDS, Training, sweep_key
+from robust_agents.experiments.runs import sweep_key
 from robust_agents.experiments.spec import SweepTable
+from robust_agents.experiments.training import FIRST_TRAINING_FIELDS, Training
 
 PLAIN = Training("CartPole-v1", {}, "DQN", None, {}, {}, 1000, 0)
 FULL = Training(

@@ -81,7 +81,7 @@ class RobustSAC(DeepAgent[AutogradUpdate], SAC):
         device: th.device | str = "auto",
         _init_setup_model: bool = True,
         *,
-        radius: float = 0.1,
+        radius: float = 0.15,
         shake: float = 0.3,
         compiled: bool | str = "auto",
         keep_best: bool = True,

@@ -62,6 +62,11 @@ class RobustSACPolicy(SACPolicy):
         net_arch = [64, 64] if net_arch is None else net_arch
         super().__init__(observation_space, action_space, lr_schedule, net_arch, **options)
 
+    def set_training_mode(self, mode: bool) -> None:
+        """SB3 asks at every step, and walking the modules takes as long as a compiled update."""
+        if not mode == self.training == self.actor.training == self.critic.training:
+            super().set_training_mode(mode)
+
 
 def scalers(policy: SACPolicy) -> list[Standardize]:
     """The actor's, the critics' and their targets', if it has them."""

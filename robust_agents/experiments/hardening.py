@@ -1,0 +1,174 @@
+"""Trying several ways to train, and keeping the policy that lasts best."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+
+from robust_agents._names import name_of
+from robust_agents.experiments.building import env_factory
+from robust_agents.experiments.folder import Folder
+from robust_agents.experiments.recipes import PLAIN, Recipes, agent_tables
+from robust_agents.experiments.running import run_experiment
+from robust_agents.experiments.runs import list_runs
+from robust_agents.experiments.spec import read_experiment
+from robust_agents.sb3.policy import Policy
+from robust_gym._checks import COUNT, NON_NEGATIVE
+from robust_gym._files import PathLike
+from robust_gym.analysis import words
+from robust_gym.analysis.space import Space
+from robust_gym.evaluation.policies import RandomPolicy
+from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.statistics import student_half_width
+from robust_gym.evaluation.sweep import sweep
+from robust_gym.perturbations.ranges import Ranges, read_ranges
+
+CHOOSING_SEED, SCORING_SEED = 800_000_000, 900_000_000  # far from those of a sweep or an audit
+MOST_MIXED = 3  # parameters that move in one world
+
+
+@dataclass(frozen=True, repr=False)
+class Hardened:
+    """What `harden` found.
+
+    Attributes:
+        policy: The chosen run's, ready for `audit`.
+        recipe: Its name.
+        table: For each recipe's best run, on fresh worlds and seeds: `recipe`, `seed`, the mean
+            returns `nominal` and `shifted`, each with a 95% interval over episodes, and
+            `eligible`, which says whether it kept within the tolerance when the choice was made.
+        report: Those episodes.
+        failed: The runs that crashed.
+    """
+
+    policy: Policy
+    recipe: str
+    table: pd.DataFrame
+    report: Report
+    failed: list[str]
+
+    def __repr__(self) -> str:
+        scores = self.table.set_index("recipe")["shifted"]
+        verdict = ["Plain training wins: no recipe lasted better within the tolerance."]
+        if self.recipe != PLAIN:
+            verdict = [
+                f"Chose {self.recipe}. On fresh worlds its shifted mean is "
+                f"{words.number(scores[self.recipe])}, and plain training's "
+                f"{words.number(scores[PLAIN])}."
+            ]
+        verdict.append("These are single runs, and were chosen on these kinds of shift.")
+        table = self.table.to_string(index=False, float_format=words.number)
+        return "\n".join([table, words.paragraph(verdict), *(f"Failed: {x}" for x in self.failed)])
+
+
+def harden(
+    agent: str | type,
+    env: str | Callable[[], gym.Env],
+    ranges: Ranges = None,
+    total_timesteps: int = 200_000,
+    output: PathLike = "hardened",
+    *,
+    recipes: Recipes | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seeds: int | Sequence[int] = 2,
+    tolerance: float = 0.05,
+    worlds: int = 120,
+    n_jobs: int = 1,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Hardened:
+    """Train with several recipes, and return the policy that lasts best within `ranges`.
+
+    Args:
+        agent: As in an experiment: one of ours, one of SB3's, or a class that can be imported.
+        env: An id, or a function that can be imported and makes an env.
+        ranges: `(low, high)` for each parameter or pattern; `usual_ranges` by default.
+        total_timesteps: For each run.
+        output: An experiment's folder, from which it resumes.
+        recipes: Agent tables by name, to try beside `"plain"`. By default: randomisation from the
+            start, after a nominal first half, and with history; and three radii, if it takes one.
+        settings: The agent's arguments in every recipe.
+        seeds: A count of runs for each recipe, or their seeds.
+        tolerance: How far a run's nominal mean may fall below plain training's, as a share of the
+            gap between that and a random policy's.
+        worlds: Shifted worlds to choose on, of one episode each. Half shift one parameter, and half
+            two or three. The table is scored on as many fresh ones.
+        n_jobs: Processes; -1 for one per core.
+        overwrite: Train finished runs again.
+        progress: Show progress bars.
+    """
+    tolerance, worlds = NON_NEGATIVE.check("tolerance", tolerance), COUNT.check("worlds", worlds)
+    agent, env = name_of("agent", agent), name_of("env", env)
+    with env_factory(env)() as probe:
+        space = Space(read_ranges(probe, ranges))
+        space.check_holds_nominal()
+        tables = agent_tables(agent, settings or {}, recipes, probe, space)
+        random = RandomPolicy(probe.action_space)
+    shared = {"env": env, "total_timesteps": total_timesteps, "seeds": seeds}
+    options: dict[str, Any] = {"n_jobs": n_jobs, "progress": progress}
+
+    every_run = shared | {"agents": tables, "sweep": _sweep(space, worlds, CHOOSING_SEED)}
+    trial = run_experiment(every_run, output, overwrite=overwrite, **options)
+    if PLAIN not in set(trial.episodes["policy"]):
+        raise ValueError(f"Plain training failed, so nothing compares: {trial.settings['failed']}")
+    chance = sweep(random, env_factory(env), worlds=[{}], episodes=20, progress=False)
+    best = best_runs(_scores(trial), chance.episodes["episode_return"].mean(), tolerance)
+    winner = best[best["eligible"]].sort_values("shifted", ascending=False, kind="stable").iloc[0]
+
+    finalists = {
+        row.recipe: tables[row.recipe] | {"seeds": [row.seed]} for row in best.itertuples()
+    }
+    final = shared | {"agents": finalists, "sweep": _sweep(space, worlds, SCORING_SEED)}
+    report = run_experiment(final, output, **options)
+    (run,) = list_runs(read_experiment(final | {"agents": {"best": finalists[winner["recipe"]]}}))
+    loaded = run.training.unzipped(run.agent, Folder(Path(output)).model(run) or b"")
+    return Hardened(
+        policy=loaded if isinstance(loaded, Policy) else Policy(loaded),
+        recipe=winner["recipe"],
+        table=best[["recipe", "seed", "eligible"]].merge(_scores(report), how="left"),
+        report=report,
+        failed=trial.settings["failed"] + report.settings["failed"],
+    )
+
+
+def _sweep(space: Space, count: int, seed: int) -> dict[str, Any]:
+    """The nominal world many times over, then single and mixed shifts, each on its own seed."""
+    rng, names = np.random.default_rng(seed), list(space.nominal)
+    worlds: dict[str, Any] = {f"nominal {index}": {} for index in range(max(count // 6, 2))}
+    for index in range(count):
+        moved = [names[index // 2 % len(names)]]
+        if index % 2:
+            moved = rng.permutation(names)[: rng.integers(2, MOST_MIXED + 1)].tolist()
+        (drawn,) = space.draw(rng.random((1, len(names))))
+        worlds[f"shifted {index}"] = {name: drawn[name] for name in moved}
+    return {"worlds": worlds, "episodes": 1, "seed": seed, "stagger": True}
+
+
+def _scores(report: Report) -> pd.DataFrame:
+    """Each run's means. An episode that diverged counts as the worst of all."""
+    rows = report.episodes.rename(columns={"policy": "recipe", "train_seed": "seed"})
+    returns = rows["episode_return"]
+    if returns.isna().any():
+        warnings.warn("harden gives each episode that diverged the worst return", stacklevel=3)
+    rows = rows.assign(score=returns.fillna(returns.min()))
+    columns = {}
+    for kind in "nominal", "shifted":
+        runs = rows[rows["world"].str.startswith(kind)].groupby(["recipe", "seed"], sort=False)
+        mean, half = runs["score"].mean(), student_half_width(runs["score"].std(), runs.size())
+        columns |= {kind: mean, f"{kind}_low": mean - half, f"{kind}_high": mean + half}
+    return pd.DataFrame(columns).reset_index()
+
+
+def best_runs(scores: pd.DataFrame, random: float, tolerance: float) -> pd.DataFrame:
+    """Each recipe's best shifted mean among its eligible runs, or if it has none among all."""
+    plain = scores.loc[scores["recipe"] == PLAIN, "nominal"]
+    gap = np.nan_to_num(abs(plain.mean() - random))
+    floor = min(plain.mean() - tolerance * gap, plain.max())
+    scores = scores.assign(eligible=scores["nominal"] >= floor)
+    ranked = scores.sort_values(["eligible", "shifted"], ascending=False, kind="stable")
+    return ranked.drop_duplicates("recipe").sort_index()

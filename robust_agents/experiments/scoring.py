@@ -1,0 +1,66 @@
+"""What an experiment measures of one trained policy."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import gymnasium as gym
+
+from robust_agents.experiments.spec import SweepTable
+from robust_gym.analysis import failure
+from robust_gym.analysis.space import Space
+from robust_gym.evaluation.evaluator import Evaluator
+from robust_gym.evaluation.grid import Worlds
+from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.rows import check_table
+from robust_gym.evaluation.sweep import Sweep
+from robust_gym.perturbations.ranges import read_ranges
+
+SNAPSHOT_SHARE = 0.2  # of the sweep's episodes
+
+
+def check_sweep(env: gym.Env, sweep: SweepTable, runs: int, columns: list[str]) -> None:
+    worlds = _worlds(env, sweep)
+    columns = [*sweep.info_keys, *columns, *["distance"] * bool(sweep.find_failure)]
+    check_table(runs * len(worlds.points) * sweep.episodes, worlds.nominal, columns)
+    if search := sweep.find_failure:
+        space = Space(read_ranges(env, search.ranges))
+        failure.check_search(space, search.worlds, search.episodes)
+
+
+def _worlds(env: gym.Env, sweep: SweepTable) -> Worlds:
+    if not (sweep.grid or sweep.worlds):
+        raise ValueError("grid is missing, and there are no worlds in its place")
+    return Worlds(env, sweep.grid or None, sweep.worlds or None, sweep.cross)
+
+
+def score(
+    policy: Any,
+    snapshots: Iterable[tuple[int, Any]],
+    make_env: Callable[[], gym.Env],
+    sweep: SweepTable,
+) -> Report:
+    """The sweep's report, with the nearest failure and the learning curve if they are wanted."""
+    report = _swept(policy, make_env, sweep, sweep.episodes)
+    if search := sweep.find_failure:
+        options = search.model_dump() | sweep.playing() | {"seed": sweep.seed, "progress": False}
+        found = failure.find_failure(policy, make_env, **options)
+        report.episodes["distance"] = found.distance
+        report.settings["failure"] = found.to_dict()
+    if sweep.every:
+        episodes = math.ceil(SNAPSHOT_SHARE * sweep.episodes)
+        curve = [(steps, _swept(each, make_env, sweep, episodes)) for steps, each in snapshots]
+        curve.append((getattr(policy, "model", policy).num_timesteps, report))
+        report.settings["learning"] = [
+            {"timesteps": steps, "mean": each.episodes["episode_return"].mean(skipna=False)}
+            for steps, each in curve
+        ]
+    return report
+
+
+def _swept(
+    policy: Any, make_env: Callable[[], gym.Env], sweep: SweepTable, episodes: int
+) -> Report:
+    with Evaluator(policy, make_env, batch_size=sweep.batch_size, **sweep.playing()) as evaluator:
+        worlds = _worlds(evaluator.probe, sweep)
+        return Sweep(evaluator, worlds, episodes, sweep.seed, sweep.stagger).run()

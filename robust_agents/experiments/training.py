@@ -1,0 +1,129 @@
+"""One training run: what decides it, and how it is carried out."""
+
+import hashlib
+import io
+import json
+import re
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
+
+from robust_agents.experiments.spec import USUAL
+from robust_agents.sb3.loading import load_lightly
+from robust_agents.sb3.policy import Policy
+from robust_gym import DomainRandomization, History
+
+# The names of saved folders are digests of these fields, so the set must never change. Any later
+# field needs a default that acts as before, and joins a digest only where it differs.
+FIRST_TRAINING_FIELDS = frozenset(
+    {"env", "params", "agent", "preset", "settings", "randomize", "total_timesteps", "seed"}
+)
+SNAPSHOTS = "snapshots/"  # inside a model's zip, where SB3 does not look
+
+
+class Training(NamedTuple):
+    """All that decides a model's zip. Names in the report are no part of it."""
+
+    env: str
+    params: dict[str, Any]
+    agent: str
+    preset: str | None
+    settings: dict[str, Any]
+    randomize: dict[str, Any] | list[str] | str
+    total_timesteps: int | None
+    seed: int
+    randomize_chance: float = 1.0
+    randomize_after: float = 0.0
+    randomize_log: bool = False
+    history: int = 0
+    n_envs: int = 1
+    normalize: bool = False
+    every: int | None = None
+
+    @property
+    def key(self) -> str:
+        """The name of the run's folder. Saved experiments depend on it, so it must not change."""
+        name = re.sub(r"\W", "", self.agent.rpartition(":")[2], flags=re.ASCII)
+        fields = {
+            field: value
+            for field, value in self._asdict().items()
+            if field in FIRST_TRAINING_FIELDS or value != self._field_defaults[field]
+        }
+        return f"{name}-seed{self.seed}-{digest(fields, ordered=self.randomize)}"
+
+    def make_envs(self, make_env: Callable[[], gym.Env]) -> gym.Env | VecEnv:
+        """What the agent trains on."""
+        if self.n_envs == 1 and not self.normalize:
+            return self._wrapped(make_env())
+        envs = DummyVecEnv([lambda: Monitor(self._wrapped(make_env()))] * self.n_envs)
+        if not self.normalize:
+            return envs
+        space = envs.observation_space
+        if isinstance(space, gym.spaces.Dict):
+            boxes = [key for key, part in space.items() if isinstance(part, gym.spaces.Box)]
+            return VecNormalize(envs, norm_obs_keys=boxes)
+        return VecNormalize(envs, norm_obs=isinstance(space, gym.spaces.Box))
+
+    def _wrapped(self, env: gym.Env) -> gym.Env:
+        if self.randomize_after and not self.total_timesteps:
+            raise ValueError("randomize_after is a share of total_timesteps, which is missing")
+        if self.randomize:
+            env = DomainRandomization(
+                env,
+                ranges=None if self.randomize == USUAL else self.randomize,
+                chance=self.randomize_chance,
+                log=self.randomize_log,
+                after=round(self.randomize_after * (self.total_timesteps or 0) / self.n_envs),
+            )
+        return History(env, self.history) if self.history else env
+
+    def zipped(self, model: BaseAlgorithm, snapshots: Mapping[int, bytes]) -> bytes:
+        """With whatever preprocessing the model needs, for `Policy.load` to find."""
+        content = io.BytesIO()
+        if self.history or self.normalize:
+            Policy(model, history=self.history).save(content)
+        else:
+            model.save(content)
+        with zipfile.ZipFile(content, "a") as archive:
+            for steps, snapshot in snapshots.items():
+                archive.writestr(f"{SNAPSHOTS}{steps}", snapshot)
+        return content.getvalue()
+
+    def unzipped(self, agent: type[BaseAlgorithm], content: bytes) -> BaseAlgorithm | Policy:
+        model = load_lightly(agent, io.BytesIO(content))
+        return Policy(model) if self.history or self.normalize else model
+
+
+class TakeSnapshots(BaseCallback):
+    """Zips the model every `training.every` steps, short of the last."""
+
+    def __init__(self, training: Training) -> None:
+        super().__init__()
+        self._training = training
+        self.taken: dict[int, bytes] = {}
+
+    def _on_step(self) -> bool:
+        every, last = self._training.every, self._training.total_timesteps
+        steps = self.num_timesteps
+        if every and steps // every > max(self.taken, default=0) // every and steps != last:
+            self.taken[steps] = self._training.zipped(self.model, {})
+        return True
+
+
+def snapshots_in(content: bytes) -> Iterator[tuple[int, bytes]]:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for name in archive.namelist():
+            if name.startswith(SNAPSHOTS):
+                yield int(name.removeprefix(SNAPSHOTS)), archive.read(name)
+
+
+def digest(data: dict[str, Any], ordered: Any) -> str:
+    """A short name for `data`. The order of keys counts only in `ordered`."""
+    text = json.dumps([data, list(ordered)], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
