@@ -7,7 +7,7 @@ import sys
 
 GROUPS = (
     *("perturbing", "sweeping", "training", "startup"),
-    *("planning", "orbit", "experiments"),
+    *("planning", "logs", "orbit", "experiments"),
 )
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -18,7 +18,9 @@ args = parser.parse_args()
 if unknown := set(args.groups) - set(GROUPS):
     parser.error(f"unknown groups {sorted(unknown)}")
 
-threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+threads = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
+)
 options = {"BENCHMARK_ROUNDS": str(args.rounds), "BENCHMARK_SBX": args.sbx}
 for group in args.groups or GROUPS:
     print(f"\n== {group}: median [lowest, highest] of {args.rounds} interleaved rounds", flush=True)

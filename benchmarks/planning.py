@@ -8,7 +8,7 @@ from scipy import sparse
 
 from benchmarks.timing import allocated, interleave, show
 from robust_gym import Uncertainty
-from robust_gym.tabular import TabularMDP, solve
+from robust_gym.tabular import Intervals, TabularMDP, solve, worst_case_mdp
 
 STATES, ACTIONS, OUTCOMES, HORIZON, RADIUS = 100_000, 4, 5, 20, 0.1
 BALLS = {name: Uncertainty(name, RADIUS) for name in ("tv", "chi2", "kl")}
@@ -52,24 +52,30 @@ def conic_backups(divergence, count=20):
 
 P, R = random_problem(STATES)
 mdp = TabularMDP.from_arrays(P, R, horizon=HORIZON)
-large = TabularMDP.from_arrays(*random_problem(10 * STATES), horizon=HORIZON)
 backups = STATES * ACTIONS * HORIZON
-for name, ball in BALLS.items():
+for name, ball in (
+    BALLS | {"intervals": Intervals(P * (1 - 2 * RADIUS), P * (1 + 2 * RADIUS))}
+).items():
     cases = {
         "scipy": partial(value_iteration, P, R),
         "ours": partial(solve, mdp, ball, n_threads=1),
+        "worst": partial(worst_case_mdp, mdp, ball),
         "threads": partial(solve, mdp, ball, n_threads=2),
-        "cvxpy": conic_backups(name),
     }
+    if name in BALLS:
+        cases["cvxpy"] = conic_backups(name)
     if name == "tv":
+        large = TabularMDP.from_arrays(*random_problem(10 * STATES), horizon=HORIZON)
         cases["large"] = partial(solve, large, ball, n_threads=1)
     seconds, memory = interleave(cases), allocated(cases["ours"])
     print(name)
     show("  scipy.sparse, not robust, per backup", seconds["scipy"] / backups * 1e9, "ns")
     show(f"  solve, per backup (allocates {memory:.0f} MB)", seconds["ours"] / backups * 1e9, "ns")
-    show("  cvxpy, per backup", seconds["cvxpy"] / 20 * 1e3, "ms")
     show("  solve's cost over scipy's", seconds["ours"] / seconds["scipy"])
+    show("  worst_case_mdp's cost over solve's", seconds["worst"] / seconds["ours"])
     show("  speed of two threads over one", seconds["ours"] / seconds["threads"])
+    if "cvxpy" in cases:
+        show("  cvxpy, per backup", seconds["cvxpy"] / 20 * 1e3, "ms")
     if "large" in cases:
         show("  time at ten times the states", seconds["large"] / seconds["ours"])
         show("  memory at ten times the states", allocated(cases["large"]) / memory)

@@ -70,7 +70,7 @@ def test_the_readmes_example_runs_as_written():
 def test_an_example_makes_its_picture(script, monkeypatch, request):
     request.addfinalizer(lambda: torch.set_flush_denormal(False))
     monkeypatch.setattr(sys, "argv", [str(script), "150"])
-    runpy.run_path(str(script))
+    runpy.run_path(str(script), run_name="__main__")
     assert len(list(Path().glob("*.png"))) == 1
 
 

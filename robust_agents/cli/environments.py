@@ -1,18 +1,14 @@
-"""Commands that need only an environment."""
+"""The command that lists what an environment can shift."""
 
-from pathlib import Path
 from typing import Annotated
 
 import gymnasium as gym
 import typer
 
 from robust_agents._names import env_source
-from robust_agents.cli import terminal
-from robust_agents.cli.terminal import Overwrite, Params
 from robust_gym._extras import MissingExtraError
-from robust_gym._files import claimed
 from robust_gym.envs import IDS
-from robust_gym.perturbations.access import get_params, knobs_of, set_params
+from robust_gym.perturbations.access import get_params, knobs_of
 from robust_gym.perturbations.parts import Parts
 from robust_gym.perturbations.wrappers import with_params
 
@@ -46,37 +42,3 @@ def _show_parts(parameter: str, parts: Parts) -> None:
             print(f"    {parameter}:{label}")
     else:
         print(f"    {parameter}:0 to {parameter}:{parts.count - 1}")
-
-
-def solve(
-    env: Annotated[str, typer.Argument(help="A tabular id, or a toy-text one.")],
-    divergence: Annotated[str, typer.Option(help="tv, kl or chi2.")] = "tv",
-    radius: Annotated[float | None, typer.Option(help="0.1 if there is no penalty either.")] = None,
-    penalty: Annotated[float | None, typer.Option(help="In place of a radius.")] = None,
-    support: Annotated[str, typer.Option(help="nominal, or for tv also full.")] = "nominal",
-    horizon: Annotated[
-        float | None, typer.Option(help="The time limit by default; or inf.")
-    ] = None,
-    gamma: Annotated[float, typer.Option(help="The discount.")] = 1.0,
-    param: Params = None,
-    plot: Annotated[Path | None, typer.Option(help="Draw a grid world's plan here.")] = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Plan exactly, and compare the nominal optimum with the robust one."""
-    from robust_gym import Uncertainty, tabular
-    from robust_gym.evaluation.plots import save
-
-    ball = Uncertainty(
-        divergence, 0.1 if radius is None and penalty is None else radius, penalty, support
-    )
-    world = with_params(gym.make(env))
-    set_params(world, **terminal.values("--param", param))
-    mdp = tabular.TabularMDP.from_env(world, horizon, gamma)
-    plans = {"nominal": tabular.solve(mdp), "robust": tabular.solve(mdp, ball)}
-    print(f"{mdp}\n{ball}\n{'plan':<10}{'nominal return':>16}{'worst case':>16}")
-    for name, plan in plans.items():
-        plain, worst = (tabular.policy_value(mdp, plan, adversary) for adversary in (None, ball))
-        print(f"{name:<10}{plain:>16.6g}{worst:>16.6g}")
-    if plot:
-        with claimed(plot, overwrite):
-            save(tabular.plot_plan(plans["robust"], world).figure, plot)  # type: ignore[arg-type]

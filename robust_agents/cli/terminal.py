@@ -73,6 +73,10 @@ def _cut(item: str) -> tuple[str, str, str]:
     return item.rpartition("=") if ":" in item.partition("=")[0] else item.partition("=")
 
 
+def texts(option: str, items: Iterable[str] | None) -> dict[str, str]:
+    return dict(_pairs(option, items))
+
+
 def values(option: str, items: Iterable[str] | None) -> dict[str, Any]:
     """Each value is a Python literal, `true` or `false`, or else text."""
     return {name: _literal(text) for name, text in _pairs(option, items)}

@@ -91,7 +91,7 @@ def harden(
         total_timesteps: For each run.
         output: An experiment's folder, from which it resumes.
         recipes: Agent tables by name, to try beside `"plain"`. By default: randomisation from the
-            start, after a nominal first half, and with history; and three radii, if it takes one.
+            start, after a nominal first half, and with history; and two radii, if it takes one.
         settings: The agent's arguments in every recipe.
         seeds: A count of runs for each recipe, or their seeds.
         tolerance: How far a run's nominal mean may fall below plain training's, as a share of the

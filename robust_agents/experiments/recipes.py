@@ -11,7 +11,7 @@ from robust_agents.sb3.loading import agent_class
 from robust_gym.analysis.space import Space
 
 PLAIN = "plain"
-RADII = 0.05, 0.15, 0.3
+RADII, SHAKEN_RADII = (0.05, 0.15), (0.15, 0.3)
 MOVED_IN_AN_EPISODE = 1.5  # parameters, on average; moving all of them ruins the nominal return
 HISTORY = 3
 
@@ -27,7 +27,8 @@ def agent_tables(
     if recipes is None:
         recipes = _randomized(plain, env, space)
         if "radius" in takes:
-            recipes |= {f"radius {radius}": {"settings": {"radius": radius}} for radius in RADII}
+            radii = SHAKEN_RADII if "shake" in takes else RADII
+            recipes |= {f"radius {radius}": {"settings": {"radius": radius}} for radius in radii}
     if not isinstance(recipes, Mapping):
         raise ValueError(f"recipes must map names to agent tables, got {recipes!r}")
     tables = {}

@@ -1,15 +1,27 @@
 """Finite MDPs and exact answers about their worst cases."""
 
+from typing import TYPE_CHECKING
+
+from robust_gym._lazy import lazy_getattr
 from robust_gym.tabular.env import TabularEnv
 from robust_gym.tabular.mdp import TabularMDP
 from robust_gym.tabular.measures import implied_radius, visitation_ratio
-from robust_gym.tabular.planner import Plan, policy_value, solve, worst_case_mdp
+from robust_gym.tabular.plan import Plan
+from robust_gym.tabular.planner import policy_value, solve, worst_case_mdp
 from robust_gym.tabular.plots import plot_plan
+from robust_gym.uncertainty.intervals import Intervals
+
+if TYPE_CHECKING:
+    from robust_gym.tabular.logs import from_log
+else:
+    __getattr__ = lazy_getattr(__name__, {"from_log": "logs"})
 
 __all__ = [
+    "Intervals",
     "Plan",
     "TabularEnv",
     "TabularMDP",
+    "from_log",
     "implied_radius",
     "plot_plan",
     "policy_value",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -13,15 +13,21 @@ from scipy.sparse.csgraph import dijkstra
 
 from robust_gym._checks import COUNT, PROBABILITY, Range
 from robust_gym.tabular import from_arrays, from_env
+from robust_gym.tabular.labels import Labels
 from robust_gym.tabular.outcomes import Outcomes, check_size
 from robust_gym.tabular.support import Payoffs
 from robust_gym.uncertainty.sets import distributions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from robust_gym.tabular.sheets import Source
 
 MAX_GAMMA = 0.99999  # of an infinite horizon, where the work grows as 1 / (1 - gamma)
 
 
 class TabularMDP:
-    """A finite MDP with sparse outcomes. Build one with `from_env` or `from_arrays`.
+    """A finite MDP with sparse outcomes. Build one with `from_env`, `from_arrays` or `from_table`.
 
     The outcomes stored, and horizon x states x actions, may each reach 500 million.
 
@@ -35,6 +41,7 @@ class TabularMDP:
     """
 
     _payoffs: tuple[Payoffs, ...] = ()
+    _impossible: Outcomes | None = None  # a table's rows of probability 0
 
     def __init__(
         self,
@@ -46,6 +53,7 @@ class TabularMDP:
         *,
         timed: bool = False,
         payoffs: Sequence[Payoffs] = (),
+        labels: Labels | None = None,
     ) -> None:
         """`steps` holds each step's outcomes if `timed`, and otherwise those of every step."""
         self.n_states, self.n_actions = allowed.shape
@@ -64,6 +72,22 @@ class TabularMDP:
         self.allowed, self.initial = allowed, self._checked_initial(initial)
         self._steps, self._timed = tuple(steps[: self._rows]), timed
         self._payoffs = tuple(payoffs)
+        if labels:
+            self._labels = labels
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return Labels.numbered(self.n_states, self.n_actions)
+
+    @property
+    def states(self) -> Sequence[Any]:
+        """The label of each index: yours from a table or a log, and otherwise that index."""
+        return self._labels.states
+
+    @property
+    def actions(self) -> Sequence[Any]:
+        """The same for actions."""
+        return self._labels.actions
 
     def _checked_initial(self, initial: Any) -> np.ndarray:
         if np.ndim(initial) == 0:
@@ -129,6 +153,34 @@ class TabularMDP:
             raise ValueError(f"horizon is {horizon}, but the arrays have {length} steps")
         timed = length is not None
         return cls(steps, initial, legal, length or horizon, gamma, timed=timed, payoffs=payoffs)
+
+    @classmethod
+    def from_table(
+        cls,
+        table: "Source",
+        horizon: float | None = None,
+        gamma: float = 1.0,
+        *,
+        start: Any = None,
+    ) -> "TabularMDP":
+        """An MDP from a row for each outcome, in your own labels. A pair with none is illegal.
+
+        Args:
+            table: A CSV or a DataFrame of `state`, `action`, `next_state`, `probability`, `reward`
+                and perhaps `terminated`. CRAAM's names are read too.
+            horizon: Infinite by default, which needs `gamma < 1`.
+            gamma: The discount.
+            start: A state, or a dict of chances by state. By default, the first row's.
+        """
+        from robust_gym.tabular import tables
+
+        return tables.read(table, math.inf if horizon is None else horizon, gamma, start)
+
+    def to_table(self) -> "pd.DataFrame":
+        """The legal pairs' outcomes, as `from_table` reads them. The start is not among them."""
+        from robust_gym.tabular import tables
+
+        return tables.write(self)
 
     @property
     def _rows(self) -> int:

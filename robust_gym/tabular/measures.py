@@ -16,6 +16,7 @@ from robust_gym.tabular.mdp import TabularMDP
 from robust_gym.tabular.outcomes import Outcomes, group
 from robust_gym.tabular.policies import action_weights
 from robust_gym.tabular.support import is_covered, names_every_outcome
+from robust_gym.tabular.within_ball import WithinBall
 from robust_gym.uncertainty.rows import DIVERGENCES
 from robust_gym.uncertainty.sets import Uncertainty, distributions
 
@@ -124,42 +125,41 @@ def visitation_ratio(mdp: TabularMDP, uncertainty: Uncertainty, policy: Any = No
     bellman = Bellman(mdp, uncertainty)
     if mdp.horizon == math.inf:
         raise ValueError("visitation_ratio needs a finite horizon")
-    policies = _distinct_policies(bellman) if policy is None else [policy]
+    if policy is not None:
+        return _ratio(bellman, action_weights(mdp, policy))
+    if not isinstance(bellman.adversary, WithinBall):
+        raise ValueError("With Intervals, visitation_ratio needs a policy")
+    policies = _distinct_policies(bellman.adversary)
     return max(_ratio(bellman, action_weights(mdp, each)) for each in policies)
 
 
-def _advance(visits: np.ndarray, weights: np.ndarray, step: Outcomes) -> np.ndarray:
-    flow = (visits[:, None] * weights).ravel()[step.pair] * step.probability * ~step.terminated
-    return np.bincount(step.next_state, flow, len(visits))
-
-
 def _ratio(bellman: Bellman, weights: np.ndarray) -> float:
-    mdp, (v, _, _) = bellman.mdp, bellman.run(weights)
+    mdp, (v, _) = bellman.mdp, bellman.run(weights)
     nominal = worst = mdp.initial
     largest = 1.0
     for h in range(mdp.horizon - 1):
-        nominal = _advance(nominal, weights[h], mdp._at(h))
-        worst = _advance(worst, weights[h], bellman.worst_step(h, v[h + 1]))
+        nominal = mdp._at(h).advance(nominal, weights[h])
+        worst = bellman.worst_step(h, v[h + 1]).advance(worst, weights[h])
         ratios = np.divide(worst, nominal, out=np.where(worst > 0, np.inf, 0.0), where=nominal > 0)
         largest = max(largest, float(ratios.max()))
     return largest
 
 
-def _distinct_policies(bellman: Bellman) -> Iterator[np.ndarray]:
+def _distinct_policies(ball: WithinBall) -> Iterator[np.ndarray]:
     """Every policy, counting identical actions once and skipping states that a step cannot see."""
-    mdp = bellman.mdp
+    mdp = ball.mdp
     choices, count, possible = {}, 1, mdp.initial > 0
     for h in range(mdp.horizon):
         for state in np.flatnonzero(possible):
-            choices[h, state] = _distinct_actions(bellman, h, int(state))
+            choices[h, state] = _distinct_actions(ball, h, int(state))
             if (count := count * len(choices[h, state])) > MAX_POLICIES:
                 raise ValueError(
                     f"mdp has over {MAX_POLICIES:,} distinct policies: pass one policy"
                 )
-        if bellman.rule.full:
+        if ball.rule.full:
             possible = mdp._acting | names_every_outcome(mdp)
         else:
-            possible = _advance(possible, mdp.allowed, mdp._at(h)) > 0
+            possible = mdp._at(h).advance(possible, mdp.allowed) > 0
 
     table = np.tile(mdp.allowed.argmax(axis=1), (mdp.horizon, 1))
     places = tuple(np.transpose(list(choices)))
@@ -168,17 +168,17 @@ def _distinct_policies(bellman: Bellman) -> Iterator[np.ndarray]:
         yield table
 
 
-def _distinct_actions(bellman: Bellman, h: int, state: int) -> list[int]:
-    step, seen = bellman.mdp._at(h), {}
-    for action in np.flatnonzero(bellman.mdp.allowed[state]):
-        pair = state * bellman.mdp.n_actions + action
+def _distinct_actions(ball: WithinBall, h: int, state: int) -> list[int]:
+    step, seen = ball.mdp._at(h), {}
+    for action in np.flatnonzero(ball.mdp.allowed[state]):
+        pair = state * ball.mdp.n_actions + action
         outcomes = (
             column[step.start[pair] : step.start[pair + 1]].tobytes() for column in step[1:]
         )
         unlisted = b""
-        if bellman.rule.full and names_every_outcome(bellman.mdp):
-            everywhere = np.arange(bellman.mdp.n_states)
-            rewards = bellman.mdp._payoffs_at(h).of(np.full_like(everywhere, pair), everywhere)
+        if ball.rule.full and names_every_outcome(ball.mdp):
+            everywhere = np.arange(ball.mdp.n_states)
+            rewards = ball.mdp._payoffs_at(h).of(np.full_like(everywhere, pair), everywhere)
             unlisted = rewards.tobytes()
-        seen[bellman.levels[pair], unlisted, *outcomes] = int(action)
+        seen[ball.levels[pair], unlisted, *outcomes] = int(action)
     return list(seen.values())

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robust_gym._jit import kernel
+from robust_gym.tabular.labels import Labels
 from robust_gym.uncertainty.sets import check_rows
 
 MAX_ENTRIES = 500_000_000
@@ -40,15 +42,20 @@ class Outcomes(NamedTuple):
         """The sum of one number per outcome, for each pair."""
         return np.bincount(self.pair, values, minlength=len(self.start) - 1)
 
+    def advance(self, visits: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The chance of each state a step later, under the action probabilities `weights`."""
+        flow = (visits[:, None] * weights).ravel()[self.pair] * self.probability * ~self.terminated
+        return np.bincount(self.next_state, flow, len(visits))
+
     def columns(self) -> np.ndarray:
         """A row `(pair, probability, next state, reward, terminated)` for each outcome."""
         return np.column_stack([self.pair, *self[1:]])
 
-    def checked(self, allowed: np.ndarray, name: str) -> "Outcomes":
+    def checked(self, allowed: np.ndarray, name: str, labels: Labels | None = None) -> "Outcomes":
         """Check each pair's distribution, and make it sum to 1. An illegal pair may be empty."""
 
         def place(pair: int) -> str:
-            return "{}, state {}, action {},".format(name, *divmod(pair, allowed.shape[1]))
+            return f"{name}, {(labels or Labels.numbered(*allowed.shape)).of_pair(pair)},"
 
         totals = self.total(self.probability)
         totals[(self.sizes == 0) & ~allowed.ravel()] = 1
@@ -77,6 +84,45 @@ def collect(rows: np.ndarray | Iterable[tuple], n_pairs: int) -> Outcomes:
         reward.copy(),
         terminated.astype(bool),
     )
+
+
+def joined(first: Outcomes, second: Outcomes | None = None) -> Outcomes:
+    """As `collect` would give for the outcomes of both, which are in order already."""
+    if second is None:
+        if first.probability.all():
+            return first
+        second = Outcomes(np.zeros_like(first.start), *(column[:0] for column in first[1:]))
+    size = np.count_nonzero(first.probability) + np.count_nonzero(second.probability)
+    out = Outcomes(np.zeros_like(first.start), *(np.empty(size, x.dtype) for x in first[1:]))
+    _join(first, second, out)
+    return Outcomes(out.start, *(column[: out.start[-1]] for column in out[1:]))
+
+
+@kernel(inline="always")
+def _key(step: Outcomes, index: int) -> tuple[int, float, bool]:
+    return step.next_state[index], step.reward[index], step.terminated[index]
+
+
+@kernel()
+def _join(first: Outcomes, second: Outcomes, out: Outcomes) -> None:
+    count = i = j = 0
+    for pair in range(len(out.start) - 1):
+        first_end, second_end = first.start[pair + 1], second.start[pair + 1]
+        while i < first_end or j < second_end:
+            if j == second_end or (i < first_end and _key(first, i) <= _key(second, j)):
+                key, probability = _key(first, i), first.probability[i]
+                i += 1
+                if j < second_end and _key(second, j) == key:
+                    probability += second.probability[j]
+                    j += 1
+            else:
+                key, probability = _key(second, j), second.probability[j]
+                j += 1
+            if probability:
+                out.probability[count] = probability
+                out.next_state[count], out.reward[count], out.terminated[count] = key
+                count += 1
+        out.start[pair + 1] = count
 
 
 def with_action_noise(outcomes: Outcomes, chance: float, n_actions: int) -> Outcomes:

@@ -1,11 +1,15 @@
 """Any description of a policy, as a table of action probabilities."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from robust_gym.tabular.labels import Names
 from robust_gym.tabular.mdp import TabularMDP
+from robust_gym.tabular.plan import Plan
 from robust_gym.uncertainty.sets import distributions
 
 
@@ -27,8 +31,26 @@ def action_weights(mdp: TabularMDP, policy: Any) -> np.ndarray:
     return _on_listed_actions(mdp, np.broadcast_to(weights, shape))
 
 
+def _by_labels(mdp: TabularMDP, act: Callable[[Any], Any]) -> np.ndarray:
+    """Where `act` gives None, or the MDP knows of no action, the first legal one stands in."""
+    idle = np.zeros(mdp.n_states, bool) if mdp._labels.idle is None else mdp._labels.idle
+    chosen = [None if skip else act(state) for state, skip in zip(mdp.states, idle, strict=True)]
+    places = Names(mdp.actions).find(chosen)
+    if unknown := [x for x, i in zip(chosen, places, strict=True) if i < 0 and x is not None]:
+        raise ValueError(f"policy takes the action {unknown[0]!r}, which mdp lacks")
+    return np.where(places < 0, mdp.allowed.argmax(axis=1), places)
+
+
 def _ask(mdp: TabularMDP, policy: Any) -> Any:
+    if isinstance(policy, Plan) and (policy._own.are_own or mdp._labels.are_own):
+        if policy.policy.ndim == 1:
+            return _by_labels(mdp, policy.action)
+        if mdp.horizon > len(policy.policy):
+            raise ValueError(f"policy plans {len(policy.policy)} steps, and mdp has {mdp.horizon}")
+        return [_by_labels(mdp, partial(policy.action, step=step)) for step in range(mdp.horizon)]
     if callable(policy) and not hasattr(policy, "predict"):
+        if mdp._labels.are_own:
+            return _by_labels(mdp, policy)
         return [policy(state) for state in range(mdp.n_states)]
     if not hasattr(policy, "predict"):
         return policy
@@ -53,7 +75,8 @@ def _on_listed_actions(mdp: TabularMDP, weights: np.ndarray) -> np.ndarray:
     for step, row in enumerate(weights):
         undefined = (row > 0) & (mdp._at(step).sizes == 0).reshape(row.shape)
         if len(found := np.argwhere(undefined & mdp._acting[:, None])):
-            raise ValueError("policy takes the illegal action {1} in state {0}".format(*found[0]))
+            state, action = mdp.states[found[0, 0]], mdp.actions[found[0, 1]]
+            raise ValueError(f"policy takes the illegal action {action!r} in state {state!r}")
         unreached = undefined.any(axis=1)
         row[unreached] = np.eye(mdp.n_actions)[mdp.allowed[unreached].argmax(axis=1)]
     return weights

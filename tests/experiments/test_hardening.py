@@ -18,7 +18,7 @@ def test_it_tries_each_recipe_scores_afresh_and_resumes(tmp_path):
     result = harden("RFLTV", CARTPOLE, RANGES, output=tmp_path, seeds=1, **QUICK)
     names = result.table["recipe"].tolist()
     assert names[:4] == ["plain", "randomized", "randomized late", "randomized with history"]
-    assert names[4:] == ["radius 0.05", "radius 0.15", "radius 0.3"]
+    assert names[4:] == ["radius 0.05", "radius 0.15"]
     assert result.report.episodes.query("policy == 'plain'")["setting.radius"].eq(0).all()
     shifted = result.report.episodes.query("world.str.startswith('shifted')")
     means = shifted.groupby("policy", sort=False)["episode_return"].mean()

@@ -1,0 +1,142 @@
+"""A log, checked against what the user declared, and counted."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from robust_gym.tabular.labels import OTHER, Labels, Names
+from robust_gym.tabular.outcomes import check_size
+from robust_gym.tabular.sheets import Sheet, Source
+
+ROUNDING = 1e-9  # between rewards that should be equal, as a share of their size
+
+Possible = Callable[[Any, Any], Iterable[Any]] | Mapping[tuple[Any, Any], Iterable[Any]] | Source
+
+
+class Counts(NamedTuple):
+    """An outcome's key is `(pair * S + next state) * 2 + terminated`."""
+
+    states: Names
+    labels: Labels
+    keys: np.ndarray  # of the outcomes that were seen, in order
+    seen: np.ndarray  # how often each was
+    rewards: np.ndarray  # the mean of each
+    possible: np.ndarray | None  # the keys of the declared outcomes
+    can_end: bool
+
+
+def count(
+    sheet: Sheet,
+    reward: np.ndarray,
+    declared: Iterable[Any] | None,
+    possible: Possible | None,
+    kind: str,
+) -> Counts:
+    """`kind` says what fixes a reward."""
+    shown = [*sheet.labels("state"), *sheet.labels("next_state")]
+    states = Names.in_order(shown) if declared is None else Names(declared)
+    actions = Names.in_order(sheet.labels("action"))
+    check_size(10 * len(states) * len(actions), "The log (10 x states x actions)")
+    triples = [] if possible is None else _triples(possible, states, actions)
+    if declared is None and possible is None:
+        states.add(OTHER)
+    elif declared is None:
+        states = Names.in_order([*shown, *(next_state for _, _, next_state in triples)])
+
+    state, next_state = (sheet.places(name, states) for name in ("state", "next_state"))
+    for name, places in ("state", state), ("next_state", next_state):
+        sheet.refuse(places < 0, "is not among the declared states", name)
+    pair, terminated = (
+        state * len(actions) + sheet.places("action", actions),
+        sheet.flags("terminated"),
+    )
+    _warn_of_gaps(sheet, state, next_state, terminated)
+    keys = (pair * len(states) + next_state) * 2 + terminated
+    can_end, possible_keys = "terminated" in sheet, None
+    if possible is not None:
+        possible_keys = _keys(triples, states, actions, can_end)
+        fault = "is one that `possible` rules out for this row's state and action"
+        sheet.refuse(~np.isin(keys, possible_keys), fault, "next_state")
+    if kind != "noisy":
+        _check_rewards(sheet, reward, pair if kind == "pair" else keys, kind)
+
+    distinct, which, seen = np.unique(keys, return_inverse=True, return_counts=True)
+    idle = np.bincount(state, minlength=len(states)) == 0
+    return Counts(
+        states=states,
+        labels=Labels(states.labels, actions.labels, idle),
+        keys=distinct,
+        seen=seen,
+        rewards=np.bincount(which, reward) / seen,
+        possible=possible_keys,
+        can_end=can_end,
+    )
+
+
+def _triples(possible: Any, states: Names, actions: Names) -> list[tuple[Any, Any, Any]]:
+    if isinstance(possible, Mapping):
+        return [(*pair, each) for pair, onward in possible.items() for each in _several(onward)]
+    if not callable(possible):
+        table = Sheet(possible, "possible", ["state", "action", "next_state"])
+        return list(zip(*map(table.column, ("state", "action", "next_state")), strict=True))
+    triples = []
+    for state in states.labels:
+        for action in actions.labels:
+            with suppress(LookupError):  # of a pair that is illegal
+                triples += [(state, action, each) for each in _several(possible(state, action))]
+        check_size(10 * len(triples), "possible (10 x its outcomes)")
+    return triples
+
+
+def _several(onward: Any) -> Iterable[Any]:
+    return onward if isinstance(onward, Iterable) and not isinstance(onward, str) else [onward]
+
+
+def _keys(
+    triples: list[tuple[Any, Any, Any]], states: Names, actions: Names, can_end: bool
+) -> np.ndarray:
+    state, action, next_state = (
+        names.find(triple[column] for triple in triples)
+        for column, names in enumerate((states, actions, states))
+    )
+    known = (state >= 0) & (action >= 0)
+    if (stray := known & (next_state < 0)).any():
+        raise ValueError(f"possible leads outside the declared states: {triples[stray.argmax()]}")
+    keys = ((state * len(actions) + action) * len(states) + next_state)[known] * 2
+    return np.unique(np.r_[keys, keys + can_end])
+
+
+def _check_rewards(sheet: Sheet, reward: np.ndarray, groups: np.ndarray, kind: str) -> None:
+    _, firsts, which = np.unique(groups, return_index=True, return_inverse=True)
+    if (differs := ~np.isclose(reward, reward[firsts][which], rtol=ROUNDING, atol=0)).any():
+        row = int(differs.argmax())
+        earlier = firsts[which[row]]
+        sheet.refuse(
+            differs,
+            f"contradicts rewards={kind!r}: {sheet.row(earlier)} has {reward[earlier]:g} for the "
+            f"same {kind}, of state {sheet.cell('state', row)!r} and action "
+            f"{sheet.cell('action', row)!r}. If rewards vary, say rewards='noisy'.",
+            "reward",
+        )
+
+
+def _warn_of_gaps(
+    sheet: Sheet, state: np.ndarray, next_state: np.ndarray, terminated: np.ndarray
+) -> None:
+    """Within an episode, each row must start where the one before it ended."""
+    if "episode" not in sheet:
+        return
+    episode = sheet.places("episode", Names(sheet.labels("episode")))
+    order = np.argsort(episode, kind="stable")
+    before, after = order[:-1], order[1:]
+    jumps = (next_state[before] != state[after]) | terminated[before]
+    if (gaps := jumps & (episode[before] == episode[after])).any():
+        warnings.warn(
+            f"{sheet.name}, {sheet.row(after[gaps.argmax()])}, does not follow from the row before "
+            f"it in its episode; {gaps.sum():,} rows do not. If rows were filtered out by how they "
+            "turned out, the guarantee does not hold.",
+            stacklevel=4,
+        )

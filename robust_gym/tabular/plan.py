@@ -1,0 +1,135 @@
+"""A policy that the planner found, and what it is worth."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from robust_gym._checks import Range
+from robust_gym.tabular.labels import OTHER, Labels, Names, pick
+from robust_gym.tabular.stepping import Clock, state_indices
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """A robust-optimal policy. With an infinite horizon, the arrays have no step axis.
+
+    The arrays and `predict` work in indices. `table` and `action` work in your own labels.
+
+    Attributes:
+        value: The worst-case value at the start, including any penalties that the adversary pays.
+        v: `(H + 1, S)` state values; the last row is 0.
+        q: `(H, S, A)` action values; minus infinity for an illegal action that has no outcomes.
+            It is computed on first use.
+        policy: `(H, S)` best legal actions. Ties go to the lowest.
+    """
+
+    value: float
+    v: np.ndarray = field(repr=False)
+    q: np.ndarray = field(repr=False)
+    policy: np.ndarray = field(repr=False)
+
+    @classmethod
+    def _lazy(
+        cls,
+        value: float,
+        v: np.ndarray,
+        policy: np.ndarray,
+        find_q: Callable[[], np.ndarray],
+        labels: Labels,
+        account: object = None,
+    ) -> "Plan":
+        """`account` prints in the plan's place."""
+        plan = object.__new__(cls)
+        vars(plan).update(value=value, v=v, policy=policy, _find_q=find_q, _account=account)
+        if labels.are_own:
+            vars(plan)["_labels"] = labels
+        return plan
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "q" or "_find_q" not in vars(self):
+            raise AttributeError(f"'Plan' object has no attribute {name!r}")
+        vars(self)["q"] = self._find_q()
+        del vars(self)["_find_q"]
+        return self.q
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {"value": self.value, "v": self.v, "q": self.q, "policy": self.policy}
+        return state | ({"_labels": self._labels} if "_labels" in vars(self) else {})
+
+    def __repr__(self) -> str:
+        return str(vars(self).get("_account") or f"Plan(value={self.value!r})")
+
+    @property
+    def observation_space(self) -> spaces.Discrete:
+        return spaces.Discrete(self.policy.shape[-1])
+
+    def predict(
+        self,
+        observation: Any,
+        state: tuple[np.ndarray, ...] | None = None,
+        episode_start: np.ndarray | None = None,
+        deterministic: bool = True,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
+        """SB3's `predict`. The step of the episode travels in `state`, so pass it back."""
+        if self._has_misleading_numbers:
+            warnings.warn(
+                "predict takes and gives places in mdp.states and mdp.actions, and this plan's "
+                "labels are other numbers. Use plan.action(state), or declare every state.",
+                stacklevel=2,
+            )
+        states = state_indices(observation, self.observation_space)
+        if self.policy.ndim == 1:
+            return np.asarray(self.policy[states]), None
+        steps, state = self._clock.read(states.size, state, episode_start)
+        return self.policy[steps, states.ravel()].reshape(states.shape), state
+
+    def action(self, state: Any, step: int = 0) -> Any:
+        """What to do in a state, by its label; or None where no action is known."""
+        (place,) = self._states.find([state])
+        if place < 0 and (place := self._states.find([OTHER])[0]) < 0:
+            raise ValueError(f"Unknown state {state!r}. The plan has {self._states.labels[:10]}...")
+        if self._own.idle is not None and self._own.idle[place]:
+            return None
+        if self.policy.ndim == 1:
+            return self._own.actions[self.policy[place]]
+        step = Range(0, len(self.policy) - 1, integer=True).check("step", step)
+        return self._own.actions[self.policy[step, place]]
+
+    def table(self) -> "pd.DataFrame":
+        """`state, action, value`, after `step` for a finite horizon. Unknown actions are blank."""
+        import pandas as pd
+
+        labels, policy = self._own, np.atleast_2d(self.policy)
+        step, state = np.indices(policy.shape).reshape(2, -1)
+        actions = pick(labels.actions, policy.ravel())
+        if labels.idle is not None and labels.idle.any():
+            actions = np.where(labels.idle[state], None, actions.astype(object))  # type: ignore[call-overload]
+        columns = {"state": pick(labels.states, state), "action": actions}
+        columns["value"] = np.atleast_2d(self.v)[step, state]
+        return pd.DataFrame(columns if self.policy.ndim == 1 else {"step": step, **columns})
+
+    @cached_property
+    def _own(self) -> Labels:
+        numbered = Labels.numbered(self.policy.shape[-1], int(self.policy.max()) + 1)
+        return vars(self).get("_labels", numbered)
+
+    @cached_property
+    def _states(self) -> Names:
+        return Names(self._own.states)
+
+    @cached_property
+    def _has_misleading_numbers(self) -> bool:
+        sides = (self._own.states, self._own.actions) if self._own.are_own else ()
+        return any(type(x) is int and x != i for side in sides for i, x in enumerate(side))
+
+    @cached_property
+    def _clock(self) -> Clock:
+        return Clock(len(self.policy))

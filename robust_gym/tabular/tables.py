@@ -1,0 +1,67 @@
+"""An MDP as a table with a row for each outcome, and back."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from robust_gym.tabular.labels import Labels, Names, initial_of, pick
+from robust_gym.tabular.mdp import TabularMDP
+from robust_gym.tabular.outcomes import check_size, collect
+from robust_gym.tabular.sheets import Sheet, Source
+
+COLUMNS = ["state", "action", "next_state", "probability", "reward"]
+
+
+def read(source: Source, horizon: float, gamma: float, start: Any) -> TabularMDP:
+    sheet = Sheet(source, "The table", COLUMNS, ["terminated"])
+    states = Names.in_order([*sheet.labels("state"), *sheet.labels("next_state")])
+    actions = Names.in_order(sheet.labels("action"))
+    check_size(len(states) * len(actions), "The table (states x actions)")
+    pair = sheet.places("state", states) * len(actions) + sheet.places("action", actions)
+    next_state, probability = sheet.places("next_state", states), sheet.numbers("probability")
+    sheet.refuse(probability < 0, "is negative", "probability")
+
+    allowed = np.zeros((len(states), len(actions)), bool)
+    allowed.flat[pair] = True
+    idle, terminated = ~allowed.any(axis=1), sheet.flags("terminated")
+    if sheet.is_craams:  # where that is how a state is made terminal
+        terminated |= idle[next_state]
+    fault = "has no rows of its own. Give it some, or mark this one as terminated."
+    sheet.refuse(idle[next_state] & ~terminated, fault, "next_state")
+    allowed[idle, 0] = True
+
+    rows = np.column_stack([pair, probability, next_state, sheet.numbers("reward"), terminated])
+    ends = [(state * len(actions), 1, state, 0, True) for state in np.flatnonzero(idle)]
+    labels = Labels(states.labels, actions.labels, idle)
+    step = collect(np.vstack([rows, *ends]), allowed.size).checked(allowed, sheet.name, labels)
+    initial = initial_of(sheet.cell("state", 0) if start is None else start, states)
+    mdp = TabularMDP([step], initial, allowed, horizon, gamma, labels=labels)
+    impossible = rows[probability == 0]
+    impossible[:, 1] = 1
+    mdp._impossible = collect(impossible, allowed.size)
+    return mdp
+
+
+def write(mdp: TabularMDP) -> pd.DataFrame:
+    step = mdp._at(0)
+    if not all(all(map(np.array_equal, step, other)) for other in mdp._steps[1:]):
+        raise ValueError(
+            "A table cannot hold this mdp: its dynamics or rewards change with the step"
+        )
+    rows = step.columns()
+    if mdp._impossible is not None:
+        rows = np.vstack([rows, mdp._impossible.columns() * [1, 0, 1, 1, 1]])
+    pair, probability, next_state, reward, terminated = rows.T
+    state, action = np.divmod(pair.astype(int), mdp.n_actions)
+    table = pd.DataFrame(
+        {
+            "state": pick(mdp.states, state),
+            "action": pick(mdp.actions, action),
+            "next_state": pick(mdp.states, next_state.astype(int)),
+            "probability": probability,
+            "reward": reward,
+            "terminated": terminated.astype(bool),
+        }
+    )
+    return table[mdp.allowed[state, action]].reset_index(drop=True)

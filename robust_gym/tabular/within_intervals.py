@@ -1,0 +1,181 @@
+"""The adversary of `Intervals`."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from robust_gym._jit import kernel
+from robust_gym.tabular.backup import Sweep, back_up, gather
+from robust_gym.tabular.limits import Limits, limits_of
+from robust_gym.tabular.mdp import TabularMDP
+from robust_gym.tabular.outcomes import Outcomes, joined
+from robust_gym.uncertainty.intervals import Intervals
+
+
+class Search(NamedTuple):
+    """What the kernels take, beside a step's outcomes."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    ranks: np.ndarray  # each pair's outcomes, worst first, as they were at the last sweep
+    unlisted_upper: np.ndarray
+    unlisted_reward: np.ndarray
+    keys: np.ndarray  # every outcome that may be unlisted, worst first: 2 * state + terminated
+    onward: np.ndarray  # their values after the reward
+
+
+class WithinIntervals:
+    is_idle = False
+
+    def __init__(self, mdp: TabularMDP, intervals: Intervals) -> None:
+        self._steps = limits_of(mdp, intervals)
+        self._ranks = [
+            (np.arange(len(step.lower)) - step.outcomes.start[step.outcomes.pair]).astype(np.int32)
+            for step in self._steps
+        ]
+        self.width = max(int(step.outcomes.sizes.max()) for step in self._steps)
+
+    def _search(self, h: int, future: np.ndarray) -> tuple[Limits, Search]:
+        h = min(h, len(self._steps) - 1)
+        limits = self._steps[h]
+        keys = limits.unlisted_keys
+        onward = np.where(keys % 2, 0.0, future[keys // 2])
+        order = np.argsort(onward, kind="stable")
+        return limits, Search(
+            lower=limits.lower,
+            upper=limits.upper,
+            ranks=self._ranks[h],
+            unlisted_upper=limits.unlisted_upper,
+            unlisted_reward=limits.unlisted_reward,
+            keys=keys[order],
+            onward=onward[order],
+        )
+
+    def prepare(self, h: int, future: np.ndarray) -> Callable[[Sweep], None]:
+        limits, search = self._search(h, future)
+        return partial(_back_up, limits.outcomes, search)
+
+    def worst_step(self, h: int, future: np.ndarray) -> Outcomes:
+        limits, search = self._search(h, future)
+        step, upper = limits.outcomes, limits.unlisted_upper
+        room = int(np.minimum(1 / upper[upper > 0] + 2, len(search.keys)).sum())
+        listed, taken = np.empty(len(step.probability)), np.empty((room, 2))
+        start = np.zeros_like(step.start)
+        _worst_probabilities(step, search, future, listed, start, taken, np.empty((3, self.width)))
+        if not start[-1]:
+            return joined(step._replace(probability=listed))
+        pair = np.repeat(np.arange(len(start) - 1), np.diff(start))
+        keys, mass = taken[np.lexsort((taken[: len(pair), 0], pair))].T.copy()
+        state = (keys // 2).astype(np.int32)
+        extra = Outcomes(start, mass, state, limits.unlisted_reward[pair], keys % 2 == 1)
+        return joined(step._replace(probability=listed), extra)
+
+
+@kernel(inline="always")
+def _rank(ranks: np.ndarray, first: int, n: int, v: np.ndarray) -> None:
+    """Shell's sort, which has little to do when the order has barely changed."""
+    gap = 1
+    while 9 * gap < n:
+        gap = 3 * gap + 1
+    while gap:
+        for i in range(first + gap, first + n):
+            moving, j = np.uint32(ranks[i]), i
+            while j >= first + gap and v[np.uint32(ranks[j - gap])] > v[moving]:
+                ranks[j] = ranks[j - gap]
+                j -= gap
+            ranks[j] = moving
+        gap //= 3
+
+
+@kernel()
+def _is_listed(step: Outcomes, pair: int, key: int) -> bool:
+    low, high = step.start[pair], step.start[pair + 1]
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if step.next_state[middle] < key // 2 else (low, middle)
+    for j in range(low, min(low + 2, step.start[pair + 1])):
+        if 2 * step.next_state[j] + step.terminated[j] == key:
+            return True
+    return False
+
+
+@kernel(inline="always")
+def _solve(
+    step: Outcomes,
+    search: Search,
+    pair: int,
+    future: np.ndarray,
+    scratch: np.ndarray,
+    taken: np.ndarray,
+) -> tuple[float, int]:
+    """Start from the lower limits, and hand the rest to the worst outcomes first.
+
+    Leaves the listed outcomes' probabilities in `scratch[0]`, and rows of a key and a probability
+    for the unlisted ones in `taken`, if it has room. Returns the value, and how many those are.
+    """
+    q, v, first = scratch[0], scratch[1], step.start[pair]
+    n = gather(step, pair, future, q, v)
+    _rank(search.ranks, first, n, v)
+    left, value = 1.0, 0.0
+    for i in range(n):
+        q[i] = search.lower[first + i]
+        left -= q[i]
+        value += q[i] * v[i]
+
+    place = count = 0
+    for turn in range(n + 1):
+        i = search.ranks[first + min(turn, n - 1)]
+        listed = v[i] if turn < n else math.inf
+        while place < len(search.keys) and left > 0:
+            unlisted = search.unlisted_reward[pair] + search.onward[place]
+            if unlisted >= listed or not search.unlisted_upper[pair]:
+                break
+            if not _is_listed(step, pair, search.keys[place]):
+                mass = min(left, search.unlisted_upper[pair])
+                left -= mass
+                value += mass * unlisted
+                if count < len(taken):
+                    taken[count, 0] = search.keys[place]
+                    taken[count, 1] = mass
+                count += 1
+            place += 1
+        if turn < n:
+            mass = max(min(left, search.upper[first + i] - q[i]), 0.0)
+            q[i] += mass
+            left -= mass
+            value += mass * listed
+    return value, count
+
+
+@kernel(inline="always")
+def _worst_value(
+    step: Outcomes, search: Search, pair: int, future: np.ndarray, scratch: np.ndarray
+) -> float:
+    return _solve(step, search, pair, future, scratch, scratch[:0])[0]
+
+
+@kernel()
+def _back_up(step: Outcomes, search: Search, sweep: Sweep) -> None:
+    back_up(_worst_value, step, search, sweep)
+
+
+@kernel()
+def _worst_probabilities(
+    step: Outcomes,
+    search: Search,
+    future: np.ndarray,
+    listed: np.ndarray,
+    start: np.ndarray,
+    taken: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    for pair in range(len(start) - 1):
+        first, n, count = step.start[pair], step.start[pair + 1] - step.start[pair], 0
+        if n > 0:
+            _, count = _solve(step, search, pair, future, scratch, taken[start[pair] :])
+            for i in range(n):
+                listed[first + i] = scratch[0, i]
+        start[pair + 1] = start[pair] + count
