@@ -88,12 +88,12 @@ class Knobs(dict[str, Knob]):
         """Gather the parts of each parameter, and leave out whatever is unshifted."""
         levels: dict[str, Level] = {}
         for name, value in values.items():
-            whole, part = self.locate(name)
-            if value == self[whole].nominal:
+            whole, part = (name, None) if name in self else self.locate(name)
+            nominal = self[whole].nominal
+            if value == nominal:
                 continue
-            level = levels.setdefault(whole, Level(self[whole].nominal, {}))
             if part is None:
-                levels[whole] = Level(value, level.parts)
+                levels[whole] = Level(value, levels[whole].parts if whole in levels else {})
             else:
-                level.parts[part] = value
+                levels.setdefault(whole, Level(nominal, {})).parts[part] = value
         return levels

@@ -40,6 +40,8 @@ class Signal:
 
     def tune(self, levels: Levels) -> None:
         before = self._running
+        if not before and self.knobs.keys().isdisjoint(levels):
+            return
         self._running = [stage for stage in self._stages if stage.name in levels]
         for stage in self._running:
             if stage not in before:

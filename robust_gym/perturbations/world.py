@@ -10,7 +10,7 @@ import gymnasium as gym
 
 from robust_gym._layers import layers
 from robust_gym.perturbations import timing
-from robust_gym.perturbations.knobs import Knobs, Values
+from robust_gym.perturbations.knobs import Knobs, Levels, Values
 from robust_gym.perturbations.param import Param
 from robust_gym.perturbations.physics.base import Physics, Step
 from robust_gym.perturbations.signals import Commands, Readings
@@ -100,7 +100,7 @@ class World:
             built_in = {name: value for name, value in values.items() if name not in own}
             self._targets = self._merged(self._targets, built_in)
             self._at_once.update(values)
-            self._advance(env)
+            self._advance(env, self.physics.shift_now)
 
     def reset(
         self, env: gym.Env, reset: Callable[..., Reset], seed: int | None, **kwargs: Any
@@ -139,7 +139,7 @@ class World:
         return self._readings(observation), info
 
     def _unshifted(self, name: str) -> Any:
-        return self.knobs[self.knobs.locate(name).whole].nominal
+        return self.knobs[name if name in self.knobs else self.knobs.locate(name).whole].nominal
 
     def _at(self, step: int, targets: Values) -> Values:
         """How far each value has come by this step."""
@@ -160,18 +160,19 @@ class World:
                     self.custom[name].apply(env.unwrapped, value)
             self._applied |= values
 
-    def _advance(self, env: gym.Env) -> None:
+    def _advance(self, env: gym.Env, shift: Callable[[Any, Levels], None]) -> None:
         """Bring everything to its level for the coming step."""
-        own = self._at(self._clock, self._custom_targets)
-        self._apply(env, {name: new for name, new in own.items() if new != self._applied[name]})
+        if self.custom:
+            own = self._at(self._clock, self._custom_targets)
+            self._apply(env, {name: new for name, new in own.items() if new != self._applied[name]})
         levels = self._built_in.levels(self._at(self._clock, self._targets or {}))
-        self.physics.shift_now(env.unwrapped, levels)
+        shift(env.unwrapped, levels)
         self._commands.tune(levels)
         self._readings.tune(levels)
 
     def step(self, env: gym.Env, step: Callable[[Any], Any], action: Any) -> Step:
         if self._clock >= self._next_change:
-            self._advance(env)
+            self._advance(env, self.physics.ramp)
             self._next_change = self._timing.next_change(self._clock)
         self._clock += 1
         action = self._commands(action)

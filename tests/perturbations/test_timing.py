@@ -130,3 +130,23 @@ def test_what_cannot_change_in_mid_episode_refuses_by_name(make, name):
     set_params(env, onset=3)  # fine, while it stays nominal
     with pytest.raises(ValueError, match=f"{name} cannot change"):
         set_params(env, {name: 0.5})
+
+
+@pytest.mark.parametrize("part", [{}, {"mass_scale:foot": 2.0}])
+def test_each_step_of_a_ramp_is_that_shift_made_at_once_and_keeps_an_edit(part):
+    scales = {"mass_scale": 3.0, "force_scale": 0.5, "damping_scale": 3.0, "friction_scale": 2.0}
+    ramped, direct = (
+        gym.make("RobustHopper-v0", ramp=8, **scales, **part),
+        gym.make("RobustHopper-v0"),
+    )
+    for env in ramped, direct:
+        env.reset(seed=0)
+    for step in range(1, 9):
+        now = {name: 1 + (end - 1) * step / 8 for name, end in (scales | part).items()}
+        if step == 4:
+            for env in ramped, direct:
+                env.unwrapped.model.dof_damping[4] = 7
+        set_params_now(direct, now)
+        first, second = (env.step(np.full(3, 0.2))[0] for env in (ramped, direct))
+        assert np.array_equal(first, second)
+    assert ramped.unwrapped.model.dof_damping[3:].tolist() == [3, 21, 3]

@@ -46,7 +46,7 @@ class Physics:
         if self.levels or before:
             constants = Draft(self._ledger, env)
             self.draft(env, constants)
-            self._ledger.write(env, constants.entries)
+            self._ledger.write(env, constants)
             self._after_writing(env)
 
     def _after_writing(self, env: Any) -> None:
@@ -62,6 +62,10 @@ class Physics:
     def shift_now(self, env: Any, levels: Levels) -> None:
         """Shift in mid-episode, leaving the state as it is."""
         self.shift(env, levels)
+
+    def ramp(self, env: Any, levels: Levels) -> None:
+        """`shift_now`, as a ramp calls it at every step."""
+        self.shift_now(env, levels)
 
     @contextmanager
     def editing(self, env: Any) -> Iterator[None]:

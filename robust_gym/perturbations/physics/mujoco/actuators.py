@@ -61,7 +61,7 @@ class Actuators:
     def scale(self, model: mujoco.MjModel, constants: Draft, whole: float, each: Any) -> None:
         """`each` is the factor on every actuator, or one for each."""
         self._classify(model)
-        if self._geared.all():
+        if self._all_geared:
             constants.scale("model.actuator_gear", each)
         else:
             if self._geared.any():
@@ -73,7 +73,7 @@ class Actuators:
             constants.scale("model.actuator_forcerange", rest)
         for kind, targets in ("jnt", self.joints), ("tendon", self._tendons):
             limited = getattr(model, f"{kind}_actfrclimited", None)
-            if limited is not None and limited.any():
+            if limited is not None and has_any(limited):
                 strongest = _strongest(len(limited), targets, whole, each)
                 constants.scale(f"model.{kind}_actfrcrange", strongest)
 
@@ -88,6 +88,7 @@ class Actuators:
         for name in "actuator_damping", "actuator_dampingpoly", "actuator_armature":
             if hasattr(model, name):  # the gear scales these too
                 self._geared[getattr(model, name).nonzero()[0]] = False
+        self._all_geared = bool(self._geared.all())
         self._powers = {}
         for name, kinds in ("actuator_gainprm", gains), ("actuator_biasprm", biases):
             self._powers[f"model.{name}"] = powers = np.zeros(getattr(model, name).shape)
@@ -100,11 +101,16 @@ class Actuators:
         halved, ledger = SimpleNamespace(model=copy.copy(model)), Ledger()
         constants = Draft(ledger, halved)
         self.scale(halved.model, constants, 0.5, 0.5)
-        ledger.write(halved, constants.entries)
+        ledger.write(halved, constants)
         owners = np.repeat(np.arange(self.count), getattr(model, "actuator_outnum", 1))
         expected = _forces(model) * np.where(self._geared, 1, 0.5)[owners]
         wrong = owners[~np.isclose(_forces(halved.model), expected, rtol=1e-9, atol=0)]
         return sorted({*wrong.tolist(), *np.flatnonzero(model.actuator_plugin >= 0).tolist()})
+
+
+def has_any(array: np.ndarray) -> bool:
+    """Much quicker than `any` on a small array, which counts at every step of a ramp."""
+    return bool(array.tobytes().strip(b"\0"))
 
 
 def _types(model: mujoco.MjModel) -> tuple[list[str], list[str]]:

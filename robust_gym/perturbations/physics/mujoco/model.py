@@ -9,13 +9,13 @@ import mujoco
 import numpy as np
 
 from robust_gym._checks import NON_NEGATIVE
-from robust_gym.perturbations.knobs import Level, Values
+from robust_gym.perturbations.knobs import Level, Levels, Values
 from robust_gym.perturbations.param import FORCE_SCALE, SCALE, Knob
 from robust_gym.perturbations.parts import Parts
 from robust_gym.perturbations.physics.base import Physics, Step
 from robust_gym.perturbations.physics.ledger import Draft
 from robust_gym.perturbations.physics.mujoco import contacts
-from robust_gym.perturbations.physics.mujoco.actuators import Actuators
+from robust_gym.perturbations.physics.mujoco.actuators import Actuators, has_any
 from robust_gym.perturbations.physics.mujoco.derived import Derived
 from robust_gym.perturbations.physics.mujoco.push import Pusher
 
@@ -73,20 +73,20 @@ class Mujoco(Physics):
 
     def draft(self, env: Any, constants: Draft) -> None:
         model, levels = env.model, self.levels
-        if level := levels.get("force_scale"):
+        if level := constants.begin("force_scale", levels):
             self._actuators.scale(
                 model, constants, level.whole, _each(level, self._actuators.count)
             )
-        if level := levels.get("mass_scale"):
+        if level := constants.begin("mass_scale", levels):
             self._derived.remember(model)
             factors = _each(level, model.nbody)
             constants.scale("model.body_mass", factors)
             constants.scale("model.body_inertia", factors)
-        if level := levels.get("damping_scale"):
+        if level := constants.begin("damping_scale", levels):
             self._scale_damping(model, constants, level)
-        if level := levels.get("gravity_scale"):
+        if level := constants.begin("gravity_scale", levels):
             constants.scale("model.opt.gravity", level.whole)
-        if level := levels.get("friction_scale"):
+        if level := constants.begin("friction_scale", levels):
             contacts.scale_friction(model, constants, level)
         if self._pusher and "push" in levels:
             self._pusher.weigh(constants["model.body_mass"], constants["model.opt.gravity"])
@@ -94,13 +94,14 @@ class Mujoco(Physics):
     def _scale_damping(self, model: mujoco.MjModel, constants: Draft, level: Level) -> None:
         joints = _each(level, model.njnt + 1)
         for name in self._dampers:
+            if not has_any(getattr(model, name)):
+                continue  # as most kinds are in most models
             factors = level.whole
             if level.parts and name in JOINT_DAMPING:
                 factors = joints[model.dof_jntid]
             elif level.parts and name in ACTUATOR_DAMPING:
                 factors = joints[self._actuators.joints]
-            if getattr(model, name).size:
-                constants.scale(f"model.{name}", factors)
+            constants.scale(f"model.{name}", factors)
 
     def _after_writing(self, env: Any) -> None:
         if "mass_scale" in self.levels:
@@ -118,6 +119,17 @@ class Mujoco(Physics):
         super().after_reset(env, seed)
         if self._pusher:
             self._pusher.start(seed)
+
+    def ramp(self, env: Any, levels: Levels) -> None:
+        """It mostly needs only new factors on the same arrays."""
+        own = {name: level for name, level in levels.items() if name in self.knobs}
+        factors = {name: level.whole for name, level in own.items() if not level.parts}
+        same_kind = own.keys() == factors.keys() == self.levels.keys()
+        if same_kind and self._ledger.rescale(env, factors):
+            self.levels = own
+            self._after_writing(env)
+        else:
+            self.shift(env, levels)
 
     def step(self, env: Any, step: Callable[[Any], Step], action: Any) -> Step:
         assert self._pusher is not None
