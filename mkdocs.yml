@@ -5,13 +5,17 @@ theme:
   features: [content.code.copy, navigation.footer]
 nav:
   - Starting out: index.md
-  - environments.md
+  - audit.md
   - stress-testing.md
-  - agents.md
+  - environments.md
+  - training.md
   - which-agent.md
   - planning.md
+  - logs.md
   - experiments.md
+  - agents.md
   - results.md
+  - papers.md
   - speed.md
   - developing.md
   - api.md

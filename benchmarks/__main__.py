@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 GROUPS = (
-    *("perturbing", "sweeping", "training", "startup"),
+    *("perturbing", "sweeping", "worlds", "training", "continuous", "startup"),
     *("planning", "logs", "orbit", "experiments"),
 )
 

@@ -1,10 +1,13 @@
 """Timing cases in turn, so that a busy moment hurts all of them alike."""
 
+import json
 import os
 import resource
+import subprocess
 import sys
 import time
 import tracemalloc
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -39,3 +42,32 @@ def allocated(run):
 def peak_memory(who=resource.RUSAGE_SELF):
     """The largest resident size so far, in MB."""
     return resource.getrusage(who).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+class Trainer:
+    """A learner in a process of its own, which trains for `steps` at each call."""
+
+    def __init__(self, stack, python, agent, settings, steps):
+        command = [python, "-m", "benchmarks.trainer", agent, json.dumps(settings)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.process, self.steps = stack.enter_context(subprocess.Popen(command, **pipes)), steps
+        assert self.process.stdout.readline() == "ready\n"
+
+    def __call__(self):
+        print(self.steps, file=self.process.stdin, flush=True)
+        self.memory = float(self.process.stdout.readline())
+
+
+def race(agents, shared, steps):
+    """The first agent's speed over each other's. Each is a Python, a class and its settings."""
+    with ExitStack() as stack:
+        trainers = {
+            name: Trainer(stack, python, agent, shared | own, steps)
+            for name, (python, agent, own) in agents.items()
+        }
+        seconds = interleave(trainers)
+    for name, times in seconds.items():
+        show(f"  {name}, per step (peak {trainers[name].memory:.0f} MB)", times / steps * 1e6, "us")
+    ours, *others = seconds
+    for name in others:
+        show(f"  {ours}'s speed over {name}'s", seconds[name] / seconds[ours])

@@ -46,6 +46,7 @@ AGENTS = [
     ),
     Agent("LinearRFLTV", "RobustChain-v0", {"radius": 0.3, "ridge": 0.5, "bonus_scale": 0.1}),
     Agent("OPROVI", "RobustChain-v0", {"radius": 0.3, "bonus_kwargs": {"c1": 2}}),
+    Agent("RobustSAC", "RobustPendulum-v0", {**DEEP, "shake": 0.1}),
 ]
 
 
@@ -74,6 +75,7 @@ def test_the_same_seed_gives_the_same_weights(agent):
     assert first == again != other
 
 
+@pytest.mark.slow
 def test_spawned_workers_learn_what_local_envs_do(agent):
     local = agent.make(make_vec_env(agent.env, 2, seed=0)).learn(STEPS)
     spawn = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "spawn"}}
@@ -88,7 +90,7 @@ def test_spawned_workers_learn_what_local_envs_do(agent):
 
 
 def test_vec_normalize(agent):
-    envs = VecNormalize(make_vec_env(agent.env, 2), norm_obs=agent.env == CARTPOLE)
+    envs = VecNormalize(make_vec_env(agent.env, 2), norm_obs=agent.env != "RobustChain-v0")
     model = agent.make(envs)
     before = fingerprint(model)
     assert fingerprint(model.learn(STEPS)) != before
@@ -109,10 +111,11 @@ def test_callbacks_and_evaluate_policy(agent, tmp_path):
 
 
 def test_tensorboard_and_the_progress_bar(agent, tmp_path, capsys):
-    agent.make(tensorboard_log=str(tmp_path)).learn(STEPS, log_interval=1, progress_bar=True)
+    steps = 2 * STEPS  # past Pendulum's first episode
+    agent.make(tensorboard_log=str(tmp_path)).learn(steps, log_interval=1, progress_bar=True)
     (events,) = tmp_path.glob(f"{agent.name}_1/events*")
     assert b"rollout/ep_rew_mean" in events.read_bytes()
-    assert f"{STEPS}/{STEPS}" in "".join(capsys.readouterr())
+    assert f"{steps}/{steps}" in "".join(capsys.readouterr())
 
 
 def check_in_a_new_process(folder):
@@ -157,6 +160,7 @@ def test_a_newer_format_is_refused(agent, tmp_path):
         agent.cls.load(tmp_path / "model")
 
 
+@pytest.mark.parametrize("agent", AGENTS[:5], ids=lambda agent: agent.name)
 def test_a_format_1_model_opens(agent):
     model = agent.cls.load(FIXTURES / "models-1" / agent.name, make_vec_env(agent.env))
     expected = np.load(FIXTURES / "models-1" / f"{agent.name}.npz")

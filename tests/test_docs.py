@@ -7,21 +7,32 @@ import sys
 from functools import wraps
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from stable_baselines3 import PPO
 
 import robust_agents
 import robust_gym
+from examples.papers import rfltv
 from examples.papers.__main__ import FIGURES
 from examples.papers.__main__ import main as make_figure
+from robust_agents.cli.analysis import NOT_CERTIFIED
 from robust_agents.cli.main import app
 from robust_gym import tabular
+from robust_gym.analysis import audit as auditing
+from robust_gym.analysis import budget, page
+from robust_gym.evaluation import episodes
 from tests.helpers import ROOT
 
 BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 LONG = re.compile(r"\b\d+_?000\b")
+TABLE_ROW = re.compile(r"\| (-?\d+)(?: ± \d+)?(?= \|)")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = "\n".join(path.read_text() for path in PAGES)
+FIGURE_DATA = ROOT / "docs" / "figures"
+OTHER_GRIDS = ("beyond", "acrobot", "lander")
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +51,16 @@ def _short_ppo_rollouts(monkeypatch):
     monkeypatch.setattr(PPO, "__init__", shortened)
 
 
+@pytest.fixture
+def _short_runs(monkeypatch):
+    """Episodes of ten steps at most, the least that an audit can do with, and no animations."""
+    limit = episodes.time_limit
+    monkeypatch.setattr(episodes, "time_limit", lambda env: min(limit(env) or 10, 10))
+    monkeypatch.setattr(auditing, "share_out", lambda _, space: budget._least(space))
+    monkeypatch.setattr(page, "MOST_CURVES", 2)
+    monkeypatch.setattr(page, "_film", lambda *_: page.Film())
+
+
 def run_page(text):
     names, ran = {"__name__": "page"}, 0
     for language, title, code in BLOCK.findall(text):
@@ -48,40 +69,58 @@ def run_page(text):
         elif language == "toml":
             Path(title).write_text(code)
         for line in re.findall(r"^robust-gym (.+)", code, re.MULTILINE):
-            assert not app(shlex.split(line), standalone_mode=False)
+            status = app(shlex.split(line), standalone_mode=False)
+            assert not status or (line.startswith("certify") and status == NOT_CERTIFIED)
         ran += 1
     return ran
 
 
+@pytest.mark.usefixtures("_short_runs")
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+    "path", [path for path in PAGES if BLOCK.search(path.read_text())], ids=lambda path: path.name
 )
-def test_a_pages_examples_run(page):
-    assert run_page(LONG.sub("150", page.read_text()))
+def test_a_pages_examples_run(path):
+    assert run_page(LONG.sub("150", path.read_text()))
 
 
 @pytest.mark.slow
 def test_the_readmes_example_runs_as_written():
     run_page((ROOT / "README.md").read_text())
-    assert Path("robustness.png").exists()
+    assert "It breaks with" in Path("audit.html").read_text()
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("_short_runs")
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_an_example_makes_its_picture(script, monkeypatch, request):
     request.addfinalizer(lambda: torch.set_flush_denormal(False))
     monkeypatch.setattr(sys, "argv", [str(script), "150"])
     runpy.run_path(str(script), run_name="__main__")
-    assert len(list(Path().glob("*.png"))) == 1
+    assert [*Path().glob("*.png"), *Path().glob("*.html")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIGURES)
 def test_a_figure_has_its_command_and_its_published_table(name, tmp_path_factory):
     folder = tmp_path_factory.getbasetemp() / "papers"  # shared, as the figures share runs
     make_figure([name, "--quick", "--output", str(folder)])
     assert (folder / "quick" / f"{name}.png").exists()
-    made, published = (place / f"{name}.csv" for place in (folder / "quick", ROOT / "docs/figures"))
-    assert made.read_text().split("\n")[0] == published.read_text().split("\n")[0]
-    assert f"examples.papers {name}`" in (ROOT / "docs" / "results.md").read_text()
+    made, published = (
+        pd.read_csv(place / f"{name}.csv") for place in (folder / "quick", FIGURE_DATA)
+    )
+    assert list(made) == list(published)
+    for labels in made.select_dtypes(exclude="number").columns.drop("recipe", errors="ignore"):
+        assert set(made[labels]) <= set(published[labels])
+    assert f"examples.papers {name}`" in MANUAL
+
+
+@pytest.mark.parametrize("name", [name for name in rfltv.FIGURES if name not in OTHER_GRIDS])
+def test_the_manuals_cartpole_figures_are_those_of_the_published_rows(name):
+    rows = [[*map(int, TABLE_ROW.findall(line))][-3:] for line in MANUAL.splitlines()]
+    printed = np.array([row for row in rows if len(row) == 3])
+    means = pd.read_csv(FIGURE_DATA / f"{name}.csv").groupby(["policy", "parameter"])["mean"].mean()
+    for policy, row in means.unstack()[list(rfltv.GRIDS)].iterrows():
+        assert (abs(printed - row.to_numpy()) < 0.6).all(axis=1).any(), policy
 
 
 def test_the_api_reference_is_the_public_interface():

@@ -3,10 +3,15 @@
 import argparse
 from pathlib import Path
 
-from examples.papers import continuous, orbit, regret, rfltv
+from examples.papers import continuous, failures, orbit, regret, rfltv
 from examples.papers.output import Options
 
-FIGURES = rfltv.FIGURES | orbit.FIGURES | continuous.FIGURES | {"regret": regret.figure}
+FIGURES = (
+    rfltv.FIGURES
+    | orbit.FIGURES
+    | continuous.FIGURES
+    | {"regret": regret.figure, "failure": failures.figure}
+)
 
 
 def main(arguments=None):

@@ -76,6 +76,14 @@ def sac_runs(options, task):
     return [{"task": task, "policy": name, "seed": seed, **means(r)} for (name, seed), r in runs]
 
 
+def first_plain_policy(options, task):
+    env, steps = TASKS[task]
+    settings = {"total_timesteps": options.pick(5, steps), "worlds": options.pick(2, 120)}
+    return robust_agents.harden(
+        "RobustSAC", env, RANGES, output=options.output / task, recipes={}, seeds=1, **settings
+    ).policy
+
+
 def sac(options):
     tasks = options.pick(["InvertedPendulum"], TASKS)
     publish(options, [row for task in tasks for row in sac_runs(options, task)])

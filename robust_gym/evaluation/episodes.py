@@ -34,6 +34,7 @@ class Episode:
     """Keeps the score. One that has diverged has the return NaN.
 
     Behind SB3's `Monitor`, an episode is the game that the monitor sees, through every life.
+    Each life `is_fresh` to the policy, as it was in training.
     """
 
     def __init__(self, env: gym.Env, start: Start, largest_input: float) -> None:
@@ -42,6 +43,7 @@ class Episode:
         self._largest_square = largest_input**2
         self.total, self.length = 0.0, 0
         self.is_over = self._terminated = False
+        self.is_fresh = True
         self._trace = 0 if start.traced else None
         self._info: dict[str, Any] = {}
         self.observation: Any = None
@@ -49,6 +51,7 @@ class Episode:
 
     def step(self, action: Any) -> None:
         self.length += 1
+        self.is_fresh = False
         try:
             observation, reward, terminated, truncated, self._info = self.env.step(action)
         except (FloatingPointError, OverflowError):
@@ -88,7 +91,7 @@ class Episode:
             if may_go_on and not self._monitor.needs_reset and self._monitor.allow_early_resets:
                 observation = self.env.reset()[0]
                 if len(self._monitor.rewards) >= self.length:  # only a life had ended
-                    self.is_over = False
+                    self.is_over, self.is_fresh = False, True
                     self._see(observation)
         if not math.isfinite(self.total):
             self._diverge()
@@ -135,10 +138,10 @@ def play_alone(
 ) -> None:
     """Play to the end, or until `watch`, which sees every step, returns False."""
     actor.start()
-    starts, going, envs = np.ones(1, bool), np.zeros(1, bool), [episode.env]
+    fresh, going, envs = np.ones(1, bool), np.zeros(1, bool), [episode.env]
     while (watch is None or watch(episode)) and not episode.is_over:
+        starts = fresh if episode.is_fresh else going
         episode.step(actor.act([episode.observation], starts, envs)[0])
-        starts = going
 
 
 def play_in_lanes(
@@ -154,12 +157,11 @@ def play_in_lanes(
     actor.start()
     try:
         while True:
-            starts = np.zeros(len(lanes), bool)
             for lane in waiting:
                 for start in queues[lane]:
                     episode = Episode(pool.take(start.params), start, actor.largest_input)
                     if not episode.is_over:
-                        live[lane], starts[lane] = episode, True
+                        live[lane] = episode
                         break
                     pool.give_back(episode.env, start.params)
                     yield episode
@@ -167,6 +169,7 @@ def play_in_lanes(
                 return
             spare = next(iter(live.values()))
             batch = [live.get(lane, spare) for lane in range(len(lanes))]
+            starts = np.array([episode.is_fresh for episode in batch])
             observations = [episode.observation for episode in batch]
             actions = actor.act(observations, starts, [episode.env for episode in batch])
             waiting = []

@@ -7,7 +7,7 @@ import torch as th
 from stable_baselines3.common.utils import LinearSchedule
 
 import robust_agents
-from robust_agents import RFLTV, OptimisticRFLTV
+from robust_agents import RFLTV, OptimisticRFLTV, RobustSAC
 from robust_gym import sweep
 from tests.helpers import CARTPOLE, DeepSea, OneState
 
@@ -82,3 +82,10 @@ def test_only_optimism_finds_the_treasure_in_the_deep_sea(agent, least, most):
     found = sum(map(finds, SEEDS))
     print(f"{found} of {len(SEEDS)}")
     assert least <= found <= most
+
+
+@pytest.mark.parametrize(("env", "least"), [("Pendulum-v1", -160), ("InvertedPendulum-v5", 990)])
+def test_robust_sacs_defaults_learn(env, least):
+    models = [RobustSAC("MlpPolicy", env, seed=seed).learn(20_000) for seed in SEEDS[:5]]
+    returns = sweep(models, env, worlds=[{}]).episodes.groupby("run")["episode_return"].mean()
+    assert returns.mean() >= least, returns

@@ -14,6 +14,7 @@ RANGES = {"force_scale": (0.5, 2), "action_noise": (0, 0.3)}
 QUICK = {"total_timesteps": 40, "settings": SMALL, "worlds": 6}
 
 
+@pytest.mark.slow
 def test_it_tries_each_recipe_scores_afresh_and_resumes(tmp_path):
     result = harden("RFLTV", CARTPOLE, RANGES, output=tmp_path, seeds=1, **QUICK)
     names = result.table["recipe"].tolist()

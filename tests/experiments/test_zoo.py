@@ -2,7 +2,7 @@
 
 import pytest
 
-from robust_agents import RFLTV
+from robust_agents import RFLTV, RobustSAC
 from tests.helpers import CARTPOLE, python
 
 
@@ -12,6 +12,7 @@ def zoo(folder, line):
     return python("-m", "robust_agents.experiments.zoo", command, *shared, *options, cwd=folder)
 
 
+@pytest.mark.slow
 def test_train_and_enjoy(tmp_path):
     zoo(tmp_path, "train -n 200 --eval-freq 100 -params radius:0.3 learning_starts:100")
     model = RFLTV.load(tmp_path / "logs" / "rfltv" / f"{CARTPOLE}_1" / f"{CARTPOLE}.zip")
@@ -28,3 +29,10 @@ def test_optuna_tunes_and_its_trial_trains_with_the_users_config(tmp_path):
     zoo(tmp_path, f"train {study} --trial-id 1 --conf-file own.yml")
     model = RFLTV.load(next(tmp_path.glob(f"logs/rfltv/*/{CARTPOLE}.zip")))
     assert (model.radius, model.tau != 0.01) == (0.4, True)
+
+
+@pytest.mark.slow
+def test_robust_sac_trains_too(tmp_path):
+    line = "train --algo robustsac --env Pendulum-v1 -f logs -n 120 -params learning_starts:100"
+    python("-m", "robust_agents.experiments.zoo", *line.split(), cwd=tmp_path)
+    assert RobustSAC.load(next(tmp_path.glob("logs/robustsac/*/Pendulum-v1.zip")))._n_updates == 20
