@@ -1,17 +1,20 @@
 """When to replace a machine, from its log alone, and how the guarantee tightens as that grows."""
 
+import random
 import sys
+from functools import cache
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from robust_gym.tabular import TabularEnv, TabularMDP, from_log, solve
+from robust_gym.tabular import TabularMDP, from_log, solve
 
 WORN_OUT, GAMMA = 9, 0.9
 WEAR = range(WORN_OUT + 1)
 
 
+@cache
 def outcomes(wear, action):
     """Rows of the next wear, its chance and the reward."""
     if action == "replace":
@@ -35,11 +38,13 @@ def true_machine():
 
 def keep_a_log(rows, seed):
     """Of an operator who is likelier to replace the machine as it wears."""
-    env, log = TabularEnv(true_machine()), []
-    wear, _ = env.reset(seed=seed)
+    rng, log, wear = random.Random(seed), [], 0
     for _ in range(rows):
-        action = "replace" if env.np_random.random() < 0.05 + 0.1 * wear else "run"
-        next_wear, reward, *_ = env.step(env.mdp.actions.index(action))
+        action = "replace" if rng.random() < 0.05 + 0.1 * wear else "run"
+        draw = rng.random()
+        for next_wear, chance, reward in outcomes(wear, action):  # noqa: B007
+            if (draw := draw - chance) < 0:
+                break
         log.append((wear, action, reward, next_wear))
         wear = next_wear
     return pd.DataFrame(log, columns=["state", "action", "reward", "next_state"])

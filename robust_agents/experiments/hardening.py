@@ -156,7 +156,7 @@ def _scores(report: Report) -> pd.DataFrame:
     if returns.isna().any():
         warnings.warn("harden gives each episode that diverged the worst return", stacklevel=3)
     rows = rows.assign(score=returns.fillna(returns.min()))
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for kind in "nominal", "shifted":
         runs = rows[rows["world"].str.startswith(kind)].groupby(["recipe", "seed"], sort=False)
         mean, half = runs["score"].mean(), student_half_width(runs["score"].std(), runs.size())

@@ -43,8 +43,8 @@ def score(
     """The sweep's report, with the nearest failure and the learning curve if they are wanted."""
     report = _swept(policy, make_env, sweep, sweep.episodes)
     if search := sweep.find_failure:
-        options = search.model_dump() | sweep.playing() | {"seed": sweep.seed, "progress": False}
-        found = failure.find_failure(policy, make_env, **options)
+        options = search.model_dump() | sweep.playing()
+        found = failure.find_failure(policy, make_env, seed=sweep.seed, progress=False, **options)
         report.episodes["distance"] = found.distance
         report.settings["failure"] = found.to_dict()
     if sweep.every:

@@ -62,7 +62,7 @@ class Space:
         above = [count(span, span.high) for span in self.spans]
         return np.array(below, float), np.array(above, float)
 
-    def world(self, position: np.ndarray) -> Values:
+    def world(self, position: np.ndarray) -> dict[str, Any]:
         """The world at a position, in numbers short enough to type."""
         pairs = zip(self.spans, position.tolist(), strict=True)
         return {span.name: level(span, share) for span, share in pairs}

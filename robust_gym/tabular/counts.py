@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from robust_gym.tabular.sheets import Sheet, Source
 
 ROUNDING = 1e-9  # between rewards that should be equal, as a share of their size
 
-Possible = Callable[[Any, Any], Iterable[Any]] | Mapping[tuple[Any, Any], Iterable[Any]] | Source
+Triple = tuple[Any, Any, Any]  # a state, an action and a next state
+Possible: TypeAlias = (
+    Callable[[Any, Any], Iterable[Any]] | Mapping[tuple[Any, Any], Iterable[Any]] | Source
+)
 
 
 class Counts(NamedTuple):
@@ -76,7 +79,7 @@ def count(
     )
 
 
-def _triples(possible: Any, states: Names, actions: Names) -> list[tuple[Any, Any, Any]]:
+def _triples(possible: Any, states: Names, actions: Names) -> list[Triple]:
     if isinstance(possible, Mapping):
         return [(*pair, each) for pair, onward in possible.items() for each in _several(onward)]
     if not callable(possible):
@@ -95,9 +98,7 @@ def _several(onward: Any) -> Iterable[Any]:
     return onward if isinstance(onward, Iterable) and not isinstance(onward, str) else [onward]
 
 
-def _keys(
-    triples: list[tuple[Any, Any, Any]], states: Names, actions: Names, can_end: bool
-) -> np.ndarray:
+def _keys(triples: list[Triple], states: Names, actions: Names, can_end: bool) -> np.ndarray:
     state, action, next_state = (
         names.find(triple[column] for triple in triples)
         for column, names in enumerate((states, actions, states))

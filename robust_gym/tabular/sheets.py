@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ MAX_ROWS, MAX_BYTES = 20_000_000, 1_000_000_000
 CRAAM = {"idstatefrom": "state", "idaction": "action", "idstateto": "next_state"}
 _FLAGS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
 
-Source = PathLike | pd.DataFrame
+Source: TypeAlias = PathLike | pd.DataFrame
 
 
 class Sheet:

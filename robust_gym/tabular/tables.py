@@ -24,7 +24,7 @@ def read(source: Source, horizon: float, gamma: float, start: Any) -> TabularMDP
 
     allowed = np.zeros((len(states), len(actions)), bool)
     allowed.flat[pair] = True
-    idle, terminated = ~allowed.any(axis=1), sheet.flags("terminated")
+    idle, terminated = allowed.sum(axis=1) == 0, sheet.flags("terminated")
     if sheet.is_craams:  # where that is how a state is made terminal
         terminated |= idle[next_state]
     fault = "has no rows of its own. Give it some, or mark this one as terminated."
@@ -34,7 +34,9 @@ def read(source: Source, horizon: float, gamma: float, start: Any) -> TabularMDP
     rows = np.column_stack([pair, probability, next_state, sheet.numbers("reward"), terminated])
     ends = [(state * len(actions), 1, state, 0, True) for state in np.flatnonzero(idle)]
     labels = Labels(states.labels, actions.labels, idle)
-    step = collect(np.vstack([rows, *ends]), allowed.size).checked(allowed, sheet.name, labels)
+    step = collect(np.vstack([rows, np.reshape(ends, (-1, 5))]), allowed.size).checked(
+        allowed, sheet.name, labels
+    )
     initial = initial_of(sheet.cell("state", 0) if start is None else start, states)
     mdp = TabularMDP([step], initial, allowed, horizon, gamma, labels=labels)
     impossible = rows[probability == 0]

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import gymnasium as gym
@@ -187,19 +188,24 @@ def test_a_gap_in_an_episode_warns():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("rows", "least"), [(500, -math.inf), (5_000, -11.3), (50_000, -math.inf)])
-def test_the_bound_holds_on_the_machine(rows, least):
-    machine, held, bounds = true_machine(), [], []
+def test_the_bound_holds_on_the_machine():
+    machine, rows = true_machine(), []
+    declarations = {"outcomes": {"possible": possible}, "states": {"states": WEAR}, "nothing": {}}
     for seed in range(200):
-        log = keep_a_log(rows, seed)
-        plans = [
-            solve(*read(log, **each)) for each in ({"possible": possible}, {"states": WEAR}, {})
-        ]
-        held.append([plan.value <= policy_value(machine, plan) for plan in plans])
-        bounds.append([plan.value for plan in plans])
-    print(rows, np.mean(held, axis=0), np.median(bounds, axis=0))
-    assert (np.mean(held, axis=0) >= 0.95).all()
-    assert np.median(bounds, axis=0)[0] >= least
+        log = keep_a_log(50_000, seed)
+        for size, name in itertools.product((500, 5_000, 50_000), declarations):
+            mdp, intervals = read(log[:size], **declarations[name])
+            plans = {name: solve(mdp, intervals)} | (
+                {"plain": solve(mdp)} if name == "states" else {}
+            )
+            rows += [
+                (k, size, p.value, p.value <= policy_value(machine, p)) for k, p in plans.items()
+            ]
+    runs = pd.DataFrame(rows, columns=["declared", "size", "bound", "held"])
+    table = runs.groupby(["declared", "size"]).agg({"bound": "median", "held": "mean"})
+    print(table)
+    assert (table.drop("plain")["held"] >= 0.95).all()
+    assert table.loc[("outcomes", 5_000), "bound"] >= -11.3
 
 
 def sampled(mdp, rows, rng):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch as th
 from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.preprocessing import get_action_dim
 from stable_baselines3.common.vec_env import VecNormalize
 from stable_baselines3.sac.policies import SACPolicy
 from torch import nn
@@ -34,7 +35,7 @@ class CompiledUpdate(Watched, AutogradUpdate):
         super().__init__(policy, temperature)
         self._features = Features(policy)
         self._sampler: Sampler | None = None
-        self._dimensions = policy.actor.mu.out_features
+        self._dimensions = get_action_dim(policy.action_space)
         self._bind()
         networks = policy.actor, policy.critic, policy.critic_target
         self._scalings = tuple(self._scaling(each.features_extractor) for each in networks)
@@ -43,10 +44,10 @@ class CompiledUpdate(Watched, AutogradUpdate):
 
     def _bind(self) -> None:
         actor, critic, temperature = self.policy.actor, self.policy.critic, self.temperature
-        mu, log_std = actor.mu, actor.log_std
+        mu, log_std = actor.get_submodule("mu"), actor.get_submodule("log_std")
         heads: list[Any] = [mu.weight, log_std.weight, mu.bias, log_std.bias]
         actor_flat = Flat([*actor.latent_pi.parameters(), *heads], actor.optimizer, heads[1::2])
-        (actor_layers,) = actor_flat.layout([[*actor.latent_pi[::2], mu]])
+        (actor_layers,) = actor_flat.layout([[*actor.latent_pi, mu][::2]])
         actor_layers[-1, mlp.OUTPUTS] *= 2
         critics = Flat(critic.parameters(), critic.optimizer)
         learned = Flat([temperature.log], temperature.optimizer) if temperature else None
@@ -105,7 +106,7 @@ class CompiledUpdate(Watched, AutogradUpdate):
             batch=(*self._sampler.batch,),
             work_=(*self._work,),
             settings=(*settings,),
-            options=tuple(flat.options() for flat in self._flats),  # type: ignore[arg-type]
+            options=tuple(flat.options() for flat in self._flats),
         )
         if status != kernels.DONE:
             raise not_finite(_LOSSES[status])

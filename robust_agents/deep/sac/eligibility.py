@@ -34,7 +34,7 @@ def _obstacles(policy: SACPolicy, temperature: Temperature | None) -> Iterator[s
     extractors = [type(each.features_extractor) for each in (actor, *critics)]
     if set(extractors) not in ({Standardize}, {FlattenExtractor}):
         yield "it needs the actor and the critics to scale observations alike"
-    for head in actor.mu, actor.log_std:
+    for head in map(actor.get_submodule, ("mu", "log_std")):
         yield why_not_layers([*actor.latent_pi, head], nn.Linear)
     networks = [network for critic in critics for network in critic.q_networks]
     for network in networks:

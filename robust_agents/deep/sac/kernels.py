@@ -13,11 +13,10 @@ from robust_gym._jit import kernel
 DONE, ENTROPY_NOT_FINITE, CRITIC_NOT_FINITE, ACTOR_NOT_FINITE = range(4)
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 EPSILON = 1e-6  # SB3's, inside the log of the squashing's slope
-MEAN, FACTOR, LIMIT = range(3)  # a scaling
-ACTOR, CRITIC, TARGET = range(3)  # whose it is
+ACTOR, CRITIC, TARGET = range(3)  # whose scaling
 
 Options = tuple[float, float, float, float]
-Scaling = tuple[np.ndarray, np.ndarray, float]
+Scaling = tuple[np.ndarray, np.ndarray, float]  # the mean, the factor and the limit
 
 
 class Networks(NamedTuple):
@@ -51,7 +50,7 @@ class Work(NamedTuple):
 
 @kernel()
 def _scale(x: np.ndarray, scaling: Scaling, out: np.ndarray) -> None:
-    mean, factor, limit = scaling[MEAN], scaling[FACTOR], np.float32(scaling[LIMIT])
+    mean, factor, limit = scaling[0], scaling[1], np.float32(scaling[2])
     for row in range(len(x)):
         for b in range(x.shape[1]):
             value = (x[row, b] - mean[row]) * factor[row]
@@ -164,11 +163,11 @@ def _actor_gradient(nets: Networks, work: Work, ent_coef: float) -> float:
 @kernel(views=True)
 def update(
     nets_: tuple,
-    scalings: tuple[Scaling, Scaling, Scaling],
+    scalings: tuple[Scaling, ...],
     batch: tuple,
     work_: tuple,
     settings: tuple[float, float, float, float, float],
-    options: tuple[Options, Options, Options],
+    options: tuple[Options, ...],
 ) -> tuple[int, tuple[float, float, float, float]]:
     """Returns a status, and `Stats`. numba takes plain tuples much faster than named ones."""
     nets, work = Networks(*nets_), Work(*work_)
