@@ -171,7 +171,7 @@ def defaults(options):
 
 def randomized(options):
     """The same grids, against an agent that trains on them."""
-    compare(options, {"RFLTV": agent(), "PPO": agent("PPO"), **RANDOMIZED}, seeds=5, episodes=100)
+    compare(options, {"PPO": agent("PPO"), **RANDOMIZED}, seeds=5, episodes=100)
 
 
 def action_radius(options):

@@ -168,6 +168,7 @@ def test_a_nan_observation_stops_training():
             model.train(1, 8)
 
 
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing():
     make().learn(22)
     code = """
@@ -179,6 +180,7 @@ print(len(update.stats.cache_hits), len(update.stats.cache_misses))
     assert python("-c", code).stdout.split() == ["1", "0"]
 
 
+@pytest.mark.slow
 def test_kernels_work_with_nowhere_to_cache(tmp_path):
     shutil.copytree(
         ROOT / "robust_gym", tmp_path / "robust_gym", ignore=shutil.ignore_patterns("__pycache__")

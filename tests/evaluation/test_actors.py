@@ -69,6 +69,22 @@ def test_a_return_is_the_whole_games_unclipped_score(batch_size):
     assert list(rows["episode_return"]) == [360] * 3
 
 
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_each_life_starts_an_episode_for_the_policy(batch_size):
+    starts = []
+
+    class Watching(A2C):
+        def predict(self, observation, state, episode_start, deterministic):
+            starts.append(bool(episode_start[0]))
+            return super().predict(observation, state, episode_start, deterministic)
+
+    def make():
+        return EpisodicLifeEnv(Monitor(Arcade()))
+
+    sweep(Watching("MlpPolicy", make()), make, NOMINAL, episodes=batch_size, batch_size=batch_size)
+    assert starts == [True, False, False, False, True, False, False]
+
+
 def test_dqn_tosses_its_coin_for_each_episode():
     model = DQN("MlpPolicy", echo(), buffer_size=1, seed=0)
     model.exploration_rate = 0.5

@@ -111,6 +111,7 @@ def test_ctrl_c_keeps_finished_runs(tmp_path):
     assert len(models(tmp_path)) == len(list(tmp_path.glob("runs/*/sweep-*/report.json"))) == 1
 
 
+@pytest.mark.slow
 def test_after_sigkill_it_repeats_nothing_and_ends_the_same(tmp_path, monkeypatch):
     experiment = tiny(f"{cases.__name__}:Hangs")
     code = f"import robust_agents; robust_agents.run_experiment({experiment}, 'out')"

@@ -113,7 +113,7 @@ class RobustSAC(DeepAgent[AutogradUpdate], SAC):
             use_sde_at_warmup=use_sde_at_warmup,
             stats_window_size=stats_window_size,
             tensorboard_log=tensorboard_log,
-            policy_kwargs=policy_kwargs,
+            policy_kwargs=dict(policy_kwargs or {}),  # which SB3 would add to
             verbose=verbose,
             seed=seed,
             device=device,
