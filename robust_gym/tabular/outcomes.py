@@ -88,14 +88,28 @@ def collect(rows: np.ndarray | Iterable[tuple], n_pairs: int) -> Outcomes:
 
 def joined(first: Outcomes, second: Outcomes | None = None) -> Outcomes:
     """As `collect` would give for the outcomes of both, which are in order already."""
-    if second is None:
-        if first.probability.all():
-            return first
-        second = Outcomes(np.zeros_like(first.start), *(column[:0] for column in first[1:]))
-    size = np.count_nonzero(first.probability) + np.count_nonzero(second.probability)
+    size = np.count_nonzero(first.probability != 0)
+    if second is None and size == len(first.probability):
+        return first
+    size += 1 if second is None else np.count_nonzero(second.probability != 0)
     out = Outcomes(np.zeros_like(first.start), *(np.empty(size, x.dtype) for x in first[1:]))
-    _join(first, second, out)
+    if second is None:
+        _drop_zeros(first, out)
+    else:
+        _join(first, second, out)
     return Outcomes(out.start, *(column[: out.start[-1]] for column in out[1:]))
+
+
+@kernel()
+def _drop_zeros(step: Outcomes, out: Outcomes) -> None:
+    """`out` needs one place to spare, since writing every outcome saves a branch."""
+    count = np.uint64(0)
+    for pair in range(len(out.start) - 1):
+        for i in range(np.uint64(step.start[pair]), np.uint64(step.start[pair + 1])):
+            out.probability[count] = step.probability[i]
+            out.next_state[count], out.reward[count], out.terminated[count] = _key(step, i)
+            count += np.uint64(step.probability[i] != 0)
+        out.start[pair + 1] = count
 
 
 @kernel(inline="always")

@@ -29,6 +29,7 @@ class WithinBall:
         self._ball = Ball(self.rule, self.levels, np.zeros(mdp.allowed.size), np.empty(0))
         longest = max(int(step.sizes.max()) for step in mdp._kernels)
         self.width = longest + 1
+        self._spare: np.ndarray | None = None
         self.is_idle = longest == 1 and not self.rule.full and bool(self.levels.any())
 
     def prepare(self, h: int, future: np.ndarray) -> Callable[[Sweep], None]:
@@ -37,10 +38,15 @@ class WithinBall:
 
     def worst_step(self, h: int, future: np.ndarray) -> Outcomes:
         step, pairs = self.mdp._at(h), self.mdp.allowed.size
-        listed, scratch = np.empty(len(step.probability)), np.empty((3, self.width))
+        # Fresh memory costs as much as the solving, so a buffer that no step kept is reused.
+        if self._spare is None or self._spare.shape != step.probability.shape:
+            self._spare = np.empty_like(step.probability)
+        listed, scratch = self._spare, np.empty((3, self.width))
         if not self.rule.full:
             _worst_probabilities(step, self._ball, future, listed, np.empty(0), scratch)
-            return joined(step._replace(probability=listed))
+            worst = joined(step._replace(probability=listed))
+            self._spare = None if worst.probability is listed else listed
+            return worst
         floor, next_state, reward, terminated = worst_added(self.mdp, h, future)
         added = np.zeros(pairs)
         _worst_probabilities(step, self._ball._replace(floor=floor), future, listed, added, scratch)

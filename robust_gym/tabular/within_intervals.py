@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from robust_gym._jit import kernel
-from robust_gym.tabular.backup import Sweep, back_up, gather
+from robust_gym._jit import kernel, prefetch
+from robust_gym.tabular.backup import LOOKAHEAD, Sweep, back_up, gather
 from robust_gym.tabular.limits import Limits, limits_of
 from robust_gym.tabular.mdp import TabularMDP
 from robust_gym.tabular.outcomes import Outcomes, joined
 from robust_gym.uncertainty.intervals import Intervals
+
+SHORT_ROW = 10
 
 
 class Search(NamedTuple):
@@ -32,22 +34,27 @@ class WithinIntervals:
 
     def __init__(self, mdp: TabularMDP, intervals: Intervals) -> None:
         self._steps = limits_of(mdp, intervals)
-        self._ranks = [
-            (np.arange(len(step.lower)) - step.outcomes.start[step.outcomes.pair]).astype(np.int32)
-            for step in self._steps
-        ]
         self.width = max(int(step.outcomes.sizes.max()) for step in self._steps)
 
-    def _search(self, h: int, future: np.ndarray) -> tuple[Limits, Search]:
-        h = min(h, len(self._steps) - 1)
-        limits = self._steps[h]
+    @cached_property
+    def _ranks(self) -> list[np.ndarray]:
+        steps = [limits.outcomes for limits in self._steps]
+        return [
+            (np.arange(step.start[-1]) - step.start[step.pair]).astype(np.int32) for step in steps
+        ]
+
+    def _limits(self, h: int) -> Limits:
+        return self._steps[min(h, len(self._steps) - 1)]
+
+    def _search(self, h: int, future: np.ndarray) -> Search:
+        limits = self._limits(h)
         keys = limits.unlisted_keys
         onward = np.where(keys % 2, 0.0, future[keys // 2])
         order = np.argsort(onward, kind="stable")
-        return limits, Search(
+        return Search(
             lower=limits.lower,
             upper=limits.upper,
-            ranks=self._ranks[h],
+            ranks=self._ranks[min(h, len(self._steps) - 1)],
             unlisted_upper=limits.unlisted_upper,
             unlisted_reward=limits.unlisted_reward,
             keys=keys[order],
@@ -55,11 +62,13 @@ class WithinIntervals:
         )
 
     def prepare(self, h: int, future: np.ndarray) -> Callable[[Sweep], None]:
-        limits, search = self._search(h, future)
-        return partial(_back_up, limits.outcomes, search)
+        limits = self._limits(h)
+        if self.width <= SHORT_ROW and not len(limits.unlisted_keys):
+            return partial(_back_up_short_rows, limits.outcomes, (limits.lower, limits.upper))
+        return partial(_back_up, limits.outcomes, self._search(h, future))
 
     def worst_step(self, h: int, future: np.ndarray) -> Outcomes:
-        limits, search = self._search(h, future)
+        limits, search = self._limits(h), self._search(h, future)
         step, upper = limits.outcomes, limits.unlisted_upper
         room = int(np.minimum(1 / upper[upper > 0] + 2, len(search.keys)).sum())
         listed, taken = np.empty(len(step.probability)), np.empty((room, 2))
@@ -160,6 +169,40 @@ def _worst_value(
 @kernel()
 def _back_up(step: Outcomes, search: Search, sweep: Sweep) -> None:
     back_up(_worst_value, step, search, sweep)
+
+
+@kernel(inline="always")
+def _short_rows_value(
+    step: Outcomes,
+    limits: tuple[np.ndarray, np.ndarray],
+    pair: int,
+    future: np.ndarray,
+    scratch: np.ndarray,
+) -> float:
+    """As `_solve`. Comparing every two outcomes has no branches, and beats sorting a few."""
+    (lower, upper), room, v = limits, scratch[0], scratch[1]
+    first, n = np.uint64(step.start[pair]), np.uint64(gather(step, pair, future, room, v))
+    for ahead in range(first + LOOKAHEAD, first + LOOKAHEAD + np.uint64(32), np.uint64(8)):
+        prefetch(lower, ahead)  # most pairs are skipped, which hides the pattern from the processor
+        prefetch(upper, ahead)
+    left, value = 1.0, 0.0
+    for i in range(n):
+        room[i] = upper[first + i] - lower[first + i]
+        left -= lower[first + i]
+        value += lower[first + i] * v[i]
+    for i in range(n):
+        taken = 0.0
+        for j in range(n):
+            taken += room[j] * ((v[j] < v[i]) | ((v[j] == v[i]) & (j < i)))
+        value += v[i] * max(min(left - taken, room[i]), 0.0)
+    return value
+
+
+@kernel()
+def _back_up_short_rows(
+    step: Outcomes, limits: tuple[np.ndarray, np.ndarray], sweep: Sweep
+) -> None:
+    back_up(_short_rows_value, step, limits, sweep)
 
 
 @kernel()

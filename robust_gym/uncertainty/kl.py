@@ -47,7 +47,7 @@ def within_radius(
             _divide(q, n, _tilt(p, u, q, n, b)[0])
             return mean - b * variance, b
 
-    low, high, tolerance = 0.0, math.inf, 1e-13 if exact_q else 1e-4
+    low, high, tolerance = 0.0, math.inf, 1e-7 if exact_q else 1e-4
     for _ in range(200):
         total, mean, variance = _tilt(p, u, q, n, b)
         log_total = math.log(total)
@@ -56,6 +56,11 @@ def within_radius(
         if abs(step) <= tolerance * b:
             mean -= gap / b * (1 - step / (2 * b))
             b += step
+            if exact_q:  # the last step is so small that its first order is exact
+                total = 0.0
+                for i in range(n):
+                    q[i] *= max(1 - step * u[i], 0.0)
+                    total += q[i]
             break
         if abs(gap) <= ROUNDING * (1 - log_total) or high - low <= ROUNDING * b:
             break
