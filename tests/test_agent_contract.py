@@ -23,6 +23,7 @@ from tests.helpers import CARTPOLE, FIXTURES, python
 
 STEPS = 120
 DEEP = {"learning_starts": 40, "batch_size": 8, "policy_kwargs": {"net_arch": [8]}, "radius": 0.3}
+SAC_KWARGS = {"net_arch": [8], "use_sde": False}  # SB3 would add the second
 
 
 class Agent(NamedTuple):
@@ -46,7 +47,7 @@ AGENTS = [
     ),
     Agent("LinearRFLTV", "RobustChain-v0", {"radius": 0.3, "ridge": 0.5, "bonus_scale": 0.1}),
     Agent("OPROVI", "RobustChain-v0", {"radius": 0.3, "bonus_kwargs": {"c1": 2}}),
-    Agent("RobustSAC", "RobustPendulum-v0", {**DEEP, "shake": 0.1}),
+    Agent("RobustSAC", "RobustPendulum-v0", {**DEEP, "shake": 0.1, "policy_kwargs": SAC_KWARGS}),
 ]
 
 

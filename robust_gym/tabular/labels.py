@@ -1,6 +1,7 @@
 """The user's own names for states and actions."""
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -16,7 +17,7 @@ def key_of(label: Any) -> Hashable:
     if isinstance(label, np.generic):
         label = label.item()
     if isinstance(label, str):
-        label = label.strip()
+        label = unicodedata.normalize("NFC", label.strip())
         if not _DECIMAL.fullmatch(label):
             return label
         whole, _, fraction = label.partition(".")

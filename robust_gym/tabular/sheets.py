@@ -1,6 +1,7 @@
 """Reading the columns of a log or a model, from a CSV or a DataFrame."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -61,6 +62,17 @@ class Sheet:
         }
         for name, each in self._cells.items():
             self.refuse(each.codes < 0, f"{name} is blank")
+        self._warn_of_letter_case("action")
+        self._warn_of_letter_case("state", "next_state")
+
+    def _warn_of_letter_case(self, *columns: str) -> None:
+        spellings: dict[str, str] = {}
+        for label in (key_of(each) for column in columns for each in self.labels(column)):
+            if isinstance(label, str) and spellings.setdefault(label.casefold(), label) != label:
+                first = spellings[label.casefold()]
+                message = f"{self.name} has both {first!r} and {label!r}, which count as two labels"
+                warnings.warn(message, stacklevel=4)
+                return
 
     def __contains__(self, column: str) -> bool:
         return column in self._cells

@@ -181,6 +181,13 @@ def test_a_log_past_the_limit_is_refused(monkeypatch):
         planned(log_of(*[(0, 0, 1, 0)] * 3))
 
 
+def test_labels_that_look_alike_are_joined_or_named():
+    mdp, _ = from_log(log_of(("us\u00e9", "go", 1, "use\u0301")), 0.9, reward_range=(0, 1))
+    assert mdp.states == ["us\u00e9", "(any other state)"]
+    with pytest.warns(UserWarning, match="'worn' and 'Worn'"):
+        planned(log_of(("worn", "go", 1, "Worn")))
+
+
 def test_a_gap_in_an_episode_warns():
     log = log_of((0, 0, 1, 1), (5, 0, 1, 0), (0, 0, 1, 1)).assign(episode=[1, 2, 1])
     with pytest.warns(UserWarning, match="row 2, does not follow"):
