@@ -10,7 +10,7 @@ from robust_agents.experiments.worker import Outcome, execute
 from robust_gym._extras import needs_extra
 
 with needs_extra("cluster", "A scheduler"):
-    from distributed import Client, Future, as_completed
+    from distributed import Client, KilledWorker, as_completed
 
 CONNECT_SECONDS, WORKER_SECONDS = 5, 30
 
@@ -28,23 +28,32 @@ def run_on_cluster(jobs: Jobs, address: str) -> Iterator[Outcome]:
             raise ConnectionError(
                 f"The scheduler at {address} has no workers. Start one: dask worker {address}"
             ) from error
-        keys = {
-            client.submit(partial(execute, make()), key=f"run-{uuid.uuid4().hex}"): key
-            for key, make in jobs.items()
-        }
         try:
-            for future in as_completed(list(keys), loop=client.loop):
-                yield _outcome(future, keys.pop(future))
-                future.release()
+            blamed = []
+            for outcome, killed in _run(client, jobs):
+                if killed:
+                    blamed.append(outcome.key)
+                else:
+                    yield outcome
+            for key in blamed:  # Dask also blames a task that only waited on a worker as it died
+                yield from (outcome for outcome, _ in _run(client, {key: jobs[key]}))
         except CancelledError as error:
             raise ConnectionError(
                 f"Lost the scheduler at {address}. Finished runs are kept; run again to go on."
             ) from error
 
 
-def _outcome(future: Future, key: str) -> Outcome:
-    """Dask gives up on a task that keeps killing its workers."""
-    if future.status == "error":
-        error = future.exception()
-        return Outcome(key, error=f"{type(error).__name__}: {error}")
-    return future.result()
+def _run(client: Client, jobs: Jobs) -> Iterator[tuple[Outcome, bool]]:
+    """Each outcome, and whether Dask gave up on it because its workers kept dying."""
+    keys = {
+        client.submit(partial(execute, make()), key=f"run-{uuid.uuid4().hex}"): key
+        for key, make in jobs.items()
+    }
+    for future in as_completed(list(keys), loop=client.loop):
+        if future.status == "error":
+            error = future.exception()
+            failed = Outcome(keys[future], error=f"{type(error).__name__}: {error}")
+            yield failed, isinstance(error, KilledWorker)
+        else:
+            yield future.result(), False
+        future.release()

@@ -70,7 +70,7 @@ def count(
     idle = np.bincount(state, minlength=len(states)) == 0
     return Counts(
         states=states,
-        labels=Labels(states.labels, actions.labels, idle),
+        labels=Labels(states.labels, actions.labels, idle, are_all=declared is not None),
         keys=distinct,
         seen=seen,
         rewards=np.bincount(which, reward) / seen,

@@ -63,6 +63,7 @@ class Labels(NamedTuple):
     states: Sequence[Any]
     actions: Sequence[Any]
     idle: np.ndarray | None = None  # states whose one action is ours, since the user gave none
+    are_all: bool = True  # or there may be further states
 
     @classmethod
     def numbered(cls, n_states: int, n_actions: int) -> Self:

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from robust_gym._checks import Range
-from robust_gym.tabular.labels import OTHER, Labels, Names, pick
+from robust_gym.tabular.labels import Labels, Names, pick
 from robust_gym.tabular.stepping import Clock, state_indices
 
 if TYPE_CHECKING:
@@ -94,9 +94,9 @@ class Plan:
     def action(self, state: Any, step: int = 0) -> Any:
         """What to do in a state, by its label; or None where no action is known."""
         (place,) = self._states.find([state])
-        if place < 0 and (place := self._states.find([OTHER])[0]) < 0:
+        if place < 0 and self._own.are_all:
             raise ValueError(f"Unknown state {state!r}. The plan has {self._states.labels[:10]}...")
-        if self._own.idle is not None and self._own.idle[place]:
+        if place < 0 or (self._own.idle is not None and self._own.idle[place]):
             return None
         if self.policy.ndim == 1:
             return self._own.actions[self.policy[place]]
