@@ -115,8 +115,26 @@ def harden_runs(options, task):
 
 
 def hardening(options):
-    tasks = options.pick(["InvertedPendulum"], HARDENED)
+    tasks = options.pick(["InvertedDoublePendulum"], HARDENED)
     publish(options, [row for task in tasks for row in harden_runs(options, task)])
 
 
-FIGURES = {"sac": sac, "harden": hardening}
+def lander(options):
+    """Where the default radius ruins `RFLTV`. Short, so that no run lands well."""
+    result = robust_agents.harden(
+        *(
+            "RFLTV",
+            "RobustLunarLander-v0",
+            None,
+            options.pick(5, 50_000),
+            options.output / "lander",
+        ),
+        seeds=1,
+        worlds=options.pick(2, 36),
+        n_jobs=options.jobs,
+    )
+    print(result)
+    options.save(result.table, result.report.plot())
+
+
+FIGURES = {"sac": sac, "harden": hardening, "harden-lander": lander}

@@ -177,9 +177,11 @@ class Search:
     def _pruned(self, point: np.ndarray) -> np.ndarray:
         """Put back to 0 each coordinate that the failure can do without, the smallest first."""
         furthest = SIMPLICITY * _norms(point[None])[0]
-        for axis in np.argsort(abs(point)):
-            if point[axis] and np.count_nonzero(point) > 1:
-                without = np.where(np.arange(self._size) == axis, 0, point)[None]
+        order = np.argsort(abs(point))
+        slight = order[np.cumsum(point[order] ** 2) < (1 - SIMPLICITY**-2) * (point @ point)]
+        for axes in slight, *order[:, None]:  # the slight ones all at once, to spare the budget
+            if point[axes].any() and np.count_nonzero(point) > 1:
+                without = np.where(np.isin(np.arange(self._size), axes), 0, point)[None]
                 options = np.concatenate([without, self._box.scaled(without, furthest)])
                 point = self._first_as_bad(options, point)
         return point
