@@ -31,16 +31,17 @@ TASKS = {
     "InvertedDoublePendulum": ("InvertedDoublePendulum-v5", 40_000),
     "Hopper": ("RobustHopper-v0", 200_000),
 }
-HARDENED = {
-    "InvertedPendulum": ("RobustInvertedPendulum-v0", 60_000),
-    "InvertedDoublePendulum": TASKS["InvertedDoublePendulum"],
-    "Hopper": TASKS["Hopper"],
+HARDENED = {  # with the runs of each recipe: harden's default, but for the costly Hopper
+    "InvertedPendulum": ("RobustInvertedPendulum-v0", 60_000, 2),
+    "InvertedDoublePendulum": (*TASKS["InvertedDoublePendulum"], 2),
+    "Hopper": (*TASKS["Hopper"], 1),
 }
 AGENTS = {
     "plain SAC": {"agent": "RobustSAC", "settings": {"radius": 0.0, "shake": 0.0}},
     "RobustSAC": {"agent": "RobustSAC", "settings": {"radius": 0.15}},
 }
 SEEDS, REPEATS = 5, 3  # from 0; the defaults were chosen on seeds from 100
+RECIPES, PLAIN_RUNS = 6, 6
 
 
 def scoring(options):
@@ -96,20 +97,27 @@ def score(options, env, policy):
 
 
 def harden_runs(options, task):
-    """Each repeat has one run of each recipe. Its plain run is the ordinary one to beat."""
-    env, steps = HARDENED[task]
+    """Repeats of `harden` on seeds of their own, ordinary plain runs, and the best plain run."""
+    env, steps, each = HARDENED[task]
     harden = partial(
         robust_agents.harden,
-        *("RobustSAC", env, RANGES, options.pick(5, steps), options.output / task),
+        "RobustSAC",
+        env,
+        RANGES,
+        total_timesteps=options.pick(5, steps),
+        output=options.output / task,
         worlds=options.pick(2, 120),
         n_jobs=options.jobs,
     )
-    cases = [("harden", seed, {}) for seed in range(options.pick(1, REPEATS))]
-    cases += [("plain SAC", seed, {"recipes": {}}) for _, seed, _ in cases]
-    cases += [(f"best of {SEEDS} plain runs", None, {"recipes": {}})]
-    for name, seed, changes in cases:
-        result = harden(seeds=options.pick(1, SEEDS) if seed is None else [seed], **changes)
-        print(task, name, seed, result, sep="\n", flush=True)
+    each, plain = options.pick(1, each), {"recipes": {}}
+    firsts = range(0, options.pick(1, REPEATS) * each, each)
+    cases = [("harden", range(first, first + each), {}) for first in firsts]
+    cases += [("plain SAC", [seed], plain) for seed in range(options.pick(1, PLAIN_RUNS))]
+    cases += [("best plain run", range(options.pick(1, RECIPES * each)), plain)]
+    for name, seeds, changes in cases:
+        result = harden(seeds=list(seeds), **changes)
+        print(task, name, result, sep="\n", flush=True)
+        seed = result.table.set_index("recipe").at[result.recipe, "seed"]
         labels = {"task": task, "policy": name, "seed": seed, "recipe": result.recipe}
         yield labels | score(options, env, result.policy)
 
@@ -120,17 +128,14 @@ def hardening(options):
 
 
 def lander(options):
-    """Where the default radius ruins `RFLTV`. Short, so that no run lands well."""
+    """Where the default radius ruins `RFLTV`."""
     result = robust_agents.harden(
-        *(
-            "RFLTV",
-            "RobustLunarLander-v0",
-            None,
-            options.pick(5, 50_000),
-            options.output / "lander",
-        ),
+        "RFLTV",
+        "RobustLunarLander-v0",
+        total_timesteps=options.pick(5, 100_000),
+        output=options.output / "LunarLander",
         seeds=1,
-        worlds=options.pick(2, 36),
+        worlds=options.pick(2, 120),
         n_jobs=options.jobs,
     )
     print(result)

@@ -53,7 +53,12 @@ def show(summary, index, columns, digits):
     halves = np.nan_to_num(summary["high"] - summary["mean"])
     pairs = zip(summary["mean"], halves, strict=True)
     cells = [f"{m:.{digits}f}" + (f" ± {h:.{digits}f}" if h else "") for m, h in pairs]
-    table = summary.assign(cell=cells).pivot_table("cell", index, columns, "first", sort=False)
+    markdown(summary.assign(cell=cells), index, columns)
+
+
+def markdown(rows, index, columns):
+    """Print the column `cell` as a table."""
+    table = rows.pivot_table("cell", index, columns, "first", sort=False)
     lines = [["", *table.columns], ["---"] * (table.shape[1] + 1), *table.fillna("").itertuples()]
     print("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines), end="\n\n")
 
