@@ -61,6 +61,8 @@ class Hardened:
                 f"{words.number(scores[self.recipe])}, and plain training's "
                 f"{words.number(scores[PLAIN])}."
             ]
+            if scores[self.recipe] <= scores[PLAIN]:
+                verdict.append("So its lead did not hold, and plain training is as good.")
         verdict.append("These are single runs, and were chosen on these kinds of shift.")
         table = self.table.to_string(index=False, float_format=words.number)
         return "\n".join([table, words.paragraph(verdict), *(f"Failed: {x}" for x in self.failed)])

@@ -92,8 +92,9 @@ class LogIntervals(LinedUp):
             f"Taking the {self._tries.sum():,.0f} rows at their word gives {plain:.5g}, with no "
             "guarantee.",
             f"The guarantee assumes that {'; '.join(self._assumed)}.",
-            *[f"{untried:,} pairs were never tried, so the plan cannot use them."] * bool(untried),
         ]
+        if untried:
+            paragraphs.append(f"The plan cannot use pairs that were never tried: {untried:,} here.")
         lines = [textwrap.fill(paragraph, 100) for paragraph in paragraphs]
         if len(wanted := self.wanted().head(MOST_PRINTED)):
             table = wanted.to_string(index=False, float_format="{:.3g}".format)

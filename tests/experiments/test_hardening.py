@@ -4,7 +4,7 @@ from stable_baselines3 import A2C
 
 from robust_agents import Policy, harden
 from robust_agents.cli.main import app
-from robust_agents.experiments.hardening import best_runs
+from robust_agents.experiments.hardening import Hardened, best_runs
 from robust_gym import sweep
 from tests.experiments import cases
 from tests.experiments.cases import SMALL, models
@@ -41,6 +41,13 @@ def test_a_run_must_keep_the_nominal_return(tolerance, seed, eligible):
     scores = pd.DataFrame(rows, columns=["recipe", "seed", "nominal", "shifted"])
     best = best_runs(scores, random=-100, tolerance=tolerance)
     assert best[["seed", "eligible"]].to_numpy().tolist() == [[0, True], [seed, eligible]]
+
+
+@pytest.mark.parametrize(("fresh", "held"), [(-153.6, False), (-140, True)])
+def test_it_says_when_the_winners_lead_is_gone_on_fresh_worlds(fresh, held):
+    table = pd.DataFrame({"recipe": ["plain", "late"], "shifted": [-152.3, fresh]})
+    result = Hardened(policy=None, recipe="late", table=table, report=None, failed=[])
+    assert ("did not hold" in " ".join(str(result).split())) != held
 
 
 def test_a_recipe_that_crashes_is_listed_and_plain_can_win(tmp_path):
