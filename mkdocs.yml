@@ -14,6 +14,7 @@ nav:
   - logs.md
   - experiments.md
   - agents.md
+  - benchmark.md
   - results.md
   - papers.md
   - speed.md

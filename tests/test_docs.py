@@ -15,11 +15,12 @@ from stable_baselines3 import PPO
 
 import robust_agents
 import robust_gym
-from examples.papers import rfltv
+from examples.papers import benchmark, rfltv
 from examples.papers.__main__ import FIGURES
 from examples.papers.__main__ import main as make_figure
 from robust_agents.cli.analysis import NOT_CERTIFIED
 from robust_agents.cli.main import app
+from robust_agents.experiments.spec import read_experiment
 from robust_gym import tabular
 from robust_gym.analysis import audit as auditing
 from robust_gym.analysis import budget, page
@@ -121,6 +122,23 @@ def test_the_manuals_cartpole_figures_are_those_of_the_published_rows(name):
     means = pd.read_csv(FIGURE_DATA / f"{name}.csv").groupby(["policy", "parameter"])["mean"].mean()
     for policy, row in means.unstack()[list(rfltv.GRIDS)].iterrows():
         assert (abs(printed - row.to_numpy()) < 0.6).all(axis=1).any(), policy
+
+
+def test_the_benchmarks_tables_are_those_of_its_published_rows(capsys):
+    benchmark.main([])
+    tables = re.findall(r"(?:^\|.+\n)+", capsys.readouterr().out, re.MULTILINE)
+    assert len(tables) == 6
+    assert all(table in (ROOT / "docs/benchmark.md").read_text() for table in tables)
+    assert tables[0] in (ROOT / "README.md").read_text()
+    assert Path("benchmark.png").exists()
+
+
+def test_the_published_rows_are_of_the_whole_benchmark_as_it_ships():
+    app(["benchmark"], standalone_mode=False)
+    shipped = read_experiment("benchmark.toml")
+    report = robust_gym.Report.load(benchmark.PUBLISHED)
+    assert read_experiment(report.settings["experiment"]) == shipped
+    assert report.settings["failed"] == []
 
 
 def test_the_api_reference_is_the_public_interface():
