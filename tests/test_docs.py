@@ -133,6 +133,12 @@ def test_the_benchmarks_tables_are_those_of_its_published_rows(capsys):
     assert Path("benchmark.png").exists()
 
 
+def test_a_run_that_diverged_is_not_dropped_from_the_benchmarks_returns(capsys):
+    rows = {"task": "t", "policy": "p", "world": "w", "run": [0, 1], "episode_return": [5, np.nan]}
+    benchmark.show_returns(pd.DataFrame(rows))
+    assert "| p | nan |" in capsys.readouterr().out
+
+
 def test_the_published_rows_are_of_the_whole_benchmark_as_it_ships():
     app(["benchmark"], standalone_mode=False)
     shipped = read_experiment("benchmark.toml")

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from examples.papers.output import markdown, show, summarize
+from examples.papers.output import markdown, show
 from robust_gym import Report
 from robust_gym.evaluation import plots
+from robust_gym.evaluation.statistics import over_runs
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "figures" / "benchmark"
 FAMILIES = {
@@ -42,11 +43,10 @@ def show_overall(scores):
 
 
 def show_returns(episodes):
-    """Each task's mean return over its shifted worlds. A run that diverged would have none."""
+    """Each task's mean return over its shifted worlds. It is NaN if an episode diverged."""
     shifted = episodes[episodes["world"] != "nominal"]
-    runs = shifted.groupby(["task", "policy", "run"], sort=False)["episode_return"]
-    means = runs.agg(lambda returns: returns.mean(skipna=False)).reset_index()
-    show(summarize(means, ["task", "policy"], "episode_return"), "policy", "task", digits=0)
+    runs = over_runs(shifted, ["task", "policy", "run"], "episode_return")
+    show(over_runs(runs, ["task", "policy"], "mean"), "policy", "task", digits=0)
 
 
 def show_distances(episodes):
