@@ -9,8 +9,8 @@ from robust_gym import envs
 from robust_gym._lazy import lazy_getattr
 from robust_gym.discretize import Discretize
 from robust_gym.history import History
+from robust_gym.parameters.param import Param
 from robust_gym.perturbations.access import get_params, set_params, set_params_now
-from robust_gym.perturbations.param import Param
 from robust_gym.perturbations.randomization import DomainRandomization
 from robust_gym.perturbations.ranges import usual_ranges
 from robust_gym.perturbations.wrappers import Perturb

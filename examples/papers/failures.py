@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 import robust_gym
 from examples.papers import continuous
 from robust_gym.analysis.space import Space
-from robust_gym.perturbations.ranges import read_ranges
+from robust_gym.parameters.spans import read_ranges
+from robust_gym.perturbations.ranges import EnvParameters
 
 PASSING = 0.8  # of the nominal mean
 CONFIRMING = 4  # fresh episodes, as for find_failure's own answer
@@ -40,7 +41,7 @@ class Trials:
 def searches(options, task):
     env, budget = continuous.TASKS[task][0], options.pick(100, 1024)
     policy = continuous.first_plain_policy(options, task)
-    trials, space = Trials(policy, env), Space(read_ranges(gym.make(env), None))
+    trials, space = Trials(policy, env), Space(read_ranges(EnvParameters(gym.make(env)), None))
     found = robust_gym.find_failure(
         policy, env, threshold=trials.threshold, worlds=budget, episodes=1
     )

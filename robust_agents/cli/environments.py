@@ -8,8 +8,8 @@ import typer
 from robust_agents._names import env_source
 from robust_gym._extras import MissingExtraError
 from robust_gym.envs import IDS
+from robust_gym.parameters.parts import Parts
 from robust_gym.perturbations.access import get_params, knobs_of
-from robust_gym.perturbations.parts import Parts
 from robust_gym.perturbations.wrappers import with_params
 
 

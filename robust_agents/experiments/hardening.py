@@ -26,7 +26,8 @@ from robust_gym.evaluation.policies import RandomPolicy
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.statistics import student_half_width
 from robust_gym.evaluation.sweep import sweep
-from robust_gym.perturbations.ranges import Ranges, read_ranges
+from robust_gym.parameters.spans import Ranges, read_ranges
+from robust_gym.perturbations.ranges import EnvParameters
 
 CHOOSING_SEED, SCORING_SEED = 800_000_000, 900_000_000  # far from those of a sweep or an audit
 MOST_MIXED = 3  # parameters that move in one world
@@ -107,7 +108,7 @@ def harden(
     tolerance, worlds = NON_NEGATIVE.check("tolerance", tolerance), COUNT.check("worlds", worlds)
     agent, env = name_of("agent", agent), name_of("env", env)
     with env_factory(env)() as probe:
-        space = Space(read_ranges(probe, ranges))
+        space = Space(read_ranges(EnvParameters(probe), ranges))
         space.check_holds_nominal()
         tables = agent_tables(agent, settings or {}, recipes, probe, space)
         random = RandomPolicy(probe.action_space)

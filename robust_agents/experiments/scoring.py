@@ -14,7 +14,8 @@ from robust_gym.evaluation.grid import Worlds
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.rows import check_table
 from robust_gym.evaluation.sweep import Sweep
-from robust_gym.perturbations.ranges import read_ranges
+from robust_gym.parameters.spans import read_ranges
+from robust_gym.perturbations.ranges import EnvParameters
 
 SNAPSHOT_SHARE = 0.2  # of the sweep's episodes
 
@@ -24,7 +25,7 @@ def check_sweep(env: gym.Env, sweep: SweepTable, runs: int, columns: list[str]) 
     columns = [*sweep.info_keys, *columns, *["distance"] * bool(sweep.find_failure)]
     check_table(runs * len(worlds.points) * sweep.episodes, worlds.nominal, columns)
     if search := sweep.find_failure:
-        space = Space(read_ranges(env, search.ranges))
+        space = Space(read_ranges(EnvParameters(env), search.ranges))
         failure.check_search(space, search.worlds, search.episodes)
 
 

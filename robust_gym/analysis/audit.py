@@ -24,7 +24,7 @@ from robust_gym.evaluation.grid import Worlds
 from robust_gym.evaluation.jobs import Trial
 from robust_gym.evaluation.policies import Run, random_run
 from robust_gym.evaluation.report import Report
-from robust_gym.perturbations.ranges import Ranges
+from robust_gym.parameters.spans import Ranges
 
 TOWARD_RANDOM = 0.2  # where the default threshold lies
 

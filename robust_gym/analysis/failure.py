@@ -16,7 +16,7 @@ from robust_gym.analysis.study import Metric, Stage, Study, set_up
 from robust_gym.evaluation.envs import EnvSource
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.rows import check_table
-from robust_gym.perturbations.ranges import Ranges
+from robust_gym.parameters.spans import Ranges
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robust_gym.perturbations.knobs import Values
-from robust_gym.perturbations.ranges import Ends, Span
+from robust_gym.parameters.knobs import Values
+from robust_gym.parameters.spans import Ends, Span
 
 MOST_PARAMETERS = 1_000
 

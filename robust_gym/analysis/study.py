@@ -19,8 +19,9 @@ from robust_gym.evaluation.jobs import Trial
 from robust_gym.evaluation.policies import Run
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.rows import check_table, table
-from robust_gym.perturbations.knobs import Values
-from robust_gym.perturbations.ranges import Ranges, read_ranges
+from robust_gym.parameters.knobs import Values
+from robust_gym.parameters.spans import Ranges, read_ranges
+from robust_gym.perturbations.ranges import EnvParameters
 
 OWN_METRICS = ("episode_return", "length", "terminated", "is_success")
 SEEDS_IN_A_STAGE = 2**27
@@ -115,7 +116,7 @@ def set_up(
     if metric not in (*OWN_METRICS, *keys):
         keys.append(metric)
     with Evaluator(policies, env, info_keys=keys, **options) as evaluator:
-        space = Space(read_ranges(evaluator.probe, ranges))
+        space = Space(read_ranges(EnvParameters(evaluator.probe), ranges))
         yield Setup(evaluator, space, Metric(metric, bool(higher_is_better)), seed, evaluator.rows)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from gymnasium.utils import EzPickle
 
+from robust_gym.parameters.knobs import Knobs
 from robust_gym.perturbations.access import HasParams
-from robust_gym.perturbations.knobs import Knobs
 from robust_gym.perturbations.physics import physics_of
 from robust_gym.perturbations.physics.base import Physics
 from robust_gym.perturbations.world import Reset, World

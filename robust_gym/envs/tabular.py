@@ -9,8 +9,8 @@ import numpy as np
 
 from robust_gym._checks import COUNT, NON_NEGATIVE, PROBABILITY, check_choice
 from robust_gym.envs.base import RobustEnv
-from robust_gym.perturbations.knobs import Values
-from robust_gym.perturbations.param import Choice, Knob
+from robust_gym.parameters.knobs import Values
+from robust_gym.parameters.param import Choice, Knob
 from robust_gym.perturbations.physics.base import Physics
 from robust_gym.tabular import TabularEnv, TabularMDP, problems, worst_case_mdp
 from robust_gym.uncertainty.rows import DIVERGENCES

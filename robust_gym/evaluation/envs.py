@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium as gym
 
 from robust_gym._layers import layers
+from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.access import set_params
-from robust_gym.perturbations.knobs import Values
 from robust_gym.perturbations.world import worlds_of
 from robust_gym.perturbations.wrappers import with_params
 

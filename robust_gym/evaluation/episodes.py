@@ -12,7 +12,7 @@ import numpy as np
 from robust_gym._layers import time_limit
 from robust_gym.evaluation.actors import Actor
 from robust_gym.evaluation.envs import EnvPool, monitor_of
-from robust_gym.perturbations.knobs import Values
+from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.world import worlds_of
 
 Row = dict[str, Any]

@@ -14,7 +14,7 @@ from robust_gym.evaluation.envs import EnvMaker, EnvPool, EnvSource
 from robust_gym.evaluation.episodes import Episode, Row, Start, play_alone
 from robust_gym.evaluation.jobs import Finished, Job, Rules, Trial
 from robust_gym.evaluation.policies import Run, list_runs
-from robust_gym.perturbations.knobs import Values
+from robust_gym.parameters.knobs import Values
 
 MAX_EPISODES = 20_000_000
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.perturbations.access import check_params, knobs_of
-from robust_gym.perturbations.knobs import Knobs, Values
 from robust_gym.perturbations.ranges import nominal_values
 
 MAX_POINTS = 100_000

@@ -14,7 +14,7 @@ from robust_gym._seeding import seed_globals, seeded_globals
 from robust_gym.evaluation.actors import Actor
 from robust_gym.evaluation.envs import EnvMaker, EnvPool
 from robust_gym.evaluation.episodes import Episode, Row, Start, play_alone, play_in_lanes
-from robust_gym.perturbations.knobs import Values
+from robust_gym.parameters.knobs import Values
 
 SMALL_JOBS = 8  # so many come first, so that a short sweep can still be shared among workers
 BATCHES_IN_A_JOB = 8

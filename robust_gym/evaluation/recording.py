@@ -12,7 +12,7 @@ from robust_gym.evaluation.envs import EnvSource
 from robust_gym.evaluation.episodes import Episode
 from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.policies import Run
-from robust_gym.perturbations.knobs import Values
+from robust_gym.parameters.knobs import Values
 
 PANEL_WIDTH, CAPTION_HEIGHT, MOST_FPS = 360, 40, 25
 LONGEST_TITLE = 50  # letters

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 
 from robust_gym._layers import layers
-from robust_gym.perturbations.knobs import Knobs, Values
+from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.perturbations.world import World, world_of
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from gymnasium import spaces
 
 from robust_gym._checks import FINITE, INDEX, NON_NEGATIVE, check_choice
-from robust_gym.perturbations.knobs import Level
-from robust_gym.perturbations.param import CHANCE, Knob
-from robust_gym.perturbations.parts import Parts
+from robust_gym.parameters.knobs import Level
+from robust_gym.parameters.param import CHANCE, Knob
+from robust_gym.parameters.parts import Parts
 from robust_gym.perturbations.streams import Purpose, Stream
 
 MEMORY = 16  # items kept for a delay that begins in mid-episode

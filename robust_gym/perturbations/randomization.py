@@ -7,10 +7,11 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from robust_gym._checks import INDEX, PROBABILITY
+from robust_gym.parameters.knobs import Values
+from robust_gym.parameters.spans import Ranges, read_ranges
 from robust_gym.perturbations import access
-from robust_gym.perturbations.knobs import Values
 from robust_gym.perturbations.physics.base import Step
-from robust_gym.perturbations.ranges import Ranges, read_ranges
+from robust_gym.perturbations.ranges import EnvParameters
 from robust_gym.perturbations.streams import Purpose, Stream
 from robust_gym.perturbations.world import Reset
 from robust_gym.perturbations.wrappers import with_params
@@ -44,7 +45,7 @@ class DomainRandomization(gym.Wrapper, RecordConstructorArgs):
         self.chance = PROBABILITY.check("chance", chance)
         self.log = bool(log)
         self.after = INDEX.check("after", after)
-        self._spans = {span.name: span for span in read_ranges(self.env, ranges)}
+        self._spans = {span.name: span for span in read_ranges(EnvParameters(self.env), ranges)}
         self.ranges = {name: (span.low, span.high) for name, span in self._spans.items()}
         access.check_params(self.env, {name: span.high for name, span in self._spans.items()})
         self._undrawn = {name: span.nominal for name, span in self._spans.items()}

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from robust_gym.parameters.knobs import Levels
 from robust_gym.perturbations import faults
 from robust_gym.perturbations.faults import Analog, Leaf, Stage, snapshot
-from robust_gym.perturbations.knobs import Levels
 from robust_gym.perturbations.streams import Purpose
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robust_gym._checks import INDEX
-from robust_gym.perturbations.param import Knob
+from robust_gym.parameters.param import Knob
 
 KNOBS = {"onset": Knob(0, INDEX, live=False), "ramp": Knob(0, INDEX, live=False)}
 

@@ -9,9 +9,9 @@ from typing import Any
 import gymnasium as gym
 
 from robust_gym._layers import layers
+from robust_gym.parameters.knobs import Knobs, Levels, Values
+from robust_gym.parameters.param import Param
 from robust_gym.perturbations import timing
-from robust_gym.perturbations.knobs import Knobs, Levels, Values
-from robust_gym.perturbations.param import Param
 from robust_gym.perturbations.physics.base import Physics, Step
 from robust_gym.perturbations.signals import Commands, Readings
 from robust_gym.perturbations.timing import Timing

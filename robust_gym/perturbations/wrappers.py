@@ -8,10 +8,10 @@ import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
 from robust_gym._lazy import lazy_getattr
+from robust_gym.parameters.knobs import Knobs
+from robust_gym.parameters.param import Param
 from robust_gym.perturbations import access
 from robust_gym.perturbations.faults import float_leaves
-from robust_gym.perturbations.knobs import Knobs
-from robust_gym.perturbations.param import Param
 from robust_gym.perturbations.physics import physics_of
 from robust_gym.perturbations.physics.base import Physics, Step
 from robust_gym.perturbations.world import Reset, World, worlds_of

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from robust_gym import Report, audit
 from robust_gym.analysis.budget import share_out
 from robust_gym.analysis.space import Space
-from robust_gym.perturbations.ranges import Span
+from robust_gym.parameters.spans import Span
 from tests.analysis.cases import Formula, formula, idle
 from tests.helpers import CARTPOLE, balance
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
 
-from robust_gym.perturbations.knobs import Levels, Values
-from robust_gym.perturbations.param import Knob
+from robust_gym.parameters.knobs import Levels, Values
+from robust_gym.parameters.param import Knob
 from robust_gym.perturbations.physics.ledger import Draft, Ledger
 
 Step = tuple[Any, float, bool, bool, dict[str, Any]]

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from robust_gym.perturbations.knobs import Levels
-from robust_gym.perturbations.param import FORCE_SCALE, SCALE, Knob
+from robust_gym.parameters.knobs import Levels
+from robust_gym.parameters.param import FORCE_SCALE, SCALE, Knob
 from robust_gym.perturbations.physics.base import Physics
 from robust_gym.perturbations.physics.ledger import Draft
 

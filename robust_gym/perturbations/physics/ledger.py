@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_gym.perturbations.knobs import Level, Levels
+from robust_gym.parameters.knobs import Level, Levels
 
 _getter = cache(attrgetter)
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from robust_gym._checks import NON_NEGATIVE
-from robust_gym.perturbations.knobs import Levels
-from robust_gym.perturbations.param import SCALE, Knob
+from robust_gym.parameters.knobs import Levels
+from robust_gym.parameters.param import SCALE, Knob
 from robust_gym.perturbations.physics.base import Physics
 from robust_gym.perturbations.physics.ledger import Draft
 from robust_gym.perturbations.streams import Purpose, Stream

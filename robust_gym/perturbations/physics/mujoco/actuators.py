@@ -7,8 +7,8 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from robust_gym.perturbations.knobs import Values
-from robust_gym.perturbations.parts import Parts
+from robust_gym.parameters.knobs import Values
+from robust_gym.parameters.parts import Parts
 from robust_gym.perturbations.physics.ledger import Draft, Ledger
 
 # For each type of gain or bias, the power of the scale that multiplies each of its parameters.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from robust_gym.perturbations.knobs import Level
+from robust_gym.parameters.knobs import Level
 from robust_gym.perturbations.physics.ledger import Draft
 
 Pairs = tuple[np.ndarray, np.ndarray]

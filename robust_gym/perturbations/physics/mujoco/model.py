@@ -9,9 +9,9 @@ import mujoco
 import numpy as np
 
 from robust_gym._checks import NON_NEGATIVE
-from robust_gym.perturbations.knobs import Level, Levels, Values
-from robust_gym.perturbations.param import FORCE_SCALE, SCALE, Knob
-from robust_gym.perturbations.parts import Parts
+from robust_gym.parameters.knobs import Level, Levels, Values
+from robust_gym.parameters.param import FORCE_SCALE, SCALE, Knob
+from robust_gym.parameters.parts import Parts
 from robust_gym.perturbations.physics.base import Physics, Step
 from robust_gym.perturbations.physics.ledger import Draft
 from robust_gym.perturbations.physics.mujoco import contacts

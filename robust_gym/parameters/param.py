@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from robust_gym._checks import NON_NEGATIVE, POSITIVE, PROBABILITY, Range, check_choice
-from robust_gym.perturbations.parts import Parts
+from robust_gym.parameters.parts import Parts
 
 
 class Domain(Protocol):

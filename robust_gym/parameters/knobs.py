@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from robust_gym._checks import NON_NEGATIVE, Range, check_choice
-from robust_gym.perturbations.param import Knob
+from robust_gym.parameters.param import Knob
 
 Values = Mapping[str, Any]
 

@@ -1,0 +1,126 @@
+"""The ranges over which parameters are drawn or searched."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from robust_gym._checks import FINITE, Range
+from robust_gym.parameters.knobs import Knobs, Place, Values
+from robust_gym.parameters.param import Choice
+
+Ends = tuple[Any, Any]
+Ranges = Mapping[str, Sequence[float]] | Sequence[str] | None
+
+
+class Tunable(Protocol):
+    """Something that has parameters."""
+
+    @property
+    def knobs(self) -> Knobs: ...
+
+    def nominal(self, names: Iterable[str]) -> dict[str, Any]:
+        """These parameters' values in the world that the user made."""
+
+    def usual_ranges(self, *patterns: str) -> dict[str, Ends]:
+        """How far these usually drift. With no pattern, every whole parameter that has a range."""
+
+    def check(self, params: Values) -> None:
+        """Raise `ValueError` if these values make no world."""
+
+
+@dataclass(frozen=True)
+class Span:
+    """One parameter's range.
+
+    Attributes:
+        whole_numbers: It takes only those.
+        in_logs: It is a built-in scale or gain, and stays above 0.
+    """
+
+    name: str
+    low: Any
+    high: Any
+    nominal: Any
+    whole_numbers: bool
+    in_logs: bool
+
+    def quantile(self, share: np.ndarray) -> np.ndarray:
+        """Turns even draws from [0, 1) into even draws from the range."""
+        if self.whole_numbers:
+            values = np.floor(self.low + share * (self.high - self.low + 1)).astype(int)
+        elif self.in_logs:
+            values = self.low * (self.high / self.low) ** share
+        else:
+            values = self.low + share * (self.high - self.low)
+        return np.clip(values, self.low, self.high)
+
+    def at(self, position: float) -> Any:
+        """The value this share of the way from nominal to the high end, or if negative the low.
+
+        Whole numbers round toward nominal.
+        """
+        end, share = (self.high if position > 0 else self.low), abs(position)
+        if share == 0 or share >= 1:
+            return end if share else self.nominal
+        if self.whole_numbers:
+            return self.nominal + int(round(share * (end - self.nominal), 9))
+        if self.in_logs:
+            return float(self.nominal * (end / self.nominal) ** share)
+        return float(self.nominal + share * (end - self.nominal))
+
+    def position(self, value: float) -> float:
+        """The inverse of `at`."""
+        if value == self.nominal:
+            return 0.0
+        end, sign = (self.high, 1) if value > self.nominal else (self.low, -1)
+        if self.in_logs:
+            return sign * math.log(value / self.nominal) / math.log(end / self.nominal)
+        return sign * (value - self.nominal) / (end - self.nominal)
+
+
+def read_ranges(subject: Tunable, ranges: Ranges) -> list[Span]:
+    """Check ranges against a simulator. None means the usual ones, and a list names some of those.
+
+    A key may be a pattern, which gives way to a key that names the parameter.
+    """
+    if ranges is None or _are_patterns(ranges):
+        ranges = subject.usual_ranges(*(ranges or ()))
+    if not isinstance(ranges, Mapping) or not ranges:
+        raise ValueError(f"ranges must map parameters to (low, high), got {ranges!r}")
+    knobs = subject.knobs
+    matches = {key: knobs.matching(key) for key in ranges}
+    named = [key for key, names in matches.items() if names == [key]]
+    knobs.check({name: knobs.describe(name).nominal for name in named})  # no part twice
+    chosen: dict[Place, tuple[str, Any]] = {}
+    for key, names in matches.items():
+        for name in names:
+            if key in named or chosen.get(knobs.locate(name), ("",))[0] not in named:
+                chosen[knobs.locate(name)] = name, ranges[key]
+    nominal = subject.nominal([name for name, _ in chosen.values()])
+    return [_span(subject, name, ends, nominal[name]) for name, ends in chosen.values()]
+
+
+def _are_patterns(ranges: Any) -> bool:
+    return isinstance(ranges, list | tuple) and all(isinstance(item, str) for item in ranges)
+
+
+def _span(subject: Tunable, name: str, ends: Any, nominal: Any) -> Span:
+    knob = subject.knobs.describe(name)
+    pair = list(ends) if isinstance(ends, Iterable) else []
+    numbers = len(pair) == 2 and all(end in FINITE for end in pair)
+    if not (numbers and pair[0] <= pair[1]) or isinstance(knob.domain, Choice):
+        raise ValueError(f"ranges[{name!r}] must be two numbers, low then high, got {ends!r}")
+    for end in pair:
+        subject.check({name: end})
+    low, high = (knob.domain.check(name, end) for end in pair)
+    return Span(
+        name=name,
+        low=low,
+        high=high,
+        nominal=nominal,
+        whole_numbers=isinstance(knob.domain, Range) and knob.domain.integer,
+        in_logs=knob.is_factor and low > 0,
+    )
