@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,14 +15,49 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path, with the same suffix, that replaces `path` if the block succeeds."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.tmp{path.suffix}")
+    scratch = _scratch_beside(Path(path))
     try:
         yield scratch
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_together(*paths: PathLike) -> Iterator[list[Path]]:
+    """As `replacing`, with a scratch path for each. After any error, all the files are the old."""
+    targets = [Path(path) for path in paths]
+    scratches = [_scratch_beside(target) for target in targets]
+    backups = {target: _scratch_beside(target) for target in targets if target.exists()}
+    try:
+        yield scratches
+        for target, backup in backups.items():
+            shutil.copy2(target, backup)
+        _move_all(dict(zip(targets, scratches, strict=True)), backups)
+    finally:
+        for leftover in *scratches, *backups.values():
+            leftover.unlink(missing_ok=True)
+
+
+def _move_all(scratches: dict[Path, Path], backups: dict[Path, Path]) -> None:
+    """Move each scratch file to its target, or undo the moves. Undoing needs no free space."""
+    moved = []
+    try:
+        for target, scratch in scratches.items():
+            scratch.replace(target)
+            moved.append(target)
+    except BaseException:
+        for target in moved:
+            if target in backups:
+                backups.pop(target).replace(target)  # popped, so that it stays if this fails too
+            else:
+                target.unlink()
+        raise
+
+
+def _scratch_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.stem}.{uuid.uuid4().hex[:8]}.tmp{path.suffix}")
 
 
 @contextmanager

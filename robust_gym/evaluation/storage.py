@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import robust_gym
-from robust_gym._files import read_versioned, replacing, write_json
+from robust_gym._files import read_versioned, replacing_together, write_json
 
 REPORT_FORMAT = 2
 TABLE, HEADER = "episodes.csv", "report.json"
@@ -72,7 +72,7 @@ def save(
     episodes = tidy(episodes)
     columns = {name: _describe(column) for name, column in episodes.items()}
     header = {"format_version": REPORT_FORMAT, "settings": settings, "versions": versions}
-    with replacing(folder / HEADER) as json_path, replacing(folder / TABLE) as csv_path:
+    with replacing_together(folder / TABLE, folder / HEADER) as (csv_path, json_path):
         write_json(json_path, {**header, "rows": len(episodes), "columns": columns})
         write_table(episodes, csv_path)
 

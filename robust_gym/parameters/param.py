@@ -41,6 +41,7 @@ class Knob:
         is_factor: It is a built-in scale or gain, which its parts multiply. Other levels add.
         live: It can change in mid-episode.
         parts: What `name:part` can pick out.
+        unit: What its values count, such as `"steps"`. A factor or a chance has none.
     """
 
     nominal: Any
@@ -50,6 +51,7 @@ class Knob:
     is_factor: bool = False
     live: bool = True
     parts: Parts | None = None
+    unit: str = ""
 
 
 SCALE = Knob(1.0, POSITIVE, usual=(0.5, 2.0), is_factor=True)

@@ -38,6 +38,7 @@ class Span:
     Attributes:
         whole_numbers: It takes only those.
         in_logs: It is a built-in scale or gain, and stays above 0.
+        unit: What its values count, such as `"steps"`.
     """
 
     name: str
@@ -46,6 +47,7 @@ class Span:
     nominal: Any
     whole_numbers: bool
     in_logs: bool
+    unit: str = ""
 
     def quantile(self, share: np.ndarray) -> np.ndarray:
         """Turns even draws from [0, 1) into even draws from the range."""
@@ -123,4 +125,5 @@ def _span(subject: Tunable, name: str, ends: Any, nominal: Any) -> Span:
         nominal=nominal,
         whole_numbers=isinstance(knob.domain, Range) and knob.domain.integer,
         in_logs=knob.is_factor and low > 0,
+        unit=knob.unit,
     )

@@ -93,7 +93,7 @@ class Delay(Stage):
     """Hands each item on some steps later. Until then it repeats the first."""
 
     def knob(self) -> Knob:
-        return Knob(0, INDEX, usual=(0, 2))
+        return Knob(0, INDEX, usual=(0, 2), unit="steps")
 
     def begin(self, past: Sequence[Any]) -> None:
         self._queue = deque(past)
