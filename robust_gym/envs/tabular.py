@@ -12,7 +12,8 @@ from robust_gym.envs.base import RobustEnv
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.param import Choice, Knob
 from robust_gym.perturbations.physics.base import Physics
-from robust_gym.tabular import TabularEnv, TabularMDP, problems, worst_case_mdp
+from robust_gym.tabular import TabularEnv, TabularMDP, worst_case_mdp
+from robust_gym.tabular.model import problems
 from robust_gym.uncertainty.rows import DIVERGENCES
 from robust_gym.uncertainty.sets import SUPPORTS, Uncertainty
 

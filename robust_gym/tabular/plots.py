@@ -6,9 +6,9 @@ import gymnasium as gym
 import numpy as np
 
 from robust_gym._checks import Range
-from robust_gym.tabular import problems
-from robust_gym.tabular.mdp import TabularMDP
-from robust_gym.tabular.planner import Plan
+from robust_gym.tabular.model import problems
+from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.plan import Plan
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -17,11 +17,11 @@ from robust_gym.tabular import (
     TabularMDP,
     from_log,
     policy_value,
-    sheets,
     solve,
     worst_case_mdp,
 )
-from robust_gym.tabular.confidence import interval
+from robust_gym.tabular.logs.confidence import interval
+from robust_gym.tabular.tables import sheets
 
 COLUMNS = ["state", "action", "reward", "next_state"]
 CSV = "state,action,reward,next_state\n3,go,1,NA\nNA,=A1,0,3.0\n3.0,go,1,007\n007,go,0.5,3\n"

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from robust_gym._layers import layers, time_limit
-from robust_gym.tabular.outcomes import Outcomes, check_size, collect, with_action_noise
+from robust_gym.tabular.model.outcomes import Outcomes, check_size, collect, with_action_noise
 
 # Wrappers that only watch. By name, because two belong to packages that we do not import.
 _ONLOOKERS = {

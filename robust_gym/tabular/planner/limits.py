@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from robust_gym.tabular.mdp import TabularMDP
-from robust_gym.tabular.outcomes import Outcomes, joined
+from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.model.outcomes import Outcomes, joined
 from robust_gym.uncertainty.intervals import Intervals, as_rows
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from robust_gym._jit import kernel, prefetch
-from robust_gym.tabular.outcomes import Outcomes
+from robust_gym.tabular.model.outcomes import Outcomes
 from robust_gym.uncertainty.rows import TIE
 
 LOOKAHEAD = np.uint64(64)  # outcomes; on a large problem, waiting for a value outlasts a backup

@@ -9,12 +9,12 @@ import numba
 import numpy as np
 
 from robust_gym._checks import COUNT
-from robust_gym.tabular.bellman import AnySet, Bellman
-from robust_gym.tabular.limits import LinedUp
-from robust_gym.tabular.mdp import TabularMDP
-from robust_gym.tabular.outcomes import check_size
+from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.model.outcomes import check_size
 from robust_gym.tabular.plan import Plan
-from robust_gym.tabular.policies import action_weights
+from robust_gym.tabular.planner.bellman import AnySet, Bellman
+from robust_gym.tabular.planner.limits import LinedUp
+from robust_gym.tabular.planner.policies import action_weights
 
 
 def solve(

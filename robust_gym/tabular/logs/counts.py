@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from robust_gym.tabular.labels import OTHER, Labels, Names
-from robust_gym.tabular.outcomes import check_size
-from robust_gym.tabular.sheets import Sheet, Source
+from robust_gym.tabular.model.outcomes import check_size
+from robust_gym.tabular.tables.sheets import Sheet, Source
 
 ROUNDING = 1e-9  # between rewards that should be equal, as a share of their size
 

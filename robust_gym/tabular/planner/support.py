@@ -1,30 +1,15 @@
-"""The outcomes that `P` lacks: what they pay, and which of them full support would add."""
+"""The outcomes that `P` lacks: which of them full support would add."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from robust_gym._jit import kernel
-
-if TYPE_CHECKING:
-    from robust_gym.tabular.mdp import TabularMDP
+from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.model.payoffs import Payoffs
 
 SLACK = 1e-9  # on rewards that should be equal
-
-
-class Payoffs(NamedTuple):
-    """The rewards that the user gave for one step, for every outcome, whether or not `P` has it."""
-
-    base: np.ndarray  # for each pair
-    extra: sparse.csr_matrix | None  # for each pair and next state, added to that
-    terminal: np.ndarray  # for each state
-
-    def of(self, pair: np.ndarray, next_state: np.ndarray) -> np.ndarray:
-        if self.extra is None or not len(pair):
-            return self.base[pair]
-        return self.base[pair] + np.asarray(self.extra[pair, next_state]).ravel()
 
 
 class Added(NamedTuple):
@@ -36,12 +21,12 @@ class Added(NamedTuple):
     terminated: np.ndarray
 
 
-def names_every_outcome(mdp: "TabularMDP") -> bool:
+def names_every_outcome(mdp: TabularMDP) -> bool:
     """Did the user give a reward for each next state?"""
     return bool(mdp._payoffs) and mdp._payoffs[0].extra is not None
 
 
-def worst_added(mdp: "TabularMDP", h: int, future: np.ndarray) -> Added:
+def worst_added(mdp: TabularMDP, h: int, future: np.ndarray) -> Added:
     """`future` is each next state's discounted value."""
     if names_every_outcome(mdp):
         return _at_its_own_reward(mdp._payoffs_at(h), future)
@@ -101,7 +86,7 @@ def _cheapest(
                 break
 
 
-def is_covered(mdp: "TabularMDP", h: int, outcomes: np.ndarray) -> np.ndarray:
+def is_covered(mdp: TabularMDP, h: int, outcomes: np.ndarray) -> np.ndarray:
     """For rows `(pair, next state, reward, terminated)`: can full support do at least as badly?"""
     pair, state = outcomes[:, :2].astype(int).T
     reward, ends = outcomes[:, 2] + SLACK * (1 + abs(outcomes[:, 2])), outcomes[:, 3] > 0

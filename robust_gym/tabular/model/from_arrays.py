@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from robust_gym.tabular.outcomes import Outcomes, check_size
-from robust_gym.tabular.support import Payoffs
+from robust_gym.tabular.model.outcomes import Outcomes, check_size
+from robust_gym.tabular.model.payoffs import Payoffs
 
 
 def read(

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_gym._jit import kernel, prefetch
-from robust_gym.tabular.backup import LOOKAHEAD, Sweep, back_up, gather
-from robust_gym.tabular.mdp import TabularMDP
-from robust_gym.tabular.outcomes import Outcomes, joined
-from robust_gym.tabular.support import worst_added
+from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.model.outcomes import Outcomes, joined
+from robust_gym.tabular.planner.backup import LOOKAHEAD, Sweep, back_up, gather
+from robust_gym.tabular.planner.support import worst_added
 from robust_gym.uncertainty.rows import worst_case
 from robust_gym.uncertainty.sets import Rule, Uncertainty
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from robust_gym.tabular.mdp import TabularMDP
+from robust_gym.tabular.model.mdp import TabularMDP
 
 
 class TabularEnv(gym.Env):

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from robust_gym._checks import FINITE, Range, check_choice
-from robust_gym.tabular.bellman import Bellman
-from robust_gym.tabular.confidence import Declared, Estimate, estimate
-from robust_gym.tabular.counts import Possible, count
 from robust_gym.tabular.labels import initial_of, pick
-from robust_gym.tabular.limits import LinedUp
-from robust_gym.tabular.mdp import TabularMDP
-from robust_gym.tabular.outcomes import check_size, joined
-from robust_gym.tabular.sheets import Sheet, Source
+from robust_gym.tabular.logs.confidence import Declared, Estimate, estimate
+from robust_gym.tabular.logs.counts import Possible, count
+from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.model.outcomes import check_size, joined
+from robust_gym.tabular.planner.bellman import Bellman
+from robust_gym.tabular.planner.limits import LinedUp
+from robust_gym.tabular.tables.sheets import Sheet, Source
 
 CONFIDENCE = Range(0, 1, open_low=True, open_high=True)
 FIXED_BY = {

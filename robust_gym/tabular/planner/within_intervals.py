@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_gym._jit import kernel, prefetch
-from robust_gym.tabular.backup import LOOKAHEAD, Sweep, back_up, gather
-from robust_gym.tabular.limits import Limits, limits_of
-from robust_gym.tabular.mdp import TabularMDP
-from robust_gym.tabular.outcomes import Outcomes, joined
+from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.model.outcomes import Outcomes, joined
+from robust_gym.tabular.planner.backup import LOOKAHEAD, Sweep, back_up, gather
+from robust_gym.tabular.planner.limits import Limits, limits_of
 from robust_gym.uncertainty.intervals import Intervals
 
 SHORT_ROW = 10

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from robust_gym.tabular.backup import Adversary, Sweep
-from robust_gym.tabular.mdp import TabularMDP
-from robust_gym.tabular.outcomes import Outcomes
-from robust_gym.tabular.within_ball import WithinBall
-from robust_gym.tabular.within_intervals import WithinIntervals
+from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.model.outcomes import Outcomes
+from robust_gym.tabular.planner.backup import Adversary, Sweep
+from robust_gym.tabular.planner.within_ball import WithinBall
+from robust_gym.tabular.planner.within_intervals import WithinIntervals
 from robust_gym.uncertainty.intervals import Intervals
 from robust_gym.uncertainty.sets import Uncertainty
 

@@ -12,16 +12,16 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from robust_gym._checks import COUNT, PROBABILITY, Range
-from robust_gym.tabular import from_arrays, from_env
 from robust_gym.tabular.labels import Labels
-from robust_gym.tabular.outcomes import Outcomes, check_size
-from robust_gym.tabular.support import Payoffs
+from robust_gym.tabular.model import from_arrays, from_env
+from robust_gym.tabular.model.outcomes import Outcomes, check_size
+from robust_gym.tabular.model.payoffs import Payoffs
 from robust_gym.uncertainty.sets import distributions
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from robust_gym.tabular.sheets import Source
+    from robust_gym.tabular.tables.sheets import Source
 
 MAX_GAMMA = 0.99999  # of an infinite horizon, where the work grows as 1 / (1 - gamma)
 
@@ -162,7 +162,7 @@ class TabularMDP:
         gamma: float = 1.0,
         *,
         start: Any = None,
-    ) -> "TabularMDP":
+    ) -> Self:
         """An MDP from a row for each outcome, in your own labels. A pair with none is illegal.
 
         Args:
@@ -172,15 +172,19 @@ class TabularMDP:
             gamma: The discount.
             start: A state, or a dict of chances by state. By default, the first row's.
         """
-        from robust_gym.tabular import tables
+        from robust_gym.tabular.model import from_table  # which loads pandas
 
-        return tables.read(table, math.inf if horizon is None else horizon, gamma, start)
+        found = from_table.read(table, start)
+        horizon = math.inf if horizon is None else horizon
+        mdp = cls([found.step], found.initial, found.allowed, horizon, gamma, labels=found.labels)
+        mdp._impossible = found.impossible
+        return mdp
 
     def to_table(self) -> "pd.DataFrame":
         """The legal pairs' outcomes, as `from_table` reads them. The start is not among them."""
-        from robust_gym.tabular import tables
+        from robust_gym.tabular.model import from_table  # which loads pandas
 
-        return tables.write(self)
+        return from_table.write(self._steps, self._impossible, self.allowed, self._labels)
 
     @property
     def _rows(self) -> int:

@@ -1,19 +1,27 @@
 """An MDP as a table with a row for each outcome, and back."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from robust_gym.tabular.labels import Labels, Names, initial_of, pick
-from robust_gym.tabular.mdp import TabularMDP
-from robust_gym.tabular.outcomes import check_size, collect
-from robust_gym.tabular.sheets import Sheet, Source
+from robust_gym.tabular.model.outcomes import Outcomes, check_size, collect
+from robust_gym.tabular.tables.sheets import Sheet, Source
 
 COLUMNS = ["state", "action", "next_state", "probability", "reward"]
 
 
-def read(source: Source, horizon: float, gamma: float, start: Any) -> TabularMDP:
+class Table(NamedTuple):
+    step: Outcomes
+    impossible: Outcomes  # the rows of probability 0
+    initial: np.ndarray  # (S,)
+    allowed: np.ndarray  # (S, A)
+    labels: Labels
+
+
+def read(source: Source, start: Any) -> Table:
     sheet = Sheet(source, "The table", COLUMNS, ["terminated"])
     states = Names.in_order([*sheet.labels("state"), *sheet.labels("next_state")])
     actions = Names.in_order(sheet.labels("action"))
@@ -38,32 +46,32 @@ def read(source: Source, horizon: float, gamma: float, start: Any) -> TabularMDP
         allowed, sheet.name, labels
     )
     initial = initial_of(sheet.cell("state", 0) if start is None else start, states)
-    mdp = TabularMDP([step], initial, allowed, horizon, gamma, labels=labels)
     impossible = rows[probability == 0]
     impossible[:, 1] = 1
-    mdp._impossible = collect(impossible, allowed.size)
-    return mdp
+    return Table(step, collect(impossible, allowed.size), initial, allowed, labels)
 
 
-def write(mdp: TabularMDP) -> pd.DataFrame:
-    step = mdp._at(0)
-    if not all(all(map(np.array_equal, step, other)) for other in mdp._steps[1:]):
+def write(
+    steps: Sequence[Outcomes], impossible: Outcomes | None, allowed: np.ndarray, labels: Labels
+) -> pd.DataFrame:
+    step = steps[0]
+    if not all(all(map(np.array_equal, step, other)) for other in steps[1:]):
         raise ValueError(
             "A table cannot hold this mdp: its dynamics or rewards change with the step"
         )
     rows = step.columns()
-    if mdp._impossible is not None:
-        rows = np.vstack([rows, mdp._impossible.columns() * [1, 0, 1, 1, 1]])
+    if impossible is not None:
+        rows = np.vstack([rows, impossible.columns() * [1, 0, 1, 1, 1]])
     pair, probability, next_state, reward, terminated = rows.T
-    state, action = np.divmod(pair.astype(int), mdp.n_actions)
+    state, action = np.divmod(pair.astype(int), len(labels.actions))
     table = pd.DataFrame(
         {
-            "state": pick(mdp.states, state),
-            "action": pick(mdp.actions, action),
-            "next_state": pick(mdp.states, next_state.astype(int)),
+            "state": pick(labels.states, state),
+            "action": pick(labels.actions, action),
+            "next_state": pick(labels.states, next_state.astype(int)),
             "probability": probability,
             "reward": reward,
             "terminated": terminated.astype(bool),
         }
     )
-    return table[mdp.allowed[state, action]].reset_index(drop=True)
+    return table[allowed[state, action]].reset_index(drop=True)

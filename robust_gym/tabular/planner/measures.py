@@ -11,12 +11,12 @@ import numpy as np
 from scipy import special
 
 from robust_gym._checks import check_choice
-from robust_gym.tabular.bellman import Bellman
-from robust_gym.tabular.mdp import TabularMDP
-from robust_gym.tabular.outcomes import Outcomes, group
-from robust_gym.tabular.policies import action_weights
-from robust_gym.tabular.support import is_covered, names_every_outcome
-from robust_gym.tabular.within_ball import WithinBall
+from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.model.outcomes import Outcomes, group
+from robust_gym.tabular.planner.bellman import Bellman
+from robust_gym.tabular.planner.policies import action_weights
+from robust_gym.tabular.planner.support import is_covered, names_every_outcome
+from robust_gym.tabular.planner.within_ball import WithinBall
 from robust_gym.uncertainty.rows import DIVERGENCES
 from robust_gym.uncertainty.sets import Uncertainty, distributions
 

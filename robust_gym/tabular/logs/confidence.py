@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from robust_gym.tabular.counts import Counts
 from robust_gym.tabular.labels import OTHER
-from robust_gym.tabular.limits import Limits
-from robust_gym.tabular.outcomes import Outcomes
+from robust_gym.tabular.logs.counts import Counts
+from robust_gym.tabular.model.outcomes import Outcomes
+from robust_gym.tabular.planner.limits import Limits
 
 HALVINGS = 50
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from robust_gym.tabular.mdp import TabularMDP
-from robust_gym.tabular.outcomes import collect
+from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.model.outcomes import collect
 
 Layout = tuple[str, ...]  # rows of S (start), F (free), H (hole), C (cliff) and G (goal)
 

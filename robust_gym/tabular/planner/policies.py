@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robust_gym.tabular.labels import Names
-from robust_gym.tabular.mdp import TabularMDP
+from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.plan import Plan
 from robust_gym.uncertainty.sets import distributions
 

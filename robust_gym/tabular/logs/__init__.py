@@ -1,0 +1,1 @@
+"""From a table of what happened to a plan with a guarantee."""

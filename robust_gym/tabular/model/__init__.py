@@ -1,0 +1,1 @@
+"""A finite MDP, and where one can come from."""

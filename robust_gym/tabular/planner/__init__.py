@@ -1,0 +1,1 @@
+"""Robust dynamic programming, and the questions that it answers."""

@@ -1,0 +1,1 @@
+"""Users' CSVs and DataFrames, as checked columns."""
