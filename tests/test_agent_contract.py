@@ -18,8 +18,8 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
 
 import robust_agents
 from robust_gym import get_params, set_params
-from robust_gym.evaluation.policies import fingerprint
 from tests.helpers import CARTPOLE, FIXTURES, python
+from tests.weights import weights
 
 STEPS = 120
 DEEP = {"learning_starts": 40, "batch_size": 8, "policy_kwargs": {"net_arch": [8]}, "radius": 0.3}
@@ -72,7 +72,7 @@ def test_arguments_are_kept_as_attributes(agent):
 
 
 def test_the_same_seed_gives_the_same_weights(agent):
-    first, again, other = (fingerprint(agent.make(seed=s).learn(STEPS)) for s in (1, 1, 2))
+    first, again, other = (weights(agent.make(seed=s).learn(STEPS)) for s in (1, 1, 2))
     assert first == again != other
 
 
@@ -82,7 +82,7 @@ def test_spawned_workers_learn_what_local_envs_do(agent):
     spawn = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "spawn"}}
     envs = make_vec_env(f"robust_gym:{agent.env}", 2, seed=0, **spawn)
     try:
-        assert fingerprint(agent.make(envs).learn(STEPS)) == fingerprint(local)
+        assert weights(agent.make(envs).learn(STEPS)) == weights(local)
         with pytest.raises(ValueError, match="action_noise"):
             set_params(envs, action_noise=2)
         assert get_params(envs)["action_noise"] == 0  # the workers survived
@@ -93,8 +93,8 @@ def test_spawned_workers_learn_what_local_envs_do(agent):
 def test_vec_normalize(agent):
     envs = VecNormalize(make_vec_env(agent.env, 2), norm_obs=agent.env != "RobustChain-v0")
     model = agent.make(envs)
-    before = fingerprint(model)
-    assert fingerprint(model.learn(STEPS)) != before
+    before = weights(model)
+    assert weights(model.learn(STEPS)) != before
     assert model.get_vec_normalize_env() is envs
 
 
@@ -123,11 +123,11 @@ def check_in_a_new_process(folder):
     for agent in AGENTS:
         model = agent.cls.load(folder / agent.name, make_vec_env(agent.env))
         expected = pickle.loads((folder / f"{agent.name}.pickle").read_bytes())
-        assert (fingerprint(model), behaviour(model)) == expected  # weights and all optimizers
+        assert (weights(model), behaviour(model)) == expected  # weights and all optimizers
         assert {name: getattr(model, name) for name in agent.settings} == agent.settings
         model.learn(STEPS, reset_num_timesteps=False)
         assert model.num_timesteps == 2 * STEPS
-        assert fingerprint(model) != expected[0]
+        assert weights(model) != expected[0]
         for name, saved in model.get_parameters().items():
             if "optimizer" in name:
                 assert {int(s["step"]) for s in saved["state"].values()} == {model._n_updates}
@@ -137,7 +137,7 @@ def test_save_load_and_resume(tmp_path):
     for agent in AGENTS:
         model = agent.make().learn(STEPS)
         model.save(tmp_path / agent.name)
-        expected = pickle.dumps((fingerprint(model), behaviour(model)))
+        expected = pickle.dumps((weights(model), behaviour(model)))
         (tmp_path / f"{agent.name}.pickle").write_bytes(expected)
     code = f"import pathlib, {__name__} as t; t.check_in_a_new_process(pathlib.Path())"
     python("-c", code, cwd=tmp_path)

@@ -7,7 +7,8 @@ runs/<agent>-seed<n>-<digest>/  model.zip, training.json, and error.txt if it fa
     sweep-<digest>/             its report for one sweep
 
 Format 2 adds `format_version`, `origin`, `keep_best` and `check_steps` to training.json, and
-`origin` to the settings of a run's report. One folder can hold runs of both formats.
+`origin` to the settings of a run's report. Format 3 has the env's `trace` in training.json, and no
+`origin`. One folder can hold runs of every format.
 """
 
 import io
@@ -21,7 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from robust_agents.experiments.runs import Run
-from robust_agents.experiments.spec import Experiment
+from robust_agents.experiments.spec import Experiment, SweepTable
 from robust_agents.experiments.worker import Job, Outcome
 from robust_gym._files import (
     PathLike,
@@ -35,7 +36,7 @@ from robust_gym._files import (
 from robust_gym.evaluation import storage
 from robust_gym.evaluation.report import Report
 
-EXPERIMENT_FORMAT = 2
+EXPERIMENT_FORMAT = 3
 HEADER, MODEL, RECORD, OUTDATED = "experiment.json", "model.zip", "training.json", "outdated"
 # Which of these `zipfile` raises depends on the byte that is wrong.
 _ZIP_ERRORS = (
@@ -49,7 +50,7 @@ class DamagedError(ValueError):
 
 
 @contextmanager
-def open_folder(path: PathLike, experiment: Experiment, overwrite: bool) -> Iterator["Folder"]:
+def open_folder(path: PathLike, overwrite: bool) -> Iterator["Folder"]:
     """Be the only writer of a folder that is an experiment's, or holds no results yet."""
     path = Path(path)
     with locked(path):
@@ -58,7 +59,6 @@ def open_folder(path: PathLike, experiment: Experiment, overwrite: bool) -> Iter
             read_versioned(path / HEADER, EXPERIMENT_FORMAT)
         elif not (is_ours or overwrite):
             storage.refuse_to_overwrite(path)
-        write_json(path / HEADER, {"format_version": EXPERIMENT_FORMAT, **experiment.model_dump()})
         yield Folder(path)
 
 
@@ -67,6 +67,22 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+
+    def write_header(self, experiment: Experiment) -> None:
+        header = {"format_version": EXPERIMENT_FORMAT, **experiment.model_dump()}
+        write_json(self.path / HEADER, header)
+
+    def last_experiment(self) -> Experiment | None:
+        """The one that was last run here, if its header is whole."""
+        with suppress(FileNotFoundError, ValueError):
+            header = read_versioned(self.path / HEADER, EXPERIMENT_FORMAT)
+            del header["format_version"]
+            return Experiment.model_validate(header)
+        return None
+
+    def last_sweeps(self) -> list[SweepTable]:
+        last = self.last_experiment()
+        return [last.sweep, *map(last.sweep_of, last.tasks.values())] if last else []
 
     def of(self, run: Run) -> Path:
         return self.path / "runs" / run.training.key
@@ -127,17 +143,16 @@ class Folder:
         return Job(run, self.model(run) if self.is_begun(run) else None)
 
     def keep(self, run: Run, outcome: Outcome) -> None:
-        folder, origin = self.of(run), {"origin": run.origin.as_json()}
+        folder = self.of(run)
         if outcome.model is not None:
             self.outdate(run)  # so that a new record never describes an old model
             for stale in folder.glob("sweep-*"):  # of the model that this one replaces
                 shutil.rmtree(stale)
-            self.write_record(run, (outcome.facts or {}) | origin)
+            self.write_record(run, outcome.facts or {})
             write_bytes(folder / MODEL, outcome.model)
             (folder / OUTDATED).unlink(missing_ok=True)
         if (report := outcome.report) is not None:
-            settings = report.settings | origin
-            storage.save(self._report_of(run), report.episodes, settings, report.versions)
+            storage.save(self._report_of(run), report.episodes, report.settings, report.versions)
             (folder / "error.txt").unlink(missing_ok=True)
         if outcome.error is not None:
             write_text(folder / "error.txt", outcome.error)

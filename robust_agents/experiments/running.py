@@ -1,7 +1,7 @@
 """Training, saving and sweeping every run of an experiment."""
 
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -33,8 +33,8 @@ def run_experiment(
 
     The whole experiment is checked before anything trains. A run that fails gives a warning and an
     entry in `report.settings["failed"]`, and is tried again next time. If every run fails, it
-    raises `ValueError`. A damaged run is redone with a warning. One that was made with other code
-    of yours is kept, with a warning and an entry in `report.settings["other_code"]`.
+    raises `ValueError`. A damaged run is redone with a warning. Stored runs are checked by playing
+    some of their episodes again. If the env has changed, it refuses and keeps the files.
 
     Args:
         experiment: A TOML file, or a dict with the same keys. The limit is 10,000 runs.
@@ -56,15 +56,18 @@ def run_experiment(
         spec = spec.only([tasks] if isinstance(tasks, str) else tasks)
     runs = list_runs(spec)
     by_key = {run.key: run for run in runs}
-    with open_folder(output, spec, overwrite) as folder:
+    start = partial(_start, n_jobs=n_jobs, scheduler=scheduler)
+    with open_folder(output, overwrite) as folder:
         if overwrite:
             for run in runs:
                 folder.outdate(run)
         review = Review(folder, by_key.values())
-        review.tell()
+        review.replay(start)
+        review.accept()
+        folder.write_header(spec)
         reports, failed = review.finished, {}
         waiting = [run for key, run in by_key.items() if key not in reports]
-        outcomes = _outcomes(folder, waiting, n_jobs, scheduler)
+        outcomes = _outcomes(folder, waiting, start)
         for outcome in tqdm(
             outcomes, "Runs", len(by_key), initial=len(reports), unit="run", disable=not progress
         ):
@@ -82,22 +85,24 @@ def run_experiment(
             raise ValueError(f"Every run failed. The first was {next(iter(failed.values()))}")
         warn_of_mixed_training(folder, finished)
         report = combine(spec, [(run, reports[run.key]) for run in finished])
-        report.settings |= {"failed": sorted(failed.values()), "other_code": review.other_code}
+        report.settings["failed"] = sorted(failed.values())
         folder.save(report)
     return report
 
 
 def _outcomes(
-    folder: Folder, runs: list[Run], n_jobs: int, scheduler: str | None
+    folder: Folder, runs: list[Run], start: Callable[[Jobs], Iterator[Outcome]]
 ) -> Iterator[Outcome]:
     """Runs that share a training wait for the first of them, and use its model."""
     first = {run.training.key: run.key for run in reversed(runs)}
     for leading in True, False:
         wave = [run for run in runs if (first[run.training.key] == run.key) == leading]
-        jobs: Jobs = {run.key: partial(folder.job, run) for run in wave}
-        if scheduler is None or not jobs:
-            yield from run_locally(jobs, n_jobs)
-        else:
-            from robust_agents.experiments.cluster import run_on_cluster
+        yield from start({run.key: partial(folder.job, run) for run in wave})
 
-            yield from run_on_cluster(jobs, scheduler)
+
+def _start(jobs: Jobs, n_jobs: int, scheduler: str | None) -> Iterator[Outcome]:
+    if scheduler is None or not jobs:
+        return run_locally(jobs, n_jobs)
+    from robust_agents.experiments.cluster import run_on_cluster
+
+    return run_on_cluster(jobs, scheduler)

@@ -12,13 +12,11 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from robust_agents.experiments.building import env_factory, make_model
-from robust_agents.experiments.origins import Origin, agent_identity, env_identity
 from robust_agents.experiments.presets import preset_settings
 from robust_agents.experiments.scoring import check_sweep
 from robust_agents.experiments.spec import MAX_RUNS, AgentTable, Experiment, SweepTable, TaskTable
 from robust_agents.experiments.training import Training, digest
 from robust_agents.sb3.loading import agent_class
-from robust_gym.evaluation.identity import Identity
 
 Flat = dict[tuple[str, ...], Any]
 
@@ -46,7 +44,6 @@ class Run(NamedTuple):
     agent: type[BaseAlgorithm]
     make_env: Callable[[], gym.Env]
     make_swept_env: Callable[[], gym.Env]  # with the sweep's time limit
-    origin: Origin
     keeps_best: bool = False
 
     def __str__(self) -> str:
@@ -79,17 +76,15 @@ def list_runs(experiment: Experiment) -> list[Run]:
     if (count := sum(counts.values())) > MAX_RUNS:
         raise ValueError(f"This experiment has {count:,} runs, and the limit is {MAX_RUNS:,}")
     pairs = [(name, *pair) for name in axes for pair in experiment.tasks_of(name).items()]
-    envs: dict[tuple[str | None, str], Identity] = {}
-    for _, task, where in pairs:
-        if (task, where.env) not in envs:
-            envs[task, where.env] = _check_task(experiment, task, where, counts[task])
+    for (task, _), where in {(task, where.env): where for _, task, where in pairs}.items():
+        _check_task(experiment, task, where, counts[task])
 
     runs: list[Run] = []
-    for name, task, where in pairs:
+    for name, task, _ in pairs:
         with _inside(f"agents.{name}" + (f" on tasks.{task}" if task else "")):
             for values in itertools.product(*axes[name].values()):
                 chosen = dict(zip(axes[name], values, strict=True))
-                runs += _one_policy(experiment, name, task, chosen, envs[task, where.env])
+                runs += _one_policy(experiment, name, task, chosen)
     if len({str(run) for run in runs}) < len(runs):
         raise ValueError("Two policies have one name: rename an agent, or drop a repeated level")
     order = {task: place for place, task in enumerate(counts)}
@@ -114,18 +109,15 @@ def _axes(table: AgentTable) -> Flat:
     return axes
 
 
-def _check_task(experiment: Experiment, name: str | None, task: TaskTable, runs: int) -> Identity:
+def _check_task(experiment: Experiment, name: str | None, task: TaskTable, runs: int) -> None:
     with _inside(f"tasks.{name}" if name else "env"):
         env = env_factory(task.env, task.params)()
     with env, _inside(f"tasks.{name}" if name else "sweep"):
         columns = ["agent", "train_seed", *["task"] * bool(name)]
         check_sweep(env, experiment.sweep_of(task), runs, columns)
-    return env_identity(task.env, task.params)
 
 
-def _one_policy(
-    experiment: Experiment, name: str, task: str | None, levels: Flat, env: Identity
-) -> list[Run]:
+def _one_policy(experiment: Experiment, name: str, task: str | None, levels: Flat) -> list[Run]:
     table, where = experiment.agents[name], experiment.tasks_of(name)[task]
     shared_steps = None if table.preset else where.total_timesteps or experiment.total_timesteps
     if not (table.total_timesteps or shared_steps or table.preset):
@@ -153,7 +145,6 @@ def _one_policy(
     label = " ".join([name, *(f"{path[-1]}={_cell(level)}" for path, level in levels.items())])
     labels = {"policy": label, "agent": training.agent} | ({"task": task} if task else {})
     shown = {f"setting.{'.'.join(path)}": _cell(value) for path, value in settings.items()}
-    origin = Origin(env, agent_identity(agent, training.settings))
     runs = [
         Run(
             training=training._replace(seed=seed),
@@ -162,7 +153,6 @@ def _one_policy(
             agent=agent,
             make_env=env_factory(where.env, where.params),
             make_swept_env=env_factory(where.env, where.params, sweep.max_episode_steps),
-            origin=origin,
         )
         for number, seed in enumerate(table.seeds or experiment.seeds)
     ]

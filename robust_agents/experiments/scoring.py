@@ -21,7 +21,7 @@ SNAPSHOT_SHARE = 0.2  # of the sweep's episodes
 
 
 def check_sweep(env: gym.Env, sweep: SweepTable, runs: int, columns: list[str]) -> None:
-    worlds = _worlds(env, sweep)
+    worlds = worlds_of(env, sweep)
     columns = [*sweep.info_keys, *columns, *["distance"] * bool(sweep.find_failure)]
     check_table(runs * len(worlds.points) * sweep.episodes, worlds.nominal, columns)
     if search := sweep.find_failure:
@@ -29,7 +29,7 @@ def check_sweep(env: gym.Env, sweep: SweepTable, runs: int, columns: list[str]) 
         failure.check_search(space, search.worlds, search.episodes)
 
 
-def _worlds(env: gym.Env, sweep: SweepTable) -> Worlds:
+def worlds_of(env: gym.Env, sweep: SweepTable) -> Worlds:
     if not (sweep.grid or sweep.worlds):
         raise ValueError("grid is missing, and there are no worlds in its place")
     return Worlds(env, sweep.grid or None, sweep.worlds or None, sweep.cross)
@@ -42,7 +42,7 @@ def score(
     sweep: SweepTable,
 ) -> Report:
     """The sweep's report, with the nearest failure and the learning curve if they are wanted."""
-    report = _swept(policy, make_env, sweep, sweep.episodes)
+    report = swept(policy, make_env, sweep, sweep.episodes)
     if search := sweep.find_failure:
         options = search.model_dump() | sweep.playing()
         found = failure.find_failure(policy, make_env, seed=sweep.seed, progress=False, **options)
@@ -50,7 +50,7 @@ def score(
         report.settings["failure"] = found.to_dict()
     if sweep.every:
         episodes = math.ceil(SNAPSHOT_SHARE * sweep.episodes)
-        curve = [(steps, _swept(each, make_env, sweep, episodes)) for steps, each in snapshots]
+        curve = [(steps, swept(each, make_env, sweep, episodes)) for steps, each in snapshots]
         curve.append((getattr(policy, "model", policy).num_timesteps, report))
         report.settings["learning"] = [
             {"timesteps": steps, "mean": each.episodes["episode_return"].mean(skipna=False)}
@@ -59,9 +59,7 @@ def score(
     return report
 
 
-def _swept(
-    policy: Any, make_env: Callable[[], gym.Env], sweep: SweepTable, episodes: int
-) -> Report:
+def swept(policy: Any, make_env: Callable[[], gym.Env], sweep: SweepTable, episodes: int) -> Report:
     with Evaluator(policy, make_env, batch_size=sweep.batch_size, **sweep.playing()) as evaluator:
-        worlds = _worlds(evaluator.probe, sweep)
+        worlds = worlds_of(evaluator.probe, sweep)
         return Sweep(evaluator, worlds, episodes, sweep.seed, sweep.stagger).run()

@@ -60,8 +60,8 @@ class Training(NamedTuple):
     def make_envs(self, make_env: Callable[[], gym.Env]) -> gym.Env | VecEnv:
         """What the agent trains on."""
         if self.n_envs == 1 and not self.normalize:
-            return self._wrapped(make_env())
-        envs = DummyVecEnv([lambda: Monitor(self._wrapped(make_env()))] * self.n_envs)
+            return self.wrapped(make_env())
+        envs = DummyVecEnv([lambda: Monitor(self.wrapped(make_env()))] * self.n_envs)
         if not self.normalize:
             return envs
         space = envs.observation_space
@@ -70,7 +70,7 @@ class Training(NamedTuple):
             return VecNormalize(envs, norm_obs_keys=boxes)
         return VecNormalize(envs, norm_obs=isinstance(space, gym.spaces.Box))
 
-    def _wrapped(self, env: gym.Env) -> gym.Env:
+    def wrapped(self, env: gym.Env) -> gym.Env:
         if self.randomize_after and not self.total_timesteps:
             raise ValueError("randomize_after is a share of total_timesteps, which is missing")
         if self.randomize:

@@ -5,25 +5,30 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch as th
 from threadpoolctl import threadpool_limits
 
 from robust_agents.experiments import presets
+from robust_agents.experiments.replaying import scores_repeat
 from robust_agents.experiments.runs import Run
 from robust_agents.experiments.scoring import score
+from robust_agents.experiments.traces import take_trace
 from robust_agents.experiments.training import TakeSnapshots, snapshots_in
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.storage import library_versions
 
 # SB3 draws from global generators, so the threads of a Dask worker must take turns.
 _TURN = threading.Lock()
+DIFFERS = "Its stored episodes end differently when they are played again."
 
 
 class Job(NamedTuple):
     run: Run
-    model: bytes | None  # its zip, if only the sweep is missing
+    model: bytes | None  # its zip, if it is trained
+    stored: Report | None = None  # its scores, if they are only to be checked
 
 
 class Outcome(NamedTuple):
@@ -44,6 +49,9 @@ def execute(job: Job) -> Outcome:
                 outcome = Outcome(outcome.key, *_train(run))
             # Always from the zip, so that a later sweep sees just what this one does.
             content, load = job.model or outcome.model or b"", run.training.unzipped
+            if job.stored is not None:
+                repeats = scores_repeat(run, partial(load, run.agent, content), job.stored)
+                return outcome._replace(error=None if repeats else DIFFERS)
             snapshots = ((steps, load(run.agent, each)) for steps, each in snapshots_in(content))
             report = score(load(run.agent, content), snapshots, run.make_swept_env, run.sweep)
             return outcome._replace(report=report)
@@ -52,6 +60,7 @@ def execute(job: Job) -> Outcome:
 
 
 def _train(run: Run) -> tuple[bytes, dict[str, Any]]:
+    trace = take_trace(run.training, run.make_env)
     start, training = time.perf_counter(), run.training
     snapshots = TakeSnapshots(training)
     with closing(run.make_envs()) as env:
@@ -64,6 +73,7 @@ def _train(run: Run) -> tuple[bytes, dict[str, Any]]:
         "check_steps": getattr(model, "check_steps", 0),
         "seconds": round(time.perf_counter() - start, 2),
         "versions": library_versions(),
+        "trace": trace,
     }
     return training.zipped(model, snapshots.taken), facts
 

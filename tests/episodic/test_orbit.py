@@ -14,10 +14,10 @@ from robust_agents import ORBIT
 from robust_agents.episodic.bonuses import theory_bonus
 from robust_agents.episodic.policy import View
 from robust_gym import Discretize, Uncertainty, sweep
-from robust_gym.evaluation.policies import fingerprint
 from robust_gym.tabular import TabularEnv, TabularMDP, policy_value, solve
 from tests.helpers import CARTPOLE, TOY_TEXT, Echo, echo
 from tests.tabular.cases import CHAIN, LAKE, SETTINGS, random_arrays
+from tests.weights import weights
 
 
 def two_states(**kwargs):
@@ -110,7 +110,7 @@ def test_it_finds_the_robust_optimum_on_chain(settings):
 
 def test_evaluating_in_mid_episode_changes_nothing():
     def learned(callback):
-        return fingerprint(ORBIT("MlpPolicy", LAKE, divergence="kl", seed=0).learn(1500, callback))
+        return weights(ORBIT("MlpPolicy", LAKE, divergence="kl", seed=0).learn(1500, callback))
 
     judges = [
         EvalCallback(make_vec_env(LAKE), eval_freq=61, n_eval_episodes=1, deterministic=d)

@@ -81,7 +81,7 @@ def test_damaged_bookkeeping_costs_no_model(folder, whole, how):
         damage(folder, name, how)
     run_experiment(ONE, folder)
     damage(folder, "runs/*/training.json", how)
-    with pytest.warns(UserWarning, match="kept with no check of its code"):
+    with pytest.warns(UserWarning, match="checked by its scores alone"):
         run_experiment(ONE, folder)
     assert models(folder) == models(whole)
     assert_frame_equal(Report.load(folder).episodes, Report.load(whole).episodes)
@@ -123,16 +123,22 @@ def test_each_policy_is_read_from_its_own_nominal(tmp_path):
 
 SOURCE = """
 import gymnasium as gym
+import numpy as np
 from robust_agents import RFLTV
 
 LENGTH = 2
 
+def pay(reward):
+    return 1.0 * reward
+
 def make():
-    return gym.make("RobustCartPole-v0", length_scale=LENGTH, force_scale=0.5)
+    env = gym.make("RobustCartPole-v0", length_scale=LENGTH, max_episode_steps=300)
+    return gym.wrappers.TransformReward(env, pay)
 
 class Agent(RFLTV):
-    def _ceiling(self):
-        return 100.0
+    def predict(self, *args, **kwargs):
+        actions, state = super().predict(*args, **kwargs)
+        return actions, state
 """
 OWN = tiny("mine:Agent", env="mine:make", seeds=1, total_timesteps=8)
 
@@ -150,43 +156,100 @@ def write(monkeypatch):
     return write
 
 
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def as_released(folder):
+    """Take out the traces, which formats 1 and 2 lack."""
+    for path in folder.glob("runs/*/training.json"):
+        record = json.loads(path.read_text())
+        del record["trace"]
+        path.write_text(json.dumps(record | {"format_version": 2}))
+
+
+def unsweep(folder):
+    shutil.rmtree(next(folder.glob("runs/*/sweep-*")))
+
+
+def lose_model(folder):
+    damage(folder, "runs/*/model.zip", "gone")
+
+
+REWARD = "1.0 * reward", "-100 * reward"
+
+
 @pytest.mark.parametrize(
-    ("old", "new", "message"),
+    ("change", "prepare", "sweep"),
     [
-        ("0.5", "0.6", "other code in the env"),
-        ("LENGTH = 2", "LENGTH = 3", "other values in or around the env"),
-        ("100.0", "50.0", "other code in the agent"),
+        (REWARD, None, None),
+        (REWARD, unsweep, None),
+        (REWARD, lose_model, None),
+        (REWARD, as_released, None),
+        (REWARD, as_released, OTHER_SWEEP),
+        (REWARD, None, OTHER_SWEEP),
+        (("LENGTH = 2", "LENGTH = 2.01"), None, None),  # too little to move a score
+        (("steps=300", "steps=200"), None, None),  # which only a better policy would meet
+        (("return actions,", "return 1 - actions,"), None, None),
     ],
 )
-def test_a_run_from_other_code_is_kept_with_a_warning(write, tmp_path, old, new, message):
-    write(SOURCE)
-    rows, before = run_experiment(OWN, tmp_path).episodes, models(tmp_path)
-    write(f"# A comment changes nothing.\n{SOURCE}")
-    assert run_experiment(OWN, tmp_path).settings["other_code"] == []
-    write(SOURCE.replace(old, new))
-    for _ in range(2):
-        with pytest.warns(UserWarning, match=f"{message}.*robust, seed 0.*--overwrite"):
-            report = run_experiment(OWN, tmp_path)
-    assert (models(tmp_path), report.settings["other_code"]) == (before, ["robust, seed 0"])
-    assert_frame_equal(report.episodes, rows)
-    run_experiment(OWN, tmp_path, overwrite=True)
-    assert run_experiment(OWN, tmp_path).settings["other_code"] == []
-    assert models(tmp_path).keys() == before.keys()
-
-
-def test_scores_from_code_that_was_changed_back_are_noticed(write, tmp_path):
+def test_a_changed_env_or_policy_is_refused(write, tmp_path, change, prepare, sweep):
     write(SOURCE)
     run_experiment(OWN, tmp_path)
-    for source in SOURCE.replace("0.5", "0.6"), SOURCE:
-        write(source)
-        with pytest.warns(UserWarning, match="other code in the env"):
-            run_experiment({**OWN, "sweep": OTHER_SWEEP}, tmp_path)
+    if prepare:
+        prepare(tmp_path)
+    before, again = contents(tmp_path), OWN | {"sweep": sweep or OWN["sweep"]}
+    write(SOURCE.replace(*change))
+    with pytest.raises(ValueError, match=r"changed since robust, seed 0.*--overwrite"):
+        run_experiment(again, tmp_path)
+    assert contents(tmp_path) == before
+    trained = models(tmp_path)
+    write(SOURCE.replace("1.0 * reward", "reward / 1"))  # other code, and the same behaviour
+    run_experiment(again, tmp_path)
+    assert models(tmp_path) == trained
+
+
+def test_overwrite_trains_in_the_changed_env(write, tmp_path):
+    write(SOURCE)
+    run_experiment(OWN, tmp_path)
+    write(SOURCE.replace(*REWARD))
+    for overwrite in True, False:
+        rows = run_experiment(OWN, tmp_path, overwrite=overwrite).episodes
+        assert rows["episode_return"].tolist() == (-100 * rows["length"]).tolist()
+
+
+def test_a_change_that_only_the_training_worlds_show_is_refused(write, tmp_path):
+    experiment = OWN | {"agents": {"a": {"agent": "DQN", "randomize": {"force_scale": [2, 3]}}}}
+    source = SOURCE.replace("env, pay", "env, lambda r: r + 0 * (env.unwrapped.force_mag > 11)")
+    write(source)
+    run_experiment(experiment, tmp_path)
+    write(source.replace("r + 0 *", "r + 5 *"))
+    with pytest.raises(ValueError, match="same seeds and actions"):
+        run_experiment(experiment, tmp_path)
+
+
+@pytest.mark.parametrize("options", [{"deterministic": False}, {"stagger": True, "seed": 5}])
+def test_an_unchanged_env_that_draws_from_a_global_generator_resumes(write, tmp_path, options):
+    write(SOURCE.replace("1.0 * reward", "np.random.random()"))
+    experiment = OWN | {"sweep": OWN["sweep"] | options}
+    first, again = (run_experiment(experiment, tmp_path).episodes for _ in range(2))
+    assert_frame_equal(first, again)
+
+
+def test_an_env_that_never_repeats_is_swept_again(write, tmp_path):
+    write(SOURCE.replace("1.0 * reward", "np.random.default_rng().random()"))
+    run_experiment(OWN, tmp_path)
+    before = models(tmp_path)
+    write(SOURCE.replace("1.0 * reward", "-np.random.default_rng().random()"))
+    with pytest.warns(UserWarning, match="Sweeping robust, seed 0 again.*does not repeat"):
+        assert (run_experiment(OWN, tmp_path).episodes["episode_return"] < 0).all()
+    assert models(tmp_path) == before
 
 
 def test_an_env_that_counts_its_calls_raises_no_alarm(write, tmp_path):
     write(SOURCE.replace("def make():", "made = []\ndef make():\n    made.append(1)"))
-    run_experiment(OWN, tmp_path)
-    assert run_experiment(OWN, tmp_path).settings["other_code"] == []
+    first, again = (run_experiment(OWN, tmp_path).episodes for _ in range(2))
+    assert_frame_equal(first, again)
 
 
 def stored(version, tmp_path):
@@ -212,8 +275,9 @@ def test_a_format_1_folder_resumes_and_says_once_how_it_was_trained(tmp_path):
     assert before.items() < models(folder).items()
 
 
-def test_a_format_2_folder_opens_with_nothing_to_redo_or_say(tmp_path):
-    experiment, folder = stored(2, tmp_path)
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_folder_opens_with_nothing_to_redo_or_say(tmp_path, version):
+    experiment, folder = stored(version, tmp_path)
     before, saved = models(folder), Report.load(folder).episodes
     assert_frame_equal(run_experiment(experiment, folder).episodes, saved)
     assert (models(folder), len(list(folder.glob("runs/*/sweep-*")))) == (before, 1)

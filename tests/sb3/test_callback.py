@@ -7,9 +7,9 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
 from robust_agents import Policy, RobustEvalCallback
 from robust_gym import sweep
-from robust_gym.evaluation.policies import fingerprint
 from robust_gym.history import History
 from tests.helpers import CARTPOLE
+from tests.weights import weights
 
 GRID = {"force_scale": [0.5, 1], "action_noise": [0.3]}
 
@@ -30,7 +30,7 @@ def test_it_logs_each_shift_keeps_the_best_and_does_not_disturb_training(tmp_pat
     best = Policy.load(tmp_path / "best_model.zip", tmp_path / "best_vecnormalize.pkl")
     worst = sweep(best, CARTPOLE, GRID, episodes=3, seed=5).summary()["mean"].min()
     assert worst == pytest.approx(log["robust/worst_case"].max())
-    assert fingerprint(watched) == fingerprint(model().learn(400))
+    assert weights(watched) == weights(model().learn(400))
 
 
 def test_bad_input_fails_before_training():
