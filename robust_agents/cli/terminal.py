@@ -101,11 +101,14 @@ def number_lists(option: str, items: Iterable[str] | None) -> dict[str, list[flo
     return lists
 
 
-def ranges(items: Iterable[str] | None) -> dict[str, list[float]] | list[str] | None:
-    """Either every item gives its ends, or each is a pattern for `usual_ranges`."""
-    if items and not any("=" in item for item in items):
-        return list(items)
-    return number_lists("--range", items) or None
+def ranges(items: Iterable[str] | None) -> dict[str, list[float] | None] | list[str] | None:
+    """An item is a name or a pattern, with its ends or else for its usual range."""
+    items = [item.strip() for item in items or ()]
+    given = number_lists("--range", [item for item in items if "=" in item])
+    if not given:
+        return items or None
+    names = [_cut(item)[0].strip() if "=" in item else item for item in items]
+    return {name: given.get(name) for name in names}
 
 
 def show(table: Any) -> None:

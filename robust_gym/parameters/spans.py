@@ -12,7 +12,9 @@ from robust_gym.parameters.knobs import Knobs, Place, Values
 from robust_gym.parameters.param import Choice
 
 Ends = tuple[Any, Any]
-Ranges = Mapping[str, Sequence[float]] | Sequence[str] | None
+Ranges = Mapping[str, Sequence[float] | None] | Sequence[str] | None
+WHOLE_ENDS = Range(-1e15, 1e15, integer=True)  # each of these is exact as a float
+REAL_ENDS = Range(-1e300, 1e300)  # so that a range's width is finite
 
 
 class Tunable(Protocol):
@@ -86,21 +88,27 @@ class Span:
 def read_ranges(subject: Tunable, ranges: Ranges) -> list[Span]:
     """Check ranges against a simulator. None means the usual ones, and a list names some of those.
 
-    A key may be a pattern, which gives way to a key that names the parameter.
+    A key may be a pattern, and None in place of its ends means the usual range. A pattern gives
+    way to a key that names the parameter, and a usual range to one that was given.
     """
     if ranges is None or _are_patterns(ranges):
         ranges = subject.usual_ranges(*(ranges or ()))
     if not isinstance(ranges, Mapping) or not ranges:
-        raise ValueError(f"ranges must map parameters to (low, high), got {ranges!r}")
+        raise ValueError(f"ranges must map parameters to (low, high) or None, got {ranges!r}")
     knobs = subject.knobs
-    matches = {key: knobs.matching(key) for key in ranges}
-    named = [key for key, names in matches.items() if names == [key]]
+    named = [key for key in ranges if knobs.matching(key) == [key]]
     knobs.check({name: knobs.describe(name).nominal for name in named})  # no part twice
     chosen: dict[Place, tuple[str, Any]] = {}
-    for key, names in matches.items():
-        for name in names:
-            if key in named or chosen.get(knobs.locate(name), ("",))[0] not in named:
-                chosen[knobs.locate(name)] = name, ranges[key]
+    precedence: dict[Place, tuple[bool, bool]] = {}
+    for key, ends in ranges.items():
+        rank = key in named, ends is not None
+        found: Mapping[str, Any] = (
+            subject.usual_ranges(key) if ends is None else dict.fromkeys(knobs.matching(key), ends)
+        )
+        for name in found:
+            place = knobs.locate(name)
+            if rank >= precedence.get(place, rank):
+                chosen[place], precedence[place] = (name, found[name]), rank
     nominal = subject.nominal([name for name, _ in chosen.values()])
     return [_span(subject, name, ends, nominal[name]) for name, ends in chosen.values()]
 
@@ -117,13 +125,15 @@ def _span(subject: Tunable, name: str, ends: Any, nominal: Any) -> Span:
         raise ValueError(f"ranges[{name!r}] must be two numbers, low then high, got {ends!r}")
     for end in pair:
         subject.check({name: end})
-    low, high = (knob.domain.check(name, end) for end in pair)
+    whole_numbers = isinstance(knob.domain, Range) and knob.domain.integer
+    limits = WHOLE_ENDS if whole_numbers else REAL_ENDS
+    low, high = (limits.check(f"Each end of ranges[{name!r}]", end) for end in pair)
     return Span(
         name=name,
         low=low,
         high=high,
         nominal=nominal,
-        whole_numbers=isinstance(knob.domain, Range) and knob.domain.integer,
+        whole_numbers=whole_numbers,
         in_logs=knob.is_factor and low > 0,
         unit=knob.unit,
     )

@@ -1,12 +1,39 @@
 """Reading and changing parameters through wrappers and vector environments."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
 
 from robust_gym._layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.perturbations.world import World, world_of
+
+
+@runtime_checkable
+class CallsEach(Protocol):
+    """The core of a Gymnasium vector env that holds separate envs."""
+
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]: ...
+
+
+@runtime_checkable
+class VecEnv(Protocol):
+    """A vector env in the style of Stable-Baselines3."""
+
+    def has_attr(self, attr_name: str) -> bool: ...
+
+    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]: ...
+
+
+@runtime_checkable
+class HasKeys(Protocol):
+    """A mapping, or a row of a table."""
+
+    def keys(self) -> Iterable[str]: ...
+
+
+AnyEnv = gym.Env | gym.vector.VectorEnv | VecEnv
 
 
 def has_params(env: gym.Env) -> bool:
@@ -17,23 +44,23 @@ def knobs_of(env: gym.Env) -> Knobs:
     return _call(env, "_param_knobs")[0]
 
 
-def _call(env: Any, method: str, *args: Any, **kwargs: Any) -> list[Any]:
+def _call(env: AnyEnv, method: str, *args: Any, **kwargs: Any) -> list[Any]:
     """Call a method on one env, or on each env of an SB3 or Gymnasium vector env."""
-    if isinstance(env, gym.vector.VectorEnv):
-        vector: Any = env.unwrapped
-        if hasattr(vector, "call") and all(vector.call("has_wrapper_attr", "_param_knobs")):
-            return list(vector.call(method, *args, **kwargs))
-    elif hasattr(env, "env_method"):
-        if env.has_attr("_param_knobs"):
-            return env.env_method(method, *args, **kwargs)
-    elif has_params(env):
-        return [env.get_wrapper_attr(method)(*args, **kwargs)]
+    if isinstance(env, gym.Env):
+        if has_params(env):
+            return [env.get_wrapper_attr(method)(*args, **kwargs)]
+    elif isinstance(env, gym.vector.VectorEnv):
+        core = env.unwrapped
+        if isinstance(core, CallsEach) and all(core.call("has_wrapper_attr", "_param_knobs")):
+            return list(core.call(method, *args, **kwargs))
+    elif isinstance(env, VecEnv) and env.has_attr("_param_knobs"):
+        return env.env_method(method, *args, **kwargs)
     raise ValueError(
         "env has no parameters: use one of robust_gym's ids, or wrap it in robust_gym.Perturb"
     )
 
 
-def set_params(env: Any, values: Values | None = None, /, **params: Any) -> None:
+def set_params(env: AnyEnv, values: Values | None = None, /, **params: Any) -> None:
     """Change parameters from the next reset on, through any wrappers or a vector env.
 
     Give them as keywords, or in a dict, where `"name:part"` picks out one body, motor or sensor.
@@ -44,14 +71,14 @@ def set_params(env: Any, values: Values | None = None, /, **params: Any) -> None
     _call(env, "set_params", **params)
 
 
-def set_params_now(env: Any, values: Values | None = None, /, **params: Any) -> None:
+def set_params_now(env: AnyEnv, values: Values | None = None, /, **params: Any) -> None:
     """As `set_params`, but from the next step on. The simulator's state stays as it is."""
     params = joined(values, params)
     check_params(env, params, now=True)
     _call(env, "set_params_now", **params)
 
 
-def check_params(env: Any, params: Values, now: bool = False) -> None:
+def check_params(env: AnyEnv, params: Values, now: bool = False) -> None:
     """Raise if `env` would refuse `params`."""
     # Returned and not raised: an exception inside a worker process would kill that worker.
     for problem in _call(env, "_param_problem", params, now):
@@ -59,7 +86,7 @@ def check_params(env: Any, params: Values, now: bool = False) -> None:
             raise ValueError(problem)
 
 
-def get_params(env: Any) -> dict[str, Any]:
+def get_params(env: AnyEnv) -> dict[str, Any]:
     """Every whole parameter, and each part that has been set, with its value, as a plain dict.
 
     A vector env gives those of its first env.
@@ -68,7 +95,7 @@ def get_params(env: Any) -> dict[str, Any]:
 
 
 def joined(values: Values | None, params: Values) -> dict[str, Any]:
-    if values is not None and not hasattr(values, "keys"):
+    if values is not None and not isinstance(values, HasKeys):
         raise ValueError(f"Give parameters as keywords or in a dict, got {values!r}")
     return {**(values or {}), **params}
 

@@ -3,20 +3,24 @@
 import copy
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from robust_gym._checks import FINITE, INDEX, NON_NEGATIVE, check_choice
+from robust_gym._checks import FINITE, NON_NEGATIVE, Range, check_choice
 from robust_gym.parameters.knobs import Level
 from robust_gym.parameters.param import CHANCE, Knob
 from robust_gym.parameters.parts import Parts
+from robust_gym.perturbations.leaves import Leaf, float_leaves
 from robust_gym.perturbations.streams import Purpose, Stream
+from robust_gym.perturbations.working_range import WorkingRange
 
 MEMORY = 16  # items kept for a delay that begins in mid-episode
+DELAYS = Range(0, 1_000_000, integer=True)  # steps
+HALF_RANGES = "half-ranges"  # of the action's `WorkingRange`
 
 
 def snapshot(item: Any) -> Any:
@@ -93,7 +97,7 @@ class Delay(Stage):
     """Hands each item on some steps later. Until then it repeats the first."""
 
     def knob(self) -> Knob:
-        return Knob(0, INDEX, usual=(0, 2), unit="steps")
+        return Knob(0, DELAYS, usual=(0, 2), unit="steps")
 
     def begin(self, past: Sequence[Any]) -> None:
         self._queue = deque(past)
@@ -109,32 +113,18 @@ class Delay(Stage):
 class Replace(Stage):
     """A uniformly random action takes the place of the agent's."""
 
-    _actions: spaces.Space | None = None
+    def __init__(self, name: str, actions: WorkingRange, purpose: Purpose) -> None:
+        super().__init__(name, actions.space, purpose)
+        self._actions = actions
 
     def knob(self) -> Knob:
         return replace(CHANCE, usual=(0.0, 0.2))
 
     def __call__(self, item: Any) -> Any:
-        if self._actions is None:
-            self._actions = copy.deepcopy(self.space)  # seeded without disturbing the user's
+        sampler = self._actions.sampler
         if self.stream and self.stream.is_fresh:
-            self._actions.seed(int(self.rng.integers(2**31)))
-        return self._actions.sample() if self.rng.random() < self.level.whole else item
-
-
-class Leaf(NamedTuple):
-    """A float Box, and the keys that lead to it."""
-
-    path: tuple[Any, ...]
-    box: spaces.Box
-
-
-def float_leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
-    if isinstance(space, spaces.Dict):
-        for key, inner in space.items():
-            yield from float_leaves(inner, (*path, key))
-    elif isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
-        yield Leaf(path, space)
+            sampler.seed(int(self.rng.integers(2**31)))
+        return sampler.sample() if self.rng.random() < self.level.whole else item
 
 
 class Analog(Stage):
@@ -202,23 +192,15 @@ class Noise(Analog):
         return value + self.rng.standard_normal(box.shape) * amount
 
 
-class OfHalfTheRange(Analog):
-    """A fault whose unit is half of the space's range, which must then be finite."""
-
-    def knob(self) -> Knob | None:
-        knob = super().knob()
-        return knob if all(leaf.box.is_bounded() for leaf in self.leaves) else None
-
-
-class ActuatorBias(OfHalfTheRange):
-    whole = Knob(0.0, FINITE, usual=(-0.1, 0.1))
+class ActuatorBias(Analog):
+    whole = Knob(0.0, FINITE, usual=(-0.1, 0.1), unit=HALF_RANGES)
 
     def apply(self, value: np.ndarray, amount: Any, box: spaces.Box) -> np.ndarray:
         return value + amount * (box.high / 2 - box.low / 2)
 
 
-class Jitter(OfHalfTheRange):
-    whole = Knob(0.0, NON_NEGATIVE, usual=(0.0, 0.2))
+class Jitter(Analog):
+    whole = Knob(0.0, NON_NEGATIVE, usual=(0.0, 0.2), unit=HALF_RANGES)
 
     def apply(self, value: np.ndarray, amount: Any, box: spaces.Box) -> np.ndarray:
         return value + self.rng.standard_normal(box.shape) * amount * (box.high / 2 - box.low / 2)

@@ -24,9 +24,9 @@ class DomainRandomization(gym.Wrapper, RecordConstructorArgs):
 
     Args:
         env: The environment. One without parameters gains a `Perturb`.
-        ranges: `(low, high)` for each parameter or pattern; `usual_ranges` by default, or a list of
-            patterns for it. Draws are uniform, over the whole numbers from `low` to `high` where
-            the parameter takes only those.
+        ranges: `(low, high)` for each parameter or pattern, or None for its usual range;
+            `usual_ranges` by default, or a list of patterns for it. Draws are uniform, over the
+            whole numbers from `low` to `high` where the parameter takes only those.
         chance: The chance that each parameter leaves its nominal value in an episode. Moving one
             or two at a time costs far less nominal return than moving them all.
         log: Draw scales and gains evenly in logs, so that half is as likely as double.

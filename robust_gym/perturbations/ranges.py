@@ -1,10 +1,10 @@
 """The nominal values and usual ranges of a Gymnasium env's parameters."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -20,9 +20,14 @@ from robust_gym.perturbations.wrappers import with_params
 
 @dataclass(frozen=True)
 class EnvParameters:
-    """An env that has parameters, as a `Tunable`."""
+    """An env that has parameters, as a `Tunable`.
+
+    Attributes:
+        may_play: If `env` cannot be copied, it may take the random steps that size sensor faults.
+    """
 
     env: gym.Env
+    may_play: bool = True
 
     @property
     def knobs(self) -> Knobs:
@@ -32,10 +37,59 @@ class EnvParameters:
         return nominal_values(self.env, names)
 
     def usual_ranges(self, *patterns: str) -> dict[str, Ends]:
-        return usual_ranges(self.env, *patterns)
+        if not patterns:
+            self._refuse_unbounded()
+            return self._usual_of(self.knobs)
+        ranges: dict[str, Ends] = {}
+        for pattern in patterns:
+            if not (found := self._usual_of(self.knobs.matching(pattern))):
+                raise ValueError(
+                    f"{pattern!r} matches nothing that has a usual range. Give its range."
+                )
+            ranges |= found
+        return ranges
 
     def check(self, params: Values) -> None:
         check_params(self.env, params)
+
+    def _refuse_unbounded(self) -> None:
+        """Leaving out a user's own parameter would pass for a result about everything."""
+        for name, knob in self.knobs.items():
+            if knob.usual and not all(map(math.isfinite, knob.usual)):
+                raise ValueError(
+                    f"{name} has no usual range, because its Param has an infinite bound. Give "
+                    "the Param a finite low and high, or say which ranges you want."
+                )
+
+    def _usual_of(self, names: Iterable[str]) -> dict[str, Ends]:
+        """Skips those that have none. Noise that was set by dimension or key moves by its parts."""
+        knobs = self.knobs
+        ranges: dict[str, Ends] = {}
+        for name, nominal in self.nominal(list(names)).items():
+            parts = knobs.describe(name).parts
+            if parts and not isinstance(nominal, Real):
+                ranges |= self._usual_of(f"{name}:{label}" for label in parts.labels())
+            elif ends := self._unwidened(knobs, name):
+                ranges[name] = min(ends[0], nominal), max(ends[1], nominal)
+        return ranges
+
+    def _unwidened(self, knobs: Knobs, name: str) -> Ends | None:
+        knob, (whole, part) = knobs.describe(name), knobs.locate(name)
+        if knob.usual is None or not all(map(math.isfinite, knob.usual)):
+            return None
+        low, high = knob.usual
+        if knob.usual_in_spreads or (part is not None and whole in spreads.OF_READINGS):
+            keys = knob.parts.names if knob.parts else ()
+            spread = self._spreads.of(keys[part] if keys and part is not None else part)
+            if spread == 0 or (spread is None and knob.usual_in_spreads):  # nothing shows its unit
+                return None
+            if spread and knob.usual_in_spreads:
+                low, high = (float(f"{end * spread:.3g}") for end in (low, high))
+        return low, high
+
+    @cached_property
+    def _spreads(self) -> spreads.Spreads:
+        return spreads.measure(self.env, self.may_play)
 
 
 def nominal_values(env: gym.Env, names: Iterable[str]) -> dict[str, Any]:
@@ -47,48 +101,18 @@ def nominal_values(env: gym.Env, names: Iterable[str]) -> dict[str, Any]:
     return {name: found.get(knobs.locate(name), knobs.describe(name).nominal) for name in names}
 
 
-def usual_ranges(env: gym.Env | str, *patterns: str) -> dict[str, Ends]:
+def usual_ranges(env: gym.Env | str | Callable[[], gym.Env], *patterns: str) -> dict[str, Ends]:
     """How far each parameter usually drifts, as `(low, high)`, widened to hold its nominal value.
 
     The ranges of `obs_noise` and `obs_bias` follow the observations' spread over seeded random
-    steps, which a copy of `env` takes. A `Param` has its own bounds, and is left out with a warning
-    if one is infinite.
+    steps, which a copy of `env` takes. A `Param` has its own bounds, which must be finite.
 
     Args:
-        env: An environment, or its id. It is left as it was.
-        *patterns: Names or `fnmatch` patterns, such as `"force_scale:*"` for each motor. With none,
-            every whole parameter that has a range.
+        env: An environment, which is left as it was; or its id, or a function that makes one.
+        *patterns: Names or `fnmatch` patterns, such as `"force_scale:*"` for each motor. A pattern
+            skips what has no usual range. With none, every whole parameter that has one.
     """
-    env = with_params(gym.make(env) if isinstance(env, str) else env)
-    knobs = knobs_of(env)
-    groups = {pattern: knobs.matching(pattern) for pattern in patterns} or {"": list(knobs)}
-    nominal = nominal_values(env, {name for names in groups.values() for name in names})
-    measured = cache(lambda: spreads.measure(env))
-    ranges: dict[str, Ends] = {}
-    for pattern, names in groups.items():
-        found = {name: _usual(knobs, name, nominal[name], measured) for name in names}
-        if pattern and not any(found.values()):
-            raise ValueError(f"{pattern!r} matches nothing that has a usual range. Give its range.")
-        ranges |= {name: ends for name, ends in found.items() if ends}
-    return ranges
-
-
-def _usual(
-    knobs: Knobs, name: str, nominal: Any, measured: Callable[[], spreads.Spreads]
-) -> Ends | None:
-    knob, (whole, part) = knobs.describe(name), knobs.locate(name)
-    if knob.usual is None:
-        return None
-    low, high = knob.usual
-    if not (math.isfinite(low) and math.isfinite(high) and isinstance(nominal, Real)):
-        reason = "a bound is infinite" if isinstance(nominal, Real) else "it is not one number"
-        warnings.warn(f"{name} is left out of the usual ranges: {reason}", stacklevel=3)
-        return None
-    if knob.usual_in_spreads or (part is not None and whole in spreads.OF_READINGS):
-        keys = knob.parts.names if knob.parts else ()
-        spread = measured().of(keys[part] if keys and part is not None else part)
-        if spread == 0 or (spread is None and knob.usual_in_spreads):  # nothing shows its unit
-            return None
-        if spread and knob.usual_in_spreads:
-            low, high = (float(f"{end * spread:.3g}") for end in (low, high))
-    return min(low, nominal), max(high, nominal)
+    if isinstance(env, gym.Env):
+        return EnvParameters(with_params(env), may_play=False).usual_ranges(*patterns)
+    with closing(gym.make(env) if isinstance(env, str) else env()) as made:
+        return EnvParameters(with_params(made)).usual_ranges(*patterns)

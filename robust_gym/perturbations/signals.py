@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Container, Sequence
-from functools import partial
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any
 
@@ -11,19 +11,48 @@ from gymnasium import spaces
 
 from robust_gym.parameters.knobs import Levels
 from robust_gym.perturbations import faults
-from robust_gym.perturbations.faults import Analog, Leaf, Stage, snapshot
+from robust_gym.perturbations.faults import Analog, Stage, snapshot
+from robust_gym.perturbations.leaves import Leaf, float_leaves
 from robust_gym.perturbations.streams import Purpose
+from robust_gym.perturbations.working_range import WorkingRange
+
+
+class Limits:
+    """Keeps a faulty value within its Box, in each dimension until a sound value is seen outside.
+
+    That shows the bound to be a formality. Clipping to it would be a large fault of its own, and
+    clipping to the sound value would cancel every fault that points outward.
+    """
+
+    def __init__(self, box: spaces.Box) -> None:
+        self._low, self._high, self._dtype = box.low, box.high, box.dtype
+
+    @cached_property
+    def _is_unbounded(self) -> bool:
+        return bool(np.isinf(self._low).all() and np.isinf(self._high).all())
+
+    def clip(self, faulty: np.ndarray, sound: np.ndarray) -> np.ndarray:
+        if self._is_unbounded:
+            return faulty.astype(self._dtype)
+        sound = sound.astype(self._dtype, copy=False)
+        outside = (sound < self._low) | (sound > self._high)
+        if np.count_nonzero(outside):
+            self._low = np.where(outside, -np.inf, self._low)
+            self._high = np.where(outside, np.inf, self._high)
+        return np.minimum(np.maximum(faulty, self._low), self._high).astype(self._dtype)
 
 
 class Signal:
     """Passes items through those of its stages whose parameters are shifted.
 
     Args:
+        space: As the env declares it.
         stages: In order. Those that do not suit the space are left out.
         taken: Names to leave out too.
     """
 
-    def __init__(self, stages: Sequence[Stage], taken: Container[str]) -> None:
+    def __init__(self, space: spaces.Space, stages: Sequence[Stage], taken: Container[str]) -> None:
+        self._leaves = list(float_leaves(space))
         offers = {stage: stage.knob() for stage in stages if stage.name not in taken}
         self._stages = [stage for stage, knob in offers.items() if knob]
         self.knobs = {stage.name: knob for stage, knob in offers.items() if knob}
@@ -35,6 +64,7 @@ class Signal:
             if stage.stream:
                 stage.stream.seed(seed)
         self._past: deque[Any] = deque(maxlen=max(faults.MEMORY, longest_delay))
+        self._limits = {leaf.path: Limits(leaf.box) for leaf in self._leaves}
         self._running: list[Stage] = []
         self._steps: list[Callable[[Any], Any]] = []
 
@@ -66,35 +96,35 @@ class Signal:
                 value = stage.apply(value, stage.amounts[leaf.path], leaf.box)
         if value is given:
             return item
-        low, high = self._limits(given, leaf.box)
-        return np.minimum(np.maximum(value, low), high).astype(leaf.box.dtype)
-
-    def _limits(self, given: np.ndarray, box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
-        raise NotImplementedError
+        return self._limits[leaf.path].clip(value, given)
 
 
 class Commands(Signal):
     """From the agent to the simulator."""
 
     def __init__(self, space: spaces.Space, taken: Container[str]) -> None:
+        self._range = WorkingRange(space)
+        working = self._range.space
         stages = [
-            faults.Drop("action_drop", space, Purpose.ACTION_DROP),
-            faults.Delay("action_delay", space),
-            faults.Replace("action_noise", space, Purpose.ACTION_NOISE),
-            faults.Gain("action_gain", space),
-            faults.ActuatorBias("action_bias", space),
-            faults.Jitter("action_jitter", space, Purpose.ACTION_JITTER),
+            faults.Drop("action_drop", working, Purpose.ACTION_DROP),
+            faults.Delay("action_delay", working),
+            faults.Replace("action_noise", self._range, Purpose.ACTION_NOISE),
+            faults.Gain("action_gain", working),
+            faults.ActuatorBias("action_bias", working),
+            faults.Jitter("action_jitter", working, Purpose.ACTION_JITTER),
         ]
-        super().__init__(stages, taken)
+        super().__init__(space, stages, taken)
+
+    def start(self, seed: int | None, longest_delay: int) -> None:
+        super().start(seed, longest_delay)
+        self._range.start()
 
     def __call__(self, action: Any) -> Any:
+        self._range.include(action)
         self._past.append(snapshot(action))
         for step in self._steps:
             action = step(action)
         return action
-
-    def _limits(self, given: np.ndarray, box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
-        return box.low, box.high
 
 
 class Readings(Signal):
@@ -108,14 +138,10 @@ class Readings(Signal):
             faults.Drop("obs_drop", space, Purpose.OBS_DROP),
             faults.Delay("obs_delay", space),
         ]
-        super().__init__(stages, taken)
+        super().__init__(space, stages, taken)
 
     def __call__(self, observation: Any) -> Any:
         for step in self._steps:
             observation = step(observation)
         self._past.append(snapshot(observation))
         return observation
-
-    def _limits(self, given: np.ndarray, box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
-        """Envs report values outside their own space, and a fault must not pull those in."""
-        return np.minimum(box.low, given), np.maximum(box.high, given)

@@ -1,19 +1,17 @@
 """How much each observation varies, which is the unit in which a sensor's faults are sized."""
 
 import copy
-import warnings
-from functools import reduce
-from operator import getitem
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
 from robust_gym._layers import layers
 from robust_gym._seeding import seeded_globals
 from robust_gym.perturbations.access import get_params, knobs_of, set_params
-from robust_gym.perturbations.faults import Leaf, float_leaves, snapshot
+from robust_gym.perturbations.faults import snapshot
+from robust_gym.perturbations.leaves import Leaf, float_leaves
+from robust_gym.perturbations.working_range import WorkingRange
 from robust_gym.perturbations.world import world_of
 
 OF_READINGS = ("obs_gain", "obs_bias", "obs_noise", "obs_drop")
@@ -26,42 +24,43 @@ class Spreads(NamedTuple):
     by_key: dict[str | None, np.ndarray]
 
     def of(self, part: str | int | None) -> float | None:
-        """A dimension's own, or the median for a key or the whole. None if it was not measured."""
+        """A dimension's own, or the median for a key or the whole. None if it was not measured.
+
+        Where nothing varies at all, the whole's is 1, so that sensor faults are still tried.
+        """
         if isinstance(part, int):
             return float(self.by_key[None][part]) if self.by_key else None
         chosen = [stds for key, stds in self.by_key.items() if part in (None, key)]
         if not chosen:
             return None
         stds = np.concatenate(chosen)
-        return float(np.median(stds) or np.median(stds[stds > 0] if stds.any() else 0))
+        if not stds.any():
+            return 1.0 if part is None else 0.0
+        return float(np.median(stds) or np.median(stds[stds > 0]))
 
 
-def measure(env: gym.Env) -> Spreads:
-    """Over seeded random steps of a copy, at the layer where faults meet the observation."""
+def measure(env: gym.Env, may_play: bool) -> Spreads:
+    """Over seeded random steps of a copy, at the layer where faults meet the observation.
+
+    An env that cannot be copied takes the steps itself if it `may_play`, and is refused if not.
+    """
     sensing = [x for x in layers(env) if (w := world_of(x)) and "obs_noise" in w.knobs]
     if not sensing:
         return Spreads({})
-    try:
-        twin = copy.deepcopy(sensing[0])
-    except (TypeError, ValueError, RuntimeError, NotImplementedError) as error:
-        warnings.warn(
-            f"Sensor faults are left out of the usual ranges, as env cannot be copied: {error}",
-            stacklevel=2,
-        )
-        return Spreads({})
-    if twin.render_mode == "human":
-        twin.unwrapped.render_mode = None
-    made = _as_made(env)
-    knobs = knobs_of(twin)
+    twin = _twin(sensing[0], may_play)
+    made, knobs, before = _as_made(env), knobs_of(twin), get_params(twin)
     faultless = {
         name: knobs.describe(name).nominal
         if name.startswith(OF_READINGS)
         else made.get(name, value)
-        for name, value in get_params(twin).items()
+        for name, value in before.items()
     }
     set_params(twin, faultless)
-    with seeded_globals(0):
-        observations = _wander(twin)
+    try:
+        with seeded_globals(0):
+            observations = _wander(twin)
+    finally:
+        set_params(twin, before)
     by_key: dict[str | None, list[np.ndarray]] = {}
     for leaf in float_leaves(twin.observation_space):
         key = str(leaf.path[0]) if leaf.path else None
@@ -69,12 +68,27 @@ def measure(env: gym.Env) -> Spreads:
     return Spreads({key: np.concatenate(parts) for key, parts in by_key.items()})
 
 
+def _twin(env: gym.Env, may_play: bool) -> gym.Env:
+    try:
+        twin = copy.deepcopy(env)
+    except Exception as error:  # each simulator's handles refuse in their own way
+        if may_play:
+            return env
+        raise ValueError(
+            "The usual ranges of sensor faults are measured on a copy of env, which failed: "
+            f"{error}. Pass a function that makes the env in its place."
+        ) from error
+    if twin.render_mode == "human":
+        twin.unwrapped.render_mode = None
+    return twin
+
+
 def _as_made(env: gym.Env) -> dict[str, Any]:
     return {k: v for layer in layers(env) for k, v in vars(layer).get("_undrawn", {}).items()}
 
 
 def _wander(env: gym.Env) -> list[Any]:
-    actions: spaces.Space = copy.deepcopy(env.action_space)
+    actions = WorkingRange(env.action_space).sampler
     actions.seed(0)
     observations: list[Any] = []
     while len(observations) < STEPS:
@@ -88,6 +102,6 @@ def _wander(env: gym.Env) -> list[Any]:
 
 
 def _deviations(observations: list[Any], leaf: Leaf) -> np.ndarray:
-    values = np.array([np.ravel(reduce(getitem, leaf.path, each)) for each in observations], float)
+    values = np.array([np.ravel(leaf.within(each)) for each in observations], float)
     finite = np.ma.masked_invalid(values)
     return np.where(np.ma.ptp(finite, axis=0).filled(0) > 0, finite.std(axis=0).filled(0), 0)

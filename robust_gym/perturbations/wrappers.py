@@ -11,13 +11,13 @@ from robust_gym._lazy import lazy_getattr
 from robust_gym.parameters.knobs import Knobs
 from robust_gym.parameters.param import Param
 from robust_gym.perturbations import access
-from robust_gym.perturbations.faults import float_leaves
+from robust_gym.perturbations.leaves import float_leaves
 from robust_gym.perturbations.physics import physics_of
 from robust_gym.perturbations.physics.base import Physics, Step
 from robust_gym.perturbations.world import Reset, World, worlds_of
 
 RESERVED = {"action_noise", "action_delay", "obs_noise", "obs_delay"}
-# Saved `EnvSpec`s look for it here.
+# An `EnvSpec` that was saved as JSON may name it here.
 __getattr__ = lazy_getattr(__package__, {"DomainRandomization": "randomization"})
 
 

@@ -85,7 +85,8 @@ def test_a_tiny_fault_moves_a_value_outside_its_box_by_a_tiny_amount(value, name
     env = Echo(spaces.Box(-1, 1, (2,)))
     env.observe = lambda: np.full(2, value, np.float32)
     assert Perturb(env, **{name: 1e-6}).reset(seed=0)[0] == pytest.approx([value] * 2, abs=1e-4)
-    assert abs(Perturb(env, **{name: 99}).reset(seed=0)[0]).max() <= max(abs(value), 1)
+    expected = value + 99 if abs(value) > 1 else 1
+    assert Perturb(env, obs_bias=99).reset(seed=0)[0] == pytest.approx([expected] * 2)
 
 
 def test_each_fault_has_its_own_stream():
@@ -106,9 +107,10 @@ RELEASED = [-0.0493416, 0.7708920, 0.1166533, -0.9304520]
 
 
 def test_only_faults_that_suit_the_spaces_are_offered():
-    unbounded = get_params(Perturb(Echo(spaces.Discrete(3), spaces.Box(-np.inf, np.inf))))
-    assert {"action_gain", "action_drop", "obs_drop"} <= unbounded.keys()
-    assert not {"action_bias", "action_jitter", "obs_gain", "obs_bias"} & unbounded.keys()
+    offered = get_params(Perturb(Echo(spaces.Discrete(3), spaces.Box(-np.inf, np.inf)))).keys()
+    assert {"action_gain", "action_bias", "action_jitter", "action_drop", "obs_drop"} <= offered
+    assert not {"obs_gain", "obs_bias"} & offered
+    assert not {"action_gain", "action_bias", "action_jitter"} & get_params(Perturb(Echo())).keys()
 
 
 def test_a_part_has_one_value_whatever_it_is_called():
@@ -204,9 +206,10 @@ def test_usual_ranges_leave_the_env_alone_and_repeat():
 
 def test_a_params_usual_range_is_its_bounds():
     own = {"drag": Param(set_drag, 1, 0, 2), "free": Param(set_drag, 1, low=0)}
-    with pytest.warns(UserWarning, match="free is left out.*infinite"):
-        ranges = usual_ranges(Perturb(Echo(), own))
-    assert (ranges["drag"], "free" in ranges) == ((0, 2), False)
+    with pytest.raises(ValueError, match=r"free has no usual range.*infinite"):
+        usual_ranges(Perturb(Echo(), own))
+    ranges = usual_ranges(Perturb(Echo(), own), "*r*")
+    assert (ranges["drag"], {"free", "ramp"} & ranges.keys()) == ((0, 2), set())
     for pattern, message in ("leg*", "matches nothing"), ("onset", "nothing that has a usual"):
         with pytest.raises(ValueError, match=message):
             usual_ranges(CARTPOLE, pattern)

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from robust_gym import DomainRandomization, History, Perturb, get_params, usual_ranges
-from tests.helpers import CARTPOLE, Echo, echo, trajectory
+from tests.helpers import CARTPOLE, FIXTURES, Echo, echo, trajectory
 
 
 def draws(env, count):
@@ -65,6 +65,11 @@ def test_the_default_ranges_are_the_usual_ones_and_survive_json():
         "action_delay",
         "obs_delay",
     ]
+
+
+def test_a_spec_that_the_first_release_saved_opens():
+    spec = EnvSpec.from_json((FIXTURES / "spec-1" / "randomized.json").read_text())
+    assert gym.make(spec).ranges == {"length_scale": (0.5, 2)}
 
 
 @pytest.mark.parametrize("bad", [{"chance": 2}, {"after": -1}, {"after": 0.5}])

@@ -1,0 +1,79 @@
+"""The range of actions that sizes an actuator's faults, where the declared Box does not."""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from robust_gym.perturbations.leaves import Leaf, float_leaves
+
+WIDE = 100  # legged_gym's and Isaac Lab's bound, for actions of about 1
+HUGE = 1e6
+
+
+class _Placeholder(NamedTuple):
+    """A Box with bounds that stand for "no limit", and its working copy."""
+
+    declared: spaces.Box
+    working: Leaf
+    open_low: np.ndarray  # flags, in the Box's shape
+    open_high: np.ndarray
+
+    def reach(self, size: np.ndarray) -> None:
+        """Move the open bounds to `size` either side of 0, staying within the declared Box."""
+        low, high, box = self.declared.low, self.declared.high, self.working.box
+        box.low[...] = np.where(self.open_low, np.clip(-size, low, high - 1), low)
+        box.high[...] = np.where(self.open_high, np.clip(size, low + 1, high), high)
+
+
+def _open_bounds(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """Measured limits differ by joint or by side. One wide number for them all is a formality."""
+    low, high = box.low.astype(float), box.high.astype(float)
+    widest = high.max(initial=0)
+    formality = widest >= WIDE and bool(np.all((high == widest) & (low == -widest)))
+    return (low <= -HUGE) | formality, (high >= HUGE) | formality
+
+
+class WorkingRange:
+    """An action space whose placeholder bounds are 1, or the episode's largest command so far.
+
+    They follow the commands because a wide Box may be real, and its faults must not then vanish.
+
+    Attributes:
+        space: The declared space, or if that has a placeholder, a copy that changes in place.
+    """
+
+    def __init__(self, declared: spaces.Space) -> None:
+        bounds = [(leaf, *_open_bounds(leaf.box)) for leaf in float_leaves(declared)]
+        bounds = [(leaf, low, high) for leaf, low, high in bounds if low.any() or high.any()]
+        self.space = copy.deepcopy(declared) if bounds else declared
+        self._sampler = self.space if bounds else None
+        self._placeholders: list[_Placeholder] = []
+        for leaf, low, high in bounds:
+            working = Leaf(leaf.path, leaf.within(self.space))
+            working.box.bounded_below = working.box.bounded_above = np.ones(leaf.box.shape, bool)
+            self._placeholders.append(_Placeholder(leaf.box, working, low, high))
+        self.start()
+
+    @property
+    def sampler(self) -> spaces.Space:
+        """A copy of `space` to seed and draw from, without disturbing the user's."""
+        if self._sampler is None:
+            self._sampler = copy.deepcopy(self.space)
+        return self._sampler
+
+    def start(self) -> None:
+        """Begin an episode."""
+        self._sizes = [np.ones(each.declared.shape) for each in self._placeholders]
+        for placeholder, size in zip(self._placeholders, self._sizes, strict=True):
+            placeholder.reach(size)
+
+    def include(self, action: Any) -> None:
+        """Widen to the size of a command."""
+        for index, placeholder in enumerate(self._placeholders):
+            size, command = self._sizes[index], np.abs(placeholder.working.within(action))
+            if (command > size).any():
+                command = np.where(np.isfinite(command), command, 0)
+                size[...] = np.maximum(size, command.reshape(size.shape))
+                placeholder.reach(size)
