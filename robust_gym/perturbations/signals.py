@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Container, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -18,7 +18,7 @@ from robust_gym.perturbations.working_range import WorkingRange
 
 
 class Limits:
-    """Keeps a faulty value within its Box, in each dimension until a sound value is seen outside.
+    """Keeps a faulty value within its Box, in each dimension until it finds a sound value outside.
 
     That shows the bound to be a formality. Clipping to it would be a large fault of its own, and
     clipping to the sound value would cancel every fault that points outward.
@@ -27,19 +27,16 @@ class Limits:
     def __init__(self, box: spaces.Box) -> None:
         self._low, self._high, self._dtype = box.low, box.high, box.dtype
 
-    @cached_property
-    def _is_unbounded(self) -> bool:
-        return bool(np.isinf(self._low).all() and np.isinf(self._high).all())
-
     def clip(self, faulty: np.ndarray, sound: np.ndarray) -> np.ndarray:
-        if self._is_unbounded:
-            return faulty.astype(self._dtype)
-        sound = sound.astype(self._dtype, copy=False)
-        outside = (sound < self._low) | (sound > self._high)
-        if np.count_nonzero(outside):
-            self._low = np.where(outside, -np.inf, self._low)
-            self._high = np.where(outside, np.inf, self._high)
-        return np.minimum(np.maximum(faulty, self._low), self._high).astype(self._dtype)
+        clipped = np.minimum(np.maximum(faulty, self._low), self._high)
+        if clipped.tobytes() != faulty.tobytes():  # the quickest way to see that few steps clip
+            sound = sound.astype(self._dtype, copy=False)
+            outside = (sound < self._low) | (sound > self._high)
+            if np.count_nonzero(outside):
+                self._low = np.where(outside, -np.inf, self._low)
+                self._high = np.where(outside, np.inf, self._high)
+                clipped = np.where(outside, faulty, clipped)
+        return clipped.astype(self._dtype)
 
 
 class Signal:
@@ -64,9 +61,9 @@ class Signal:
             if stage.stream:
                 stage.stream.seed(seed)
         self._past: deque[Any] = deque(maxlen=max(faults.MEMORY, longest_delay))
-        self._limits = {leaf.path: Limits(leaf.box) for leaf in self._leaves}
         self._running: list[Stage] = []
         self._steps: list[Callable[[Any], Any]] = []
+        self._limits = {leaf.path: Limits(leaf.box) for leaf in self._leaves}
 
     def tune(self, levels: Levels) -> None:
         before = self._running

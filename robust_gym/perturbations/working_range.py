@@ -19,9 +19,11 @@ class _Placeholder(NamedTuple):
     working: Leaf
     open_low: np.ndarray  # flags, in the Box's shape
     open_high: np.ndarray
+    size: np.ndarray  # how far the open bounds reach now
 
-    def reach(self, size: np.ndarray) -> None:
+    def reach(self, size: np.ndarray | float) -> None:
         """Move the open bounds to `size` either side of 0, staying within the declared Box."""
+        self.size[...] = size
         low, high, box = self.declared.low, self.declared.high, self.working.box
         box.low[...] = np.where(self.open_low, np.clip(-size, low, high - 1), low)
         box.high[...] = np.where(self.open_high, np.clip(size, low + 1, high), high)
@@ -53,7 +55,8 @@ class WorkingRange:
         for leaf, low, high in bounds:
             working = Leaf(leaf.path, leaf.within(self.space))
             working.box.bounded_below = working.box.bounded_above = np.ones(leaf.box.shape, bool)
-            self._placeholders.append(_Placeholder(leaf.box, working, low, high))
+            size = np.ones(leaf.box.shape)
+            self._placeholders.append(_Placeholder(leaf.box, working, low, high, size))
         self.start()
 
     @property
@@ -65,15 +68,13 @@ class WorkingRange:
 
     def start(self) -> None:
         """Begin an episode."""
-        self._sizes = [np.ones(each.declared.shape) for each in self._placeholders]
-        for placeholder, size in zip(self._placeholders, self._sizes, strict=True):
-            placeholder.reach(size)
+        for placeholder in self._placeholders:
+            placeholder.reach(1.0)
 
     def include(self, action: Any) -> None:
         """Widen to the size of a command."""
-        for index, placeholder in enumerate(self._placeholders):
-            size, command = self._sizes[index], np.abs(placeholder.working.within(action))
+        for placeholder in self._placeholders:
+            size, command = placeholder.size, np.abs(placeholder.working.within(action))
             if (command > size).any():
                 command = np.where(np.isfinite(command), command, 0)
-                size[...] = np.maximum(size, command.reshape(size.shape))
-                placeholder.reach(size)
+                placeholder.reach(np.maximum(size, command.reshape(size.shape)))

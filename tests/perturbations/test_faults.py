@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.utils.env_checker import data_equivalence
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -158,7 +159,7 @@ def test_a_long_list_of_parts_gives_the_nearest_few():
 def test_a_users_param_wins_over_a_built_in_one(name, env_id):
     env = Perturb(gym.make(env_id), {name: Param(set_drag, 0.1)}, mass_scale=2, **{name: 7.5})
     expected = trajectory(gym.make("RobustHopper-v0", mass_scale=2))
-    assert gym.utils.env_checker.data_equivalence(trajectory(env), expected, exact=True)
+    assert data_equivalence(trajectory(env), expected, exact=True)
     assert env.unwrapped.drag == get_params(env)[name] == 7.5
 
 
