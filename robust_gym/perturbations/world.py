@@ -2,21 +2,20 @@
 
 import copy
 import math
-import warnings
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
 from robust_gym._layers import layers
-from robust_gym.parameters.knobs import Knobs, Levels, Values
+from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.param import Param
 from robust_gym.perturbations import timing
-from robust_gym.perturbations.physics.base import Physics, Step
+from robust_gym.perturbations.physics.authors import is_users, resetting_layers
+from robust_gym.perturbations.physics.base import Physics, Reset, Step
 from robust_gym.perturbations.signals import Commands, Readings
 from robust_gym.perturbations.timing import Timing
-
-Reset = tuple[Any, dict[str, Any]]
 
 
 class World:
@@ -51,6 +50,12 @@ class World:
         self._custom_targets: dict[str, Any] = {}
         self._applied: dict[str, Any] = {}  # the values that the user's functions last got
         self._at_once: set[str] = set()  # names that do not wait for the onset
+        self._knows_reset = False  # whether we have seen what the user's code does in one
+        self._rehearsing = False
+        self._watches_steps = False  # whether the user's own code runs in or around them
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_knows_reset": False}  # a copy's simulator may be built afresh
 
     def get(self) -> dict[str, Any]:
         return copy.deepcopy(self._values)
@@ -64,6 +69,14 @@ class World:
         """Raise if `values`, each of which is valid, do not go with the rest."""
         merged = self._merged(self._values, values)
         self.physics.check(merged)
+        for name, value in values.items():
+            whole, part = self.knobs.locate(name)
+            parts = self.knobs[whole].parts
+            if parts and part in parts.idle and value != self.knobs[whole].nominal:
+                raise ValueError(
+                    f"{name} would do nothing: that {parts.kind} has nothing for it to act on. "
+                    f"'{whole}:*' stands for those that have."
+                )
         if now and (fixed := [name for name in values if not self.knobs.describe(name).live]):
             raise self._not_live(fixed[0], "set_params_now")
         if any(when):
@@ -87,12 +100,6 @@ class World:
 
     def set(self, env: gym.Env, values: Values, now: bool) -> None:
         """Take checked values, from the next reset or from `now`."""
-        for name in values.keys() - self._values.keys():
-            whole, part = self.knobs.locate(name)
-            parts = self.knobs[whole].parts
-            if parts and part in parts.idle:
-                message = f"{name} does nothing: that {parts.kind} has nothing for it to scale"
-                warnings.warn(message, stacklevel=2)
         self._values = self._merged(self._values, values)
         if now and self._targets is not None:
             own = {name: value for name, value in values.items() if name in self.custom}
@@ -100,13 +107,16 @@ class World:
             built_in = {name: value for name, value in values.items() if name not in own}
             self._targets = self._merged(self._targets, built_in)
             self._at_once.update(values)
-            self._advance(env, self.physics.shift_now)
+            self._advance(env)
 
     def reset(
         self, env: gym.Env, reset: Callable[..., Reset], seed: int | None, **kwargs: Any
     ) -> Reset:
         """Put the values into effect around the `reset` of the layer `env`."""
         simulator, innermost = env.unwrapped, worlds_of(env)[-1]
+        reset = partial(reset, seed=seed, **kwargs)
+        if self.physics.knobs and not (self._knows_reset or self._rehearsing):
+            self._meet_users_code(env, seed, kwargs)
         self._timing = innermost.timing({})
         if any(self._timing):
             self.check({}, self._timing, now=False)
@@ -122,11 +132,13 @@ class World:
         before = {name: value for name, value in own.items() if not self.custom[name].after_reset}
 
         self._apply(env, before)
-        self.physics.before_reset(simulator, levels)
         for signal in self._commands, self._readings:  # some simulators step while they reset
             signal.start(seed=None, longest_delay=0)
-        observation, info = reset(seed=seed, **kwargs)
-        self.physics.after_reset(simulator, seed)
+        if self._watches_steps and not self._knows_reset:
+            observation, info = self.physics.watch_reset(simulator, reset, seed)
+            self._knows_reset = True
+        else:
+            observation, info = self.physics.reset(simulator, levels, reset, seed)
         self._apply(env, {name: value for name, value in own.items() if name not in before})
 
         self._commands.start(seed, longest_delay=self._targets.get("action_delay", 0))
@@ -137,6 +149,25 @@ class World:
         if any(self._timing):  # a ramp goes through these at every step
             self._targets = {k: v for k, v in self._targets.items() if v != self._unshifted(k)}
         return self._readings(observation), info
+
+    def _meet_users_code(self, env: gym.Env, seed: int | None, kwargs: dict[str, Any]) -> None:
+        """A randomiser may store the first constants that it sees, or multiply what it finds.
+
+        So if the first reset through the user's layers is shifted, an unshifted one goes before it.
+        """
+        around = [layer for layer in resetting_layers(env) if is_users(layer)]
+        has_users_code = bool(around) or any(map(is_users, layers(env)))
+        self._watches_steps = has_users_code and bool(self.physics.constants(env.unwrapped))
+        if not self._watches_steps:
+            return
+        built_in = {name: value for name, value in self._values.items() if name not in self.custom}
+        if self._built_in.levels(built_in).keys() & self.physics.knobs.keys():
+            self._rehearsing = True
+            try:
+                given = {name: value for name, value in kwargs.items() if value is not None}
+                (around[-1] if around else env).reset(seed=seed, **given)
+            finally:
+                self._rehearsing = False
 
     def _unshifted(self, name: str) -> Any:
         return self.knobs[name if name in self.knobs else self.knobs.locate(name).whole].nominal
@@ -160,26 +191,31 @@ class World:
                     self.custom[name].apply(env.unwrapped, value)
             self._applied |= values
 
-    def _advance(self, env: gym.Env, shift: Callable[[Any, Levels], None]) -> None:
+    def _advance(self, env: gym.Env) -> None:
         """Bring everything to its level for the coming step."""
         if self.custom:
             own = self._at(self._clock, self._custom_targets)
             self._apply(env, {name: new for name, new in own.items() if new != self._applied[name]})
         levels = self._built_in.levels(self._at(self._clock, self._targets or {}))
-        shift(env.unwrapped, levels)
+        self.physics.shift_now(env.unwrapped, levels)
         self._commands.tune(levels)
         self._readings.tune(levels)
 
     def step(self, env: gym.Env, step: Callable[[Any], Any], action: Any) -> Step:
         if self._clock >= self._next_change:
-            self._advance(env, self.physics.ramp)
+            self._advance(env)
             self._next_change = self._timing.next_change(self._clock)
         self._clock += 1
         action = self._commands(action)
+        watching = self._watches_steps and self.physics.levels
+        if watching:
+            self.physics.follow_edits(env.unwrapped)
         if self.physics.acts_on_steps:
             result = self.physics.step(env.unwrapped, step, action)
         else:
             result = step(action)
+        if watching:
+            self.physics.check_step(env.unwrapped)
         observation, reward, terminated, truncated, info = result
         return self._readings(observation), float(reward), bool(terminated), bool(truncated), info
 

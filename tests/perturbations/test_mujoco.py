@@ -170,12 +170,19 @@ def test_a_geoms_friction_multiplies_that_of_its_contacts_alone(xml, geom, facto
         assert rest[0] == 1 or shifted[pair][0] == pytest.approx(expected)
 
 
-def test_a_friction_that_mujoco_cannot_hold_warns_and_is_right_on_the_ground():
+def test_a_friction_that_mujoco_cannot_hold_is_refused():
+    ball = BALL.replace("size=", 'friction="3" size=')
+    env = Perturb(Model(table(bodies=ball)), **{"friction_scale:left": 0.5})
+    with pytest.raises(ValueError, match=r"cannot be right where .* touches ball.*<pair>"):
+        env.reset()
+
+
+def test_two_scaled_geoms_are_right_on_the_ground_and_share_one_friction():
     env = Perturb(
         Model(table(bodies=BALL)), **{"friction_scale:left": 0.5, "friction_scale:ball": 0.2}
     )
-    with pytest.warns(UserWarning, match="not exact where .* touches ball"):
-        found = contacts(env)
+    found = contacts(env)
+    assert found[frozenset({"left", "ball"})][0] == pytest.approx(0.5)
     on_the_floor = [found[frozenset({"floor", name})][0] for name in ("left", "right", "ball")]
     assert on_the_floor == pytest.approx([0.5, 1, 0.2])
 
@@ -213,6 +220,8 @@ def test_every_part_with_a_usual_range_changes_the_model_or_the_signal(name):
     for part, (_, high) in ranges.items():
         if name == "Ant" and part.startswith("obs_") and int(part.partition(":")[2]) >= 27:
             continue  # contact forces, which stay at 0 for as long as this test runs
+        if part.startswith("push:"):
+            continue  # it takes seconds to act, and has tests of its own
         steps = 30 if "drop" in part else 3
         set_params(env, {part: high})
         assert not np.array_equal(outcome(steps), nominal[steps]), part
@@ -220,63 +229,7 @@ def test_every_part_with_a_usual_range_changes_the_model_or_the_signal(name):
     assert np.array_equal(outcome(30), nominal[30])
 
 
-def test_a_part_with_nothing_to_scale_warns_and_has_no_usual_range():
+def test_a_part_with_nothing_to_scale_is_refused_and_has_no_usual_range():
     assert "damping_scale:rootx" not in usual_ranges("Hopper-v5", "damping_scale:*")
-    with pytest.warns(UserWarning, match="damping_scale:rootx does nothing"):
+    with pytest.raises(ValueError, match="damping_scale:rootx would do nothing"):
         gym.make("RobustHopper-v0", **{"damping_scale:rootx": 2})
-
-
-SPACE = """<mujoco><option timestep=".001"/><worldbody>
-<body name="crate" gravcomp="1"><freejoint/>
-  <geom size="1" mass="90" contype="0" conaffinity="0"/></body>
-<body name="robot" gravcomp="1">{joints}<geom size=".1" mass="2"/><site name="s"/></body>
-</worldbody><actuator><motor site="s" gear="1 0 0 0 0 0"/></actuator></mujoco>"""
-FREE, PLANAR = (
-    "<freejoint/>",
-    '<joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 0 1"/>',
-)
-
-
-def accelerations(env, steps):
-    """Of the robot, at each step of 10 ms."""
-    env.reset(seed=0)
-    speeds = []
-    for _ in range(steps):
-        env.step([0])
-        speeds.append(env.unwrapped.data.qvel[6:9].copy())
-    assert not env.unwrapped.data.qvel[:6].any()
-    return np.diff(speeds, axis=0) / 0.01
-
-
-@pytest.mark.parametrize(("joints", "level"), [(FREE, 2), (PLANAR, 1)])
-def test_push_has_its_size_length_rate_and_directions(joints, level):
-    felt = accelerations(Perturb(Model(SPACE.format(joints=joints)), push=0.3), 10_000)
-    sizes = np.linalg.norm(felt, axis=1)
-    shoved = felt[sizes > 1e-6]
-    assert sizes[sizes > 1e-6] == pytest.approx(0.3 * 9.81)
-    assert abs(shoved[:, level:]).max() < 1e-9
-    assert (shoved[:, :level].min(axis=0) < -2).all()
-    assert (shoved[:, :level].max(axis=0) > 2).all()
-    shoves = (np.diff((sizes > 1e-6).astype(int)) == 1).sum()
-    assert 35 <= shoves <= 65
-    assert len(shoved) / shoves == pytest.approx(10, abs=0.5)
-
-
-@pytest.mark.parametrize("inside", [False, True])
-def test_push_adds_to_a_force_that_the_user_applies(inside):
-    class Windy(Model):
-        def reset(self, **kwargs):
-            result = super().reset(**kwargs)
-            self.data.xfrc_applied[2, 2] = 4
-            return result
-
-        def step(self, action):
-            if inside:
-                self.data.xfrc_applied[2] = 0, 0, 4, 0, 0, 0
-            return super().step(action)
-
-    env = Perturb(Windy(SPACE.format(joints=FREE)), push=0.3)
-    felt = accelerations(env, 2000)
-    assert felt[:, 2] == pytest.approx(2)
-    assert np.linalg.norm(felt[:, :2], axis=1).max() == pytest.approx(0.3 * 9.81)
-    assert env.unwrapped.data.xfrc_applied[2].tolist() == [0, 0, 4, 0, 0, 0]

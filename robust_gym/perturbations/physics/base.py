@@ -1,14 +1,15 @@
 """What a simulator provides so that its dynamics can shift."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
 
 from robust_gym.parameters.knobs import Levels, Values
 from robust_gym.parameters.param import Knob
-from robust_gym.perturbations.physics.ledger import Draft, Ledger
+from robust_gym.perturbations.physics.ledger import Draft, Ledger, snapshot
 
+Reset = tuple[Any, dict[str, Any]]
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
@@ -29,9 +30,16 @@ class Physics:
     def __init__(self, env: Any) -> None:
         self.levels: Levels = {}
         self._ledger = Ledger()
+        self._set_by_reset: set[str] = set()  # the constants that the env's own reset writes
 
     def draft(self, env: Any, constants: Draft) -> None:
         """Work out the constants for `self.levels`."""
+
+    def constants(self, env: Any) -> Collection[str]:
+        """The paths of all that a shift can write."""
+        constants = Draft(self._ledger, env)
+        self.draft(env, constants)
+        return constants.entries
 
     def check(self, values: Values) -> None:
         """Raise `ValueError` for values that are valid alone but not together."""
@@ -52,20 +60,53 @@ class Physics:
     def _after_writing(self, env: Any) -> None:
         """Bring up to date whatever is not a plain constant."""
 
+    def watch_reset(self, env: Any, reset: Callable[[], Reset], seed: int | None) -> Reset:
+        """Reset the unshifted simulator, and note which constants the env sets for itself."""
+        before = snapshot(env, self.constants(env))
+        result = self.reset(env, {}, reset, seed)
+        after = snapshot(env, before)
+        self._set_by_reset |= {path for path in before if before[path] != after[path]}
+        return result
+
+    def reset(
+        self, env: Any, levels: Levels, reset: Callable[[], Reset], seed: int | None
+    ) -> Reset:
+        """Shift around `reset`. One that sets the same constants must find them unshifted."""
+        self.before_reset(env, levels)
+        waits = bool(self._set_by_reset and self._set_by_reset & self._ledger.shifted())
+        if waits:
+            self.shift(env, {})
+        result = reset()
+        self.after_reset(env, seed)
+        if waits:
+            self.shift_now(env, levels)
+        return result
+
     def before_reset(self, env: Any, levels: Levels) -> None:
         self.shift(env, levels)
 
     def after_reset(self, env: Any, seed: int | None) -> None:
         """Shift whatever the reset has set or rebuilt."""
+        if overwritten := self._ledger.overwritten(env):
+            self._set_by_reset |= overwritten
         self.shift(env, self.levels)
+
+    def follow_edits(self, env: Any) -> None:
+        """Shift whatever has been written over since the last step or reset."""
+        if self._ledger.overwritten(env):
+            self.shift_now(env, self.levels)
+
+    def check_step(self, env: Any) -> None:
+        """Raise if the step that has just run wrote over a shift."""
+        if overwritten := self._ledger.overwritten(env):
+            raise ValueError(
+                f"{', '.join(self.levels)} cannot act as asked, because env's own step sets "
+                f"{', '.join(sorted(overwritten))}. Give Perturb a Param that changes what it sets."
+            )
 
     def shift_now(self, env: Any, levels: Levels) -> None:
         """Shift in mid-episode, leaving the state as it is."""
         self.shift(env, levels)
-
-    def ramp(self, env: Any, levels: Levels) -> None:
-        """`shift_now`, as a ramp calls it at every step."""
-        self.shift_now(env, levels)
 
     @contextmanager
     def editing(self, env: Any) -> Iterator[None]:

@@ -1,13 +1,11 @@
 """Shifting a simulator's constants without losing what the user wrote there."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from functools import cache
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
-
-from robust_gym.parameters.knobs import Level, Levels
 
 _getter = cache(attrgetter)
 
@@ -23,7 +21,6 @@ class Ledger:
 
     def __init__(self) -> None:
         self._entries: dict[str, Entry] = {}  # with a shifted array as its bytes
-        self._owners: Mapping[str, str] = {}
 
     def nominal(self, env: Any, path: str) -> Any:
         """The constant as it would be with no shift. Do not change what it returns."""
@@ -41,30 +38,50 @@ class Ledger:
         ours = np.frombuffer(written, found.dtype).reshape(found.shape)
         return np.where(found == ours, nominal, found)
 
-    def rescale(self, env: Any, factors: Mapping[str, float]) -> bool:
-        """Give new factors to arrays that one parameter each scaled, and are as we left them.
+    def shifted(self) -> set[str]:
+        """The constants that we have made differ from their nominal."""
+        return {
+            path
+            for path, (nominal, written) in self._entries.items()
+            if _frozen(nominal) != written
+        }
 
-        If that is not all that there is to do, it returns False, and a new draft is needed.
-        """
-        if self._owners.keys() != self._entries.keys():
-            return False
-        for path, name in self._owners.items():
-            found, (nominal, written) = _getter(path)(env), self._entries[path]
-            if found.tobytes() != written:
-                return False
-            np.multiply(nominal, factors[name], found)
-            self._entries[path] = nominal, found.tobytes()
-        return True
+    def overwritten(self, env: Any) -> set[str]:
+        """The shifted constants that are no longer what we wrote."""
+        return {
+            path
+            for path, (nominal, written) in self._entries.items()
+            if _frozen(found := _getter(path)(env)) != written and _undoes(found, nominal, written)
+        }
 
     def write(self, env: Any, draft: "Draft") -> None:
         """Write its constants, and put every other back to its nominal."""
-        constants, self._owners = draft.entries, draft.owners
+        constants = draft.entries
         for path in self._entries.keys() - constants.keys():
             _store(env, path, self.nominal(env, path))
         self._entries = {
             path: (nominal, _store(env, path, shifted))
             for path, (nominal, shifted) in constants.items()
         }
+
+
+def snapshot(env: Any, paths: Iterable[str]) -> dict[str, Any]:
+    """These constants, in a form that `==` compares."""
+    return {path: _frozen(_getter(path)(env)) for path in paths}
+
+
+def _frozen(value: Any) -> Any:
+    return value.tobytes() if isinstance(value, np.ndarray) else value
+
+
+def _undoes(found: Any, nominal: Any, written: Any) -> bool:
+    """Whether an edit touched a number that we had shifted."""
+    if not isinstance(written, bytes):
+        return bool(nominal != written)
+    if (found.shape, found.nbytes) != (nominal.shape, len(written)):
+        return True
+    ours = np.frombuffer(written, found.dtype).reshape(found.shape)
+    return bool(((found != ours) & (ours != nominal)).any())
 
 
 def _store(env: Any, path: str, value: Any) -> Any:
@@ -79,23 +96,11 @@ def _store(env: Any, path: str, value: Any) -> Any:
 
 
 class Draft:
-    """The constants of a shift, before they are written. Reading one gives its nominal.
-
-    Attributes:
-        owners: The parameter of each constant that is simply its nominal times that one's level.
-    """
+    """The constants of a shift, before they are written. Reading one gives its nominal."""
 
     def __init__(self, ledger: Ledger, env: Any) -> None:
         self._ledger, self._env = ledger, env
         self.entries: dict[str, Entry] = {}
-        self.owners: dict[str, str] = {}
-        self._name, self._whole = "", None
-
-    def begin(self, name: str, levels: Levels) -> Level | None:
-        """The level of a parameter whose constants come next, if it is shifted."""
-        level = levels.get(name)
-        self._name, self._whole = name, level.whole if level and not level.parts else None
-        return level
 
     def __getitem__(self, path: str) -> Any:
         return self._ledger.nominal(self._env, path)
@@ -108,8 +113,6 @@ class Draft:
         nominal = self._ledger.nominal(self._env, path)
         if isinstance(factor, np.ndarray) and factor.ndim < nominal.ndim:
             factor = factor[:, None]
-        if factor is self._whole:
-            self.owners[path] = self._name
         product = nominal * factor
         self.entries[path] = nominal, product
         return product

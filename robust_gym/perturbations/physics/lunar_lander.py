@@ -33,6 +33,9 @@ class LunarLander(Physics):
             constants["enable_wind"] = constants["enable_wind"] or wind > 0
             constants.scale("turbulence_power", wind / power if power else 1)
 
+    def constants(self, env: Any) -> list[str]:
+        return ["gravity", "wind_power", "enable_wind", "turbulence_power"]
+
     def before_reset(self, env: Any, levels: Levels) -> None:
         self._density = None
         super().before_reset(env, levels)
@@ -40,7 +43,8 @@ class LunarLander(Physics):
     def after_reset(self, env: Any, seed: int | None) -> None:
         self._stream.seed(seed)
         self._has_pattern = env.enable_wind
-        self._density, self._gravity = 1.0, self.value("gravity_scale")
+        built_unshifted = "gravity" in self._ledger.overwritten(env)
+        self._density, self._gravity = 1.0, 1.0 if built_unshifted else self.value("gravity_scale")
         super().after_reset(env, seed)
 
     def _after_writing(self, env: Any) -> None:

@@ -1,10 +1,10 @@
 """Scaling the friction of contacts, which MuJoCo works out from the two geoms that touch.
 
 A contact takes the settings of the geom with the higher priority. Between equals it takes the
-larger friction and `condim`, and a mix of their solver settings. An explicit pair overrides both.
+larger `condim`, a mix of their solver settings, and a friction by the rule in `option/fricmix`. An
+explicit pair overrides both, and the `override` flag gives every contact `o_friction`.
 """
 
-import warnings
 from typing import NamedTuple
 
 import mujoco
@@ -12,8 +12,14 @@ import numpy as np
 
 from robust_gym.parameters.knobs import Level
 from robust_gym.perturbations.physics.ledger import Draft
+from robust_gym.perturbations.physics.mujoco import bodies, features
 
 Pairs = tuple[np.ndarray, np.ndarray]
+COMBINE = {"MAX": np.maximum, "MIN": np.minimum, "GEOMETRIC": lambda a, b: np.sqrt(a * b)}
+OVERRIDDEN = (
+    "friction_scale cannot scale one geom, because the model's override flag gives every contact "
+    "o_friction. Scale the whole."
+)
 
 
 class Settings(NamedTuple):
@@ -29,12 +35,19 @@ class Settings(NamedTuple):
         return Settings(*(column[index] for column in self))
 
 
+def is_overridden(model: mujoco.MjModel) -> bool:
+    return bool(model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_OVERRIDE)
+
+
 def gripping_geoms(model: mujoco.MjModel) -> np.ndarray:
     """For each geom, whether it can be in a contact that has friction."""
+    if features.disables(model, "CONTACT", "CONSTRAINT"):
+        return np.zeros(model.ngeom, bool)
     geoms = Settings(*(getattr(model, f"geom_{field}") for field in Settings._fields))
     pairs = _possible_pairs(model)
-    grips = _contacts(model, geoms, pairs).condim > 1
-    explicit = model.pair_dim > 1
+    found = _contacts(model, geoms, pairs)
+    grips = _has_friction(model, found.condim, found.friction)
+    explicit = _has_friction(model, model.pair_dim, model.pair_friction[:, 1:4])
     touching = (
         pairs[0][grips],
         pairs[1][grips],
@@ -44,7 +57,21 @@ def gripping_geoms(model: mujoco.MjModel) -> np.ndarray:
     return np.isin(np.arange(model.ngeom), np.concatenate(touching))
 
 
+def _has_friction(model: mujoco.MjModel, condim: np.ndarray, friction: np.ndarray) -> np.ndarray:
+    friction = model.opt.o_friction[1:4] if is_overridden(model) else friction
+    return np.asarray((_felt(condim) & (friction > 0)).any(axis=1))
+
+
+def _felt(condim: np.ndarray) -> np.ndarray:
+    return condim[:, None] >= [3, 4, 6]  # sliding, twisting and rolling
+
+
 def scale_friction(model: mujoco.MjModel, constants: Draft, level: Level) -> None:
+    if is_overridden(model):
+        if level.parts:
+            raise ValueError(OVERRIDDEN)
+        constants.scale("model.opt.o_friction", level.whole)
+        return
     if model.nflex:
         constants.scale("model.flex_friction", level.whole)
     if not level.parts:
@@ -65,34 +92,56 @@ def scale_friction(model: mujoco.MjModel, constants: Draft, level: Level) -> Non
 def _solve(model: mujoco.MjModel, geoms: Settings, own: np.ndarray) -> Settings:
     """Settings under which each contact's friction is multiplied by `own` of both its geoms."""
     pairs = first, second = _possible_pairs(model)
-    wanted = _contacts(model, geoms, pairs)
-    wanted = wanted._replace(friction=wanted.friction * (own[first] * own[second])[:, None])
-    fixed = model.body_weldid[model.geom_bodyid] == 0
-    grounded = fixed[first] | fixed[second]
+    nominal = _contacts(model, geoms, pairs)
+    wanted = nominal._replace(friction=nominal.friction * (own[first] * own[second])[:, None])
+    fixed = bodies.trees(model)[model.geom_bodyid] == 0
 
-    options = [_by_friction(geoms, pairs, wanted)]
-    if not getattr(model.opt, "solmix", 0):  # the only rule for mixing that we can imitate
+    rule = features.friction_rule(model)
+    if rule == "GEOMETRIC":
+        options = [_by_squares(geoms, pairs, wanted, own)]
+    else:
+        options = [_by_friction(geoms, pairs, wanted, rule)]
+    if features.averages_softness(model):  # the only rule for mixing that we can imitate
         options.append(_by_priority(geoms, pairs, wanted, own, fixed))
-    errors = [_differ(_contacts(model, option, pairs), wanted) for option in options]
-    best = min(range(len(options)), key=lambda i: ((errors[i] & grounded).sum(), errors[i].sum()))
-    if errors[best].any():
-        pair = errors[best].argmax()
+    options.append(geoms._replace(friction=geoms.friction * own[:, None]))
+    found = [_contacts(model, option, pairs) for option in options]
+    inexact = [_differ(each, wanted.friction, wanted.friction, wanted) for each in found]
+
+    # Two moving geoms that are both scaled may take either factor, the product, or one between.
+    loose = (own[first] != 1) & (own[second] != 1) & ~fixed[first] & ~fixed[second]
+    product = own[first] * own[second]
+    factors = np.where(loose, [own[first], own[second], product], product)[..., None]
+    low, high = nominal.friction * factors.min(axis=0), nominal.friction * factors.max(axis=0)
+    wrong = [_differ(each, low, high, wanted) for each in found]
+    best = min(range(len(options)), key=lambda i: (wrong[i].sum(), inexact[i].sum()))
+    if wrong[best].any():
+        pair = wrong[best].argmax()
         names = [model.geom(side[pair]).name or f"geom {side[pair]}" for side in pairs]
-        warnings.warn(
-            f"MuJoCo keeps one friction for each geom, so friction_scale is not exact where "
-            f"{names[0]} touches {names[1]}. A <pair> for them in the model would make it so.",
-            stacklevel=2,
+        raise ValueError(
+            f"MuJoCo keeps one friction for each geom, so friction_scale's parts cannot be right "
+            f"where {names[0]} touches {names[1]}. Give the model a <pair> or an <exclude> for "
+            "them, or scale the whole."
         )
     return options[best]
 
 
-def _by_friction(geoms: Settings, pairs: Pairs, wanted: Settings) -> Settings:
-    """Give each geom the least friction among the contacts in which its own counts."""
-    least = np.full(geoms.friction.shape, np.inf)
+def _by_friction(geoms: Settings, pairs: Pairs, wanted: Settings, rule: str) -> Settings:
+    """Give each geom the friction that overrules none of the contacts in which its own counts."""
+    yielding, unset = (np.minimum, np.inf) if rule == "MAX" else (np.maximum, -np.inf)
+    friction = np.full(geoms.friction.shape, unset)
     for side, other in pairs, pairs[::-1]:
         counts = (geoms.priority[side] >= geoms.priority[other]) & (wanted.condim > 1)
-        np.minimum.at(least, side[counts], wanted.friction[counts])
-    return geoms._replace(friction=np.where(np.isinf(least), geoms.friction, least))
+        yielding.at(friction, side[counts], wanted.friction[counts])
+    return geoms._replace(friction=np.where(np.isinf(friction), geoms.friction, friction))
+
+
+def _by_squares(geoms: Settings, pairs: Pairs, wanted: Settings, own: np.ndarray) -> Settings:
+    """A geometric mean takes the root of each factor, except where one geom outranks the other."""
+    friction = geoms.friction * own[:, None] ** 2
+    for side, other in pairs, pairs[::-1]:
+        wins = geoms.priority[side] > geoms.priority[other]
+        friction[side[wins]] = wanted.friction[wins]
+    return geoms._replace(friction=friction)
 
 
 def _by_priority(
@@ -117,13 +166,14 @@ def _possible_pairs(model: mujoco.MjModel) -> Pairs:
     first, second = (solid[side] for side in np.triu_indices(len(solid), 1))
     kinds, affinities = model.geom_contype, model.geom_conaffinity
     can = ((kinds[first] & affinities[second]) | (kinds[second] & affinities[first])) > 0
-    bodies = model.geom_bodyid[first], model.geom_bodyid[second]
-    one, other = (model.body_weldid[side] for side in bodies)
-    can &= one != other
+    owners = model.geom_bodyid[first], model.geom_bodyid[second]
+    one, other = (model.body_weldid[side] for side in owners)
+    moves = bodies.trees(model) > 0
+    can &= (one != other) & (moves[one] | moves[other])
     if not model.opt.disableflags & mujoco.mjtDisableBit.mjDSBL_FILTERPARENT:
         parent = model.body_weldid[model.body_parentid]
         can &= (one == 0) | (other == 0) | ((parent[one] != other) & (parent[other] != one))
-    can &= ~np.isin((np.minimum(*bodies) << 16) + np.maximum(*bodies), model.exclude_signature)
+    can &= ~np.isin((np.minimum(*owners) << 16) + np.maximum(*owners), model.exclude_signature)
     explicit = np.sort([model.pair_geom1, model.pair_geom2], axis=0)
     can &= ~np.isin(first * model.ngeom + second, explicit[0] * model.ngeom + explicit[1])
     return first[can], second[can]
@@ -131,7 +181,7 @@ def _possible_pairs(model: mujoco.MjModel) -> Pairs:
 
 def _contacts(model: mujoco.MjModel, geoms: Settings, pairs: Pairs) -> Settings:
     one, other = geoms.rows(pairs[0]), geoms.rows(pairs[1])
-    weights = getattr(model, "geom_solmix", np.ones(model.ngeom))  # newer versions have none
+    weights = features.softness_weights(model)
     total = weights[pairs[0]] + weights[pairs[1]]
     share = np.divide(weights[pairs[0]], total, out=np.full(len(total), 0.5), where=total > 0)[
         :, None
@@ -140,7 +190,7 @@ def _contacts(model: mujoco.MjModel, geoms: Settings, pairs: Pairs) -> Settings:
     mixed = Settings(
         priority=one.priority.copy(),
         condim=np.maximum(one.condim, other.condim),
-        friction=np.maximum(one.friction, other.friction),
+        friction=COMBINE[features.friction_rule(model)](one.friction, other.friction),
         solref=np.where(
             standard,
             share * one.solref + (1 - share) * other.solref,
@@ -155,8 +205,9 @@ def _contacts(model: mujoco.MjModel, geoms: Settings, pairs: Pairs) -> Settings:
     return mixed
 
 
-def _differ(found: Settings, wanted: Settings) -> np.ndarray:
-    felt = wanted.condim[:, None] >= [3, 4, 6]  # sliding, twisting and rolling
-    friction = ~np.isclose(found.friction, wanted.friction, rtol=1e-9, atol=0) & felt
+def _differ(found: Settings, low: np.ndarray, high: np.ndarray, wanted: Settings) -> np.ndarray:
+    """For each contact, whether its friction is out of these bounds, or anything else is off."""
+    outside = (found.friction < low * (1 - 1e-9)) | (found.friction > high * (1 + 1e-9))
+    friction = outside & _felt(wanted.condim)
     solver = ~np.isclose(np.c_[found.solref, found.solimp], np.c_[wanted.solref, wanted.solimp])
     return (found.condim != wanted.condim) | np.any(friction, axis=1) | np.any(solver, axis=1)

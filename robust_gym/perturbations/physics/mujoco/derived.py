@@ -1,5 +1,7 @@
 """The constants that MuJoCo derives from a model's masses when it compiles it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import mujoco
@@ -22,6 +24,29 @@ class Derived:
         return type(self), (), {"_unshifted": self._unshifted}  # a copy may have another model
 
     def update(self, model: mujoco.MjModel) -> None:
+        """Follow a change of the masses."""
+        if not model.neq:
+            self._set_constants(model)
+            return
+        equalities = model.eq_data.copy()  # MuJoCo would write over a weld's hand-set pose
+        self._set_constants(model)
+        model.eq_data[:] = equalities
+
+    @contextmanager
+    def following(self, model: mujoco.MjModel) -> Iterator[None]:
+        """Around any edit. An equality follows the bodies' new places unless it was set by hand."""
+        before, by_hand = model.eq_data.copy(), np.zeros(model.neq, bool)
+        if model.neq:
+            self._set_constants(model)
+            by_hand = ~np.isclose(model.eq_data, before, rtol=0, atol=1e-12).all(axis=1)
+            model.eq_data[:] = before
+        yield
+        edited = model.eq_data.copy()
+        by_hand |= (edited != before).any(axis=1)
+        self._set_constants(model)
+        model.eq_data[by_hand] = edited[by_hand]
+
+    def _set_constants(self, model: mujoco.MjModel) -> None:
         if self._scratch is None or self._scratch.model is not model:
             self._scratch = mujoco.MjData(model)  # which takes far longer than what follows
         # A muscle's default strength follows from `acc0`, and the camera from the extent.

@@ -12,17 +12,23 @@ from robust_gym._checks import NON_NEGATIVE
 from robust_gym.parameters.knobs import Level, Levels, Values
 from robust_gym.parameters.param import FORCE_SCALE, SCALE, Knob
 from robust_gym.parameters.parts import Parts
+from robust_gym.perturbations.physics.authors import is_users
 from robust_gym.perturbations.physics.base import Physics, Step
 from robust_gym.perturbations.physics.ledger import Draft
-from robust_gym.perturbations.physics.mujoco import contacts
+from robust_gym.perturbations.physics.mujoco import bodies, contacts, features
 from robust_gym.perturbations.physics.mujoco.actuators import Actuators, has_any
 from robust_gym.perturbations.physics.mujoco.derived import Derived
 from robust_gym.perturbations.physics.mujoco.push import Pusher
 
-# Older versions of MuJoCo lack some of these.
 JOINT_DAMPING = ("dof_damping", "dof_dampingpoly")
 ACTUATOR_DAMPING = ("actuator_damping", "actuator_dampingpoly")
 OTHER_DAMPING = ("tendon_damping", "tendon_dampingpoly", "flex_damping", "flex_edgedamping")
+OTHER_CONSTANTS = (
+    *("body_mass", "body_inertia", "geom_friction", "pair_friction", "flex_friction"),
+    *("actuator_gear", "actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
+    *("jnt_actfrcrange", "tendon_actfrcrange"),
+)
+PUSH = Knob(0.0, NON_NEGATIVE, usual=(0.0, 0.5))
 BREAKDOWNS = [
     int(getattr(mujoco.mjtWarning, f"mjWARN_BAD{what}"))
     for what in ("QPOS", "QVEL", "QACC", "CTRL")
@@ -35,27 +41,44 @@ class Mujoco(Physics):
     def __init__(self, env: Any) -> None:
         super().__init__(env)
         model = env.model
-        self._actuators, self._derived = Actuators(model), Derived()
-        self._pusher = Pusher.of(model)
-        self._dampers = [
-            name
-            for name in (*JOINT_DAMPING, *ACTUATOR_DAMPING, *OTHER_DAMPING)
-            if hasattr(model, name)
-        ]
-        gripping = contacts.gripping_geoms(model)
-        weighty = (model.body_mass > 0) & (model.body_weldid > 0)
+        self._actuators = Actuators(model, observed=is_users(env))
+        self._derived, self._pusher = Derived(), Pusher(model)
+        self._dampers = features.present(model, *JOINT_DAMPING, *ACTUATOR_DAMPING, *OTHER_DAMPING)
+        self._one_friction = contacts.is_overridden(model)
         offers = {
-            "force_scale": self._actuators.names
-            and replace(FORCE_SCALE, parts=self._actuators.parts()),
-            "mass_scale": replace(SCALE, parts=_parts("body", model.body, weighty)),
-            "damping_scale": any(getattr(model, name).any() for name in self._dampers)
-            and replace(SCALE, parts=_parts("joint", model.joint, self._damped_joints(model))),
-            "gravity_scale": _feels_gravity(model) and SCALE,
-            "friction_scale": (gripping.any() or model.nflex)
-            and replace(SCALE, parts=_parts("geom", model.geom, gripping)),
-            "push": self._pusher and Knob(0.0, NON_NEGATIVE, usual=(0.0, 0.5)),
+            "force_scale": self._force_knob(),
+            "mass_scale": _mass_knob(model),
+            "damping_scale": self._damping_knob(model),
+            "gravity_scale": SCALE if _feels_gravity(model) else None,
+            "friction_scale": self._friction_knob(model),
+            "push": self._push_knob(model),
         }
-        self.knobs = {name: knob for name, knob in offers.items() if isinstance(knob, Knob)}
+        self.knobs = {name: knob for name, knob in offers.items() if knob}
+
+    def _force_knob(self) -> Knob | None:
+        if not self._actuators.live.any():
+            return None
+        usual = None if self._actuators.unscalable else FORCE_SCALE.usual
+        return replace(FORCE_SCALE, usual=usual, parts=self._actuators.parts())
+
+    def _damping_knob(self, model: mujoco.MjModel) -> Knob | None:
+        damped = any(getattr(model, name).any() for name in self._dampers)
+        if not damped or features.disables(model, "DAMPER", "PASSIVE"):
+            return None
+        return replace(SCALE, parts=_parts("joint", model.joint, self._damped_joints(model)))
+
+    def _friction_knob(self, model: mujoco.MjModel) -> Knob | None:
+        gripping = contacts.gripping_geoms(model)
+        if not (gripping.any() or model.nflex):
+            return None
+        return replace(SCALE, parts=_parts("geom", model.geom, gripping & (not self._one_friction)))
+
+    def _push_knob(self, model: mujoco.MjModel) -> Knob | None:
+        if not self._pusher.roots:
+            return None
+        movable = np.isin(np.arange(model.nbody), list(self._pusher.directions))
+        usual = PUSH.usual if len(self._pusher.roots) == 1 else None
+        return replace(PUSH, usual=usual, parts=_parts("body", model.body, movable))
 
     def _damped_joints(self, model: mujoco.MjModel) -> np.ndarray:
         damped = np.zeros(model.njnt + 1, bool)  # the last takes actuators that have no joint
@@ -70,25 +93,38 @@ class Mujoco(Physics):
     def check(self, values: Values) -> None:
         if self._actuators.unscalable:
             self._actuators.check(values)
+        if self._one_friction and any(
+            name.startswith("friction_scale:") and value != 1 for name, value in values.items()
+        ):
+            raise ValueError(contacts.OVERRIDDEN)
+        if len(self._pusher.roots) > 1 and values.get("push"):
+            raise ValueError(
+                "push cannot tell which body is the robot, because no actuator singles one out. "
+                "Name it, as in push:BODY."
+            )
+
+    def constants(self, env: Any) -> list[str]:
+        arrays = *self._dampers, *features.present(env.model, *OTHER_CONSTANTS)
+        return [f"model.{name}" for name in (*arrays, "opt.gravity", "opt.o_friction")]
 
     def draft(self, env: Any, constants: Draft) -> None:
         model, levels = env.model, self.levels
-        if level := constants.begin("force_scale", levels):
+        if level := levels.get("force_scale"):
             self._actuators.scale(
                 model, constants, level.whole, _each(level, self._actuators.count)
             )
-        if level := constants.begin("mass_scale", levels):
+        if level := levels.get("mass_scale"):
             self._derived.remember(model)
             factors = _each(level, model.nbody)
             constants.scale("model.body_mass", factors)
             constants.scale("model.body_inertia", factors)
-        if level := constants.begin("damping_scale", levels):
+        if level := levels.get("damping_scale"):
             self._scale_damping(model, constants, level)
-        if level := constants.begin("gravity_scale", levels):
+        if level := levels.get("gravity_scale"):
             constants.scale("model.opt.gravity", level.whole)
-        if level := constants.begin("friction_scale", levels):
+        if level := levels.get("friction_scale"):
             contacts.scale_friction(model, constants, level)
-        if self._pusher and "push" in levels:
+        if "push" in levels:
             self._pusher.weigh(constants["model.body_mass"], constants["model.opt.gravity"])
 
     def _scale_damping(self, model: mujoco.MjModel, constants: Draft, level: Level) -> None:
@@ -112,28 +148,19 @@ class Mujoco(Physics):
 
     @contextmanager
     def _rederiving(self, env: Any) -> Iterator[None]:
-        yield
-        self._derived.update(env.model)
+        with self._derived.following(env.model):
+            yield
 
     def after_reset(self, env: Any, seed: int | None) -> None:
         super().after_reset(env, seed)
-        if self._pusher:
-            self._pusher.start(seed)
+        self._pusher.start(seed)
 
-    def ramp(self, env: Any, levels: Levels) -> None:
-        """It mostly needs only new factors on the same arrays."""
-        own = {name: level for name, level in levels.items() if name in self.knobs}
-        factors = {name: level.whole for name, level in own.items() if not level.parts}
-        same_kind = own.keys() == factors.keys() == self.levels.keys()
-        if same_kind and self._ledger.rescale(env, factors):
-            self.levels = own
-            self._after_writing(env)
-        else:
-            self.shift(env, levels)
+    def shift_now(self, env: Any, levels: Levels) -> None:
+        super().shift_now(env, levels)
+        features.wake(env.model, env.data)
 
     def step(self, env: Any, step: Callable[[Any], Step], action: Any) -> Step:
-        assert self._pusher is not None
-        with self._pusher.shoving(env.model, env.data, share=self.value("push")):
+        with self._pusher.shoving(env.model, env.data, self.levels["push"]):
             return step(action)
 
     def diverged(self, env: Any) -> bool:
@@ -155,9 +182,15 @@ def _parts(kind: str, look_up: Callable[[int], Any], matters: np.ndarray) -> Par
     return Parts(kind, len(names), names, idle=frozenset(np.flatnonzero(~matters).tolist()))
 
 
+def _mass_knob(model: mujoco.MjModel) -> Knob | None:
+    weighty = (model.body_mass > 0) & (bodies.trees(model) > 0)
+    return replace(SCALE, parts=_parts("body", model.body, weighty)) if weighty.any() else None
+
+
 def _feels_gravity(model: mujoco.MjModel) -> bool:
-    """False for a model that moves only in the horizontal plane."""
+    """False for a model that moves only in the horizontal plane, or floats by `gravcomp`."""
     data = mujoco.MjData(model)
     data.qpos += 0.1  # off any balance point
     mujoco.mj_forward(model, data)
-    return bool(abs(data.qfrc_bias).max(initial=0) > 1e-9)
+    buoyancy = data.qfrc_gravcomp * ~features.compensated_joints(model)[model.dof_jntid]
+    return bool(abs(data.qfrc_bias - buoyancy).max(initial=0) > 1e-9)
