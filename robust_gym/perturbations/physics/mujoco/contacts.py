@@ -5,6 +5,7 @@ larger `condim`, a mix of their solver settings, and a friction by the rule in `
 explicit pair overrides both, and the `override` flag gives every contact `o_friction`.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import mujoco
@@ -15,7 +16,11 @@ from robust_gym.perturbations.physics.ledger import Draft
 from robust_gym.perturbations.physics.mujoco import bodies, features
 
 Pairs = tuple[np.ndarray, np.ndarray]
-COMBINE = {"MAX": np.maximum, "MIN": np.minimum, "GEOMETRIC": lambda a, b: np.sqrt(a * b)}
+COMBINE: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "MAX": np.maximum,
+    "MIN": np.minimum,
+    "GEOMETRIC": lambda one, other: np.sqrt(one * other),
+}
 OVERRIDDEN = (
     "friction_scale cannot scale one geom, because the model's override flag gives every contact "
     "o_friction. Scale the whole."
@@ -107,11 +112,7 @@ def _solve(model: mujoco.MjModel, geoms: Settings, own: np.ndarray) -> Settings:
     found = [_contacts(model, option, pairs) for option in options]
     inexact = [_differ(each, wanted.friction, wanted.friction, wanted) for each in found]
 
-    # Two moving geoms that are both scaled may take either factor, the product, or one between.
-    loose = (own[first] != 1) & (own[second] != 1) & ~fixed[first] & ~fixed[second]
-    product = own[first] * own[second]
-    factors = np.where(loose, [own[first], own[second], product], product)[..., None]
-    low, high = nominal.friction * factors.min(axis=0), nominal.friction * factors.max(axis=0)
+    low, high = (nominal.friction * bound[:, None] for bound in _allowed(pairs, own, fixed))
     wrong = [_differ(each, low, high, wanted) for each in found]
     best = min(range(len(options)), key=lambda i: (wrong[i].sum(), inexact[i].sum()))
     if wrong[best].any():
@@ -123,6 +124,20 @@ def _solve(model: mujoco.MjModel, geoms: Settings, own: np.ndarray) -> Settings:
             "them, or scale the whole."
         )
     return options[best]
+
+
+def _allowed(pairs: Pairs, own: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest factor that each contact may get.
+
+    It is the product of its geoms' own, except that two moving geoms that are both scaled may
+    share the factor that either has on the ground.
+    """
+    one, other = own[pairs[0]], own[pairs[1]]
+    loose = (one != 1) & (other != 1) & ~fixed[pairs[0]] & ~fixed[pairs[1]]
+    grounds = own[fixed].min(initial=1), own[fixed].max(initial=1)
+    choices = [one * other, *(side * ground for side in (one, other) for ground in grounds)]
+    factors = np.where(loose, choices, one * other)
+    return factors.min(axis=0), factors.max(axis=0)
 
 
 def _by_friction(geoms: Settings, pairs: Pairs, wanted: Settings, rule: str) -> Settings:
