@@ -13,6 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 from robust_agents._saving import Versioned
 from robust_agents.deep.keeping import Keeper, SetAside, can_interrupt
 from robust_agents.deep.lean import LeanVecEnv
+from robust_agents.deep.preloading import Bookmark, check_fits
 from robust_gym._checks import COUNT, INDEX, PROBABILITY, Range
 
 FALLING_RATE = LinearSchedule(1e-3, 1e-4, end_fraction=1.0)
@@ -43,6 +44,7 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
     compiled: bool | str
     keep_best: bool
     check_steps = 0
+    _bookmark: Bookmark
     _chosen: AnUpdate | None = None
     _keeper: Keeper | None = None
     _set_aside: SetAside | None = None
@@ -61,6 +63,24 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
     @abstractmethod
     def _best_actions(self, observations: Any) -> np.ndarray:
         """What `predict(observations, deterministic=True)` gives."""
+
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        self._bookmark = Bookmark()
+
+    def _meet_preloaded_steps(self) -> None:
+        """Catch up with whatever has reached the buffer other than by the agent's own steps."""
+        buffer = self.replay_buffer
+        assert buffer is not None
+        if self._bookmark.is_at_end(buffer):
+            return
+        check_fits(buffer, self)
+        if len(rows := self._bookmark.rows_since(buffer)):
+            self._preloaded(buffer, rows)
+        self._bookmark.move_to_end(buffer)
+
+    def _preloaded(self, buffer: ReplayBuffer, rows: np.ndarray) -> None:
+        """Check these rows, and take from them whatever the agent takes from its own steps."""
 
     def _check_settings(self) -> None:
         """Attributes may have changed since the constructor ran, and `load` bypasses it."""
@@ -145,6 +165,7 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
         dones: np.ndarray,
         infos: list[dict[str, Any]],
     ) -> None:
+        self._meet_preloaded_steps()
         ended = True in dones.tolist()
         # SB3's buffer for Dict observations reshapes what it is given, in place.
         if ended or self._vec_normalize_env or isinstance(new_obs, dict):
@@ -154,6 +175,8 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
             replay_buffer.add(before, new_obs, buffer_action, reward, dones, infos)
             self._last_original_obs = before
             self._last_obs = new_obs
+        assert self.replay_buffer is not None
+        self._bookmark.move_to_end(self.replay_buffer)
         if not ended:
             return
         self._episodes_ended(dones)
@@ -181,4 +204,5 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
             self._last_original_obs = self._vec_normalize_env.get_original_obs()
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_chosen", "_keeper", "_undisturbed"]
+        unsaved = ["_bookmark", "_chosen", "_keeper", "_undisturbed"]
+        return [*super()._excluded_save_params(), *unsaved]

@@ -1,3 +1,9 @@
-"""The module that format 1 zips name."""
+"""The classes that format 1 zips name under this module."""
 
-from robust_agents.deep.rfltv.candidates import *  # noqa: F403
+from robust_agents.deep.rfltv.candidates import (
+    CandidateCnnPolicy,
+    CandidateMultiInputPolicy,
+    CandidatePolicy,
+)
+
+__all__ = ["CandidateCnnPolicy", "CandidateMultiInputPolicy", "CandidatePolicy"]

@@ -6,16 +6,14 @@ training env itself, so they see no other world, and work with an env that canno
 
 import hashlib
 import warnings
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch as th
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.buffers import DictReplayBuffer, NStepReplayBuffer, ReplayBuffer
-from stable_baselines3.common.vec_env import VecEnv
-
-if TYPE_CHECKING:
-    from robust_agents.deep.base import DeepAgent
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 CHECKS = 20  # in one call of `learn`, at most
 SHORTEST_GAP = 2_500  # training steps between two
@@ -24,6 +22,29 @@ FINALISTS, FINAL_EPISODES = 4, 15
 LONGEST_EPISODE = 10_000  # where one that might never end is cut
 
 Weights = dict[str, np.ndarray]
+
+
+class Trainee(Protocol):
+    """What the checks need of an agent."""
+
+    env: VecEnv | None
+    replay_buffer: ReplayBuffer | None
+    optimize_memory_usage: bool
+    learning_starts: int
+    num_timesteps: int
+    check_steps: int
+
+    @property
+    def policy(self) -> th.nn.Module: ...
+
+    @property
+    def logger(self) -> Logger: ...
+
+    def get_vec_normalize_env(self) -> VecNormalize | None: ...
+
+    def _best_actions(self, observations: Any) -> np.ndarray: ...
+
+    def _restart_episodes(self) -> None: ...
 
 
 class Snapshot(NamedTuple):
@@ -54,10 +75,10 @@ class Keeper:
         self._best: list[Snapshot] = []
         self._rng: np.random.Generator | None = None
 
-    def is_due(self, model: "DeepAgent") -> bool:
+    def is_due(self, model: Trainee) -> bool:
         return max(self._due, model.learning_starts) <= model.num_timesteps < self._end
 
-    def check(self, model: "DeepAgent") -> None:
+    def check(self, model: Trainee) -> None:
         if self._rng is None:
             self._rng = np.random.default_rng([np.random.randint(2**31), model.num_timesteps])
             self._seed = self._fresh_seed()  # the same for every snapshot, so that they are paired
@@ -71,7 +92,7 @@ class Keeper:
         model.logger.record("check/return", score)
         model.logger.record("check/steps", model.check_steps)
 
-    def finish(self, model: "DeepAgent") -> SetAside | None:
+    def finish(self, model: Trainee) -> SetAside | None:
         """Leave the best weights in the policy.
 
         A check's score is partly luck, so the best snapshots play again on fresh seeds, in order of
@@ -101,13 +122,13 @@ class Keeper:
         assert self._rng is not None
         return int(self._rng.integers(2**30, 2**31))  # far from the seeds of a sweep
 
-    def _hand_back(self, model: "DeepAgent") -> None:
+    def _hand_back(self, model: Trainee) -> None:
         assert model.env is not None
         model.env.seed(self._fresh_seed())  # or training would repeat its episodes after each check
         model._restart_episodes()
 
 
-def can_interrupt(model: "DeepAgent", dones: np.ndarray) -> bool:
+def can_interrupt(model: Trainee, dones: np.ndarray) -> bool:
     """Can the envs be reset now, after a step that ended the episodes of `dones`?"""
     env, buffer = model.env, model.replay_buffer
     assert env is not None
@@ -129,7 +150,7 @@ def _end_stored_episodes(buffer: ReplayBuffer | None) -> None:
         buffer.dones[last] = 1
 
 
-def _play(model: "DeepAgent", episodes: int, seed: int) -> float:
+def _play(model: Trainee, episodes: int, seed: int) -> float:
     """The mean return of the policy's best actions, in the env's own rewards."""
     assert model.env is not None
     normalizer = model.get_vec_normalize_env()
@@ -143,7 +164,7 @@ def _play(model: "DeepAgent", episodes: int, seed: int) -> float:
         normalizer.training, normalizer.norm_reward = before
 
 
-def _mean_return(model: "DeepAgent", env: VecEnv, episodes: int, seed: int) -> float:
+def _mean_return(model: Trainee, env: VecEnv, episodes: int, seed: int) -> float:
     totals = []
     for first in range(0, episodes, env.num_envs):
         env.seed(seed + first)

@@ -1,3 +1,5 @@
-"""The module that format 1 zips name."""
+"""The classes that format 1 zips name under this module."""
 
-from robust_agents.deep.rfltv.policies import *  # noqa: F403
+from robust_agents.deep.rfltv.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
+
+__all__ = ["CnnPolicy", "MultiInputPolicy", "RFLTVPolicy"]

@@ -203,6 +203,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         return super()._setup_learn(*args, **kwargs)
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        self._meet_preloaded_steps()
         self._update_learning_rate([self.policy.optimizer, self.policy.dual_optimizer])
         tau = self.tau if self.target_update_interval == 1 else 0.0
         numbers = self.radius, self.gamma, self.max_grad_norm, tau, self._ceiling()
@@ -220,6 +221,15 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         self.logger.record("train/mean_q", stats.mean_q)
         self.logger.record("train/mean_g", stats.mean_g)
         self._warn_of_low_values(stats)
+
+    def _preloaded(self, buffer: ReplayBuffer, rows: np.ndarray) -> None:
+        assert isinstance(self.action_space, spaces.Discrete)
+        actions = buffer.actions[rows]
+        if len(unknown := actions[(actions < 0) | (actions >= self.action_space.n)]):
+            raise ValueError(
+                f"The replay buffer holds the action {unknown[0]}, which is not in "
+                f"{self.action_space}"
+            )
 
     def _ceiling(self) -> float:
         """The most that a next state can be worth in a target."""

@@ -4,6 +4,7 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
+from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
@@ -88,11 +89,19 @@ class OptimisticRFLTV(RFLTV):
         self._followed[:] = NOT_CHOSEN
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
+        self._meet_preloaded_steps()
         untrained = self._n_updates == 0 and not self.policy.losses.any()  # nor given weights
         if untrained and self.replay_buffer is not None:
             sample = self.replay_buffer.sample(PRIOR_SAMPLE, env=self._vec_normalize_env)
             self.policy.scale_priors(sample.observations, self.prior_scale)
         super().train(gradient_steps, batch_size)
+
+    def _preloaded(self, buffer: ReplayBuffer, rows: np.ndarray) -> None:
+        super()._preloaded(buffer, rows)
+        rewards = buffer.rewards[rows]
+        if self._vec_normalize_env:
+            rewards = self._vec_normalize_env.normalize_reward(rewards)
+        self._highest_reward = max(self._highest_reward, float(rewards.max()))
 
     def _ceiling(self) -> float:
         # The paper's functions are bounded too. Without this, the candidates that are not being

@@ -14,7 +14,7 @@ from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 from stable_baselines3.sac.policies import SACPolicy
 
-from robust_agents.deep.base import FALLING_RATE, DeepAgent
+from robust_agents.deep.base import FALLING_RATE, DeepAgent, not_finite
 from robust_agents.deep.engine.eligibility import is_faster
 from robust_agents.deep.sac import eligibility
 from robust_agents.deep.sac.policies import RobustSACPolicy, scalers
@@ -23,6 +23,7 @@ from robust_agents.deep.sac.update import AutogradUpdate, Settings, Stats, Tempe
 from robust_gym._checks import BELOW_ONE, Range
 
 RESCALE_EVERY = 1_000  # steps
+ROWS_AT_ONCE = 10_000  # of a preloaded buffer, which may fill most of the memory
 SHAKE = Range(0, 3)
 
 
@@ -165,6 +166,7 @@ class RobustSAC(DeepAgent[AutogradUpdate], SAC):
         return CompiledUpdate(self.policy, self._temperature())
 
     def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        self._meet_preloaded_steps()
         temperature = self._temperature()
         if self._chosen and not _same(self._chosen.temperature, temperature):
             self._chosen = None
@@ -191,6 +193,24 @@ class RobustSAC(DeepAgent[AutogradUpdate], SAC):
         self.logger.record("train/critic_loss", stats.critic_loss)
         if temperature:
             self.logger.record("train/ent_coef_loss", stats.ent_coef_loss)
+
+    def _preloaded(self, buffer: ReplayBuffer, rows: np.ndarray) -> None:
+        if (largest := abs(buffer.actions[rows]).max()) > 1.001:
+            raise ValueError(
+                f"The replay buffer holds an action of size {largest:g}. As in SB3's SAC, it must "
+                "hold actions scaled to [-1, 1]: add model.policy.scale_action(action)."
+            )
+        if not self._scalers:
+            return
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            stored = buffer.observations[rows[start : start + ROWS_AT_ONCE]]
+            seen: Any = stored.reshape(-1, *stored.shape[2:])  # the envs, one after another
+            if self._vec_normalize_env:
+                seen = self._vec_normalize_env.normalize_obs(seen)
+            if not np.isfinite(seen).all():
+                raise not_finite("critic")
+            for scaler in self._scalers:
+                scaler.show(seen)
 
     def _rescale(self, when_waiting: int) -> None:
         if len(self._unshown) >= when_waiting:
