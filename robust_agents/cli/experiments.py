@@ -10,7 +10,7 @@ from robust_agents.cli import terminal
 from robust_agents.cli.terminal import Agent, Env, Jobs, Overwrite, Ranges, Settings, Steps
 from robust_gym._files import claimed, write_bytes, write_text
 
-Redo = Annotated[bool, typer.Option("--overwrite", help="Redo finished runs.")]
+Redo = Annotated[bool, typer.Option("--overwrite", help="Redo finished runs, and replace files.")]
 
 
 def run(
@@ -26,21 +26,29 @@ def run(
     overwrite: Redo = False,
 ) -> None:
     """Train and sweep agents x settings x seeds. Running it again does only what is missing."""
+    from robust_agents.experiments.ownership import LEARNING, PLOT, TABLE, claim_extras
     from robust_agents.experiments.running import run_experiment
+    from robust_agents.experiments.spec import read_experiment
 
     output = output or Path("runs") / experiment.stem
+    spec = read_experiment(experiment)
+    extras = [PLOT, *[LEARNING] * bool(spec.sweep.every), *[TABLE] * bool(spec.tasks)]
+    ledger = claim_extras(output, extras, overwrite)
     report = run_experiment(
         experiment, output, tasks=task, n_jobs=jobs, scheduler=scheduler, overwrite=overwrite
     )
     terminal.show_report(report)
-    report.plot(output / "robustness.png")
-    print(f"Saved the models, the report and robustness.png in {output}")
-    if report.settings.get("learning"):
-        report.plot_learning(output / "learning.png")
-        print(f"Saved {output / 'learning.png'}")
-    if report.settings.get("tasks"):
-        write_text(output / "table.tex", report.to_latex())
-        print(f"Saved {output / 'table.tex'}")
+    with ledger.writing(PLOT) as scratch:
+        report.plot(scratch)
+    print(f"Saved the models, the report and {PLOT} in {output}")
+    if LEARNING in extras:
+        with ledger.writing(LEARNING) as scratch:
+            report.plot_learning(scratch)
+        print(f"Saved {output / LEARNING}")
+    if TABLE in extras:
+        with ledger.writing(TABLE) as scratch:
+            write_text(scratch, report.to_latex())
+        print(f"Saved {output / TABLE}")
     if failed := report.settings["failed"]:
         raise ValueError("\n  ".join(["The report leaves out these failed runs:", *failed]))
 
@@ -71,7 +79,9 @@ def harden(
 ) -> None:
     """Try several ways to train, and save the policy that lasts best as policy.zip."""
     import robust_agents
+    from robust_agents.experiments.ownership import POLICY, claim_extras
 
+    ledger = claim_extras(output, [POLICY], overwrite)
     result = robust_agents.harden(
         agent,
         env,
@@ -85,5 +95,6 @@ def harden(
         n_jobs=jobs,
         overwrite=overwrite,
     )
-    result.policy.save(output / "policy.zip")
-    print(f"{result}\nSaved {output / 'policy.zip'}")
+    with ledger.writing(POLICY) as scratch:
+        result.policy.save(scratch)
+    print(f"{result}\nSaved {output / POLICY}")

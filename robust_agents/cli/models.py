@@ -1,5 +1,6 @@
 """Commands that make or use saved models."""
 
+import itertools
 from pathlib import Path
 from typing import Annotated
 
@@ -43,12 +44,17 @@ def train(
         try:
             model.learn(steps, progress_bar=True)
         except KeyboardInterrupt:
-            output = output.with_stem(f"{output.stem}-interrupted-{model.num_timesteps}")
+            output = _unused(output.with_stem(f"{output.stem}-interrupted-{model.num_timesteps}"))
             save_atomically(model, output)
             print(f"Interrupted. Saved {output}")
             raise
         save_atomically(model, output)
     print(f"Saved {output}")
+
+
+def _unused(path: Path) -> Path:
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(each for each in itertools.chain([path], numbered) if not each.exists())
 
 
 def sweep(

@@ -2,18 +2,18 @@
 
 experiment.json                 the format, and the experiment as it was last run
 episodes.csv, report.json       that experiment's report
+.written.json                   checksums of the files that the commands add
 runs/<agent>-seed<n>-<digest>/  model.zip, training.json, and error.txt if it failed
     outdated                    there from an overwrite or damage until the new model is saved
     sweep-<digest>/             its report for one sweep
 
 Format 2 adds `format_version`, `origin`, `keep_best` and `check_steps` to training.json, and
-`origin` to the settings of a run's report. Format 3 has the env's `trace` in training.json, and no
-`origin`. One folder can hold runs of every format.
+`origin` to the settings of a run's report. Format 3 has `trace` and `first_updates` in
+training.json, and no `origin`. One folder can hold runs of every format.
 """
 
 import io
 import lzma
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -50,15 +50,11 @@ class DamagedError(ValueError):
 
 
 @contextmanager
-def open_folder(path: PathLike, overwrite: bool) -> Iterator["Folder"]:
-    """Be the only writer of a folder that is an experiment's, or holds no results yet."""
+def open_folder(path: PathLike) -> Iterator["Folder"]:
+    """Be the only writer of a folder."""
     path = Path(path)
     with locked(path):
-        is_ours = any(path.glob(f"runs/*/{RECORD}"))
-        if (path / HEADER).exists() and (_stated_format(path / HEADER) or not is_ours):
-            read_versioned(path / HEADER, EXPERIMENT_FORMAT)
-        elif not (is_ours or overwrite):
-            storage.refuse_to_overwrite(path)
+        _refuse_a_later_format(path / HEADER, EXPERIMENT_FORMAT)
         yield Folder(path)
 
 
@@ -84,6 +80,15 @@ class Folder:
         last = self.last_experiment()
         return [last.sweep, *map(last.sweep_of, last.tasks.values())] if last else []
 
+    def has_runs(self) -> bool:
+        return any(self.path.glob(f"runs/*/{RECORD}"))
+
+    def _scores_of(self, run: Run) -> list[Path]:
+        """The files of all its sweeps, among which a user may have put others."""
+        sweeps = self.of(run).glob("sweep-" + "[0-9a-f]" * 12)
+        files = (sweep / name for sweep in sweeps for name in (storage.HEADER, storage.TABLE))
+        return [file for file in files if file.exists()]
+
     def of(self, run: Run) -> Path:
         return self.path / "runs" / run.training.key
 
@@ -98,7 +103,7 @@ class Folder:
     def is_begun(self, run: Run) -> bool:
         """Does it hold a model or scores that may be used again?"""
         folder = self.of(run)
-        holds = (folder / MODEL).exists() or any(folder.glob("sweep-*"))
+        holds = (folder / MODEL).exists() or bool(self._scores_of(run))
         return holds and not (folder / OUTDATED).exists()
 
     def model(self, run: Run) -> bytes | None:
@@ -118,7 +123,7 @@ class Folder:
     def report(self, run: Run) -> Report | None:
         """Its scores in its sweep, or None if that was never saved."""
         folder = self._report_of(run)
-        if not folder.exists():
+        if folder not in {file.parent for file in self._scores_of(run)}:
             return None
         _refuse_a_later_format(folder / storage.HEADER, storage.REPORT_FORMAT)
         try:
@@ -146,8 +151,10 @@ class Folder:
         folder = self.of(run)
         if outcome.model is not None:
             self.outdate(run)  # so that a new record never describes an old model
-            for stale in folder.glob("sweep-*"):  # of the model that this one replaces
-                shutil.rmtree(stale)
+            for stale in self._scores_of(run):  # of the model that this one replaces
+                stale.unlink()
+                with suppress(OSError):  # it holds more
+                    stale.parent.rmdir()
             self.write_record(run, outcome.facts or {})
             write_bytes(folder / MODEL, outcome.model)
             (folder / OUTDATED).unlink(missing_ok=True)
@@ -161,13 +168,13 @@ class Folder:
         storage.save(self.path, report.episodes, report.settings, report.versions)
 
 
-def _stated_format(path: Path) -> int | None:
-    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+def stated_format(path: Path) -> int | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):
         return int(read_json(path)["format_version"])
     return None
 
 
 def _refuse_a_later_format(path: Path, newest: int) -> None:
     """A later release's file is not damaged, and must not be replaced."""
-    if (_stated_format(path) or 0) > newest:
+    if (stated_format(path) or 0) > newest:
         read_versioned(path, newest)

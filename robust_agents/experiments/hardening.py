@@ -1,6 +1,5 @@
 """Trying several ways to train, and keeping the policy that lasts best."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,12 +12,13 @@ import pandas as pd
 from robust_agents._names import name_of
 from robust_agents.experiments.building import env_factory
 from robust_agents.experiments.folder import Folder
+from robust_agents.experiments.ownership import CHOOSING_SEED, SCORING_SEED
 from robust_agents.experiments.recipes import PLAIN, Recipes, agent_tables
 from robust_agents.experiments.running import run_experiment
 from robust_agents.experiments.runs import list_runs
 from robust_agents.experiments.spec import read_experiment
 from robust_agents.sb3.policy import Policy
-from robust_gym._checks import COUNT, NON_NEGATIVE
+from robust_gym._checks import NON_NEGATIVE, Range
 from robust_gym._files import PathLike
 from robust_gym.analysis import words
 from robust_gym.analysis.space import Space
@@ -29,7 +29,7 @@ from robust_gym.evaluation.sweep import sweep
 from robust_gym.parameters.spans import Ranges, read_ranges
 from robust_gym.perturbations.ranges import EnvParameters
 
-CHOOSING_SEED, SCORING_SEED = 800_000_000, 900_000_000  # far from those of a sweep or an audit
+WORLDS = Range(1, 85_000, integer=True)  # with the nominal ones, all that a sweep takes
 MOST_MIXED = 3  # parameters that move in one world
 
 
@@ -43,6 +43,7 @@ class Hardened:
         table: For each recipe's best run, on fresh worlds and seeds: `recipe`, `seed`, the mean
             returns `nominal` and `shifted`, each with a 95% interval over episodes, and
             `eligible`, which says whether it kept within the tolerance when the choice was made.
+            `diverged` counts the episodes with no finite return, and a mean over one is NaN.
         report: Those episodes.
         failed: The runs that crashed.
     """
@@ -62,7 +63,9 @@ class Hardened:
                 f"{words.number(scores[self.recipe])}, and plain training's "
                 f"{words.number(scores[PLAIN])}."
             ]
-            if scores[self.recipe] <= scores[PLAIN]:
+            if scores[[self.recipe, PLAIN]].isna().any():
+                verdict.append("Some episodes diverged, so compare the table's counts of those.")
+            elif scores[self.recipe] <= scores[PLAIN]:
                 verdict.append("So its lead did not hold, and plain training is as good.")
         verdict.append("These are single runs, and were chosen on these kinds of shift.")
         table = self.table.to_string(index=False, float_format=words.number)
@@ -100,12 +103,12 @@ def harden(
         tolerance: How far a run's nominal mean may fall below plain training's, as a share of the
             gap between that and a random policy's.
         worlds: Shifted worlds to choose on, of one episode each. Half shift one parameter, and half
-            two or three. The table is scored on as many fresh ones.
+            two or three. The table is scored on as many fresh ones. The limit is 85,000.
         n_jobs: Processes; -1 for one per core.
         overwrite: Train finished runs again.
         progress: Show progress bars.
     """
-    tolerance, worlds = NON_NEGATIVE.check("tolerance", tolerance), COUNT.check("worlds", worlds)
+    tolerance, worlds = NON_NEGATIVE.check("tolerance", tolerance), WORLDS.check("worlds", worlds)
     agent, env = name_of("agent", agent), name_of("env", env)
     with env_factory(env)() as probe:
         space = Space(read_ranges(EnvParameters(probe), ranges))
@@ -120,8 +123,8 @@ def harden(
     if PLAIN not in set(trial.episodes["policy"]):
         raise ValueError(f"Plain training failed, so nothing compares: {trial.settings['failed']}")
     chance = sweep(random, env_factory(env), worlds=[{}], episodes=20, progress=False)
-    best = best_runs(_scores(trial), chance.episodes["episode_return"].mean(), tolerance)
-    winner = best[best["eligible"]].sort_values("shifted", ascending=False, kind="stable").iloc[0]
+    best = best_runs(_ranked_scores(trial), chance.episodes["episode_return"].mean(), tolerance)
+    winner = _best_first(best).iloc[0]
 
     finalists = {
         row.recipe: tables[row.recipe] | {"seeds": [row.seed]} for row in best.itertuples()
@@ -133,7 +136,7 @@ def harden(
     return Hardened(
         policy=loaded if isinstance(loaded, Policy) else Policy(loaded),
         recipe=winner["recipe"],
-        table=best[["recipe", "seed", "eligible"]].merge(_scores(report), how="left"),
+        table=best[["recipe", "seed", "eligible"]].merge(_scores(report.episodes), how="left"),
         report=report,
         failed=trial.settings["failed"] + report.settings["failed"],
     )
@@ -152,26 +155,38 @@ def _sweep(space: Space, count: int, seed: int) -> dict[str, Any]:
     return {"worlds": worlds, "episodes": 1, "seed": seed, "stagger": True}
 
 
-def _scores(report: Report) -> pd.DataFrame:
-    """Each run's means. An episode that diverged counts as the worst of all."""
-    rows = report.episodes.rename(columns={"policy": "recipe", "train_seed": "seed"})
-    returns = rows["episode_return"]
-    if returns.isna().any():
-        warnings.warn("harden gives each episode that diverged the worst return", stacklevel=3)
-    rows = rows.assign(score=returns.fillna(returns.min()))
+def _scores(episodes: pd.DataFrame) -> pd.DataFrame:
+    """Each run's means, and how many of its episodes diverged."""
+    rows = episodes.rename(columns={"policy": "recipe", "train_seed": "seed"})
+    rows = rows.assign(diverged=~np.isfinite(rows["episode_return"]))
     columns: dict[str, pd.Series] = {}
     for kind in "nominal", "shifted":
         runs = rows[rows["world"].str.startswith(kind)].groupby(["recipe", "seed"], sort=False)
-        mean, half = runs["score"].mean(), student_half_width(runs["score"].std(), runs.size())
+        returns = runs["episode_return"]
+        mean = returns.mean().mask(runs["diverged"].any())
+        half = student_half_width(returns.std(), runs.size())
         columns |= {kind: mean, f"{kind}_low": mean - half, f"{kind}_high": mean + half}
+    columns["diverged"] = rows.groupby(["recipe", "seed"], sort=False)["diverged"].sum()
     return pd.DataFrame(columns).reset_index()
 
 
+def _ranked_scores(report: Report) -> pd.DataFrame:
+    """To choose by, and never to show: an episode that diverged has the worst return of all."""
+    returns = report.episodes["episode_return"]
+    finite = returns.where(np.isfinite(returns))
+    filled = report.episodes.assign(episode_return=finite.fillna(finite.min()).fillna(0))
+    return _scores(filled).assign(diverged=_scores(report.episodes)["diverged"])
+
+
+def _best_first(scores: pd.DataFrame) -> pd.DataFrame:
+    order = ["eligible", "diverged", "shifted"]
+    return scores.sort_values(order, ascending=[False, True, False], kind="stable")
+
+
 def best_runs(scores: pd.DataFrame, random: float, tolerance: float) -> pd.DataFrame:
-    """Each recipe's best shifted mean among its eligible runs, or if it has none among all."""
+    """Each recipe's best run: eligible if any is, then diverging least, then by shifted mean."""
     plain = scores.loc[scores["recipe"] == PLAIN, "nominal"]
     gap = np.nan_to_num(abs(plain.mean() - random))
     floor = min(plain.mean() - tolerance * gap, plain.max())
     scores = scores.assign(eligible=scores["nominal"] >= floor)
-    ranked = scores.sort_values(["eligible", "shifted"], ascending=False, kind="stable")
-    return ranked.drop_duplicates("recipe").sort_index()
+    return _best_first(scores).drop_duplicates("recipe").sort_index()

@@ -12,7 +12,8 @@ Jobs = dict[str, Callable[[], Job]]  # by key, and made late, since a job can ho
 
 def run_locally(jobs: Jobs, n_jobs: int) -> Iterator[Outcome]:
     """Yield outcomes as they come. A dead worker takes only the run that killed it."""
-    waiting, n_jobs = dict(jobs), effective_n_jobs(n_jobs)
+    waiting = dict(jobs)
+    n_jobs = min(effective_n_jobs(n_jobs), max(len(jobs), 2))  # 1 would mean no worker
     while waiting:
         try:
             for outcome in _start(waiting, n_jobs):

@@ -1,22 +1,54 @@
-"""Playing a stored run's episodes again, to see whether its scores are still true."""
+"""Playing parts of a stored run again, to see whether it would still come out the same."""
 
 from collections.abc import Callable
-from typing import Any
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import robust_gym
-from robust_agents.experiments import scoring
+from robust_agents.experiments import presets, scoring
 from robust_agents.experiments.runs import Run
-from robust_agents.experiments.traces import are_close
+from robust_agents.experiments.traces import are_close, same_trace
+from robust_agents.experiments.training import FirstUpdates
 from robust_gym.evaluation.report import Report
 
 MOST_WORLDS = 64
 OUTCOMES = ("episode_return", "length", "terminated", "is_success")
 
 
-def scores_repeat(run: Run, load: Callable[[], Any], stored: Report) -> bool:
+class Stored(NamedTuple):
+    """What there is to check of a run."""
+
+    report: Report | None
+    first_updates: list[float] | None  # of an agent or a backup of the user's
+
+
+def what_differs(run: Run, load: Callable[[], Any], stored: Stored) -> str | None:
+    if stored.report is not None and not _scores_repeat(run, load, stored.report):
+        return "Its stored episodes end differently when they are played again."
+    if stored.first_updates and not _training_repeats(run, stored.first_updates):
+        return "The first updates of its training give other weights when they are made again."
+    return None
+
+
+def _training_repeats(run: Run, stored: list[float]) -> bool:
+    """An agent that never trains twice alike is given the benefit of the doubt."""
+    now = _first_updates(run)
+    return same_trace([now], [stored]) or not same_trace([now], [_first_updates(run)])
+
+
+def _first_updates(run: Run) -> list[float]:
+    watcher = FirstUpdates(then_stop=True)
+    with closing(run.make_envs()) as env:
+        model = run.build(env)
+        model.tensorboard_log, model.verbose = None, 0
+        presets.learn(model, run.training.total_timesteps, run.training.preset, [watcher])
+    return watcher.found
+
+
+def _scores_repeat(run: Run, load: Callable[[], Any], stored: Report) -> bool:
     """Does the policy that `load` gives still earn the rows of `stored`?
 
     One episode from each world usually shows that it does. But a network rounds differently in a

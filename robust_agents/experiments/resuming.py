@@ -11,6 +11,7 @@ from typing import Any
 from robust_agents.experiments.building import env_factory
 from robust_agents.experiments.folder import DamagedError, Folder
 from robust_agents.experiments.local import Jobs
+from robust_agents.experiments.replaying import Stored
 from robust_agents.experiments.runs import Run
 from robust_agents.experiments.traces import Trace, same_trace, take_trace
 from robust_agents.experiments.worker import Job, Outcome
@@ -32,7 +33,7 @@ class Review:
         self._folder = folder
         self._notes: list[str] = []
         self._traces: dict[str, Trace | None] = {}
-        self._replays: dict[str, tuple[Run, Report]] = {}
+        self._replays: dict[str, tuple[Run, Stored]] = {}
         self._damaged: list[Run] = []
         self._unrepeatable: list[Run] = []
         self._unchecked: list[Run] = []
@@ -63,8 +64,9 @@ class Review:
             self._unrepeatable.append(run)
         else:
             self.finished[run.key] = report
-            if has_model:
-                self._replays[run.key] = run, report
+        stored = Stored(report if has_model else None, record.get("first_updates"))
+        if trace and (stored.report is not None or stored.first_updates):
+            self._replays[run.key] = run, stored
 
     def _train_again(self, run: Run, reason: str) -> None:
         self._notes.append(f"Training {run} again. {reason}")
@@ -101,7 +103,7 @@ class Review:
             earlier = run._replace(sweep=sweep, make_swept_env=make)
             with suppress(DamagedError):
                 if report := self._folder.report(earlier):
-                    self._replays[earlier.key] = earlier, report
+                    self._replays[earlier.key] = earlier, Stored(report, None)
                     return True
         return False
 
@@ -113,8 +115,8 @@ class Review:
             if key in errors:
                 raise self._changed(run, errors[key].strip().splitlines()[-1])
 
-    def _job(self, run: Run, report: Report) -> Job:
-        return Job(run, self._folder.model(run), stored=report)
+    def _job(self, run: Run, stored: Stored) -> Job:
+        return Job(run, self._folder.model(run), stored)
 
     def _changed(self, run: Run, evidence: str) -> ValueError:
         return ValueError(

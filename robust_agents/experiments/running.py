@@ -10,6 +10,7 @@ from tqdm.auto import tqdm
 from robust_agents.experiments.combining import combine
 from robust_agents.experiments.folder import Folder, open_folder
 from robust_agents.experiments.local import Jobs, run_locally
+from robust_agents.experiments.ownership import adopt_released_extras, refuse_to_replace
 from robust_agents.experiments.resuming import Review, warn_of_mixed_training
 from robust_agents.experiments.runs import Run, list_runs
 from robust_agents.experiments.spec import read_experiment
@@ -42,7 +43,8 @@ def run_experiment(
         tasks: Run only these of its tasks.
         n_jobs: Local processes; -1 for one per core. It does not change the rows.
         scheduler: The address of a Dask scheduler, to use in place of local processes.
-        overwrite: Train finished runs again, as you must after changing your env or agent.
+        overwrite: Train finished runs again, as you must after changing your env or agent, and
+            replace a report in `output` that no experiment wrote.
         progress: Show a progress bar.
 
     Returns:
@@ -57,13 +59,16 @@ def run_experiment(
     runs = list_runs(spec)
     by_key = {run.key: run for run in runs}
     start = partial(_start, n_jobs=n_jobs, scheduler=scheduler)
-    with open_folder(output, overwrite) as folder:
+    with open_folder(output) as folder:
         if overwrite:
             for run in runs:
                 folder.outdate(run)
+        else:
+            refuse_to_replace(folder, spec)
         review = Review(folder, by_key.values())
         review.replay(start)
         review.accept()
+        adopt_released_extras(folder.path)
         folder.write_header(spec)
         reports, failed = review.finished, {}
         waiting = [run for key, run in by_key.items() if key not in reports]

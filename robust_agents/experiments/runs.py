@@ -12,9 +12,16 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from robust_agents.experiments.building import env_factory, make_model
-from robust_agents.experiments.presets import preset_settings
+from robust_agents.experiments.presets import PRESETS, preset_settings
 from robust_agents.experiments.scoring import check_sweep
-from robust_agents.experiments.spec import MAX_RUNS, AgentTable, Experiment, SweepTable, TaskTable
+from robust_agents.experiments.spec import (
+    MAX_RUNS,
+    MAX_SNAPSHOTS,
+    AgentTable,
+    Experiment,
+    SweepTable,
+    TaskTable,
+)
 from robust_agents.experiments.training import Training, digest
 from robust_agents.sb3.loading import agent_class
 
@@ -158,7 +165,24 @@ def _one_policy(experiment: Experiment, name: str, task: str | None, levels: Fla
     ]
     with closing(runs[0].make_envs()) as probe:
         model = runs[0].build(probe)
+    _check_snapshots(runs[0])
     return [run._replace(keeps_best=getattr(model, "keep_best", False)) for run in runs]
+
+
+def _check_snapshots(run: Run) -> None:
+    every, steps, preset = run.training.every, run.training.total_timesteps, run.training.preset
+    if every is None:
+        return
+    if preset:
+        with run.make_env() as env:
+            if env.spec and env.spec.max_episode_steps:
+                longest = PRESETS[preset].episodes * env.spec.max_episode_steps
+                steps = min(steps or longest, longest)
+    if steps and steps // every > MAX_SNAPSHOTS:
+        raise ValueError(
+            f"every={every:,} keeps {steps // every:,} snapshots in {steps:,} steps, and the limit "
+            f"is {MAX_SNAPSHOTS:,}. Make it {math.ceil(steps / MAX_SNAPSHOTS):,} or more."
+        )
 
 
 def merged(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

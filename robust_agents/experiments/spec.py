@@ -13,6 +13,8 @@ from robust_gym._checks import Range, check_choice
 from robust_gym._files import PathLike
 
 MAX_RUNS = 10_000
+MAX_SNAPSHOTS = 10_000  # of one run
+MAX_LIST = 100_000
 MAX_ENVS = 1_024
 MAX_FILE_BYTES = 1_000_000
 USUAL = "usual"
@@ -199,6 +201,8 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 def _as_list(value: Any) -> Any:
     if isinstance(value, range):
+        if value[MAX_LIST:]:
+            raise ValueError(f"{value} is too long: the limit is {MAX_LIST:,} entries")
         return list(value)
     if hasattr(value, "tolist") and not isinstance(value, type):
         return value.tolist()

@@ -14,6 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
+from robust_agents.experiments.building import own_backup
 from robust_agents.experiments.spec import USUAL
 from robust_agents.sb3.loading import load_lightly
 from robust_agents.sb3.policy import Policy
@@ -24,6 +25,7 @@ from robust_gym import DomainRandomization, History
 FIRST_TRAINING_FIELDS = frozenset(
     {"env", "params", "agent", "preset", "settings", "randomize", "total_timesteps", "seed"}
 )
+FIRST_UPDATES = 20
 SNAPSHOTS = "snapshots/"  # inside a model's zip, where SB3 does not look
 
 
@@ -56,6 +58,10 @@ class Training(NamedTuple):
             if field in FIRST_TRAINING_FIELDS or value != self._field_defaults[field]
         }
         return f"{name}-seed{self.seed}-{digest(fields, ordered=self.randomize)}"
+
+    @property
+    def has_users_agent(self) -> bool:
+        return ":" in self.agent or own_backup(self.settings) is not None
 
     def make_envs(self, make_env: Callable[[], gym.Env]) -> gym.Env | VecEnv:
         """What the agent trains on."""
@@ -114,6 +120,30 @@ class TakeSnapshots(BaseCallback):
         if every and steps // every > max(self.taken, default=0) // every and steps != last:
             self.taken[steps] = self._training.zipped(self.model, {})
         return True
+
+
+class FirstUpdates(BaseCallback):
+    """Notes where a model's first updates have taken it, which shows how its agent learns.
+
+    Attributes:
+        found: The steps by then, and a number for each tensor of the policy.
+    """
+
+    def __init__(self, then_stop: bool = False) -> None:
+        super().__init__()
+        self._then_stop = then_stop
+        self.found: list[float] = []
+
+    def _on_step(self) -> bool:
+        if not self.found and self.model._n_updates >= FIRST_UPDATES:
+            self._on_training_end()
+        return not (self.found and self._then_stop)
+
+    def _on_training_end(self) -> None:
+        if not self.found:
+            tensors = self.model.policy.state_dict().values()
+            sizes = [float(tensor.double().nan_to_num(0, 0, 0).norm()) for tensor in tensors]
+            self.found = [self.model.num_timesteps, *sizes]
 
 
 def snapshots_in(content: bytes) -> Iterator[tuple[int, bytes]]:

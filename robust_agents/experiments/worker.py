@@ -9,26 +9,26 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch as th
+from stable_baselines3.common.callbacks import BaseCallback
 from threadpoolctl import threadpool_limits
 
 from robust_agents.experiments import presets
-from robust_agents.experiments.replaying import scores_repeat
+from robust_agents.experiments.replaying import Stored, what_differs
 from robust_agents.experiments.runs import Run
 from robust_agents.experiments.scoring import score
 from robust_agents.experiments.traces import take_trace
-from robust_agents.experiments.training import TakeSnapshots, snapshots_in
+from robust_agents.experiments.training import FirstUpdates, TakeSnapshots, snapshots_in
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.storage import library_versions
 
 # SB3 draws from global generators, so the threads of a Dask worker must take turns.
 _TURN = threading.Lock()
-DIFFERS = "Its stored episodes end differently when they are played again."
 
 
 class Job(NamedTuple):
     run: Run
     model: bytes | None  # its zip, if it is trained
-    stored: Report | None = None  # its scores, if they are only to be checked
+    stored: Stored | None = None  # if the run is only to be checked
 
 
 class Outcome(NamedTuple):
@@ -45,13 +45,13 @@ def execute(job: Job) -> Outcome:
     outcome, run = Outcome(job.run.key), job.run
     try:
         with _TURN, _one_thread():
-            if job.model is None:
+            if job.model is None and job.stored is None:
                 outcome = Outcome(outcome.key, *_train(run))
             # Always from the zip, so that a later sweep sees just what this one does.
             content, load = job.model or outcome.model or b"", run.training.unzipped
             if job.stored is not None:
-                repeats = scores_repeat(run, partial(load, run.agent, content), job.stored)
-                return outcome._replace(error=None if repeats else DIFFERS)
+                difference = what_differs(run, partial(load, run.agent, content), job.stored)
+                return outcome._replace(error=difference)
             snapshots = ((steps, load(run.agent, each)) for steps, each in snapshots_in(content))
             report = score(load(run.agent, content), snapshots, run.make_swept_env, run.sweep)
             return outcome._replace(report=report)
@@ -62,10 +62,12 @@ def execute(job: Job) -> Outcome:
 def _train(run: Run) -> tuple[bytes, dict[str, Any]]:
     trace = take_trace(run.training, run.make_env)
     start, training = time.perf_counter(), run.training
-    snapshots = TakeSnapshots(training)
+    snapshots, first_updates = TakeSnapshots(training), FirstUpdates()
     with closing(run.make_envs()) as env:
         model = run.build(env)
-        watching = [snapshots] if training.every else []
+        watching: list[BaseCallback] = [snapshots] if training.every else []
+        if training.has_users_agent:
+            watching.append(first_updates)
         presets.learn(model, training.total_timesteps, training.preset, watching)
     facts = {
         "steps": model.num_timesteps,
@@ -74,6 +76,7 @@ def _train(run: Run) -> tuple[bytes, dict[str, Any]]:
         "seconds": round(time.perf_counter() - start, 2),
         "versions": library_versions(),
         "trace": trace,
+        "first_updates": first_updates.found or None,
     }
     return training.zipped(model, snapshots.taken), facts
 

@@ -1,23 +1,29 @@
 """Stress tests during training."""
 
+import itertools
+import json
 import math
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from robust_agents.sb3.policy import Policy
+from robust_agents._written import LEDGER, Ledger
+from robust_agents.sb3.policy import PREPROCESSING, Policy
 from robust_gym._checks import COUNT, check_choice
-from robust_gym._files import PathLike, replacing
+from robust_gym._files import PathLike
 from robust_gym.evaluation.envs import EnvSource
 from robust_gym.evaluation.evaluator import Evaluator
-from robust_gym.evaluation.grid import Grid
+from robust_gym.evaluation.grid import Grid, Worlds
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.sweep import planned, sweep
 from robust_gym.history import History, steps_in
 
 _ONLY_FOR_RUNNING = ("output", "overwrite", "progress")
 HELD_OUT_SEED = 1_000_000_000  # far from the episodes of a later sweep, which start at seed 0
+MODEL, STATISTICS, WORST = "best_model.zip", "best_vecnormalize.pkl", "worst_case"
 
 
 class RobustEvalCallback(BaseCallback):
@@ -35,6 +41,7 @@ class RobustEvalCallback(BaseCallback):
         n_eval_episodes: Episodes in each world.
         best_model_save_path: A folder for `best_model.zip`, the model whose lowest mean return over
             the grid was highest, as `Policy.save` writes it, and for its `best_vecnormalize.pkl`.
+            Files of those names that no such callback wrote need `overwrite=True`.
         verbose: 1 prints each new best.
         **sweep_kwargs: `sweep`'s `seed`, `deterministic`, `cross` and so on.
 
@@ -77,11 +84,23 @@ class RobustEvalCallback(BaseCallback):
         self._options["grid"] = self._worlds.levels or None
         if sweep_kwargs.get("worlds") is not None:
             self._options["worlds"] = {point.name: point.params for point in self._worlds.points}
+        self._keys = _keys(self._worlds)
         self.last_report: Report | None = None
         self.best_worst_case = -math.inf
 
     def _init_callback(self) -> None:
         Evaluator(self._policy(), self.env).close()  # does the model fit the env?
+        if self.best_model_save_path is not None:
+            ledger = self._ledger(Path(self.best_model_save_path))
+            ledger.check([MODEL, STATISTICS] if self.model.get_vec_normalize_env() else [MODEL])
+
+    def _ledger(self, folder: Path) -> Ledger:
+        ledger = Ledger(folder, overwrite=bool(self._options.get("overwrite")))
+        if not (folder / LEDGER).exists() and _is_a_checkpoint(folder / MODEL):
+            for name in MODEL, STATISTICS:
+                if (folder / name).is_file():
+                    ledger.adopt(name)
+        return ledger
 
     def _policy(self) -> Policy:
         policy = Policy(self.model)
@@ -94,12 +113,10 @@ class RobustEvalCallback(BaseCallback):
             return True
         self.last_report = sweep(self._policy(), self.env, **self._options)
         means = self.last_report.summary()["mean"].fillna(-math.inf).tolist()  # where it diverged
-        for point, mean in zip(self._worlds.points, means, strict=True):
-            moved = point.params if self._worlds.cross else {point.parameter: point.value}
-            key = point.name or ",".join(f"{name}={level:.10g}" for name, level in moved.items())
+        for key, mean in zip(self._keys, means, strict=True):
             # SB3's text tables cut long keys, and then refuse those that look alike.
             self.logger.record(f"robust/{key}", mean, ("stdout", "log") if len(key) > 30 else None)
-        self.logger.record("robust/worst_case", min(means))
+        self.logger.record(f"robust/{WORST}", min(means))
         self.logger.record("time/total_timesteps", self.num_timesteps, exclude="tensorboard")
         self.logger.dump(self.num_timesteps)
         if min(means) > self.best_worst_case:
@@ -111,8 +128,34 @@ class RobustEvalCallback(BaseCallback):
         if self.verbose:
             print(f"New best worst case: {self.best_worst_case:.4g}")
         if self.best_model_save_path is not None:
-            folder = Path(self.best_model_save_path)
-            self._policy().save(folder / "best_model.zip")
+            ledger = self._ledger(Path(self.best_model_save_path))
+            with ledger.writing(MODEL) as scratch:
+                self._policy().save(scratch)
             if normalizer := self.model.get_vec_normalize_env():
-                with replacing(folder / "best_vecnormalize.pkl") as scratch:
+                with ledger.writing(STATISTICS) as scratch:
                     normalizer.save(str(scratch))
+
+
+def _keys(worlds: Worlds) -> list[str]:
+    """A different one for each world, with nothing that SB3's CSV would have to quote."""
+    keys = {WORST: None}
+    for point in worlds.points:
+        moved = point.params if worlds.cross else {point.parameter: point.value}
+        name = point.name or " ".join(f"{name}={level:.10g}" for name, level in moved.items())
+        name = key = "".join(c if c.isprintable() and c not in ",\"'" else "_" for c in name)
+        for number in itertools.count(2):
+            if key not in keys:
+                break
+            key = f"{name} ({number})"
+        keys[key] = None
+    return list(keys)[1:]
+
+
+def _is_a_checkpoint(path: Path) -> bool:
+    """Did `Policy.save` write it in mid-training, as this callback did before it kept a ledger?"""
+    with suppress(OSError, zipfile.BadZipFile, KeyError, ValueError):
+        with zipfile.ZipFile(path) as archive:
+            data = json.loads(archive.read("data"))
+        in_training = data["num_timesteps"] > 0 and data["_current_progress_remaining"] > 0
+        return in_training and PREPROCESSING in data
+    return False

@@ -85,6 +85,10 @@ class Interrupted(PPO):
 def test_an_interrupted_training_keeps_its_model(run):
     run(f"train {__name__}:Interrupted CartPole-v1 --set n_steps=64", fails=True)
     assert Policy.load("model-interrupted-64.zip").model.num_timesteps == 64
+    Path("model-interrupted-64.zip").write_bytes(b"mine")
+    run(f"train {__name__}:Interrupted CartPole-v1 --set n_steps=64", fails=True)
+    assert Path("model-interrupted-64.zip").read_bytes() == b"mine"
+    assert Policy.load("model-interrupted-64-2.zip").model.num_timesteps == 64
 
 
 def test_solve(run):

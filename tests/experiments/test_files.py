@@ -37,6 +37,7 @@ def test_the_example_reads_the_same_as_windows_saves_it(tmp_path):
         ("seeds = 3", "seeds = 1_000_000_000_000", r"\[1, 10000\]"),
         ("seeds = 3", "seeds = 9000", "27,000 runs, and the limit is 10,000"),
         ("episodes = 100", "episodes = 1_000_000", "limit is 20,000,000"),
+        ("episodes = 100", "episodes = 100\nevery = 1", "50,000 snapshots.*limit is 10,000"),
         ("episodes = 100", 'episodes = "100"', "sweep.episodes: .*integer"),
         ("episodes = 100", "episode = 100", "sweep: .*Did you mean 'episodes'"),
         ("total_timesteps = 50_000", "", "total_timesteps is missing"),

@@ -1,9 +1,13 @@
+import math
+from types import SimpleNamespace
+
 import pandas as pd
 import pytest
 from stable_baselines3 import A2C
 
 from robust_agents import Policy, harden
 from robust_agents.cli.main import app
+from robust_agents.experiments import hardening
 from robust_agents.experiments.hardening import Hardened, best_runs
 from robust_gym import sweep
 from tests.experiments import cases
@@ -38,7 +42,7 @@ def test_it_tries_each_recipe_scores_afresh_and_resumes(tmp_path):
 def test_a_run_must_keep_the_nominal_return(tolerance, seed, eligible):
     """Plain training averages 0, and a random policy -100."""
     rows = [("plain", 0, 5, 1), ("plain", 1, -5, 0), ("a", 0, -9, 2), ("a", 1, -40, 3)]
-    scores = pd.DataFrame(rows, columns=["recipe", "seed", "nominal", "shifted"])
+    scores = pd.DataFrame(rows, columns=["recipe", "seed", "nominal", "shifted"]).assign(diverged=0)
     best = best_runs(scores, random=-100, tolerance=tolerance)
     assert best[["seed", "eligible"]].to_numpy().tolist() == [[0, True], [seed, eligible]]
 
@@ -69,12 +73,34 @@ def test_a_recipe_that_crashes_is_listed_and_plain_can_win(tmp_path):
         ({"env": lambda: None}, "top level of a module"),
         ({"ranges": {"force_scale": (2, 3)}}, "nominal"),
         ({"tolerance": -1}, "tolerance"),
+        ({"worlds": 10**9}, r"worlds.*85,?000"),
+        ({"seeds": 10**9}, r"seeds.*10,?000"),
+        ({"seeds": range(10**30)}, "limit is 100,000"),
+        ({"recipes": {"a": {"history": 10**9}}}, "1,?000"),
+        ({"recipes": {"a": {"n_envs": 10**9}}}, "1,?024"),
     ],
 )
 def test_everything_is_checked_before_any_training(changes, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         harden(**{"agent": "RFLTV", "env": CARTPOLE, "output": tmp_path, **QUICK, **changes})
     assert not models(tmp_path)
+
+
+def test_a_run_that_diverges_never_wins_by_the_returns_of_its_other_episodes():
+    episodes = pd.DataFrame(
+        {
+            "policy": ["plain"] * 4 + ["wild"] * 4,
+            "train_seed": 0,
+            "world": ["nominal 0", "nominal 1", "shifted 0", "shifted 1"] * 2,
+            "episode_return": [500, 500, 499, 499, 500, 500, 500, math.nan],
+        }
+    )
+    ranked = hardening._ranked_scores(SimpleNamespace(episodes=episodes))
+    best = best_runs(ranked, random=20, tolerance=0.05)
+    assert hardening._best_first(best)["recipe"].tolist() == ["plain", "wild"]
+    table = hardening._scores(episodes)
+    assert table["diverged"].tolist() == [0, 1]
+    assert table["shifted"].isna().tolist() == [False, True]
 
 
 def test_it_takes_a_class_and_a_function(tmp_path):

@@ -136,11 +136,14 @@ def make():
     return gym.wrappers.TransformReward(env, pay)
 
 class Agent(RFLTV):
+    def _ceiling(self):
+        return 100.0
+
     def predict(self, *args, **kwargs):
         actions, state = super().predict(*args, **kwargs)
         return actions, state
 """
-OWN = tiny("mine:Agent", env="mine:make", seeds=1, total_timesteps=8)
+OWN = tiny("mine:Agent", env="mine:make", seeds=1, total_timesteps=45)
 
 
 @pytest.fixture
@@ -191,6 +194,8 @@ REWARD = "1.0 * reward", "-100 * reward"
         (("LENGTH = 2", "LENGTH = 2.01"), None, None),  # too little to move a score
         (("steps=300", "steps=200"), None, None),  # which only a better policy would meet
         (("return actions,", "return 1 - actions,"), None, None),
+        (("return 100.0", "return -5.0"), None, None),  # how the agent learns
+        (("return 100.0", "return -5.0"), unsweep, None),
     ],
 )
 def test_a_changed_env_or_policy_is_refused(write, tmp_path, change, prepare, sweep):

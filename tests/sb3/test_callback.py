@@ -83,3 +83,48 @@ def test_it_follows_history_and_stacking_and_its_best_zip_holds_them(arguments, 
     watched.learn(10, callback)
     best = sweep(Policy.load(tmp_path / "best_model"), CARTPOLE, episodes=2, **arguments)
     assert best.summary()["mean"].item() == pd.read_csv(tmp_path / "progress.csv")[key].max()
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"grid": {"force_scale": [1, 0.5], "action_delay": [0, 1]}, "cross": True},
+        {"grid": {"force_scale": [1, 1 + 1e-12, 2, 3]}},
+        {"worlds": {"a,b": {}, 'a"b': {}, "a\r\n\u2028'b": {}, "worst_case": {}}},
+    ],
+)
+def test_each_world_has_a_column_of_its_own_whatever_it_is_called(arguments, tmp_path):
+    watched = model()
+    watched.set_logger(configure(str(tmp_path), ["csv"]))
+    watched.learn(10, RobustEvalCallback(CARTPOLE, eval_freq=5, n_eval_episodes=1, **arguments))
+    text = (tmp_path / "progress.csv").read_text()
+    assert len({line.count(",") for line in text.splitlines()}) == 1
+    assert not {'"', "'"} & set(text)
+    log = pd.read_csv(tmp_path / "progress.csv")
+    assert log["time/total_timesteps"].tolist() == [5, 10]
+    assert log.filter(like="robust/").shape == (2, 5)
+
+
+def keep_best_in(folder, **options):
+    return model().learn(5, RobustEvalCallback(CARTPOLE, GRID, 5, 1, folder, **options))
+
+
+@pytest.mark.parametrize("name", ["best_model.zip", "best_vecnormalize.pkl"])
+def test_it_replaces_its_own_files_and_no_others(name, tmp_path):
+    keep_best_in(tmp_path)
+    (tmp_path / ".written.json").unlink()  # as a release left the folder
+    keep_best_in(tmp_path)
+    keep_best_in(tmp_path)
+    (tmp_path / name).write_bytes(b"mine")
+    watched = model()
+    with pytest.raises(FileExistsError, match=f"{name}.*overwrite=True"):
+        watched.learn(5, RobustEvalCallback(CARTPOLE, GRID, 5, 1, tmp_path))
+    assert (watched.num_timesteps, (tmp_path / name).read_bytes()) == (0, b"mine")
+    keep_best_in(tmp_path, overwrite=True)
+    assert (tmp_path / name).read_bytes() != b"mine"
+
+
+def test_a_policy_that_the_user_saved_is_not_taken_for_its_own(tmp_path):
+    Policy(model().learn(5)).save(tmp_path / "best_model.zip")
+    with pytest.raises(FileExistsError, match="best_model"):
+        keep_best_in(tmp_path)
