@@ -1,6 +1,8 @@
 """What the neural agents add to an off-policy algorithm of SB3's."""
 
+import io
 from abc import abstractmethod
+from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -144,6 +146,11 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
             self._keeper = None
             self._undisturbed = False
         return self
+
+    def save_replay_buffer(self, path: str | Path | io.BufferedIOBase) -> None:
+        assert self.replay_buffer is not None
+        self.replay_buffer.size()  # `Policy.load` leaves a stand-in until the buffer is first used
+        super().save_replay_buffer(path)
 
     def _runs_only_our_code(self) -> bool:
         overridden = any(callable(getattr(type(self), name, None)) for name in vars(self))

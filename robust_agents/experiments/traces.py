@@ -58,7 +58,8 @@ def seeded_globally() -> Iterator[None]:
 def _play(make_env: Callable[[], gym.Env]) -> Trace:
     with seeded_globally(), make_env() as env:
         limit = env.spec.max_episode_steps if env.spec else None
-        return [[limit or 0], *(_episode(env, seed) for seed in range(EPISODES))]
+        episodes = [_episode(env, seed) for seed in range(EPISODES)]
+    return [[limit or 0], *episodes]
 
 
 def _episode(env: gym.Env, seed: int) -> list[float]:

@@ -8,7 +8,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize
 
-from robust_agents import RFLTV, OptimisticRFLTV, RobustSAC
+from robust_agents import RFLTV, OptimisticRFLTV, Policy, RobustSAC
 from robust_agents.deep.sac.policies import scalers
 from tests.helpers import CARTPOLE
 
@@ -54,6 +54,15 @@ def test_it_learns_what_it_would_from_its_own_steps(cls, options, fill, compiled
         model.train(gradient_steps=5, batch_size=8)
     for name, tensor in own.policy.state_dict().items():
         np.testing.assert_allclose(preloaded.policy.state_dict()[name], tensor, atol=1e-6)
+
+
+@pytest.mark.parametrize("cls", [RobustSAC, RFLTV])
+def test_a_freshly_loaded_policy_saves_a_buffer_that_loads(cls, tmp_path):
+    model = make(cls).learn(5)
+    model.save(tmp_path / "model")
+    Policy.load(tmp_path / "model").model.save_replay_buffer(tmp_path / "buffer")
+    model.load_replay_buffer(tmp_path / "buffer")
+    assert (model.replay_buffer.size(), model.replay_buffer.buffer_size) == (0, 100)
 
 
 def test_each_step_is_counted_once_though_the_buffer_wraps():
