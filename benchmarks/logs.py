@@ -1,7 +1,6 @@
-"""From a CSV over 10,000 states to a plan, with nothing declared."""
+"""From a CSV over 10,000 states to a plan, with only the reward range declared."""
 
 import tempfile
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -24,10 +23,9 @@ def write_log(rows, path):
 
 
 def plan(path):
-    return solve(*from_log(path, gamma=0.9))
+    return solve(*from_log(path, gamma=0.9, reward_range=(0, 6)))
 
 
-warnings.filterwarnings("ignore", "With no reward_range")
 with tempfile.TemporaryDirectory() as folder:
     paths = {rows: write_log(rows, Path(folder, f"{rows}.csv")) for rows in (ROWS // 10, ROWS)}
     seconds = interleave({rows: partial(plan, path) for rows, path in paths.items()})

@@ -33,28 +33,27 @@ class Declared(NamedTuple):
 
     reward_range: Annotated[Text, typer.Option(metavar="LOW,HIGH", help="Of any step.")] = None
     confidence: Annotated[float, typer.Option(help="In a log's guarantee.")] = 0.95
-    rewards: Annotated[str, typer.Option(help="What fixes one: pair, outcome or noisy.")] = (
-        "outcome"
-    )
+    rewards: Annotated[Text, typer.Option(help="What fixes one: pair, outcome or noisy.")] = None
     states: Annotated[Text, typer.Option(metavar="A,B,C", help="All of them.")] = None
     possible: Annotated[Path | None, typer.Option(help="A CSV of state, action, next_state.")] = (
         None
     )
     column: Annotated[
-        list[str] | None, typer.Option(metavar="OURS=YOURS", help="A log's name for a column.")
+        list[str] | None, typer.Option(metavar="OURS=YOURS", help="Its name in a log, or none.")
     ] = None
 
     def arguments(self) -> dict[str, Any]:
         from robust_gym.tabular.labels import key_of
 
         ends = [f"reward={self.reward_range}"] if self.reward_range else []
+        columns = terminal.texts("--column", self.column)
         return {
             "reward_range": terminal.number_lists("--reward-range", ends).get("reward"),
             "confidence": self.confidence,
             "rewards": self.rewards,
             "states": None if self.states is None else map(key_of, self.states.split(",")),
             "possible": self.possible,
-            "columns": terminal.texts("--column", self.column),
+            "columns": {ours: None if name == "none" else name for ours, name in columns.items()},
         }
 
 
@@ -68,7 +67,9 @@ def solve(
         float | None, typer.Option(help="An env's time limit by default; or inf.")
     ] = None,
     gamma: Annotated[float, typer.Option(help="The discount.")] = 1.0,
-    start: Annotated[Text, typer.Option(help="A file's start state; its first by default.")] = None,
+    start: Annotated[
+        Text, typer.Option(help="By default a table's first state, or as a log's episodes start.")
+    ] = None,
     param: Params = None,
     output: Annotated[
         Path | None,

@@ -1,6 +1,5 @@
 """The four tabular ids."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, ClassVar
@@ -82,13 +81,10 @@ class ProblemEnv(TabularEnv):
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if self.mdp._timed and self._time >= self.mdp.horizon and not self._ends_at_its_horizon:
-            warnings.warn(
+            raise ValueError(
                 f"This episode has outlasted the {self.mdp.horizon} steps that the adversary plans "
-                "for, so it starts its plan again. For the exact worst case, give gym.make a "
-                "horizon equal to max_episode_steps.",
-                stacklevel=2,
+                "for. Give gym.make a horizon equal to max_episode_steps."
             )
-            self._time = 0
         return super().step(action)
 
     def render(self) -> Any:

@@ -1,5 +1,6 @@
 """The user's own names for states and actions."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -9,11 +10,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 OTHER = "(any other state)"
+MAX_LISTED = 5_000_000  # labels in one argument
 _DECIMAL = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 def key_of(label: Any) -> Hashable:
-    """What two spellings of a label share: `3`, `3.0` and `"3.0"` are one, but `"03"` is text."""
+    """What two spellings of a label share: `3`, `3.0` and `"3.0"` are one, but `"03"` is text.
+
+    So is `"1.10"`, which as a section or a version is not `1.1`.
+    """
     if isinstance(label, np.generic):
         label = label.item()
     if isinstance(label, str):
@@ -21,8 +26,22 @@ def key_of(label: Any) -> Hashable:
         if not _DECIMAL.fullmatch(label):
             return label
         whole, _, fraction = label.partition(".")
-        return float(label) if fraction.strip("0") else int(whole)
+        if not fraction.strip("0"):
+            return int(whole)
+        return label if fraction.endswith("0") else float(label)
     return int(label) if isinstance(label, float) and label.is_integer() else label
+
+
+def _number(key: Hashable) -> Hashable:
+    return float(key) if isinstance(key, str) and _DECIMAL.fullmatch(key) else key
+
+
+def listed(labels: Iterable[Any], what: str) -> list[Any]:
+    """As a list, without reading further than the limit."""
+    found = list(itertools.islice(labels, MAX_LISTED + 1))
+    if len(found) > MAX_LISTED:
+        raise ValueError(f"{what} is past the limit of {MAX_LISTED:,} states")
+    return found
 
 
 class Names:
@@ -39,7 +58,7 @@ class Names:
         """Numbers, then text."""
 
         def rank(label: Any) -> tuple[int, Any]:
-            key = key_of(label)
+            key = _number(key_of(label))
             return (0, key) if isinstance(key, Real) else (1, str(key))
 
         return cls(sorted(labels, key=rank))
@@ -51,9 +70,20 @@ class Names:
             self.labels.append(label.strip() if isinstance(label, str) else key)
         return self._places[key]
 
-    def find(self, labels: Iterable[Any]) -> np.ndarray:
-        """The place of each, or -1."""
-        return np.array([self._places.get(key_of(label), -1) for label in labels], np.int64)
+    def find(self, labels: Iterable[Any], as_numbers: bool = False) -> np.ndarray:
+        """The place of each, or -1.
+
+        The number 0.5 finds `"0.50"`, if nothing is spelt as it is. With `as_numbers`, `"0.50"`
+        also finds 0.5, unless another of `labels` does.
+        """
+        keys = [key_of(label) for label in labels]
+        places = np.array([self._places.get(key, -1) for key in keys], np.int64)
+        kinds = (float, str) if as_numbers else (float,)
+        if lost := [i for i in np.flatnonzero(places < 0) if isinstance(keys[i], kinds)]:
+            taken = set(places.tolist())
+            free = {_number(key): at for key, at in self._places.items() if at not in taken}
+            places[lost] = [free.pop(_number(keys[i]), -1) for i in lost]
+        return places
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -1,6 +1,5 @@
 """A policy that the planner found, and what it is worth."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -80,15 +79,24 @@ class Plan:
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
         """SB3's `predict`. The step of the episode travels in `state`, so pass it back."""
         if self._has_misleading_numbers:
-            warnings.warn(
+            raise ValueError(
                 "predict takes and gives places in mdp.states and mdp.actions, and this plan's "
-                "labels are other numbers. Use plan.action(state), or declare every state.",
-                stacklevel=2,
+                "labels are other numbers. Use plan.action(state) for labels, or plan.policy for "
+                "places, or declare every state."
             )
         states = state_indices(observation, self.observation_space)
         if self.policy.ndim == 1:
             return np.asarray(self.policy[states]), None
-        steps, state = self._clock.read(states.size, state, episode_start)
+        is_bare = state is None and episode_start is None
+        was_bare, vars(self)["_was_bare"] = vars(self).get("_was_bare"), is_bare
+        # The right loop also starts with no state, so only two such calls in a row are suspect.
+        if is_bare and was_bare and (self.policy[:, states] != self.policy[0, states]).any():
+            raise ValueError(
+                "The best action here depends on the step, and predict got no state twice in a "
+                "row. Pass back the state that it returns, or episode_start=True at a first step."
+            )
+        starts = np.ones(states.size, bool) if is_bare else episode_start
+        steps, state = self._clock.read(states.size, state, starts)
         return self.policy[steps, states.ravel()].reshape(states.shape), state
 
     def action(self, state: Any, step: int = 0) -> Any:

@@ -14,13 +14,13 @@ from robust_gym import Perturb, Uncertainty
 from robust_gym.tabular import (
     TabularMDP,
     implied_radius,
-    measures,
     policy_value,
     solve,
     visitation_ratio,
     worst_case_mdp,
 )
 from robust_gym.uncertainty import rows
+from robust_gym.tabular.planner import measures
 from tests.tabular.cases import CHAIN, CLIFF, LAKE, random_arrays
 
 STAY = np.eye(3)[:, None]  # one action, which stays put
@@ -54,8 +54,9 @@ def test_the_ball_of_the_implied_radius_bounds_the_true_value(seed, share, named
     given = given if named else {"R": rewards[..., 0]}
     nominal = TabularMDP.from_arrays(P, **given)
     true = TabularMDP.from_arrays(P + share * (other - P), **given)
-    with pytest.warns(UserWarning, match='support="full"'):
-        radii = implied_radius(nominal, true, per_pair=True)
+    with pytest.raises(ValueError, match='support="full"'):
+        implied_radius(nominal, true)
+    radii = implied_radius(nominal, true, per_pair=True, support="full")
     plan = solve(nominal, full(radii))
     assert plan.value <= policy_value(true, plan) + 1e-9
 
@@ -101,8 +102,8 @@ def test_a_shift_in_more_than_the_dynamics_is_named():
     def make(**kwargs):
         return TabularMDP.from_arrays(np.full((2, 2, 2), 0.5), np.eye(2), horizon=3, **kwargs)
 
-    with pytest.warns(UserWarning, match="start states differ"):
-        assert implied_radius(make(), make(initial=1)) == 0
+    with pytest.raises(ValueError, match="start states differ"):
+        implied_radius(make(), make(initial=1))
     with pytest.raises(ValueError, match="Action 1 in state 0 is illegal in perturbed"):
         implied_radius(make(), make(allowed=[[1, 0], [1, 1]]))
 
@@ -126,10 +127,10 @@ def test_the_cliffs_adversary_plans_for_its_horizon(limit):
         assert walk_into_the_wall(env) == limit
 
 
-def test_a_time_limit_past_the_adversarys_plan_is_kept_with_a_warning():
+def test_a_time_limit_past_the_adversarys_plan_is_refused():
     env = gym.make(CLIFF, radius=0.05, max_episode_steps=130)
-    with pytest.warns(UserWarning, match="outlasted the 100 steps"):
-        assert walk_into_the_wall(env) == 130
+    with pytest.raises(ValueError, match="outlasted the 100 steps"):
+        walk_into_the_wall(env)
     with pytest.raises(ValueError, match="horizon=130"):
         TabularMDP.from_env(env)
     with pytest.raises(ValueError, match="horizon"):

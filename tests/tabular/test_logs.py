@@ -21,7 +21,7 @@ from robust_gym.tabular import (
     worst_case_mdp,
 )
 from robust_gym.tabular.logs.confidence import interval
-from robust_gym.tabular.tables import sheets
+from robust_gym.tabular.tables import files, sheets
 
 COLUMNS = ["state", "action", "reward", "next_state"]
 CSV = "state,action,reward,next_state\n3,go,1,NA\nNA,=A1,0,3.0\n3.0,go,1,007\n007,go,0.5,3\n"
@@ -95,10 +95,12 @@ def test_a_state_with_no_tried_action_is_worth_the_least(lowest, terminated, hor
 
 
 def test_what_is_declared_tightens_the_bound():
-    log = log_of(*[("a", "stay", 1, "a")] * 200)
+    log, fixed = log_of(*[("a", "stay", 1, "a")] * 200), {"rewards": "outcome"}
     tables = {("a", "stay"): ["a"]}, log, lambda state, action: "a"
-    assert [planned(log, possible=each).value for each in tables] == pytest.approx([10] * 3)
-    assert planned(log, states=["a"]).value == pytest.approx(10)
+    assert [planned(log, possible=each, **fixed).value for each in tables] == pytest.approx(
+        [10] * 3
+    )
+    assert planned(log, states=["a"], **fixed).value == pytest.approx(10)
     values = [
         planned(log, **each).value for each in ({"confidence": 0.999}, {}, {"rewards": "pair"})
     ]
@@ -106,7 +108,7 @@ def test_what_is_declared_tightens_the_bound():
     assert planned(log, states="ab", start={"a": 0.5, "b": 0.5}).value == pytest.approx(
         planned(log, states="ab").value / 2
     )
-    with pytest.warns(UserWarning, match="only if no step can pay less than 1"):
+    with pytest.raises(ValueError, match=r"reward_range.*shows 1 to 1"):
         from_log(log, gamma=0.9)
 
 
@@ -116,7 +118,7 @@ def test_labels_stay_the_users_own(tmp_path, monkeypatch):
     plan = planned("log.csv")
     assert plan.table()["state"].tolist()[:3] == [3, "007", "NA"]
     assert (plan.action(3.0), plan.action("NA")) == ("go", "=A1")
-    with pytest.warns(UserWarning, match="plan.action"):
+    with pytest.raises(ValueError, match=r"plan\.action"):
         plan.predict(3)
     app(
         ["solve", "--log", "log.csv", "--gamma", "0.9", "--reward-range", "0,1"],
@@ -129,6 +131,9 @@ def test_labels_stay_the_users_own(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "text",
     [
+        CSV.replace(",", ";").replace("0.5", "0,5"),
+        CSV.replace(",", "\t").replace("0.5", "0,5"),
+        CSV.replace("0.5", '"0,5"'),
         "\ufeff" + CSV.replace("\n", "\r\n"),
         CSV.replace("state,action,reward,next_state", " State,ACTION,Reward ,Next State"),
         CSV.replace("\nNA", "\n\n,,,\nNA").replace(",go,", ", go ,"),
@@ -154,9 +159,11 @@ def test_columns_can_be_renamed(columns):
         ("", {}, "is empty"),
         (CSV.splitlines()[0], {}, "is empty"),
         (CSV.replace("reward", "cost"), {}, "no column 'reward'.*'cost'"),
-        (CSV.replace(",", ";"), {}, "separated by commas"),
+        (CSV.replace(",", " "), {}, "separated by commas"),
         ("My log\n" + CSV, {}, "header on line 1"),
         (CSV.replace("0.5", "0,5"), {}, "points in its decimals"),
+        (CSV.replace("0.5", '"1,000"'), {}, "row 5.*thousands"),
+        (CSV.replace(",", ";").replace("0.5", "1.000"), {}, "row 5.*thousands"),
         (CSV.replace("0.5", ""), {}, "row 5: reward is blank"),
         (CSV.replace("0.5", "n/a"), {}, "row 5: reward 'n/a' is not a finite number"),
         (CSV, {"reward_range": (0.2, 1)}, "row 3: reward 0 lies outside"),
@@ -176,7 +183,7 @@ def test_a_bad_log_names_the_row_or_the_cause(text, options, message, tmp_path):
 
 
 def test_a_log_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(sheets, "MAX_ROWS", 2)
+    monkeypatch.setattr(files, "MAX_ROWS", 2)
     with pytest.raises(ValueError, match="limit of 2 rows"):
         planned(log_of(*[(0, 0, 1, 0)] * 3))
 
@@ -188,10 +195,11 @@ def test_labels_that_look_alike_are_joined_or_named():
         planned(log_of(("worn", "go", 1, "Worn")))
 
 
-def test_a_gap_in_an_episode_warns():
+def test_a_gap_in_an_episode_is_refused():
     log = log_of((0, 0, 1, 1), (5, 0, 1, 0), (0, 0, 1, 1)).assign(episode=[1, 2, 1])
-    with pytest.warns(UserWarning, match="row 2, does not follow"):
+    with pytest.raises(ValueError, match="row 2: does not follow"):
         planned(log)
+    assert planned(log, columns={"episode": None}).value == planned(log[COLUMNS]).value
 
 
 @pytest.mark.slow

@@ -145,8 +145,8 @@ def test_implied_radius_worked():
 def test_the_implied_ball_bounds_the_shifted_value():
     nominal, shifted = (TabularMDP.from_env(gym.make(LAKE, action_reversal=x)) for x in (0, 0.1))
     assert implied_radius(nominal, shifted, "kl") == math.inf
-    with pytest.warns(UserWarning, match='support="full"'):
-        plan = solve(nominal, Uncertainty(radius=implied_radius(nominal, shifted), support="full"))
+    radius = implied_radius(nominal, shifted, support="full")
+    plan = solve(nominal, Uncertainty(radius=radius, support="full"))
     assert 0 < plan.value <= policy_value(shifted, plan)
 
 

@@ -1,5 +1,4 @@
 import math
-import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -160,16 +159,15 @@ def test_every_way_to_give_a_policy():
             policy_value(mdp, bad)
 
 
-def test_predict_carries_the_step_and_warns_once_without_it():
+def test_predict_carries_the_step_and_refuses_a_loop_without_it():
     plan = solve(TabularMDP.from_env(LAKE))
     actions, state = plan.predict([0, 0], (np.array([24, 24]),), np.array([True, False]))
     assert (actions.tolist(), state[0].tolist()) == (plan.policy[[0, 24], 0].tolist(), [1, 25])
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        plan.predict(0, plan.predict(0)[1])
-        assert not caught
-        assert [plan.predict(0)[0].shape for _ in range(4)] == [()] * 4
-    assert ["state=state" in str(warning.message) for warning in caught] == [True]
+    varies = (plan.policy != plan.policy[0]).any(axis=0)
+    plan.predict(varies.argmax(), plan.predict(varies.argmax())[1])
+    assert [plan.predict(varies.argmin())[0].shape for _ in range(4)] == [()] * 4
+    with pytest.raises(ValueError, match="depends on the step"):
+        plan.predict(varies.argmax())
     with pytest.raises(ValueError, match="observation"):
         plan.predict(-1)
 

@@ -86,7 +86,7 @@ def test_the_minimiser_is_feasible_and_attains_the_value(divergence, support, ki
     if kind == "penalty":  # past this, the test's own sum loses the digits
         level = min(level, 1e6)
     value, q = Uncertainty(divergence, support=support, **{kind: level}).worst_case(p, v)
-    distance = implied_radius(p, q, divergence)
+    distance = implied_radius(p, q, divergence, support=support)
     assert q.sum() == pytest.approx(1, abs=1e-9)
     assert support == "full" or not q[p == 0].any()
     assert kind == "penalty" or distance <= level * (1 + 1e-4) + 1e-15

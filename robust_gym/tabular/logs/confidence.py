@@ -34,10 +34,10 @@ def interval(k: np.ndarray, n: np.ndarray, risk: float) -> tuple[np.ndarray, np.
 
 
 class Declared(NamedTuple):
-    rewards: str  # what fixes one
+    rewards: str | None  # what fixes one, if that is known
     lowest: float
     highest: float
-    confidence: float
+    risk: float  # that any limit is wrong
 
 
 class Estimate(NamedTuple):
@@ -54,7 +54,9 @@ def estimate(counts: Counts, declared: Declared) -> Estimate:
     tries = np.bincount(counts.keys // per_pair, counts.seen, pairs)
     (tried,) = np.nonzero(tries)
     (other,) = counts.states.find([OTHER])
-    risk = (1 - declared.confidence) / (2 if declared.rewards == "noisy" else 1)
+    # The other state pays the least, so where there is one, it stands for unseen rewards as well.
+    doubts_rewards = declared.rewards is None and other < 0
+    risk = declared.risk / (2 if declared.rewards == "noisy" or doubts_rewards else 1)
     outcomes = pairs * n_states * (1 + counts.can_end)
     each = risk / (outcomes if counts.possible is None else len(counts.possible))
 
@@ -86,6 +88,10 @@ def estimate(counts: Counts, declared: Declared) -> Estimate:
     reward = np.where(
         (declared.rewards == "noisy") & (tries[pair] > 0), unseen_reward[pair], plain_reward
     )
+    if doubts_rewards:  # each time but the first, an outcome had the chance to pay something else
+        repeats = counts.seen - 1
+        differs = np.where(repeats, interval(0 * repeats, np.maximum(repeats, 1), each)[1], 1)
+        reward[were_seen] -= differs * (counts.rewards - declared.lowest)
 
     start = np.searchsorted(pair, np.arange(pairs + 1))
     listed = Outcomes(start, k / n, next_state.astype(np.int32), reward, keys % 2 == 1)
@@ -102,7 +108,7 @@ def _unseen_rewards(
 ) -> np.ndarray:
     """For each pair, what an outcome that it has not shown is sure to pay, on average."""
     lowest, span = declared.lowest, declared.highest - declared.lowest
-    if declared.rewards == "outcome" or not span:
+    if declared.rewards in ("outcome", None) or not span:
         return np.full(len(tries), lowest)
     pair, n = counts.keys // (2 * len(counts.states)), np.maximum(tries, 1)
     sums = np.bincount(pair, counts.seen * counts.rewards, len(tries))

@@ -1,13 +1,14 @@
 """A log, checked against what the user declared, and counted."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from robust_gym.tabular.labels import OTHER, Labels, Names
+from robust_gym.tabular.labels import OTHER, Labels, Names, listed
+from robust_gym.tabular.logs.ends import can_end
+from robust_gym.tabular.logs.episodes import read_episodes
 from robust_gym.tabular.model.outcomes import check_size
 from robust_gym.tabular.tables.sheets import Sheet, Source
 
@@ -29,19 +30,22 @@ class Counts(NamedTuple):
     rewards: np.ndarray  # the mean of each
     possible: np.ndarray | None  # the keys of the declared outcomes
     can_end: bool
+    firsts: np.ndarray  # the states in which episodes start
+    firsts_are_known: bool  # or they are only those that may be starts
+    steps: Sheet  # the rows that were counted
 
 
 def count(
     sheet: Sheet,
-    reward: np.ndarray,
-    declared: Iterable[Any] | None,
+    declared: list[Any] | None,
     possible: Possible | None,
     kind: str,
 ) -> Counts:
     """`kind` says what fixes a reward."""
     shown = [*sheet.labels("state"), *sheet.labels("next_state")]
-    states = Names.in_order(shown) if declared is None else Names(declared)
     actions = Names.in_order(sheet.labels("action"))
+    check_size(10 * len(declared or ()) * len(actions), "The log (10 x states x actions)")
+    states = Names.in_order(shown) if declared is None else Names(declared)
     check_size(10 * len(states) * len(actions), "The log (10 x states x actions)")
     triples = [] if possible is None else _triples(possible, states, actions)
     if declared is None and possible is None:
@@ -52,22 +56,21 @@ def count(
     state, next_state = (sheet.places(name, states) for name in ("state", "next_state"))
     for name, places in ("state", state), ("next_state", next_state):
         sheet.refuse(places < 0, "is not among the declared states", name)
-    pair, terminated = (
-        state * len(actions) + sheet.places("action", actions),
-        sheet.flags("terminated"),
-    )
-    _warn_of_gaps(sheet, state, next_state, terminated)
-    keys = (pair * len(states) + next_state) * 2 + terminated
-    can_end, possible_keys = "terminated" in sheet, None
+    episodes = read_episodes(sheet, states, actions)
+    firsts, kept = state[episodes.is_start], episodes.is_step
+    pair = (state * len(actions) + sheet.places("action", actions))[kept]
+    keys = (pair * len(states) + next_state[kept]) * 2 + episodes.terminated[kept]
+    sheet, possible_keys = sheet.only(kept), None
+    reward = sheet.numbers("reward")
     if possible is not None:
-        possible_keys = _keys(triples, states, actions, can_end)
+        possible_keys = _keys(triples, states, actions, can_end(sheet))
         fault = "is one that `possible` rules out for this row's state and action"
         sheet.refuse(~np.isin(keys, possible_keys), fault, "next_state")
     if kind != "noisy":
         _check_rewards(sheet, reward, pair if kind == "pair" else keys, kind)
 
     distinct, which, seen = np.unique(keys, return_inverse=True, return_counts=True)
-    idle = np.bincount(state, minlength=len(states)) == 0
+    idle = np.bincount(state[kept], minlength=len(states)) == 0
     return Counts(
         states=states,
         labels=Labels(states.labels, actions.labels, idle, are_all=declared is not None),
@@ -75,7 +78,10 @@ def count(
         seen=seen,
         rewards=np.bincount(which, reward) / seen,
         possible=possible_keys,
-        can_end=can_end,
+        can_end=can_end(sheet),
+        firsts=firsts,
+        firsts_are_known=episodes.starts_are_known,
+        steps=sheet,
     )
 
 
@@ -95,19 +101,26 @@ def _triples(possible: Any, states: Names, actions: Names) -> list[Triple]:
 
 
 def _several(onward: Any) -> Iterable[Any]:
-    return onward if isinstance(onward, Iterable) and not isinstance(onward, str) else [onward]
+    is_one = isinstance(onward, str) or not isinstance(onward, Iterable)
+    return [onward] if is_one else listed(onward, "possible")
 
 
-def _keys(triples: list[Triple], states: Names, actions: Names, can_end: bool) -> np.ndarray:
+def _keys(triples: list[Triple], states: Names, actions: Names, ends: bool) -> np.ndarray:
     state, action, next_state = (
-        names.find(triple[column] for triple in triples)
+        _places(names, [triple[column] for triple in triples])
         for column, names in enumerate((states, actions, states))
     )
     known = (state >= 0) & (action >= 0)
     if (stray := known & (next_state < 0)).any():
         raise ValueError(f"possible leads outside the declared states: {triples[stray.argmax()]}")
     keys = ((state * len(actions) + action) * len(states) + next_state)[known] * 2
-    return np.unique(np.r_[keys, keys + can_end])
+    return np.unique(np.r_[keys, keys + ends])
+
+
+def _places(names: Names, labels: list[Any]) -> np.ndarray:
+    distinct = list(dict.fromkeys(labels))
+    places = dict(zip(distinct, names.find(distinct, as_numbers=True), strict=True))
+    return np.array([places[label] for label in labels], np.int64)
 
 
 def _check_rewards(sheet: Sheet, reward: np.ndarray, groups: np.ndarray, kind: str) -> None:
@@ -121,23 +134,4 @@ def _check_rewards(sheet: Sheet, reward: np.ndarray, groups: np.ndarray, kind: s
             f"same {kind}, of state {sheet.cell('state', row)!r} and action "
             f"{sheet.cell('action', row)!r}. If rewards vary, say rewards='noisy'.",
             "reward",
-        )
-
-
-def _warn_of_gaps(
-    sheet: Sheet, state: np.ndarray, next_state: np.ndarray, terminated: np.ndarray
-) -> None:
-    """Within an episode, each row must start where the one before it ended."""
-    if "episode" not in sheet:
-        return
-    episode = sheet.places("episode", Names(sheet.labels("episode")))
-    order = np.argsort(episode, kind="stable")
-    before, after = order[:-1], order[1:]
-    jumps = (next_state[before] != state[after]) | terminated[before]
-    if (gaps := jumps & (episode[before] == episode[after])).any():
-        warnings.warn(
-            f"{sheet.name}, {sheet.row(after[gaps.argmax()])}, does not follow from the row before "
-            f"it in its episode; {gaps.sum():,} rows do not. If rows were filtered out by how they "
-            "turned out, the guarantee does not hold.",
-            stacklevel=4,
         )

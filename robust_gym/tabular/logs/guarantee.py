@@ -2,7 +2,6 @@
 
 import math
 import textwrap
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,14 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_gym._checks import FINITE, Range, check_choice
-from robust_gym.tabular.labels import initial_of, pick
+from robust_gym._checks import FINITE, PROBABILITY, Range, check_choice
+from robust_gym.tabular.labels import listed, pick
 from robust_gym.tabular.logs.confidence import Declared, Estimate, estimate
-from robust_gym.tabular.logs.counts import Possible, count
-from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.logs.counts import ROUNDING, Counts, Possible, count
+from robust_gym.tabular.logs.starts import Starts, declared_starts, logged_starts
+from robust_gym.tabular.model.mdp import TabularMDP, checked_horizon
 from robust_gym.tabular.model.outcomes import check_size, joined
 from robust_gym.tabular.planner.bellman import Bellman
 from robust_gym.tabular.planner.limits import LinedUp
+from robust_gym.tabular.planner.visits import plain_optimum, visits
 from robust_gym.tabular.tables.sheets import Sheet, Source
 
 CONFIDENCE = Range(0, 1, open_low=True, open_high=True)
@@ -26,6 +27,8 @@ FIXED_BY = {
     "outcome": "a state, an action and their outcome fix the reward",
     "noisy": "rewards are random",
 }
+NEEDED = ["state", "action", "reward", "next_state"]
+OPTIONAL = ["terminated", "truncated", "done", "episode", "env"]
 MOST_PRINTED = 5  # pairs
 
 
@@ -33,10 +36,19 @@ class LogIntervals(LinedUp):
     """What a log leaves open. It prints its guarantee, and what that assumes."""
 
     def __init__(
-        self, mdp: TabularMDP, found: Estimate, confidence: float, assumed: list[str]
+        self,
+        mdp: TabularMDP,
+        found: Estimate,
+        starts: Starts,
+        confidence: float,
+        assumed: list[str],
     ) -> None:
         self._mdp, self._limits, self._tries = mdp, found.limits, found.tries
         self._confidence, self._assumed = confidence, assumed
+        self._starts = starts
+
+    def _worst_start(self, v: np.ndarray) -> np.ndarray:
+        return self._starts.worst(v)
 
     @property
     def lower(self) -> np.ndarray:
@@ -58,33 +70,29 @@ class LogIntervals(LinedUp):
     @cached_property
     def _solved(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The guaranteed values, the plain ones, and the plain policy."""
-        return Bellman(self._mdp, self).run()[0], *Bellman(self._mdp, None).run()
+        sure = Bellman(self._mdp, self).run()[0] if self._sure is None else self._sure
+        return sure, *plain_optimum(self._mdp)
 
     def wanted(self) -> pd.DataFrame:
         """`state, action, tries, gap`: the pairs where more data would help most, in that order.
 
-        The gaps of all the pairs that the plain plan takes add up to its lead over the guarantee.
+        The gaps of all the pairs that the plain plan takes add up to its lead over the guarantee,
+        apart from what doubt about the start costs.
         """
         mdp, (sure, _, policy) = self._mdp, self._solved
-        q, visits = Bellman(mdp, None).action_values(sure), mdp.initial
-        gaps, everywhere = np.zeros(mdp.allowed.shape), np.arange(mdp.n_states)
-        steps = mdp.horizon
-        if steps == math.inf:
-            steps = math.ceil(math.log(1e-6) / math.log(max(mdp.gamma, 1e-6)))
-        for step in range(steps):
-            h = min(step, mdp._rows - 1)
-            gaps[everywhere, policy[h]] += visits * (q[h, everywhere, policy[h]] - sure[h])
-            visits = mdp.gamma * mdp._at(0).advance(visits, np.eye(mdp.n_actions)[policy[h]])
-        order = np.argsort(-gaps, axis=None, kind="stable")
-        order = order[gaps.flat[order] > 0]
+        q = Bellman(mdp, None).action_values(sure)
+        leads = np.take_along_axis(q, policy[..., None], axis=-1)[..., 0] - sure[:-1]
+        pair = np.arange(mdp.n_states) * mdp.n_actions + policy
+        gaps = np.bincount(pair.ravel(), (visits(mdp, policy) * leads).ravel(), mdp.allowed.size)
+        order = np.argsort(-gaps, kind="stable")
+        order = order[gaps[order] > ROUNDING * gaps.max()]
         state, action = np.divmod(order, mdp.n_actions)
         columns = {"state": pick(mdp.states, state), "action": pick(mdp.actions, action)}
-        return pd.DataFrame(
-            columns | {"tries": self._tries[order].astype(int), "gap": gaps.flat[order]}
-        )
+        return pd.DataFrame(columns | {"tries": self._tries[order].astype(int), "gap": gaps[order]})
 
     def __repr__(self) -> str:
-        sure, plain = (self._mdp.initial @ v[0] for v in self._solved[:2])
+        v, plain_v, _ = self._solved
+        sure, plain = self._worst_start(v[0]) @ v[0], self._mdp.initial @ plain_v[0]
         tries = self._tries.reshape(self._mdp.allowed.shape)
         untried = np.count_nonzero(tries[tries.any(axis=1)] == 0)
         paragraphs = [
@@ -112,8 +120,8 @@ def from_log(
     states: Iterable[Any] | None = None,
     start: Any = None,
     possible: Possible | None = None,
-    rewards: str = "outcome",
-    columns: Mapping[str, str] | None = None,
+    rewards: str | None = None,
+    columns: Mapping[str, str | None] | None = None,
 ) -> tuple[TabularMDP, LogIntervals]:
     """Count a log into an MDP, and intervals that hold the true one with this confidence.
 
@@ -122,55 +130,81 @@ def from_log(
 
     Args:
         log: A CSV or a DataFrame of `state`, `action`, `reward` and `next_state`, and perhaps
-            `terminated` and `episode`. Labels are numbers or text.
+            `terminated`, `truncated`, `done`, `episode` and `env`. Labels are numbers or text.
         gamma: The discount.
         horizon: Infinite by default, which needs `gamma < 1`.
-        reward_range: The lowest and highest that any step can pay. By default the log's own, with
-            a warning.
+        reward_range: The lowest and highest that any step can pay. It is needed, unless what else
+            you declare leaves no reward unseen.
         confidence: The chance that the guarantee holds.
         states: All of them. Otherwise a step may lead to one that the log never shows.
-        start: A state, or a dict of chances by state. By default, the log's first.
+        start: A state, or a dict of chances by state. By default, episodes start as the log's
+            did, allowing for sampling error.
         possible: The next states of each pair: a function of the state and the action, a dict by
             both, or a table of `state`, `action` and `next_state`. By default, every state.
         rewards: What fixes a reward: the `"pair"`, its `"outcome"` too, or nothing (`"noisy"`).
-        columns: Your names for the columns, such as `{"state": "wear"}`.
+            By default the log must agree with `"outcome"`, and rare exceptions are allowed for.
+        columns: Your names for the columns, such as `{"state": "wear"}`, or None for one
+            that the log lacks.
     """
-    check_choice("rewards", rewards, FIXED_BY)
+    if rewards is not None:
+        check_choice("rewards", rewards, FIXED_BY)
     confidence = CONFIDENCE.check("confidence", confidence)
-    needed, optional = ["state", "action", "reward", "next_state"], ["terminated", "episode"]
-    sheet = Sheet(log, "The log", needed, optional, columns)
-    paid = sheet.numbers("reward")
-    declared = Declared(rewards, *_reward_range(sheet, paid, reward_range), confidence)
-    counts = count(sheet, paid, states, possible, rewards)
+    gamma = PROBABILITY.check("gamma", gamma)
+    horizon = checked_horizon(math.inf if horizon is None else horizon, gamma)
+    states = None if states is None else listed(states, "states")
+    sheet = Sheet(log, "The log", NEEDED, OPTIONAL, columns)
+    counts = count(sheet, states, possible, rewards or "outcome")
+    risk = 1 - confidence
+    if start is None:
+        starts = logged_starts(counts.firsts, counts.firsts_are_known, counts.states, risk)
+    else:
+        starts = declared_starts(start, counts.states)
+    declared = Declared(rewards, *_reward_range(counts, rewards, reward_range), risk - starts.risk)
     found = estimate(counts, declared)
     mdp = TabularMDP(
         steps=[joined(found.plain)],
-        initial=initial_of(sheet.cell("state", 0) if start is None else start, counts.states),
+        initial=starts.plain,
         allowed=(found.plain.sizes > 0).reshape(len(counts.states), -1),
-        horizon=math.inf if horizon is None else horizon,
+        horizon=horizon,
         gamma=gamma,
         labels=counts.labels,
     )
+    resets = len(sheet) - len(counts.steps)
     assumed = [
         "the state is all that matters, and all that the logger saw",
         "the world does not change",
         "no rows were filtered out",
-        f"no step pays less than {declared.lowest:g} or more than {declared.highest:g}",
-        FIXED_BY[rewards],
+        starts.assumed,
+        *[f"no step pays less than {declared.lowest:g} or more than {declared.highest:g}"]
+        * (reward_range is not None),
+        *([FIXED_BY[rewards]] if rewards else []),
+        *[f"{resets:,} rows, which were left out, record resets"] * (resets > 0),
         *["episodes never end"] * (not counts.can_end),
         *["there are no states but those declared"] * (states is not None),
         *["no outcome can happen but those declared"] * (possible is not None),
     ]
-    return mdp, LogIntervals(mdp, found, confidence, assumed)
+    return mdp, LogIntervals(mdp, found, starts, confidence, assumed)
 
 
-def _reward_range(sheet: Sheet, paid: np.ndarray, given: Any) -> tuple[float, float]:
+def _shows_every_reward(counts: Counts, rewards: str | None) -> bool:
+    if np.any(counts.labels.idle):
+        return False
+    if rewards == "outcome" and counts.possible is not None:
+        per_pair = 2 * len(counts.states)
+        tried = np.isin(counts.possible // per_pair, counts.keys // per_pair)
+        return bool(np.isin(counts.possible[tried], counts.keys).all())
+    return rewards == "pair"
+
+
+def _reward_range(counts: Counts, rewards: str | None, given: Any) -> tuple[float, float]:
+    sheet, paid = counts.steps, counts.steps.numbers("reward")
     if given is None:
-        warnings.warn(
-            f"With no reward_range, the bound holds only if no step can pay less than "
-            f"{paid.min():g}, the lowest in the log.",
-            stacklevel=3,
-        )
+        if not _shows_every_reward(counts, rewards):
+            raise ValueError(
+                "Give reward_range (--reward-range): the least and the most that any step can pay. "
+                f"The log shows {paid.min():g} to {paid.max():g}, but a rare loss that it never "
+                "shows would make a guarantee false."
+            )
         return float(paid.min()), float(paid.max())
     if np.shape(given) != (2,) or not all(end in FINITE for end in given) or given[0] > given[1]:
         raise ValueError(f"reward_range must be two numbers, low then high, got {given!r}")

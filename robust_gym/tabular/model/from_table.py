@@ -22,7 +22,9 @@ class Table(NamedTuple):
 
 
 def read(source: Source, start: Any) -> Table:
-    sheet = Sheet(source, "The table", COLUMNS, ["terminated"])
+    sheet = Sheet(source, "The table", COLUMNS, ["terminated", "done"])
+    if not ("terminated" in sheet or "done" in sheet):
+        sheet.refuse_unread_flags("If not, remove it.")
     states = Names.in_order([*sheet.labels("state"), *sheet.labels("next_state")])
     actions = Names.in_order(sheet.labels("action"))
     check_size(len(states) * len(actions), "The table (states x actions)")
@@ -32,7 +34,10 @@ def read(source: Source, start: Any) -> Table:
 
     allowed = np.zeros((len(states), len(actions)), bool)
     allowed.flat[pair] = True
-    idle, terminated = allowed.sum(axis=1) == 0, sheet.flags("terminated")
+    idle, terminated = (
+        allowed.sum(axis=1) == 0,
+        sheet.flags("terminated" if "terminated" in sheet else "done"),
+    )
     if sheet.is_craams:  # where that is how a state is made terminal
         terminated |= idle[next_state]
     fault = "has no rows of its own. Give it some, or mark this one as terminated."

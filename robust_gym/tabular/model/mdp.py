@@ -24,12 +24,27 @@ if TYPE_CHECKING:
     from robust_gym.tabular.tables.sheets import Source
 
 MAX_GAMMA = 0.99999  # of an infinite horizon, where the work grows as 1 / (1 - gamma)
+MAX_HORIZON = 10_000_000  # steps
+
+
+def checked_horizon(horizon: Any, gamma: float) -> float:
+    """A whole number of steps, or `math.inf`."""
+    if horizon == math.inf:
+        if gamma > MAX_GAMMA:
+            raise ValueError(f"An infinite horizon needs gamma <= {MAX_GAMMA}, got gamma={gamma}")
+        return math.inf
+    if isinstance(horizon, int | float) and horizon > MAX_HORIZON:
+        raise ValueError(
+            f"horizon is {horizon}, and the limit is {MAX_HORIZON:,}. Use math.inf with gamma < 1."
+        )
+    return COUNT.check("horizon", horizon)
 
 
 class TabularMDP:
     """A finite MDP with sparse outcomes. Build one with `from_env`, `from_arrays` or `from_table`.
 
-    The outcomes stored, and horizon x states x actions, may each reach 500 million.
+    The outcomes stored, and horizon x states x actions, may each reach 500 million, and a finite
+    horizon 10 million.
 
     Attributes:
         n_states: S.
@@ -58,9 +73,7 @@ class TabularMDP:
         """`steps` holds each step's outcomes if `timed`, and otherwise those of every step."""
         self.n_states, self.n_actions = allowed.shape
         self.gamma = PROBABILITY.check("gamma", gamma)
-        self.horizon: Any = horizon if horizon == math.inf else COUNT.check("horizon", horizon)
-        if self.horizon == math.inf and self.gamma > MAX_GAMMA:
-            raise ValueError(f"An infinite horizon needs gamma <= {MAX_GAMMA}, got gamma={gamma}")
+        self.horizon: Any = checked_horizon(horizon, self.gamma)
         if timed and self.horizon > len(steps):
             raise ValueError(
                 f"horizon must be at most {len(steps)}, because the dynamics or rewards change "
@@ -174,8 +187,10 @@ class TabularMDP:
         """
         from robust_gym.tabular.model import from_table  # which loads pandas
 
+        horizon = checked_horizon(
+            math.inf if horizon is None else horizon, PROBABILITY.check("gamma", gamma)
+        )
         found = from_table.read(table, start)
-        horizon = math.inf if horizon is None else horizon
         mdp = cls([found.step], found.initial, found.allowed, horizon, gamma, labels=found.labels)
         mdp._impossible = found.impossible
         return mdp

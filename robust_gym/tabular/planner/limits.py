@@ -26,6 +26,11 @@ class LinedUp(Intervals):
 
     _mdp: TabularMDP
     _limits: Limits
+    _sure: np.ndarray | None = None  # the best plan's values, once `solve` has found them
+
+    def _worst_start(self, v: np.ndarray) -> np.ndarray:
+        """The start distribution, among those left open, under which `v` is lowest."""
+        return self._mdp.initial
 
 
 def limits_of(mdp: TabularMDP, intervals: Intervals) -> list[Limits]:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,18 +17,23 @@ from robust_gym.tabular.planner.policies import action_weights
 from robust_gym.tabular.planner.support import is_covered, names_every_outcome
 from robust_gym.tabular.planner.within_ball import WithinBall
 from robust_gym.uncertainty.rows import DIVERGENCES
-from robust_gym.uncertainty.sets import Uncertainty, distributions
+from robust_gym.uncertainty.sets import SUPPORTS, Uncertainty, distributions
 
 MAX_POLICIES = 20_000
 
 
 def implied_radius(
-    nominal: Any, perturbed: Any, divergence: str = "tv", *, per_pair: bool = False
+    nominal: Any,
+    perturbed: Any,
+    divergence: str = "tv",
+    *,
+    per_pair: bool = False,
+    support: str = "nominal",
 ) -> Any:
     """The smallest radius whose ball around `nominal` holds `perturbed`.
 
     Outcomes are the same if their next state, reward and termination are. A shift that brings a
-    new outcome is infinitely far in KL and chi-square; in TV it needs full support, and warns.
+    new outcome is infinitely far in KL and chi-square; in TV it needs `support="full"`.
     If not even full support reaches that outcome, no ball holds the shift, and it is refused.
 
     Args:
@@ -37,8 +41,10 @@ def implied_radius(
         perturbed: The same after the shift.
         divergence: `"tv"`, `"kl"` or `"chi2"`.
         per_pair: Give each state and action its own radius, as an `(S, A)` array.
+        support: That of the ball which the radius is for: `"nominal"` or `"full"`.
     """
     check_choice("divergence", divergence, DIVERGENCES)
+    check_choice("support", support, SUPPORTS)
     first, second = (
         TabularMDP.from_env(x) if isinstance(x, gym.Env | str) else x for x in (nominal, perturbed)
     )
@@ -61,9 +67,10 @@ def implied_radius(
         if p.shape != q.shape:
             raise ValueError(f"nominal and perturbed must have one shape: {p.shape}, {q.shape}")
         radii, escapes = np.maximum(_terms(p, q, divergence).sum(axis=-1), 0), q[p == 0].any()
-    if escapes and divergence == "tv":
-        warnings.warn(
-            'This shift brings new outcomes, so the ball needs support="full"', stacklevel=2
+    if escapes and divergence == "tv" and support != "full":
+        raise ValueError(
+            "This shift brings new outcomes, which no ball with nominal support holds. Pass "
+            'support="full", both here and to the Uncertainty.'
         )
     return radii if per_pair else float(radii.max())
 
@@ -77,10 +84,9 @@ def _check_comparable(nominal: TabularMDP, perturbed: TabularMDP, counted: np.nd
             "in perturbed. Give both the same legal actions."
         )
     if not np.allclose(nominal.initial, perturbed.initial):
-        warnings.warn(
-            "The start states differ, which no radius covers. A plan's value is no bound in "
-            "perturbed: weigh its v by perturbed.initial.",
-            stacklevel=3,
+        raise ValueError(
+            "No ball around nominal holds this shift. The start states differ, which no radius "
+            "covers. Give both the same start."
         )
 
 

@@ -30,15 +30,21 @@ def solve(
     """
     bellman = _bellman(mdp, uncertainty, n_threads)
     v, policy = bellman.run()
+    if isinstance(uncertainty, LinedUp):
+        uncertainty._sure = v.copy()
     steps = 0 if mdp.horizon == math.inf else slice(None)
     return Plan._lazy(
-        value=float(mdp.initial @ v[0]),
+        value=float(_start(mdp, uncertainty, v) @ v[0]),
         v=v[steps],
         policy=policy[steps],
         find_q=partial(_action_values, bellman, v, policy),
         labels=mdp._labels,
         account=uncertainty if isinstance(uncertainty, LinedUp) else None,
     )
+
+
+def _start(mdp: TabularMDP, uncertainty: AnySet | None, v: np.ndarray) -> np.ndarray:
+    return uncertainty._worst_start(v[0]) if isinstance(uncertainty, LinedUp) else mdp.initial
 
 
 def _action_values(bellman: Bellman, v: np.ndarray, policy: np.ndarray) -> np.ndarray:
@@ -59,7 +65,7 @@ def policy_value(mdp: TabularMDP, policy: Any, uncertainty: AnySet | None = None
         uncertainty: The adversary. Penalties that it pays are part of the value.
     """
     v, _ = _bellman(mdp, uncertainty).run(action_weights(mdp, policy))
-    return float(mdp.initial @ v[0])
+    return float(_start(mdp, uncertainty, v) @ v[0])
 
 
 def worst_case_mdp(mdp: TabularMDP, uncertainty: AnySet, policy: Any = None) -> TabularMDP:
@@ -71,7 +77,13 @@ def worst_case_mdp(mdp: TabularMDP, uncertainty: AnySet, policy: Any = None) -> 
     steps = [bellman.worst_step(h, v[h + 1]) for h in range(mdp._rows)]
     timed = mdp.horizon != math.inf
     return TabularMDP(
-        steps, mdp.initial, mdp.allowed, mdp.horizon, mdp.gamma, timed=timed, labels=mdp._labels
+        steps,
+        _start(mdp, uncertainty, v),
+        mdp.allowed,
+        mdp.horizon,
+        mdp.gamma,
+        timed=timed,
+        labels=mdp._labels,
     )
 
 
