@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Real
@@ -25,7 +26,9 @@ class Range:
         return f"{kind} in {left}{self.low:.10g}, {self.high:.10g}{right}"
 
     def __contains__(self, value: Any) -> bool:
-        if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        if isinstance(value, bool) or not isinstance(value, Real):
+            return False
+        if not abs(value) <= sys.float_info.max:  # which NaN is not, nor an integer too long
             return False
         number = float(value)
         above = number > self.low if self.open_low else number >= self.low

@@ -1,5 +1,6 @@
 """Seeding the global generators that other people's code draws from, and putting them back."""
 
+import pickle
 import random
 import sys
 from collections.abc import Iterator
@@ -28,3 +29,25 @@ def seeded_globals(seed: int) -> Iterator[None]:
             stack.enter_context(torch.random.fork_rng(range(in_use)))
         seed_globals(seed)
         yield
+
+
+class GlobalState:
+    """The state of the global generators at one moment. Two are equal if nothing was drawn."""
+
+    def __init__(self) -> None:
+        self._python, self._numpy = random.getstate(), np.random.get_state()
+        torch = sys.modules.get("torch")
+        self._torch = torch.default_generator.get_state() if torch else None
+
+    def restore(self) -> None:
+        random.setstate(self._python)
+        np.random.set_state(self._numpy)
+        if self._torch is not None:
+            sys.modules["torch"].default_generator.set_state(self._torch)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, GlobalState) and self._plain() == other._plain()
+
+    def _plain(self) -> tuple[object, ...]:
+        torch = None if self._torch is None else self._torch.numpy().tobytes()
+        return self._python, pickle.dumps(self._numpy), torch

@@ -76,10 +76,10 @@ def bare_size(space: spaces.Space, action_space: spaces.Space, steps: int) -> in
     return size if size > 0 and not rest else None
 
 
-def steps_in(space: spaces.Space, env: gym.Env) -> int | None:
-    """The steps of history that would extend `env`'s observations to `space`, if any would."""
-    shape = env.observation_space.shape
+def steps_in(space: spaces.Space, bare: spaces.Space, actions: spaces.Space) -> int | None:
+    """The steps of history that would extend `bare` observations to `space`, if any would."""
+    shape = bare.shape
     if not (shape and space.shape and len(shape) == len(space.shape) == 1):
         return None
-    steps, rest = divmod(space.shape[0] - shape[0], shape[0] + spaces.flatdim(env.action_space))
+    steps, rest = divmod(space.shape[0] - shape[0], shape[0] + spaces.flatdim(actions))
     return steps if steps > 0 and not rest else None

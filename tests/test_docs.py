@@ -24,7 +24,7 @@ from robust_agents.experiments.spec import read_experiment
 from robust_gym import tabular
 from robust_gym.analysis import audit as auditing
 from robust_gym.analysis import budget, page
-from robust_gym.evaluation import episodes
+from robust_gym.evaluation.gym import episodes
 from tests.helpers import ROOT
 
 BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -57,7 +57,8 @@ def _short_runs(monkeypatch):
     """Episodes of ten steps at most, the least that an audit can do with, and no animations."""
     limit = episodes.time_limit
     monkeypatch.setattr(episodes, "time_limit", lambda env: min(limit(env) or 10, 10))
-    monkeypatch.setattr(auditing, "share_out", lambda _, space: budget._least(space))
+    monkeypatch.setattr(auditing, "share_out", lambda _, *rest: budget._least(*rest))
+    monkeypatch.setattr(auditing, "_beats", lambda *_: True)  # in ten steps, no policy does
     monkeypatch.setattr(page, "MOST_CURVES", 2)
     monkeypatch.setattr(page, "_film", lambda *_: page.Film())
 

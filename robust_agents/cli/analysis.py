@@ -10,11 +10,20 @@ import robust_gym
 from robust_agents._names import env_source
 from robust_agents.cli import terminal
 from robust_agents.cli.policies import Loader, Model, Models
-from robust_agents.cli.terminal import Deterministic, Env, Jobs, Limit, Overwrite, Ranges, Seed
+from robust_agents.cli.terminal import (
+    Deterministic,
+    Env,
+    Jobs,
+    Limit,
+    Overwrite,
+    Ranges,
+    Require,
+    Seed,
+)
 
 NOT_CERTIFIED = 3  # the exit status; errors have 1 and 2
 
-Threshold = Annotated[float, typer.Option(help="The return, or other metric, that passes.")]
+Threshold = Annotated[float | None, typer.Option(help="The return, or other metric, that passes.")]
 Worlds = Annotated[int, typer.Option(help="The most worlds to play.")]
 
 
@@ -25,7 +34,9 @@ class Shared(NamedTuple):
     metric: Annotated[str, typer.Option(help="A column, or a key of the last info.")] = (
         "episode_return"
     )
-    higher_is_better: Annotated[bool, typer.Option("--higher-is-better/--lower-is-better")] = True
+    higher_is_better: Annotated[
+        bool | None, typer.Option("--higher-is-better/--lower-is-better")
+    ] = None
     deterministic: Deterministic = True
     max_episode_steps: Limit = None
     seed: Seed = 0
@@ -62,6 +73,7 @@ def audit(
         float | None,
         typer.Option(help="What passes; by default a fifth of the way to a random policy's mean."),
     ] = None,
+    require: Require = None,
     episodes: Annotated[int, typer.Option(help="The whole budget of each policy.")] = 8000,
     output: Annotated[Path, typer.Option(help="The page; resumable.")] = Path("audit.html"),
     overwrite: Overwrite = False,
@@ -71,6 +83,7 @@ def audit(
         loader.load(models),
         **shared.arguments(env),
         threshold=threshold,
+        require=require or None,
         episodes=episodes,
         output=output,
         overwrite=overwrite,
@@ -93,7 +106,8 @@ def find_failure(
     model: Model,
     loader: Loader,
     shared: Shared,
-    threshold: Threshold,
+    threshold: Threshold = None,
+    require: Require = None,
     worlds: Worlds = 1024,
     episodes: Annotated[int, typer.Option(help="Episodes in each world.")] = 5,
 ) -> None:
@@ -102,6 +116,7 @@ def find_failure(
         loader.load([model]),
         **shared.arguments(env),
         threshold=threshold,
+        require=require or None,
         worlds=worlds,
         episodes=episodes,
     )
@@ -113,7 +128,8 @@ def certify(
     model: Model,
     loader: Loader,
     shared: Shared,
-    threshold: Threshold,
+    threshold: Threshold = None,
+    require: Require = None,
     failure_rate: Annotated[float, typer.Option(help="The most that is claimed.")] = 0.05,
     confidence: Annotated[float, typer.Option(help="In that claim.")] = 0.95,
     episodes: Annotated[
@@ -126,6 +142,7 @@ def certify(
         loader.load([model]),
         **shared.arguments(env),
         threshold=threshold,
+        require=require or None,
         failure_rate=failure_rate,
         confidence=confidence,
         episodes=episodes,

@@ -2,7 +2,7 @@
 
 import itertools
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import gymnasium as gym
 import typer
@@ -13,6 +13,9 @@ from robust_agents.cli.policies import Loader
 from robust_agents.cli.terminal import Deterministic, Env, Jobs, Limit, Overwrite, Params, Seed
 from robust_gym import DomainRandomization
 from robust_gym._files import claimed
+
+if TYPE_CHECKING:
+    from robust_gym import Report
 
 
 def train(
@@ -69,6 +72,7 @@ def sweep(
             help="The return that passes: the env's own, or else 10% below the best mean."
         ),
     ] = None,
+    require: terminal.Require = None,
     output: Annotated[
         Path | None, typer.Option(help="A folder for the report and plot; resumable.")
     ] = None,
@@ -81,7 +85,11 @@ def sweep(
 ) -> None:
     """Stress-test policies, and print their returns and breaking points."""
     import robust_gym
+    from robust_gym.evaluation import requirements
 
+    if require and threshold is not None:
+        raise ValueError("Give one of --threshold and --require")
+    columns = [rule.column for rule in requirements.parse(require or None)]
     levels, source = terminal.number_lists("--grid", grid), env_source(env)
     if output and (output / "robustness.png").exists() and not overwrite:
         raise FileExistsError(f"{output} holds a picture. Choose another folder, or overwrite it.")
@@ -94,24 +102,36 @@ def sweep(
         deterministic=deterministic,
         n_jobs=jobs,
         cross=cross,
+        info_keys=requirements.info_keys_for(columns),
         max_episode_steps=max_episode_steps,
         output=output,
         overwrite=overwrite,
     )
     terminal.show_report(report)
-    if threshold is None and isinstance(source, str) and max_episode_steps is None:
-        threshold = gym.spec(source.rpartition(":")[2]).reward_threshold
-    if threshold is None:
-        best = report.summary()["mean"].max()
-        threshold = best - abs(best) / 10
+    require = require or (report.settings.get("require") if threshold is None else None)
+    if threshold is None and not require:
+        threshold = _usual_threshold(report, source if max_episode_steps is None else None)
     if output:
         report.plot(output / "robustness.png", threshold=threshold)
         print(f"Saved the report and robustness.png in {output}")
-    print(f"\nBreaking points, where the mean return falls below {threshold:.5g}:")
+    if require:
+        requirements.met_in(report.episodes, requirements.parse(require))  # are they its columns?
+        print(f"\nBreaking points, where most episodes break {' or '.join(require)}:")
+    else:
+        print(f"\nBreaking points, where the mean return falls below {threshold:.5g}:")
     try:
-        terminal.show(report.breaking_point(threshold))
+        terminal.show(report.breaking_point(threshold, require=require))
     except ValueError as error:  # the sweep itself has succeeded
         print(f"None: {error}")
+
+
+def _usual_threshold(report: "Report", source: object) -> float:
+    if isinstance(source, str):
+        own = gym.spec(source.rpartition(":")[2]).reward_threshold
+        if own is not None:
+            return own
+    best = report.summary()["mean"].max()
+    return best - abs(best) / 10
 
 
 def record(

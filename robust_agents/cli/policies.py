@@ -15,7 +15,7 @@ Models = Annotated[
 ]
 Agent = Annotated[str | None, typer.Option(help="package:Class, if neither we nor SB3 saved it.")]
 Statistics = Annotated[
-    list[Path] | None, typer.Option(help="Saved statistics: one file, or one for each zip.")
+    list[Path] | None, typer.Option(help="Saved statistics: one file, one for each zip, or none.")
 ]
 Stack = Annotated[int | None, typer.Option(min=1, help="The frames of the model's VecFrameStack.")]
 Order = Annotated[str | None, typer.Option(help="That VecFrameStack's: first or last.")]
@@ -56,7 +56,7 @@ class Loader(NamedTuple):
 
         return Policy.load(
             path,
-            statistics,
+            False if str(statistics).lower() == "none" else statistics,
             self.n_stack,
             agent=self.agent,
             channels_order=self.channels_order,

@@ -26,6 +26,10 @@ Ranges = Annotated[
         help="A parameter or pattern, with its ends or else its usual ones. By default, all.",
     ),
 ]
+Require = Annotated[
+    list[str] | None,
+    typer.Option(metavar='"COLUMN OP NUMBER"', help="What each episode must meet; <=, >= or ==."),
+]
 Seed = Annotated[int, typer.Option(min=0, help="The random seed.")]
 Jobs = Annotated[int, typer.Option("--jobs", "--n-jobs", help="Processes; -1 for one per core.")]
 Deterministic = Annotated[bool, typer.Option("--deterministic/--stochastic")]

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from robust_agents._names import env_source, instance
 from robust_gym._checks import check_choice, is_out_of_memory
-from robust_gym.evaluation.envs import EnvMaker
+from robust_gym.evaluation.gym.envs import EnvMaker
 
 _SET_FOR_YOU = {"self", "env", "seed", "_init_setup_model"}
 

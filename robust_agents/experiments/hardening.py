@@ -22,12 +22,12 @@ from robust_gym._checks import NON_NEGATIVE, Range
 from robust_gym._files import PathLike
 from robust_gym.analysis import words
 from robust_gym.analysis.space import Space
-from robust_gym.evaluation.policies import RandomPolicy
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.statistics import student_half_width
 from robust_gym.evaluation.sweep import sweep
 from robust_gym.parameters.spans import Ranges, read_ranges
 from robust_gym.perturbations.ranges import EnvParameters
+from robust_gym.policies.recognize import RandomPolicy
 
 WORLDS = Range(1, 85_000, integer=True)  # with the nominal ones, all that a sweep takes
 MOST_MIXED = 3  # parameters that move in one world

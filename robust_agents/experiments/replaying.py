@@ -13,6 +13,7 @@ from robust_agents.experiments.runs import Run
 from robust_agents.experiments.traces import are_close, same_trace
 from robust_agents.experiments.training import FirstUpdates
 from robust_gym.evaluation.report import Report
+from robust_gym.perturbations.ranges import EnvParameters
 
 MOST_WORLDS = 64
 OUTCOMES = ("episode_return", "length", "terminated", "is_success")
@@ -56,7 +57,7 @@ def _scores_repeat(run: Run, load: Callable[[], Any], stored: Report) -> bool:
     """
     table, rows = run.sweep, stored.episodes
     with run.make_swept_env() as env:
-        worlds = [point.params for point in scoring.worlds_of(env, table).points]
+        worlds = [point.params for point in scoring.worlds_of(EnvParameters(env), table).points]
     firsts = rows[rows["episode"] == 0]
     if len(firsts) != len(worlds):
         return False

@@ -13,15 +13,16 @@ from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.grid import Worlds
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.rows import check_table
+from robust_gym.evaluation.simulator import Options
 from robust_gym.evaluation.sweep import Sweep
-from robust_gym.parameters.spans import read_ranges
+from robust_gym.parameters.spans import Tunable, read_ranges
 from robust_gym.perturbations.ranges import EnvParameters
 
 SNAPSHOT_SHARE = 0.2  # of the sweep's episodes
 
 
 def check_sweep(env: gym.Env, sweep: SweepTable, runs: int, columns: list[str]) -> None:
-    worlds = worlds_of(env, sweep)
+    worlds = worlds_of(EnvParameters(env), sweep)
     columns = [*sweep.info_keys, *columns, *["distance"] * bool(sweep.find_failure)]
     check_table(runs * len(worlds.points) * sweep.episodes, worlds.nominal, columns)
     if search := sweep.find_failure:
@@ -29,10 +30,10 @@ def check_sweep(env: gym.Env, sweep: SweepTable, runs: int, columns: list[str]) 
         failure.check_search(space, search.worlds, search.episodes)
 
 
-def worlds_of(env: gym.Env, sweep: SweepTable) -> Worlds:
+def worlds_of(subject: Tunable, sweep: SweepTable) -> Worlds:
     if not (sweep.grid or sweep.worlds):
         raise ValueError("grid is missing, and there are no worlds in its place")
-    return Worlds(env, sweep.grid or None, sweep.worlds or None, sweep.cross)
+    return Worlds(subject, sweep.grid or None, sweep.worlds or None, sweep.cross)
 
 
 def score(
@@ -60,6 +61,7 @@ def score(
 
 
 def swept(policy: Any, make_env: Callable[[], gym.Env], sweep: SweepTable, episodes: int) -> Report:
-    with Evaluator(policy, make_env, batch_size=sweep.batch_size, **sweep.playing()) as evaluator:
-        worlds = worlds_of(evaluator.probe, sweep)
+    options = Options(batch_size=sweep.batch_size, **sweep.playing())
+    with Evaluator(policy, make_env, options) as evaluator:
+        worlds = worlds_of(evaluator.simulator, sweep)
         return Sweep(evaluator, worlds, episodes, sweep.seed, sweep.stagger).run()

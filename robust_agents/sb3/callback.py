@@ -5,6 +5,7 @@ import json
 import math
 import zipfile
 from contextlib import suppress
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,10 @@ from robust_agents._written import LEDGER, Ledger
 from robust_agents.sb3.policy import PREPROCESSING, Policy
 from robust_gym._checks import COUNT, check_choice
 from robust_gym._files import PathLike
-from robust_gym.evaluation.envs import EnvSource
 from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.grid import Grid, Worlds
 from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.simulator import EnvSource, Options
 from robust_gym.evaluation.sweep import planned, sweep
 from robust_gym.history import History, steps_in
 
@@ -78,9 +79,12 @@ class RobustEvalCallback(BaseCallback):
         }
         # Fail now, and not after the first stretch of training.
         checked = {k: v for k, v in self._options.items() if k not in _ONLY_FOR_RUNNING}
-        with planned(lambda observation: None, env, grid, **checked) as plan:
+        playing = {each.name: checked.pop(each.name, each.default) for each in fields(Options)}
+        with planned(
+            lambda observation: None, env, grid, options=Options(**playing), **checked
+        ) as plan:
             self._worlds = plan.worlds
-            self._probe = plan.evaluator.probe
+            self._interface = plan.evaluator.simulator.interface
         self._options["grid"] = self._worlds.levels or None
         if sweep_kwargs.get("worlds") is not None:
             self._options["worlds"] = {point.name: point.params for point in self._worlds.points}
@@ -105,7 +109,9 @@ class RobustEvalCallback(BaseCallback):
     def _policy(self) -> Policy:
         policy = Policy(self.model)
         if any(self.training_env.env_is_wrapped(History)):
-            return Policy(self.model, history=steps_in(policy.observation_space, self._probe) or 0)
+            return Policy(
+                self.model, history=steps_in(policy.observation_space, *self._interface[:2]) or 0
+            )
         return policy
 
     def _on_step(self) -> bool:

@@ -1,14 +1,14 @@
 """A model together with the preprocessing that it was trained with."""
 
+import copy
 import pickle
-import warnings
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import (
-    VecEnvWrapper,
     VecFrameStack,
     VecNormalize,
     unwrap_vec_wrapper,
@@ -17,11 +17,14 @@ from stable_baselines3.common.vec_env import (
 from robust_agents._saving import save_atomically
 from robust_agents.sb3 import stacking
 from robust_agents.sb3.loading import load_model
+from robust_agents.sb3.preprocessing import PREPROCESSING, check_wrappers
 from robust_agents.sb3.stacking import ChannelsOrder
 from robust_gym import history as past
 from robust_gym._checks import COUNT, INDEX
 from robust_gym._files import PathLike
-from robust_gym.evaluation.actors import PREPROCESSING, portable
+
+# Large or unpicklable parts of an SB3 model that `predict` does not need.
+_TRAINING_STATE = ("env", "_vec_normalize_env", "replay_buffer", "rollout_buffer", "_logger")
 
 
 class State(NamedTuple):
@@ -42,6 +45,7 @@ class Policy:
     Args:
         model: Any SB3 model.
         vec_normalize: A `VecNormalize`, or the file that it saved. Its statistics are only read.
+            False says that the model takes raw observations, whatever its zip suggests.
         n_stack: The frames of a `VecFrameStack`. They travel in `predict`'s `state`.
         channels_order: That `VecFrameStack`'s, if it was given one.
         history: The steps of a `robust_gym.History`. They travel in `state` too.
@@ -50,7 +54,7 @@ class Policy:
     def __init__(
         self,
         model: Any,
-        vec_normalize: VecNormalize | PathLike | None = None,
+        vec_normalize: VecNormalize | PathLike | Literal[False] | None = None,
         n_stack: int | None = None,
         *,
         channels_order: ChannelsOrder = None,
@@ -58,17 +62,18 @@ class Policy:
     ) -> None:
         if not hasattr(model, "get_vec_normalize_env"):
             raise ValueError(f"model must be an SB3 model, got {model!r}. Policy.load opens a zip.")
-        _warn_of_unknown_wrappers(model.env)
+        check_wrappers(model.env)
         saved = vars(model).get(PREPROCESSING, {}) if model.env is None else {}
         self.model, self.action_space = model, model.action_space
         self.vec_normalize = _find_statistics(model, vec_normalize, saved.get("vec_normalize"))
         outlived = saved.get("vec_normalize") and saved["start_time"] != model.start_time
         if outlived and vec_normalize is None:
-            warnings.warn(
+            raise ValueError(
                 "The model has been trained since its VecNormalize statistics were put in its zip. "
-                "Pass the current ones as vec_normalize, or save it with Policy(model).save.",
-                stacklevel=2,
+                "Pass the current ones as vec_normalize, or save it with Policy(model).save."
             )
+        declined = vec_normalize is False or (vec_normalize is None and saved.get("raw", False))
+        self.knows_its_statistics = declined or self.vec_normalize is not None
         self.history = INDEX.check(
             "history", saved.get("history", 0) if history is None else history
         )
@@ -117,7 +122,7 @@ class Policy:
     def load(
         cls,
         path: PathLike,
-        vec_normalize: PathLike | None = None,
+        vec_normalize: PathLike | Literal[False] | None = None,
         n_stack: int | None = None,
         *,
         agent: str | None = None,
@@ -136,6 +141,7 @@ class Policy:
         model = portable(self.model)
         preprocessing = {
             "vec_normalize": self.vec_normalize and pickle.dumps(self.vec_normalize),
+            "raw": self.knows_its_statistics and self.vec_normalize is None,
             "n_stack": self.n_stack,
             "frames": _plain_frames(self._frames),
             "history": self.history,
@@ -204,6 +210,8 @@ class Policy:
 
 
 def _find_statistics(model: Any, given: Any, saved: bytes | None) -> VecNormalize | None:
+    if given is False:
+        return None
     if isinstance(given, VecNormalize):
         return given
     if given is not None:
@@ -238,21 +246,13 @@ def _read_frames(plain: Any) -> stacking.Frames:
     return stacking.Frame(*plain)
 
 
-def _warn_of_unknown_wrappers(env: Any) -> None:
-    while isinstance(env, VecEnvWrapper):
-        if not any(cls.__name__ in _KNOWN_WRAPPERS for cls in type(env).__mro__):
-            warnings.warn(
-                f"The model was trained behind {type(env).__name__}, which Policy does not repeat. "
-                "If it changes observations or actions, do the same in the env that you sweep.",
-                stacklevel=3,
-            )
-        env = env.venv
-
-
-_KNOWN_WRAPPERS = (
-    *("VecNormalize", "VecFrameStack", "VecTransposeImage"),
-    *("VecMonitor", "VecCheckNan", "VecVideoRecorder"),
-)
+def portable(policy: Any) -> Any:
+    """A model without its training state, which is cheap to send to a worker."""
+    if not isinstance(policy, BaseAlgorithm):
+        return policy
+    light = copy.copy(policy)
+    vars(light).update({name: None for name in _TRAINING_STATE if name in vars(light)})
+    return light
 
 
 def _sizes(space: Any) -> Any:

@@ -1,44 +1,47 @@
 """Every analysis of a policy, on one page."""
 
 import math
-import warnings
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from robust_gym._checks import COUNT, FINITE
-from robust_gym._files import PathLike, claimed, write_json, write_text
+from robust_gym._checks import COUNT
+from robust_gym._files import PathLike, claimed, replacing_together, write_json, write_text
+from robust_gym.analysis import coverage, words
 from robust_gym.analysis.budget import CONFIDENCE, Budget, share_out
 from robust_gym.analysis.certificate import SHARES, Claim, check_shares
+from robust_gym.analysis.criterion import Criterion, Metric
 from robust_gym.analysis.failure import search_failure
 from robust_gym.analysis.findings import Audit, Findings
 from robust_gym.analysis.journal import Journal
 from robust_gym.analysis.sensitivity import measure_effects
 from robust_gym.analysis.study import Setup, Stage, Study, set_up
-from robust_gym.evaluation.envs import EnvSource
-from robust_gym.evaluation.episodes import Row
 from robust_gym.evaluation.grid import Worlds
-from robust_gym.evaluation.jobs import Trial
-from robust_gym.evaluation.policies import Run, random_run
+from robust_gym.evaluation.players import Player, random_player
 from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.requirements import Require
+from robust_gym.evaluation.simulator import EnvSource, Options
 from robust_gym.parameters.spans import Ranges
 
 TOWARD_RANDOM = 0.2  # where the default threshold lies
+SURE_OF_A_GAIN = 0.99
 
 
 def audit(
-    policy: Any,
+    policy: object,
     env: EnvSource,
     ranges: Ranges = None,
     threshold: float | None = None,
     episodes: int = 8000,
     output: PathLike = "audit.html",
     *,
+    require: Require = None,
     metric: str = "episode_return",
-    higher_is_better: bool = True,
+    higher_is_better: bool | None = None,
     seed: int = 0,
     n_jobs: int = 1,
     deterministic: bool = True,
@@ -55,125 +58,136 @@ def audit(
         env: An id, or a function that makes an env.
         ranges: `(low, high)` around nominal for each parameter or pattern; `usual_ranges` by
             default.
-        threshold: What passes. By default, a fifth of the way from the first policy's nominal mean
-            to a random policy's.
+        threshold: What passes. By default, a fifth of the way from the best nominal mean to a
+            random policy's. That is refused if the two cannot be told apart.
         episodes: The most to play for each policy, over all stages. A small budget certifies a
             failure rate of 10% or 20%, in place of 5%.
         output: The HTML file. The results go beside it as JSON. An interrupted audit resumes from
             a folder that it keeps there.
+        require: In place of a threshold, what each episode must meet, such as
+            `["terminated == 0", "episode_return >= 900"]`. A robot has its own by default.
         metric: A column of the report, or an entry of each episode's last `info`.
-        higher_is_better: False for a cost.
+        higher_is_better: Needed for any metric but the return and `is_success`.
         overwrite: Start afresh, and replace both files.
     """
     from robust_gym.analysis.page import render
 
     episodes, page = COUNT.check("episodes", episodes), Path(output)
-    if threshold is not None:
-        threshold = FINITE.check("threshold", threshold)
+    criterion = Criterion.read(require, threshold, metric, higher_is_better)
     if page.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"output must name an .html file, got {str(output)!r}")
     data, journal = page.with_suffix(".json"), Journal(page)
-    with set_up(
-        policy,
-        env,
-        ranges,
-        metric=metric,
-        higher_is_better=higher_is_better,
-        seed=seed,
-        n_jobs=n_jobs,
-        deterministic=deterministic,
-        max_episode_steps=max_episode_steps,
-        info_keys=info_keys,
-    ) as setup:
+    options = Options(deterministic, n_jobs, info_keys, max_episode_steps)
+    with set_up(policy, env, ranges, criterion, seed, options) as setup:
         evaluator = setup.evaluator
         setup.space.check_holds_nominal()
-        setup.check_budget(episodes * len(evaluator.runs))
-        budget = share_out(episodes, setup.space)
-        replace = overwrite or journal.may_replace_the_page()
-        with claimed(page, replace), claimed(data, replace):
+        setup.check_budget(episodes * len(evaluator.players))
+        budget = share_out(episodes, setup.space, coverage.most_episodes(setup))
+        may_replace = overwrite or journal.may_replace_the_page()
+        with claimed(page, may_replace), claimed(data, may_replace):
             if progress:
                 each = budget.total - budget.nominal
-                random = budget.nominal if threshold is None else 0
-                evaluator.show_progress("Nominal", each * len(evaluator.runs) + random)
-            found = _run(setup._replace(play=journal.play), budget, threshold, journal, overwrite)
+                random = budget.nominal if setup.criterion.threshold is None else 0
+                evaluator.show_progress("Nominal", each * len(evaluator.players) + random)
+            journal.begin(evaluator, setup.settings(), overwrite)
+            found = _run(setup._replace(play=journal.play), budget, journal)
             evaluator.note_progress("Drawing")
             html = render(found, evaluator)
-            write_json(data, found.to_dict())
-            write_text(page, html)
+            with replacing_together(page, data) as (new_page, new_data):
+                write_json(new_data, found.to_dict())
+                write_text(new_page, html)
             journal.discard()
     return found
 
 
-def _run(
-    setup: Setup, budget: Budget, threshold: float | None, journal: Journal, overwrite: bool
-) -> Audit:
-    runs = setup.evaluator.runs
-    seeds = Study(setup, runs[0], Stage.BASELINE).fresh_seeds(budget.nominal)
-    first = Trial(setup.space.nominal, seeds.start, len(seeds))
-    asked = {"threshold": threshold, "budget": budget._asdict(), "metric": setup.metric}
-    baselines = journal.begin(setup.evaluator, first, setup.settings() | asked, overwrite)
-    nominal = [_finite_mean(setup, rows) for rows in baselines]
-    random = None
-    if threshold is None:
-        (rows,) = setup.play([random_run(setup.evaluator.probe)], [first])
-        random = _finite_mean(setup, rows)
-        threshold = _default_threshold(setup, nominal[0], random)
+def _run(setup: Setup, budget: Budget, journal: Journal) -> Audit:
+    players, random = setup.evaluator.players, None
+    try:
+        baselines = [_baseline(setup, player, budget) for player in players]
+        if setup.criterion.threshold is None:
+            chance = _baseline(setup, random_player(setup.evaluator.simulator.interface), budget)
+            threshold = _default_threshold(setup.criterion.metric, baselines, chance)
+            setup = setup._replace(criterion=replace(setup.criterion, threshold=threshold))
+            random = _finite_mean(chance)
+    except ValueError:
+        if not journal.is_resumed:  # the same call would be refused again
+            journal.discard()
+        raise
 
-    curves = [_curves(setup, run, budget) for run in runs]
-    several = {run.name for run in runs if run.number}
-    names = [f"{run.name}, run {run.number}" if run.name in several else run.name for run in runs]
+    curves = [_curves(setup, player, budget) for player in players]
+    several = {player.name for player in players if player.run}
+    names = [f"{name}, run {run}" if name in several else name for name, run, _ in players]
     tables = [each.episodes.assign(policy=name) for each, name in zip(curves, names, strict=True)]
     return Audit(
         policies={
-            name: _examine(setup, run, budget, threshold, score)
-            for name, run, score in zip(names, runs, nominal, strict=True)
+            name: _examine(setup, player, budget, float(values.mean()))
+            for name, player, values in zip(names, players, baselines, strict=True)
         },
-        threshold=threshold,
+        threshold=setup.criterion.line,
         random_score=random,
         curves=Report(pd.concat(tables, ignore_index=True), curves[0].settings),
-        _metric=setup.metric,
+        _criterion=setup.criterion,
     )
 
 
-def _finite_mean(setup: Setup, rows: Sequence[Row]) -> float:
-    return float(pd.Series([setup.metric.read(row) for row in rows]).mean())
+def _baseline(setup: Setup, player: Player, budget: Budget) -> np.ndarray:
+    """The metric of some episodes in the nominal world."""
+    study = Study(setup, player, Stage.BASELINE)
+    seed = study.fresh_seeds(budget.nominal).start
+    return setup.criterion.values(study.play([setup.space.nominal], [seed], budget.nominal))
 
 
-def _default_threshold(setup: Setup, nominal: float, random: float) -> float:
-    if math.isnan(random):
+def _finite_mean(values: np.ndarray) -> float:
+    return float(pd.Series(values).mean())
+
+
+def _default_threshold(
+    metric: Metric, baselines: Sequence[np.ndarray], chance: np.ndarray
+) -> float:
+    chance = chance[np.isfinite(chance)]
+    whole = [values for values in baselines if np.isfinite(values).all()]
+    if len(chance) < 2 or not whole:
+        whose = "a random policy's episodes diverge" if whole else "nominal episodes diverge"
+        raise ValueError(f"Give require or a threshold: {whose}, so there is no default")
+    best = max(whole, key=lambda values: metric.margins(values, 0).mean())
+    if not _beats(metric.margins(best, 0), metric.margins(chance, 0)):
         raise ValueError(
-            "Give a threshold: a random policy always diverges, so there is no default"
+            f"The policy cannot be told from a random one: its nominal mean {metric.noun} is "
+            f"{words.number(best.mean())}, against {words.number(chance.mean())}. A default "
+            "threshold would certify nothing of worth. Check the policy and its preprocessing, or "
+            "say what must hold, with require or a threshold."
         )
-    if not setup.metric.margins(np.array(nominal), random) > 0:
-        warnings.warn(
-            "The policy does no better than a random one in the nominal world, so the default "
-            "threshold says little. Check its preprocessing, or give a threshold.",
-            stacklevel=4,
-        )
-    return random if math.isnan(nominal) else nominal + TOWARD_RANDOM * (random - nominal)
+    return float(best.mean() + TOWARD_RANDOM * (chance.mean() - best.mean()))
 
 
-def _curves(setup: Setup, run: Run, budget: Budget) -> Report:
-    setup.evaluator.note_progress("Sweeping")
-    study, points = (
-        Study(setup, run, Stage.CURVES),
-        Worlds(setup.evaluator.probe, budget.levels).points,
+def _beats(first: np.ndarray, second: np.ndarray) -> bool:
+    """Is the first mean the higher? Welch's test, with the fewer degrees of freedom."""
+    error = math.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
+    needed = stats.t.ppf(SURE_OF_A_GAIN, min(len(first), len(second)) - 1) * error
+    return first.mean() - second.mean() > needed and not np.isclose(
+        first.mean(), second.mean(), atol=0
     )
+
+
+def _curves(setup: Setup, player: Player, budget: Budget) -> Report:
+    setup.evaluator.note_progress("Sweeping")
+    study = Study(setup, player, Stage.CURVES)
+    points = Worlds(setup.evaluator.simulator, budget.levels).points
     seed = study.fresh_seeds(budget.each_level).start
     study.play_points(points, [seed] * len(points), budget.each_level)
     return study.report(grid=budget.levels)
 
 
-def _examine(setup: Setup, run: Run, budget: Budget, threshold: float, nominal: float) -> Findings:
+def _examine(setup: Setup, player: Player, budget: Budget, nominal: float) -> Findings:
     note = setup.evaluator.note_progress
     note("Ranking")
-    effects = measure_effects(Study(setup, run, Stage.EFFECTS), budget.effect_worlds)
+    effects = measure_effects(Study(setup, player, Stage.EFFECTS), budget.effect_worlds)
     note("Searching")
-    study = Study(setup, run, Stage.SEARCH)
-    failure = search_failure(study, threshold, budget.search_worlds, budget.each_search_world)
+    study = Study(setup, player, Stage.SEARCH)
+    failure = search_failure(study, budget.search_worlds, budget.each_search_world)
     note("Certifying", unspent=budget.search - len(failure.report.episodes))
-    claim = Claim(threshold, budget.failure_rate, CONFIDENCE)
-    study = Study(setup, run, Stage.CERTIFICATE)
+    claim, before = Claim(budget.failure_rate, CONFIDENCE), setup.evaluator.played
+    study = Study(setup, player, Stage.CERTIFICATE)
     certificate = check_shares(study, claim, budget.each_share, SHARES)
-    note("Certifying", unspent=budget.certificate - len(certificate.report.episodes))
+    note("Certifying", unspent=budget.certificate - (setup.evaluator.played - before))
     return Findings(nominal, effects, failure, certificate)

@@ -23,6 +23,7 @@ class Budget(NamedTuple):
     each_search_world: int
     failure_rate: float
     each_share: int
+    coverage: int
 
     @property
     def curves(self) -> int:
@@ -34,16 +35,16 @@ class Budget(NamedTuple):
 
     @property
     def certificate(self) -> int:
-        return len(SHARES) * self.each_share
+        return len(SHARES) * self.each_share + self.coverage
 
     @property
     def total(self) -> int:
         return 2 * self.nominal + self.curves + self.effect_worlds + self.search + self.certificate
 
 
-def share_out(episodes: int, space: Space) -> Budget:
+def share_out(episodes: int, space: Space, coverage: int = 0) -> Budget:
     """Every stage gets the least that it needs. The search gets whatever the others leave."""
-    budget = _least(space)
+    budget = _least(space, coverage)
     if episodes < budget.total:
         raise ValueError(
             f"episodes must be at least {budget.total} to audit {len(space)} parameters, got "
@@ -54,7 +55,7 @@ def share_out(episodes: int, space: Space) -> Budget:
         return int(share * (episodes - budget.total))
 
     affordable = budget.each_share + spare(0.3) // len(SHARES)
-    claims = [Claim(0, rate, CONFIDENCE) for rate in FAILURE_RATES]
+    claims = [Claim(rate, CONFIDENCE) for rate in FAILURE_RATES]
     claim = next((each for each in claims if each.usual_episodes() <= affordable), claims[-1])
     each_share = min(claim.usual_episodes(), affordable)
     budget = budget._replace(failure_rate=claim.failure_rate, each_share=each_share)
@@ -68,8 +69,8 @@ def share_out(episodes: int, space: Space) -> Budget:
     return budget._replace(search_worlds=left // each, each_search_world=each)
 
 
-def _least(space: Space) -> Budget:
-    weakest = Claim(0, FAILURE_RATES[-1], CONFIDENCE)
+def _least(space: Space, coverage: int = 0) -> Budget:
+    weakest = Claim(FAILURE_RATES[-1], CONFIDENCE)
     return Budget(
         nominal=FEWEST_NOMINAL,
         levels={s.name: sorted({level(s, share) for share in CURVE}) for s in space.spans},
@@ -79,4 +80,5 @@ def _least(space: Space) -> Budget:
         each_search_world=FEWEST_IN_A_WORLD,
         failure_rate=weakest.failure_rate,
         each_share=weakest.least_episodes(),
+        coverage=coverage,
     )

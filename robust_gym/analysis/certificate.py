@@ -3,17 +3,20 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 from scipy import stats
 
-from robust_gym._checks import COUNT, FINITE, Range
+from robust_gym._checks import COUNT, Range
 from robust_gym._files import PathLike
-from robust_gym.analysis import words
-from robust_gym.analysis.study import Metric, Stage, Study, set_up
-from robust_gym.evaluation.envs import EnvSource
+from robust_gym.analysis import coverage, words
+from robust_gym.analysis.criterion import Criterion
+from robust_gym.analysis.study import Stage, Study, set_up
 from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.requirements import Require
+from robust_gym.evaluation.simulator import EnvSource, Options
 from robust_gym.parameters.spans import Ends, Ranges
 
 if TYPE_CHECKING:
@@ -24,9 +27,8 @@ CHANCE = Range(0, 1, open_low=True, open_high=True)
 
 
 class Claim(NamedTuple):
-    """With `confidence`, at most `failure_rate` of episodes are worse than `threshold`."""
+    """With `confidence`, at most `failure_rate` of episodes fail."""
 
-    threshold: float
     failure_rate: float
     confidence: float
 
@@ -48,9 +50,13 @@ class Certificate(words.Told):
     """What `certify` found. It is about the average over the ranges, not every world in them.
 
     Attributes:
-        passed: Whether the whole of the ranges is certified.
-        share: The largest share of them that is, or 0.
-        ranges: That share of each range; empty if it is 0.
+        passed: Whether the whole of the ranges is certified, with no parameter `uncovered`.
+        share: The largest share of them that is. It is 0 if every parameter is uncovered.
+        ranges: That share of each range, or the nominal value alone for a parameter that is
+            uncovered. It is empty if the share is 0.
+        uncovered: The parameters that the certificate says nothing about.
+        reasons: Why each of those is uncovered.
+        broken: How many episodes of the last share tested broke each requirement that any did.
         table: `share, episodes, failures, bound, passed` for each share that was tested. `bound`
             is the upper confidence limit on its failure rate.
         report: The episodes.
@@ -59,28 +65,39 @@ class Certificate(words.Told):
     passed: bool
     share: float
     ranges: dict[str, Ends]
+    reasons: dict[str, str]
+    broken: dict[str, int]
     table: pd.DataFrame
     report: Report
-    _metric: Metric
+    _criterion: Criterion
     _claim: Claim
+
+    @property
+    def uncovered(self) -> list[str]:
+        return list(self.reasons)
 
     def sentences(self) -> list[str]:
         claim, last = self._claim, self.table.iloc[-1]
         rate, confidence = words.percent(claim.failure_rate), words.percent(claim.confidence)
-        failing = f"a {self._metric.noun} {self._metric.worse} {words.number(claim.threshold)}"
-        found = []
+        failing, found = self._criterion.failing(), []
         if self.share:
+            but = f", but for {words.listed(self.uncovered)}" if self.uncovered else ""
             found += [
-                f"Certified over {words.part_of_the_ranges(self.share)}: with {confidence} "
-                f"confidence, at most {rate} of episodes have {failing}.",
+                f"Certified over {words.part_of_the_ranges(self.share)}{but}: with {confidence} "
+                f"confidence, at most {rate} of episodes {failing}.",
                 "That is an average over worlds drawn evenly, not a promise about each world.",
             ]
-        if not self.passed:
+        if not last["passed"]:
             found.append(
                 f"Not certified over {words.part_of_the_ranges(last['share'])}: "
-                f"{last['failures']:,} of {last['episodes']:,} episodes had {failing}, too many to "
+                f"{last['failures']:,} of {last['episodes']:,} episodes {failing}, too many to "
                 f"show a rate of {rate} or less."
             )
+            if len(self._criterion.rules) > 1 and self.broken:
+                found.append(words.on_broken(self.broken))
+        if self.table["passed"].any():
+            found += ["Nothing is certified."] * (not self.share)
+            found += coverage.sentences(self.reasons)
         return found + words.on_divergence(self.report, "count as failures")
 
     def plot(self, path: PathLike | None = None) -> "Figure":
@@ -92,22 +109,32 @@ class Certificate(words.Told):
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data, ready for JSON."""
-        found = {name: getattr(self, name) for name in ("passed", "share", "ranges", "table")}
-        return words.for_json(found | self._claim._asdict() | {"text": str(self)})
+        found = {
+            "passed": self.passed,
+            "share": self.share,
+            "ranges": self.ranges,
+            "uncovered": self.uncovered,
+            "reasons": self.reasons,
+            "broken": self.broken,
+            "table": self.table,
+            "text": str(self),
+        }
+        return words.for_json(found | self._criterion.to_dict() | self._claim._asdict())
 
 
 def certify(
-    policy: Any,
+    policy: object,
     env: EnvSource,
     ranges: Ranges = None,
     *,
-    threshold: float,
+    threshold: float | None = None,
+    require: Require = None,
     failure_rate: float = 0.05,
     confidence: float = 0.95,
     episodes: int | None = None,
     shrink: bool = True,
     metric: str = "episode_return",
-    higher_is_better: bool = True,
+    higher_is_better: bool | None = None,
     seed: int = 0,
     n_jobs: int = 1,
     deterministic: bool = True,
@@ -125,16 +152,18 @@ def certify(
         ranges: `(low, high)` for each parameter or pattern; `usual_ranges` by default. Worlds are
             drawn evenly, and for scales and gains evenly in logs.
         threshold: An episode fails if it is worse than this, or if it diverges.
+        require: In place of a threshold, what each episode must meet, such as
+            `["terminated == 0", "episode_return >= 900"]`. A robot has its own by default.
         failure_rate: The most that is claimed.
         confidence: A false claim passes with a chance of at most `1 - confidence`.
         episodes: For each share; `ceil(10 / failure_rate)` by default.
         shrink: Test 10% of each side of each range, then 20% and so on, up to the first share
             that does not pass. Otherwise test the whole alone, which need not hold nominal.
         metric: A column of the report, or an entry of each episode's last `info`.
-        higher_is_better: False for a cost.
+        higher_is_better: Needed for any metric but the return and `is_success`.
     """
+    criterion = Criterion.read(require, threshold, metric, higher_is_better)
     claim = Claim(
-        threshold=FINITE.check("threshold", threshold),
         failure_rate=CHANCE.check("failure_rate", failure_rate),
         confidence=CHANCE.check("confidence", confidence),
     )
@@ -147,48 +176,48 @@ def certify(
             f"confidence {confidence}, even if none fails, got {episodes}"
         )
     shares = SHARES if shrink else SHARES[-1:]
-    with set_up(
-        policy,
-        env,
-        ranges,
-        metric=metric,
-        higher_is_better=higher_is_better,
-        seed=seed,
-        n_jobs=n_jobs,
-        deterministic=deterministic,
-        max_episode_steps=max_episode_steps,
-        info_keys=info_keys,
-    ) as setup:
-        run, most = setup.only_run(), episodes * len(shares)
+    options = Options(deterministic, n_jobs, info_keys, max_episode_steps)
+    with set_up(policy, env, ranges, criterion, seed, options) as setup:
+        player, most = setup.only_player(), episodes * len(shares) + coverage.most_episodes(setup)
+        setup.criterion.check_judges()
         if shrink:
             setup.space.check_holds_nominal()
         setup.check_budget(most)
         if progress:
             setup.evaluator.show_progress("Certifying", most)
-        certificate = check_shares(Study(setup, run, Stage.CERTIFICATE), claim, episodes, shares)
+        certificate = check_shares(Study(setup, player, Stage.CERTIFICATE), claim, episodes, shares)
         setup.evaluator.note_progress("Certifying", unspent=most - setup.evaluator.played)
         return certificate
 
 
 def check_shares(study: Study, claim: Claim, episodes: int, shares: Iterable[float]) -> Certificate:
     """Stopping at the first that does not pass keeps the confidence, with no correction."""
-    rows, certified, ranges = [], 0.0, {}
+    setup, criterion = study.setup, study.criterion
+    table, certified, ranges = [], 0.0, {}
+    reasons = dict.fromkeys(study.space.nominal, coverage.NOMINAL_ONLY)
+    idle = cache(lambda: coverage.find_idle(setup, study.player))
     for share in shares:
         space = study.space.shrunk(share)
         worlds = space.draw(study.rng.random((episodes, len(space))))
-        values = study.play(worlds, study.fresh_seeds(episodes))
-        failures = int((study.metric.margins(values, claim.threshold) < 0).sum())
+        rows = study.play(worlds, study.fresh_seeds(episodes))
+        failures = int((criterion.margins(rows) < 0).sum())
         bound = claim.bound(failures, episodes)
-        rows.append((share, episodes, failures, bound, bound <= claim.failure_rate))
+        table.append((share, episodes, failures, bound, bound <= claim.failure_rate))
         if bound > claim.failure_rate:
             break
-        certified, ranges = share, space.ranges
+        reasons = coverage.uncovered(setup, space, worlds, rows, idle())
+        certified = share
+        ranges = space.ranges | {name: (space.nominal[name],) * 2 for name in reasons}
+    if len(reasons) == len(study.space):
+        certified, ranges = 0.0, {}
     return Certificate(
-        passed=certified == 1,
+        passed=certified == 1 and not reasons,
         share=certified,
         ranges=ranges,
-        table=pd.DataFrame(rows, columns=["share", "episodes", "failures", "bound", "passed"]),
+        reasons=reasons,
+        broken=criterion.broken(pd.DataFrame(rows)),
+        table=pd.DataFrame(table, columns=["share", "episodes", "failures", "bound", "passed"]),
         report=study.report(),
-        _metric=study.metric,
+        _criterion=criterion,
         _claim=claim,
     )

@@ -1,5 +1,6 @@
 """The results of an audit, as data and in words."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +11,9 @@ import pandas as pd
 from robust_gym._files import PathLike
 from robust_gym.analysis import words
 from robust_gym.analysis.certificate import Certificate
+from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.failure import Failure
 from robust_gym.analysis.sensitivity import Effects
-from robust_gym.analysis.study import Metric
 from robust_gym.evaluation.report import Report
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class Findings(NamedTuple):
         holds = "No share of the ranges is certified."
         if share:
             holds = f"It is certified over {words.part_of_the_ranges(share)}."
+            if uncovered := self.certificate.uncovered:
+                holds = f"{holds[:-1]}, but for {words.listed(uncovered)}."
         if failure.found:
             return f"It breaks with {words.levels(failure.params)}. {holds}"
         return f"The search found no failure, which is not proof that there is none. {holds}"
@@ -66,7 +69,7 @@ class Audit:
     threshold: float
     random_score: float | None
     curves: Report
-    _metric: Metric
+    _criterion: Criterion
 
     @property
     def effects(self) -> Effects:
@@ -88,7 +91,9 @@ class Audit:
     @cached_property
     def breaking_points(self) -> pd.DataFrame:
         """Of the curves, as `Report.breaking_point` gives them."""
-        name, higher_is_better = self._metric
+        if rules := self._criterion.requirements:
+            return self.curves.breaking_point(require=map(str, rules))
+        name, higher_is_better = self._criterion.metric
         return self.curves.breaking_point(
             self.threshold, metric=name, higher_is_better=higher_is_better
         )
@@ -104,17 +109,21 @@ class Audit:
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw the curves, and save them to `path`."""
-        name, higher_is_better = self._metric
+        name, higher_is_better = self._criterion.metric
         return self.curves.plot(
             path, name, threshold=self.threshold, higher_is_better=higher_is_better
         )
 
     def on_the_threshold(self) -> str:
-        metric = self._metric
+        metric = self._criterion.metric
         rule = f"A {metric.noun} {metric.worse} {words.number(self.threshold)} counts as failure."
+        if self._criterion.requirements:
+            return f"Episodes fail if they {self._criterion.failing()}."
         if self.random_score is None:
             return rule
-        name, first = next(iter(self.policies.items()))
+        sign = 1 if metric.higher_is_better else -1
+        scored = {k: v for k, v in self.policies.items() if not math.isnan(v.nominal_score)}
+        name, first = max(scored.items(), key=lambda item: sign * item[1].nominal_score)
         whose = "the" if len(self.policies) == 1 else f"{name}'s"
         return (
             f"{rule} That is a default: a fifth of the way from {whose} nominal mean, "
@@ -124,13 +133,12 @@ class Audit:
 
     def to_dict(self) -> dict[str, Any]:
         """The results as plain data, as the JSON file holds them."""
-        name, higher_is_better = self._metric
+        name, higher_is_better = self._criterion.metric
         kept = "env", "max_episode_steps", "deterministic", "seed", "metric", "nominal", "ranges"
         found = {
             "format_version": AUDIT_FORMAT,
             **{key: self.curves.settings[key] for key in kept},
-            "higher_is_better": higher_is_better,
-            "threshold": self.threshold,
+            **self._criterion.to_dict(),
             "random_score": self.random_score,
             "policies": {name: each.to_dict() for name, each in self.policies.items()},
             "curves": self.curves.summary(name, higher_is_better=higher_is_better),

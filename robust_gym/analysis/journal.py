@@ -3,65 +3,80 @@
 import hashlib
 import json
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from robust_gym._files import read_json, write_json
-from robust_gym.evaluation.checkpoint import Checkpoint
-from robust_gym.evaluation.episodes import TRACE, Row
+from robust_gym._files import read_json, read_versioned, write_json
+from robust_gym.evaluation import checkpoint, storage
 from robust_gym.evaluation.evaluator import Evaluator
-from robust_gym.evaluation.jobs import Trial
-from robust_gym.evaluation.policies import Run
+from robust_gym.evaluation.players import Player
+from robust_gym.evaluation.simulator import Row, Trial
 
 
 class Journal:
     """The rows of every batch of trials, in a folder beside the page.
 
     An audit's choices follow from its seed and its rows, so it resumes by asking for them again.
+    Some of the episodes that it gets back are played again first, and must come out the same.
     """
 
     def __init__(self, page: Path) -> None:
         self._page = page
         self._folder = page.with_name(f"{page.name}.unfinished")
+        self._header = self._folder / checkpoint.UNFINISHED / "settings.json"
         self._batches, self._replaces = self._folder / "batches", self._folder / "replaces.json"
+        self._recalled: Counter[tuple[str, int]] = Counter()  # worlds, by player
+        self._stride = 1
+        self.is_resumed = False
 
     def may_replace_the_page(self) -> bool:
         """Was the unfinished audit allowed to overwrite the page that is there?"""
         return self._replaces.exists() and read_json(self._replaces) == self._page_digest()
 
     def _page_digest(self) -> str | None:
-        return _digest(self._page.read_bytes()) if self._page.exists() else None
+        files = [path for path in (self._page, self._page.with_suffix(".json")) if path.exists()]
+        return _digest(files[0].read_bytes()) if files else None
 
-    def begin(
-        self, evaluator: Evaluator, first: Trial, settings: dict[str, Any], overwrite: bool
-    ) -> list[list[Row]]:
-        """Each run's rows in the first trial, which is a sweep, and so knows its own work."""
+    def begin(self, evaluator: Evaluator, settings: dict[str, Any], overwrite: bool) -> None:
         self._evaluator = evaluator
-        saved = Checkpoint(self._folder, evaluator, [first], settings, overwrite)
-        if not saved.rows:
-            shutil.rmtree(self._batches, ignore_errors=True)
-            write_json(self._replaces, self._page_digest())
-        evaluator.skip_progress(len(saved.rows) * first.episodes)
-        for index, rows in evaluator.stream(evaluator.runs, [first], saved.rows, traced=True):
-            saved.add(index, rows)
-        return [
-            [{key: row[key] for key in row if key != TRACE} for row in saved.rows[index]]
-            for index in range(len(evaluator.runs))
-        ]
+        settings = storage.plain(settings | {"policies": [p.name for p in evaluator.players]})
+        stored = [] if overwrite else list(self._batches.glob("*.json"))
+        if stored and self._header.exists():
+            before = read_versioned(self._header, checkpoint.CHECKPOINT_FORMAT)
+            checkpoint.check_settings(self._folder, before, settings)
+            worlds = sum(len(read_json(path)) for path in stored)
+            self._stride = max(1, worlds // (checkpoint.MOST_REPLAYED * len(evaluator.players)))
+            self.is_resumed = True
+            return
+        self.discard()
+        header = {"format_version": checkpoint.CHECKPOINT_FORMAT, "settings": settings}
+        write_json(self._header, header)
+        write_json(self._replaces, self._page_digest())
 
-    def play(self, runs: Sequence[Run], trials: Sequence[Trial]) -> list[list[Row]]:
-        asked = json.dumps([[run[:2] for run in runs], trials])
+    def play(self, player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
+        asked = json.dumps([[player[:2]], trials])
         path = self._batches / f"{_digest(asked.encode())}.json"
-        if path.exists():
-            self._evaluator.skip_progress(len(runs) * sum(trial.episodes for trial in trials))
-            return read_json(path)
-        rows = self._evaluator.rows(runs, trials)
-        write_json(path, rows)
+        if not path.exists():
+            rows = self._evaluator.rows([player], trials)
+            write_json(path, rows)
+            return rows
+        rows = read_json(path)
+        first = -self._recalled[player[:2]] % self._stride
+        self._recalled[player[:2]] += len(trials)
+        stored = {index: rows[index][0] for index in range(first, len(trials), self._stride)}
+        checkpoint.check_replay(self._folder, self._evaluator, player, trials, stored)
+        self._evaluator.skip_progress(sum(trial.episodes for trial in trials))
         return rows
 
     def discard(self) -> None:
-        shutil.rmtree(self._folder)
+        """Whatever else a user has put in the folder stays."""
+        for folder in self._batches, self._header.parent:
+            shutil.rmtree(folder, ignore_errors=True)
+        self._replaces.unlink(missing_ok=True)
+        if self._folder.is_dir() and not any(self._folder.iterdir()):
+            self._folder.rmdir()
 
 
 def _digest(data: bytes) -> str:

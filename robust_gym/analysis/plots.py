@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from robust_gym.analysis import words
+from robust_gym.analysis.criterion import Metric
 from robust_gym.analysis.space import Space
-from robust_gym.analysis.study import Metric
 from robust_gym.evaluation import plots
 from robust_gym.evaluation.plots import THRESHOLD, colour, literal, save
 from robust_gym.evaluation.report import Report

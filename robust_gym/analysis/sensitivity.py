@@ -12,9 +12,10 @@ from scipy import stats
 from robust_gym._checks import COUNT
 from robust_gym._files import PathLike
 from robust_gym.analysis import words
-from robust_gym.analysis.study import Metric, Stage, Study, set_up
-from robust_gym.evaluation.envs import EnvSource
+from robust_gym.analysis.criterion import Criterion, Metric
+from robust_gym.analysis.study import Stage, Study, set_up
 from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.simulator import EnvSource, Options
 from robust_gym.parameters.spans import Ranges
 
 if TYPE_CHECKING:
@@ -73,13 +74,13 @@ class Effects(words.Told):
 
 
 def sensitivity(
-    policy: Any,
+    policy: object,
     env: EnvSource,
     ranges: Ranges = None,
     *,
     worlds: int = 4096,
     metric: str = "episode_return",
-    higher_is_better: bool = True,
+    higher_is_better: bool | None = None,
     seed: int = 0,
     n_jobs: int = 1,
     deterministic: bool = True,
@@ -97,22 +98,14 @@ def sensitivity(
         worlds: The most worlds to play, of one episode each. `d` parameters use `n * (d + 2)`,
             where `n` is a power of 2 and at least 16.
         metric: A column of the report, or an entry of each episode's last `info`.
-        higher_is_better: Says which value is the worst, which a diverged episode is given.
+        higher_is_better: Needed for any metric but the return and `is_success`. An episode that
+            diverged is given the worst value.
     """
     worlds = COUNT.check("worlds", worlds)
-    with set_up(
-        policy,
-        env,
-        ranges,
-        metric=metric,
-        higher_is_better=higher_is_better,
-        seed=seed,
-        n_jobs=n_jobs,
-        deterministic=deterministic,
-        max_episode_steps=max_episode_steps,
-        info_keys=info_keys,
-    ) as setup:
-        run, count = setup.only_run(), len(setup.space)
+    criterion = Criterion.read(metric=metric, higher_is_better=higher_is_better)
+    options = Options(deterministic, n_jobs, info_keys, max_episode_steps)
+    with set_up(policy, env, ranges, criterion, seed, options, judges=False) as setup:
+        player, count = setup.only_player(), len(setup.space)
         if worlds < (least := least_worlds(count)):
             raise ValueError(
                 f"worlds must be at least {least} for {count} parameters, got {worlds}"
@@ -120,7 +113,7 @@ def sensitivity(
         setup.check_budget(worlds)
         if progress:
             setup.evaluator.show_progress("Ranking", usable_worlds(count, worlds))
-        return measure_effects(Study(setup, run, Stage.EFFECTS), worlds)
+        return measure_effects(Study(setup, player, Stage.EFFECTS), worlds)
 
 
 def least_worlds(parameters: int) -> int:
@@ -142,8 +135,8 @@ def measure_effects(study: Study, worlds: int) -> Effects:
     mixed = [np.where(np.arange(count) == column, b, a) for column in range(count)]
     seeds_a, seeds_b = list(study.fresh_seeds(rows)), list(study.fresh_seeds(rows))
     drawn = study.space.draw(np.concatenate([a, b, *mixed]))
-    values = study.play(drawn, seeds=seeds_a + seeds_b + seeds_a * count)
-    values = _with_the_worst_for_nan(values, study.metric).reshape(count + 2, rows)
+    values = study.criterion.values(study.play(drawn, seeds_a + seeds_b + seeds_a * count))
+    values = _with_the_worst_for_nan(values, study.criterion.metric).reshape(count + 2, rows)
 
     picks = study.rng.integers(rows, size=(RESAMPLES, rows))
     chunks = np.array_split(
@@ -158,7 +151,7 @@ def measure_effects(study: Study, worlds: int) -> Effects:
         table[f"{name}_low"] = lows[row]
         table[f"{name}_high"] = highs[row]
     table = table.sort_values("total", ascending=False, kind="stable", ignore_index=True)
-    return Effects(table, bool(np.ptp(values) > 0), study.report(), study.metric)
+    return Effects(table, bool(np.ptp(values) > 0), study.report(), study.criterion.metric)
 
 
 def _with_the_worst_for_nan(values: np.ndarray, metric: Metric) -> np.ndarray:

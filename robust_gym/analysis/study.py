@@ -4,29 +4,27 @@ import enum
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from numbers import Real
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robust_gym._checks import INDEX
+from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.space import Space
-from robust_gym.evaluation.envs import EnvSource
-from robust_gym.evaluation.episodes import Row
 from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.grid import LISTED, Point
-from robust_gym.evaluation.jobs import Trial
-from robust_gym.evaluation.policies import Run
+from robust_gym.evaluation.players import Player
 from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.requirements import check_column, info_keys_for
 from robust_gym.evaluation.rows import check_table, table
+from robust_gym.evaluation.simulator import OFFERED, EnvSource, Options, Row, Trial
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ranges, read_ranges
-from robust_gym.perturbations.ranges import EnvParameters
 
-OWN_METRICS = ("episode_return", "length", "terminated", "is_success")
 SEEDS_IN_A_STAGE = 2**27
 
-Play = Callable[[Sequence[Run], Sequence[Trial]], list[list[Row]]]
+Play = Callable[[Player, Sequence[Trial]], list[list[Row]]]
 
 
 class Stage(enum.IntEnum):
@@ -37,38 +35,7 @@ class Stage(enum.IntEnum):
     EFFECTS = 3
     SEARCH = 4
     CERTIFICATE = 5
-
-
-class Metric(NamedTuple):
-    name: str
-    higher_is_better: bool
-
-    def margins(self, values: np.ndarray, threshold: float) -> np.ndarray:
-        """How far each value is on the good side of `threshold`. NaN is infinitely bad."""
-        margins = values - threshold if self.higher_is_better else threshold - values
-        return np.where(np.isnan(margins), -np.inf, margins)
-
-    @property
-    def noun(self) -> str:
-        return "return" if self.name == "episode_return" else self.name
-
-    @property
-    def worse(self) -> str:
-        return "below" if self.higher_is_better else "above"
-
-    def read(self, row: Row) -> float:
-        """An episode whose metric is not finite is marked as diverged."""
-        if math.isnan(row["episode_return"]):
-            return math.nan
-        if not isinstance(value := row.get(self.name), Real):
-            found = "without it" if value is None else f"with {value!r}"
-            raise ValueError(
-                f"metric must be one of {', '.join(OWN_METRICS[:3])}, or a number in the last "
-                f"info of every episode. It is {self.name!r}, and an episode ended {found}."
-            )
-        if not math.isfinite(value):
-            row["episode_return"] = value = math.nan
-        return float(value)
+    COVERAGE = 6
 
 
 class Setup(NamedTuple):
@@ -76,48 +43,62 @@ class Setup(NamedTuple):
 
     evaluator: Evaluator
     space: Space
-    metric: Metric
+    criterion: Criterion
     seed: int
     play: Play
+    unseen: set[str]  # the columns that the criterion reads, and that no episode has had yet
 
-    def only_run(self) -> Run:
-        if len(self.evaluator.runs) > 1:
+    def only_player(self) -> Player:
+        if len(self.evaluator.players) > 1:
             raise ValueError(
-                f"policy must be one policy, got {len(self.evaluator.runs)}. `audit` takes a dict "
-                "of them, and shows them side by side."
+                f"policy must be one policy, got {len(self.evaluator.players)}. `audit` takes a "
+                "dict of them, and shows them side by side."
             )
-        return self.evaluator.runs[0]
+        return self.evaluator.players[0]
 
     def check_budget(self, episodes: int) -> None:
-        check_table(episodes, self.space.nominal, self.evaluator.rules.info_keys)
+        check_table(episodes, self.space.nominal, self.evaluator.options.info_keys)
+
+    def check_columns(self, rows: Sequence[Row]) -> None:
+        """Refuse a column that none of the first episodes to end properly has."""
+        if self.unseen and (ended := [r for r in rows if not math.isnan(r["episode_return"])]):
+            offered = [name for row in ended for name in (*row, *row.get(OFFERED, ()))]
+            own = [name for name in offered if name != "episode" and not name.startswith(" ")]
+            for column in sorted(self.unseen):
+                check_column(column, own)
+            self.unseen.clear()
 
     def settings(self) -> dict[str, Any]:
         """What a report records of it."""
         space = {"nominal": self.space.nominal, "ranges": self.space.ranges}
-        rest = {"grid": {}, "cross": False, "seed": self.seed, "metric": self.metric.name}
-        return self.evaluator.settings() | space | rest
+        rest = {"grid": {}, "cross": False, "seed": self.seed}
+        return self.evaluator.settings() | space | rest | {"metric": self.criterion.metric.name}
 
 
 @contextmanager
 def set_up(
-    policies: Any,
+    policies: object,
     env: EnvSource,
     ranges: Ranges,
-    *,
-    metric: str,
-    higher_is_better: bool,
+    criterion: Criterion,
     seed: int,
-    info_keys: Iterable[str],
-    **options: Any,
+    options: Options,
+    judges: bool = True,
 ) -> Iterator[Setup]:
-    """`options` are the `Evaluator`'s. It plays no episode."""
+    """It plays no episode. If the analysis `judges`, a simulator's requirements are the default."""
     seed = INDEX.check("seed", seed)
-    keys = [info_keys] if isinstance(info_keys, str) else list(info_keys)
-    if metric not in (*OWN_METRICS, *keys):
-        keys.append(metric)
-    with Evaluator(policies, env, info_keys=keys, **options) as evaluator:
-        space = Space(read_ranges(EnvParameters(evaluator.probe), ranges))
-        yield Setup(evaluator, space, Metric(metric, bool(higher_is_better)), seed, evaluator.rows)
+    keys = list(dict.fromkeys([*options.info_keys, *info_keys_for(criterion.columns)]))
+    with Evaluator(policies, env, replace(options, info_keys=keys)) as evaluator:
+        simulator = evaluator.simulator
+        if judges and criterion.is_blank and simulator.requirements:
+            criterion = Criterion.read(simulator.requirements)
+        space = Space(read_ranges(simulator, ranges))
+        unseen = set(criterion.columns) - {*simulator.columns, "is_success"}
+
+        def play(player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
+            return evaluator.rows([player], trials)
+
+        yield Setup(evaluator, space, criterion, seed, play, unseen)
 
 
 class Study:
@@ -127,9 +108,9 @@ class Study:
         rng: For the stage's own draws. Every policy meets the same ones, and the same seeds.
     """
 
-    def __init__(self, setup: Setup, run: Run, stage: Stage) -> None:
-        self.setup, self.run = setup, run
-        self.space, self.metric = setup.space, setup.metric
+    def __init__(self, setup: Setup, player: Player, stage: Stage) -> None:
+        self.setup, self.player = setup, player
+        self.space, self.criterion = setup.space, setup.criterion
         self.rng = np.random.default_rng([setup.seed, stage])
         self._next_seed = stage * SEEDS_IN_A_STAGE + int(self.rng.integers(SEEDS_IN_A_STAGE // 2))
         self._label = stage.name.lower()
@@ -142,28 +123,30 @@ class Study:
         self._next_seed += count
         return range(self._next_seed - count, self._next_seed)
 
-    def play(self, worlds: Sequence[Values], seeds: Iterable[int], episodes: int = 1) -> np.ndarray:
-        """The metric, as `(worlds, episodes)`, with NaN where an episode diverged."""
+    def play(self, worlds: Sequence[Values], seeds: Iterable[int], episodes: int = 1) -> list[Row]:
+        """The rows of each world's episodes, world after world."""
         numbered = enumerate(worlds, start=len(self._points))
         points = [Point(LISTED, float(i), dict(each), f"{self._label} {i}") for i, each in numbered]
         return self.play_points(points, seeds, episodes)
 
     def play_points(
         self, points: Sequence[Point], seeds: Iterable[int], episodes: int
-    ) -> np.ndarray:
+    ) -> list[Row]:
         pairs = zip(points, seeds, strict=True)
         trials = [Trial(point.params, seed, episodes) for point, seed in pairs]
-        rows = self.setup.play([self.run], trials)
+        played = self.setup.play(self.player, trials)
         self._points += points
-        self._rows += rows
+        self._rows += played
         self._seeds += [trial.seed + number for trial in trials for number in range(episodes)]
-        values = [self.metric.read(row) for some in rows for row in some]
-        return np.reshape(values, (len(points), episodes))
+        rows = [row for some in played for row in some]
+        self.setup.check_columns(rows)
+        self.criterion.values(rows)  # so that the report has what this adds to them
+        return rows
 
     def report(self, **settings: Any) -> Report:
         """Every episode so far, with the `seed` that it was reset with."""
-        cells = [(self.run, point) for point in self._points]
-        episodes = table(cells, self._rows, self.setup.evaluator.rules.info_keys)
+        cells = [(self.player, point) for point in self._points]
+        episodes = table(cells, self._rows, self.setup.evaluator.options.info_keys)
         if "seed" not in episodes:
             episodes["seed"] = self._seeds
         listed = sum(point.name is not None for point in self._points)

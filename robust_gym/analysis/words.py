@@ -40,13 +40,18 @@ def part_of_the_ranges(share: float) -> str:
     return "the whole ranges" if share == 1 else f"{percent(share)} of the ranges"
 
 
-def listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str], joiner: str = "and") -> str:
     *first, last = items
-    return f"{', '.join(first)} and {last}" if first else last
+    return f"{', '.join(first)} {joiner} {last}" if first else last
 
 
 def levels(params: Mapping[str, float]) -> str:
     return listed(f"{name} at {value:.6g}" for name, value in params.items())
+
+
+def on_broken(broken: Mapping[str, int]) -> str:
+    counts = (f"{rule} in {count:,}" for rule, count in broken.items())
+    return f"What broke, and in how many episodes: {listed(counts)}."
 
 
 def on_divergence(report: Report, consequence: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-PASSED = " passed"  # no parameter has this name
+PASSED, BROKEN = " passed", " broken"  # no parameter has these names
 COLUMNS = ["parameter", "direction", "last_pass", "first_fail"]
 
 
@@ -22,7 +22,7 @@ def nominal_level(levels: Any, nominal: Any) -> float:
 def along_axes(rows: pd.DataFrame, nominal: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     """For one policy's summary of a grid that moves one parameter at a time, with `PASSED`."""
     for name, value in nominal.items():
-        line = rows[rows["parameter"] == name].set_index("value")[PASSED]
+        line = rows[rows["parameter"] == name].set_index("value")
         if not line.empty:
             yield from _breaks(name, line, nominal_level(line.index, value))
 
@@ -33,7 +33,7 @@ def across(rows: pd.DataFrame, nominal: Mapping[str, Any]) -> Iterator[dict[str,
     centre = {name: nominal_level(rows[name].unique(), nominal[name]) for name in names}
     offsets = rows[names] - pd.Series(centre)
     for name in names:
-        line = rows[offsets.drop(columns=name).eq(0).all(axis=1)].set_index(name)[PASSED]
+        line = rows[offsets.drop(columns=name).eq(0).all(axis=1)].set_index(name)
         for found in _breaks(name, line, centre[name]) if len(line) else ():
             yield found | centre | {name: found["first_fail"]}
 
@@ -43,7 +43,7 @@ def across(rows: pd.DataFrame, nominal: Mapping[str, Any]) -> Iterator[dict[str,
             first, world = moved[0], rows.loc[index, names]
             line = rows[rows[names].drop(columns=first).eq(world.drop(first)).all(axis=1)]
             direction = "up" if offsets.at[index, first] > 0 else "down"
-            sides = _breaks(first, line.set_index(first)[PASSED], centre[first])
+            sides = _breaks(first, line.set_index(first), centre[first])
             found = next(side for side in sides if side["direction"] == direction)
             yield found | {"parameter": " x ".join(moved)} | world.to_dict()
 
@@ -58,8 +58,9 @@ def _mildest(failures: pd.DataFrame) -> Iterator[Any]:
         labels, offsets = labels[~beyond], offsets[~beyond]
 
 
-def _breaks(name: str, passed: pd.Series, nominal: float) -> Iterator[dict[str, Any]]:
+def _breaks(name: str, line: pd.DataFrame, nominal: float) -> Iterator[dict[str, Any]]:
     """Walk outward from `nominal` to the first level that failed, on each side that has a level."""
+    passed = line[PASSED]
     sides = [("down", -1), ("up", 1)]
     sides = [side for side in sides if (side[1] * (passed.index - nominal) > 0).any()] or sides[1:]
     for direction, sign in sides:
@@ -71,4 +72,7 @@ def _breaks(name: str, passed: pd.Series, nominal: float) -> Iterator[dict[str, 
                 first_fail = level
                 break
             last_pass = level
-        yield dict(zip(COLUMNS, (name, direction, last_pass, first_fail), strict=True))
+        found = dict(zip(COLUMNS, (name, direction, last_pass, first_fail), strict=True))
+        if BROKEN in line:
+            found["requirement"] = line[BROKEN].get(first_fail)
+        yield found

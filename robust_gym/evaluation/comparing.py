@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robust_gym.evaluation.grid import LISTED
+from robust_gym.evaluation.statistics import are_copies
 
 RESAMPLES = 10_000
 ScoreRanges = Mapping[str, Sequence[float] | None]
@@ -101,6 +102,8 @@ def compare(rows: pd.DataFrame, keys: list[str], first: str, second: str) -> pd.
         if {first, second} <= set(world["policy"]):
             table = world.pivot(index=["policy", "run"], columns="episode", values="score")
             gap, half = difference(table.loc[first].to_numpy(), table.loc[second].to_numpy())
+            if len(table) == 2 and are_copies(world).all():  # one episode of each
+                half = math.nan
             found.append((*labels, gap, gap - half, gap + half))
     if not found:
         raise ValueError(f"{first!r} and {second!r} were scored in no world together")

@@ -1,60 +1,46 @@
 """The one place where policies meet worlds. Sweeps, experiments and analyses all ask it."""
 
-import uuid
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Self
 
-from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 
-from robust_gym._checks import COUNT, check_jobs
-from robust_gym.evaluation import jobs
-from robust_gym.evaluation.envs import EnvMaker, EnvPool, EnvSource
-from robust_gym.evaluation.episodes import Episode, Row, Start, play_alone
-from robust_gym.evaluation.jobs import Finished, Job, Rules, Trial
-from robust_gym.evaluation.policies import Run, list_runs
-from robust_gym.parameters.knobs import Values
+from robust_gym.evaluation.gym.simulator import GymSimulator
+from robust_gym.evaluation.players import Player, list_players
+from robust_gym.evaluation.simulator import (
+    EnvSource,
+    Options,
+    Request,
+    Row,
+    Simulated,
+    Simulator,
+    Trial,
+)
 
 MAX_EPISODES = 20_000_000
 
 
+def open_simulator(env: EnvSource, options: Options) -> Simulator:
+    """The one place where we find out what kind of env a user has handed in."""
+    return env.simulator(options) if isinstance(env, Simulated) else GymSimulator(env, options)
+
+
 class Evaluator:
-    """Owns the envs, the seeds, the batches and the workers. Its arguments are `sweep`'s.
+    """Some policies, the simulator that they fit, and the progress bar.
 
     Attributes:
-        runs: The policies.
-        probe: An env to check settings against, which plays no episode.
         played: How many episodes it has played.
     """
 
-    def __init__(
-        self,
-        policies: Any,
-        env: EnvSource,
-        *,
-        deterministic: bool = True,
-        n_jobs: int = 1,
-        info_keys: Iterable[str] = (),
-        max_episode_steps: int | None = None,
-        batch_size: int = 50,
-    ) -> None:
-        self.runs = list_runs(policies, bool(deterministic))
-        self._n_jobs = check_jobs(n_jobs)
-        self.rules = Rules(
-            deterministic=bool(deterministic),
-            info_keys=(info_keys,) if isinstance(info_keys, str) else tuple(info_keys),
-            batch_size=COUNT.check("batch_size", batch_size),
-        )
-        if max_episode_steps is not None:
-            max_episode_steps = COUNT.check("max_episode_steps", max_episode_steps)
-        self.make_env = EnvMaker(env, max_episode_steps)
-        self.probe = self.make_env.probe()
+    def __init__(self, policies: object, env: EnvSource, options: Options | None = None) -> None:
+        self.options = options or Options()
+        self.players = list_players(policies, self.options.deterministic)
+        self.simulator = open_simulator(env, self.options)
         self.played = 0
-        self._pool, self._name = EnvPool(self.make_env), uuid.uuid4().hex
         self._bar = tqdm(disable=True)
-        for run in self.runs:
-            run.actor.check_fit(run.name, self.probe)
+        for player in self.players:
+            player.actor.fit(player.name, self.simulator.interface)
 
     def __enter__(self) -> Self:
         return self
@@ -64,13 +50,17 @@ class Evaluator:
 
     def close(self) -> None:
         self._bar.close()
-        self._pool.close()
-        self.probe.close()
+        self.simulator.close()
 
     def settings(self) -> dict[str, Any]:
         """What a report records of it."""
-        limit = {"max_episode_steps": self.make_env.max_episode_steps}
-        return {"env": self.make_env.name, **limit, **self.rules._asdict()}
+        return {
+            "env": self.simulator.name,
+            "max_episode_steps": self.options.max_episode_steps,
+            "deterministic": self.options.deterministic,
+            "info_keys": self.options.info_keys,
+            "batch_size": self.options.batch_size,
+        }
 
     def show_progress(self, label: str, episodes: int, done: int = 0) -> None:
         """Show a bar, with the time left, over the episodes to come."""
@@ -89,44 +79,33 @@ class Evaluator:
 
     def stream(
         self,
-        runs: Sequence[Run],
+        players: Sequence[Player],
         trials: Sequence[Trial],
         done: Container[int] = (),
         traced: bool = False,
-    ) -> Iterator[Finished]:
-        """Yield each trial's rows as they come, with its index among runs x trials."""
-        queue: list[Job] = []
-        for place, run in enumerate(runs):
-            actor = run.actor if self._n_jobs == 1 else run.actor.copy()
-            numbered = dict(enumerate(trials, start=place * len(trials)))
-            queue += jobs.split(actor, self.rules, numbered, done, traced)
-        with closing(self._run(queue)) as finished:  # type: ignore[type-var]
-            for index, rows in finished:
+    ) -> Iterator[tuple[int, list[Row]]]:
+        """Yield each trial's rows as they come, with its index among players x trials."""
+        requests = []
+        for place, player in enumerate(players):
+            left = (i for i in range(len(trials)) if place * len(trials) + i not in done)
+            wanted = {index: trials[index].episodes for index in left}
+            requests.append(Request(player.actor, trials, wanted, traced))
+        with closing(self.simulator.play(requests)) as finished:  # type: ignore[type-var]
+            for place, index, rows in finished:
                 self.played += len(rows)
                 self._bar.update(len(rows))
-                yield index, rows
+                yield place * len(trials) + index, rows
 
-    def _run(self, queue: list[Job]) -> Iterator[Finished]:
-        if self._n_jobs == 1:
-            for job in queue:
-                yield from job.run(self._pool)
-            return
-        # Named, since inside a Dask worker the default backend is the cluster.
-        workers = Parallel(self._n_jobs, "loky", return_as="generator_unordered", max_nbytes=None)
-        calls = (delayed(jobs.run_in_worker)(job, self.make_env, self._name) for job in queue)
-        for finished in workers(calls):
-            yield from finished
-
-    def rows(self, runs: Sequence[Run], trials: Sequence[Trial]) -> list[list[Row]]:
-        """Those of each run in each trial, in that order."""
-        found = dict(self.stream(runs, trials))
+    def rows(
+        self, players: Sequence[Player], trials: Sequence[Trial], traced: bool = False
+    ) -> list[list[Row]]:
+        """Those of each player in each trial, in that order."""
+        found = dict(self.stream(players, trials, traced=traced))
         return [found[index] for index in range(len(found))]
 
-    def watch(self, run: Run, params: Values, seed: int, look: Callable[[Episode], bool]) -> None:
-        """Play one episode in an env that renders, for as long as `look` returns True."""
-        with self.make_env(params, render=True) as env, jobs.repeatable(run.actor):
-            if env.render_mode != "rgb_array":
-                raise ValueError("env must render with render_mode='rgb_array' to be recorded")
-            jobs.seed_policy(run.actor, seed)
-            episode = Episode(env, Start(0, 0, params, seed), run.actor.largest_input)
-            play_alone(run.actor, episode, look)
+    def first_rows(
+        self, player: Player, trials: Sequence[Trial], indices: Sequence[int]
+    ) -> Mapping[int, Row]:
+        """Play the first episode of some of the trials, as it is played among them all."""
+        request = Request(player.actor, trials, dict.fromkeys(indices, 1), traced=True)
+        return {index: rows[0] for _, index, rows in self.simulator.play([request])}

@@ -6,11 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
-import gymnasium as gym
-
 from robust_gym.parameters.knobs import Knobs, Values
-from robust_gym.perturbations.access import check_params, knobs_of
-from robust_gym.perturbations.ranges import nominal_values
+from robust_gym.parameters.spans import Tunable
 
 MAX_POINTS = 100_000
 LISTED = "world"  # the `parameter` of a world that no grid gave
@@ -29,7 +26,7 @@ class Point(NamedTuple):
 
 
 class Worlds:
-    """A grid of levels, a list of worlds or both, checked against an environment.
+    """A grid of levels, a list of worlds or both, checked against a simulator.
 
     Attributes:
         levels: Each parameter's levels in the grid, without repeats.
@@ -38,14 +35,14 @@ class Worlds:
     """
 
     def __init__(
-        self, env: gym.Env, grid: Grid | None, listed: Listed | None = None, cross: bool = False
+        self, subject: Tunable, grid: Grid | None, listed: Listed | None = None, cross: bool = False
     ) -> None:
         if (grid is not None or listed is None) and not (isinstance(grid, Mapping) and grid):
             raise ValueError(
                 "grid must map at least one parameter to its levels, such as "
                 f"{{'action_noise': [0, 0.2]}}, got {grid!r}"
             )
-        knobs = knobs_of(env)
+        knobs = subject.knobs
         self.levels = {name: _levels(name, given, knobs) for name, given in (grid or {}).items()}
         knobs.check({name: levels[0] for name, levels in self.levels.items()})  # no part twice
         self.cross = bool(cross) and len(self.levels) > 1
@@ -53,16 +50,14 @@ class Worlds:
         if size > MAX_POINTS:
             raise ValueError(f"grid has {size:,} points, and the limit is {MAX_POINTS:,}")
         named = {} if listed is None else _named(listed, knobs, self.levels)
-        self.nominal = nominal_values(
-            env, dict.fromkeys(itertools.chain(self.levels, *named.values()))
-        )
+        self.nominal = subject.nominal(dict.fromkeys(itertools.chain(self.levels, *named.values())))
         self.points = self._crossed() if self.cross else self._one_at_a_time()
         self.points += [
             Point(LISTED, float(index), self.nominal | params, name)
             for index, (name, params) in enumerate(named.items())
         ]
         for point in self.points:
-            check_params(env, point.params)
+            subject.check(point.params)
 
     def settings(self) -> dict[str, Any]:
         """What a report records of them."""

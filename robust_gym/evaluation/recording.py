@@ -1,17 +1,16 @@
 """A GIF of one policy in the nominal and a shifted world, side by side."""
 
 import io
-import warnings
 from typing import Any
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from robust_gym._checks import INDEX, Range
 from robust_gym._files import PathLike, claimed, write_bytes
-from robust_gym.evaluation.envs import EnvSource
-from robust_gym.evaluation.episodes import Episode
 from robust_gym.evaluation.evaluator import Evaluator
-from robust_gym.evaluation.policies import Run
+from robust_gym.evaluation.players import Player
+from robust_gym.evaluation.simulator import EnvSource, Options
 from robust_gym.parameters.knobs import Values
 
 PANEL_WIDTH, CAPTION_HEIGHT, MOST_FPS = 360, 40, 25
@@ -46,27 +45,31 @@ def record(
         OSError: There is no OpenGL context to render in.
     """
     steps, seed = STEPS.check("steps", steps), INDEX.check("seed", seed)
-    with claimed(output, overwrite), Evaluator(policy, env, deterministic=deterministic) as player:
-        write_bytes(output, side_by_side(player, player.runs[0], shift, seed, steps))
+    options = Options(deterministic=deterministic)
+    with claimed(output, overwrite), Evaluator(policy, env, options) as evaluator:
+        write_bytes(output, side_by_side(evaluator, evaluator.players[0], shift, seed, steps))
 
 
 def side_by_side(
-    evaluator: Evaluator, run: Run, shift: Values, seed: int, steps: int, most_frames: int = 2000
+    evaluator: Evaluator,
+    player: Player,
+    shift: Values,
+    seed: int,
+    steps: int,
+    most_frames: int = 2000,
 ) -> bytes:
-    """Play up to `steps` steps from one seed. A panel whose episode has ended stands still."""
-    fps = evaluator.probe.metadata.get("render_fps") or MOST_FPS
+    """Show up to `steps` steps from one seed. A panel whose episode has ended stands still."""
+    fps = evaluator.simulator.steps_per_second
     stride = max(1, round(fps / MOST_FPS), steps // most_frames)
 
     def film(params: Values, title: str) -> list[Image.Image]:
+        shown = range(0, steps + 1, stride)
+        row, trace, frames = evaluator.simulator.watch(player.actor, params, seed, shown, steps)
         panels = []
-
-        def look(episode: Episode) -> bool:
-            if episode.is_over or episode.length % stride == 0:
-                caption = f"{title}\nreturn {episode.total:.4g}{', ended' * episode.is_over}"
-                panels.append(_panel(_render(episode), caption))
-            return episode.length < steps
-
-        evaluator.watch(run, params, seed, look)
+        for step, pixels in frames.items():
+            total = trace["return"].iloc[step - 1] if step else 0.0
+            ended = ", ended" * (step == row["length"] and (step < steps or row["terminated"]))
+            panels.append(_panel(pixels, f"{title}\nreturn {total:.4g}{ended}"))
         return panels
 
     values = ", ".join(f"{name}={_short(value)}" for name, value in shift.items())
@@ -84,25 +87,11 @@ def side_by_side(
     return gif.getvalue()
 
 
-def _render(episode: Episode) -> Any:
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="glfw")  # the error below says it better
-            return episode.env.render()
-    except Exception as error:  # each OpenGL backend has errors of its own
-        if "gl" not in f"{error!r}".lower():
-            raise
-        raise OSError(
-            f"Cannot render, for want of an OpenGL context ({str(error).splitlines()[0]}). "
-            "With no screen, set MUJOCO_GL=egl or MUJOCO_GL=osmesa."
-        ) from error
-
-
 def _short(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
 
 
-def _panel(pixels: Any, caption: str) -> Image.Image:
+def _panel(pixels: np.ndarray, caption: str) -> Image.Image:
     scene = Image.fromarray(pixels)
     scene = scene.resize((PANEL_WIDTH, scene.height * PANEL_WIDTH // scene.width))
     panel = Image.new("RGB", (PANEL_WIDTH, scene.height + CAPTION_HEIGHT), "white")

@@ -9,8 +9,9 @@ import pandas as pd
 
 from robust_gym._checks import FINITE, check_choice
 from robust_gym._files import PathLike, locked
-from robust_gym.evaluation import breaking, comparing, latex, statistics, storage
+from robust_gym.evaluation import breaking, comparing, latex, requirements, statistics, storage
 from robust_gym.evaluation.grid import LISTED
+from robust_gym.evaluation.requirements import Require, direction
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,7 +51,7 @@ class Report:
         return f"95% intervals over training runs; over episodes for single runs ({single})."
 
     def summary(
-        self, metric: str = "episode_return", *, higher_is_better: bool = True
+        self, metric: str = "episode_return", *, higher_is_better: bool | None = None
     ) -> pd.DataFrame:
         """`policy, parameter, value, mean, low, high, cvar`, one row per policy and world.
 
@@ -58,9 +59,12 @@ class Report:
         the mean with 95% confidence; see `intervals`. `cvar` is the mean of the worst tenth of the
         episodes, which are the highest if `higher_is_better` is false.
 
-        A world in which episodes diverged has no statistics, and a column `diverged` counts them.
-        Episodes that lack the metric are left out with a warning, and `missing` counts them.
+        A world in which episodes diverged or lack the metric has no statistics, and a column
+        `diverged` or `missing` counts them. Episodes that are `identical` give no interval.
+        `higher_is_better` must be given for any metric but the return and `is_success`.
         """
+        check_choice("metric", metric, self.episodes.columns)
+        higher_is_better = direction(metric, higher_is_better)
         if self._tasks:
             return self._of_each_task(
                 lambda r: r.summary(metric, higher_is_better=higher_is_better)
@@ -99,49 +103,47 @@ class Report:
 
     def breaking_point(
         self,
-        threshold: float,
+        threshold: float | None = None,
         on: str = "mean",
         metric: str = "episode_return",
         *,
-        higher_is_better: bool = True,
+        higher_is_better: bool | None = None,
+        require: Require = None,
     ) -> pd.DataFrame:
         """`policy, parameter, direction, last_pass, first_fail`, going outward from nominal.
 
         A level passes if the summary's column `on` is at least `threshold` (at most, if
-        `higher_is_better` is false) and no episode diverged. `first_fail` is NaN if every level
-        passed, and `last_pass` if the first failed.
+        `higher_is_better` is false) and no episode diverged or lacks the metric. `first_fail` is
+        NaN if every level passed, and `last_pass` if the first failed.
+
+        With `require` in place of a threshold, a level fails if more than half of its episodes
+        break a requirement. A column `requirement` names the one that broke most often.
 
         A crossed grid is read along the lines where the rest is nominal, and adds a column for each
         parameter. It also has a row `a x b` for each mildest combination that fails, which reads
         along `a` while the others keep the levels in their columns.
         """
-        threshold = FINITE.check("threshold", threshold)
-        check_choice("statistic (on)", on, ("mean", "low", "high", "cvar"))
+        if require is None and threshold is None:
+            require = self.settings.get("require")
+        if (require is None) == (threshold is None):
+            raise ValueError("Give breaking_point one of threshold and require")
+        rules = requirements.parse(require)
         if any(task["grid"] for task in self._tasks.values()):
-            way = {"higher_is_better": higher_is_better}
+            way = {"higher_is_better": higher_is_better, "require": [*map(str, rules)] or None}
             return self._of_each_task(
-                lambda r: r.breaking_point(threshold, on, metric, **way), needs="grid"
+                lambda r: r.breaking_point(threshold, on, metric, **way),  # type: ignore[arg-type]
+                needs="grid",
             )
         if not self.settings["grid"]:
             raise ValueError("breaking_point needs a grid. For a list of worlds, read summary().")
-        summary = self.summary(metric, higher_is_better=higher_is_better)
-        diverged = statistics.has_diverged(self.episodes)
-        broken = diverged.groupby(
-            [self.episodes[key] for key in self._keys()], sort=False, dropna=False
-        )
-        if (unknown := summary[on].isna() & ~broken.any().to_numpy()).any():
-            policy, name = summary.loc[unknown.idxmax(), ["policy", "parameter"]]
-            raise ValueError(
-                f"{policy!r} has no {on} of {metric} at some levels of {name}. Each level "
-                "needs an episode with that metric, and an interval needs two."
-            )
-        passed = summary[on] >= threshold if higher_is_better else summary[on] <= threshold
+        if rules:
+            judged = self._meeting(rules)
+        else:
+            judged = self._reaching(threshold, on, metric, direction(metric, higher_is_better))
         read = breaking.across if self.settings["cross"] else breaking.along_axes
         found = [
             {"policy": policy, **row}
-            for policy, rows, nominal in self._by_policy(
-                summary.assign(**{breaking.PASSED: passed})
-            )
+            for policy, rows, nominal in self._by_policy(judged)
             for row in read(rows, nominal)
         ]
         if not found:
@@ -150,6 +152,31 @@ class Report:
                 f"grid must include the nominal values {self.settings['nominal']}"
             )
         return pd.DataFrame(found)
+
+    def _reaching(
+        self, threshold: float | None, on: str, metric: str, higher_is_better: bool
+    ) -> pd.DataFrame:
+        """The summary, with whether each world passed."""
+        threshold = FINITE.check("threshold", threshold)
+        check_choice("statistic (on)", on, ("mean", "low", "high", "cvar"))
+        summary = self.summary(metric, higher_is_better=higher_is_better)
+        if (unknown := summary[on].isna() & summary["mean"].notna()).any():
+            policy, name = summary.loc[unknown.idxmax(), ["policy", "parameter"]]
+            raise ValueError(
+                f"{policy!r} has no {on} of {metric} at some levels of {name}: an interval needs "
+                "two episodes that differ."
+            )
+        passed = summary[on] >= threshold if higher_is_better else summary[on] <= threshold
+        return summary.assign(**{breaking.PASSED: passed})
+
+    def _meeting(self, rules: Sequence[requirements.Requirement]) -> pd.DataFrame:
+        """Each policy and world, with whether it passed, and the requirement that broke most."""
+        met = requirements.met_in(self.episodes, rules)
+        world = self.episodes.groupby(self._keys(), sort=False, dropna=False).ngroup()
+        judged = self.episodes.loc[~world.duplicated(), self._keys()].reset_index(drop=True)
+        judged[breaking.PASSED] = met.all(axis=1).groupby(world).mean() >= 0.5
+        judged[breaking.BROKEN] = met.groupby(world).mean().idxmin(axis=1)
+        return judged
 
     def _by_policy(self, summary: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict]]:
         """Each policy's rows of the grid, and the nominal values of its env."""
@@ -167,7 +194,7 @@ class Report:
         metric: str = "episode_return",
         *,
         threshold: float | None = None,
-        higher_is_better: bool = True,
+        higher_is_better: bool | None = None,
     ) -> "Figure":
         """Draw the summary, and save it to `path`.
 
@@ -185,6 +212,7 @@ class Report:
             means = statistics.over_runs(runs, ["task", "policy"], "mean")
             return plots.save(plots.by_task(means, f"mean {metric}", OVER_RUNS), path)
         summary = self.summary(metric, higher_is_better=higher_is_better)
+        higher_is_better = direction(metric, higher_is_better)
         values = statistics.metric_values(self.episodes, metric)
         scale = plots.Scale(metric, values.min(), values.max(), threshold, higher_is_better)
         if pd.api.types.infer_dtype(self.episodes[metric].dropna()) == "boolean":

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_gym.evaluation.episodes import TRACE, Row
+from robust_gym.evaluation import storage
 from robust_gym.evaluation.evaluator import MAX_EPISODES
 from robust_gym.evaluation.grid import Point
-from robust_gym.evaluation.policies import Run
+from robust_gym.evaluation.players import Player
+from robust_gym.evaluation.simulator import HIDDEN, OUTCOME, TRACE, Row
 
 _COLUMNS = (
     *("policy", "run", "parameter", "value"),
@@ -31,16 +32,24 @@ def check_table(episodes: int, parameters: Iterable[str], info_keys: Iterable[st
 
 
 def table(
-    cells: Sequence[tuple[Run, Point]], rows: Sequence[list[Row]], info_keys: Sequence[str]
+    cells: Sequence[tuple[Player, Point]], rows: Sequence[list[Row]], info_keys: Iterable[str]
 ) -> pd.DataFrame:
     """Label each cell's rows. A user's parameter or key wins over `world` and `diverged`."""
-    heads = pd.DataFrame([_labels(run, point, info_keys) for run, point in cells])
+    heads = pd.DataFrame([_labels(player, point, info_keys) for player, point in cells])
     heads = heads.loc[heads.index.repeat([len(some) for some in rows])].reset_index(drop=True)
-    bodies = pd.DataFrame([row for some in rows for row in some])
-    episodes = pd.concat([heads, bodies.drop(columns=TRACE, errors="ignore")], axis=1)
+    flat = [row for some in rows for row in some]
+    bodies = pd.DataFrame(flat)
+    for key in info_keys:
+        if key in bodies and bodies[key].hasnans:  # a gap would turn long integers into floats
+            cells_of_key = pd.Series([row.get(key) for row in flat], dtype=object)
+            bodies[key] = storage.tidy(cells_of_key.to_frame(key))[key]
+    episodes = pd.concat([heads, bodies.drop(columns=list(HIDDEN), errors="ignore")], axis=1)
 
-    if missing := [key for key in info_keys if key not in episodes]:
-        warnings.warn(f"No episode ended with the info_keys {missing}", stacklevel=3)
+    if "is_success" in episodes:  # an episode that does not say so is no success
+        episodes["is_success"] = episodes["is_success"].eq(True)
+    identical = [_are_identical(some) for some in rows]
+    if any(identical) and "identical" not in episodes:
+        episodes["identical"] = np.repeat(identical, [len(some) for some in rows])
     diverged = np.isnan(episodes["episode_return"])
     if "diverged" not in episodes and (diverged.any() or cells[-1][1].name is not None):
         episodes["diverged"] = diverged
@@ -53,10 +62,19 @@ def table(
     return episodes
 
 
-def _labels(run: Run, point: Point, info_keys: Sequence[str]) -> Row:
+def _are_identical(rows: Sequence[Row]) -> bool:
+    """Do several episodes repeat one another, step for step?"""
+    if len(rows) < 2 or any(row.get(OUTCOME) != rows[0].get(OUTCOME, "") for row in rows):
+        return False
+    return (
+        len({repr([v for k, v in row.items() if k not in ("episode", TRACE)]) for row in rows}) == 1
+    )
+
+
+def _labels(player: Player, point: Point, info_keys: Iterable[str]) -> Row:
     labels = {
-        "policy": run.name,
-        "run": run.number,
+        "policy": player.name,
+        "run": player.run,
         "parameter": point.parameter,
         "value": point.value,
     }

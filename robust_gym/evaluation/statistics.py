@@ -1,7 +1,6 @@
 """From episode rows to means and 95% intervals."""
 
 import math
-import warnings
 from functools import cache
 from typing import Any
 
@@ -35,8 +34,10 @@ def over_runs(rows: pd.DataFrame, keys: list[str], column: str) -> pd.DataFrame:
 
 
 def metric_values(episodes: pd.DataFrame, metric: str) -> pd.Series:
-    """The metric as floats. It is NaN where an episode lacks it, or has diverged."""
+    """The metric as floats. Where an episode lacks it or has diverged: NaN, or no success."""
     column = episodes[check_choice("metric", metric, episodes.columns)]
+    if metric == "is_success":
+        return column.astype(float).fillna(0).mask(has_diverged(episodes), 0)
     try:
         return column.astype(float).mask(has_diverged(episodes))
     except (TypeError, ValueError) as error:
@@ -47,13 +48,18 @@ def has_diverged(episodes: pd.DataFrame) -> pd.Series:
     return episodes["episode_return"].isna()
 
 
+def are_copies(episodes: pd.DataFrame) -> pd.Series:
+    """Whether each is one of a run's episodes in a world that are all the same, step for step."""
+    return episodes.get("identical", pd.Series(False, episodes.index)).eq(True).fillna(False)
+
+
 def summarize(
     episodes: pd.DataFrame, keys: list[str], metric: str, higher_is_better: bool
 ) -> pd.DataFrame:
     """One row for each value of `keys`.
 
-    Where episodes diverged, the row has no statistics. Episodes that only lack the metric are left
-    out, with a warning. Either kind gets a column that counts them.
+    Where episodes diverged or lack the metric, the row has no statistics, and a column counts them.
+    A single run's identical episodes are one episode, which gives no interval.
     """
     values, diverged = metric_values(episodes, metric), has_diverged(episodes)
     group = episodes.groupby(keys, sort=False, dropna=False).ngroup()
@@ -76,16 +82,13 @@ def summarize(
         values.where(rank <= np.ceil(flat.transform("count") / 10)).groupby(group).mean()
     )
 
-    found.loc[diverged.groupby(group).any()] = math.nan
+    copies = are_copies(episodes).groupby(group).all()
+    found.loc[copies & alone, ["low", "high"]] = math.nan
     missing = values.isna() & ~diverged
+    found.loc[(diverged | missing).groupby(group).any()] = math.nan
     for name, flags in ("diverged", diverged), ("missing", missing):
         if flags.any() and name not in keys:
             found[name] = flags.groupby(group).sum()
-    if missing.any():
-        warnings.warn(
-            f"{missing.sum():,} of {len(values):,} episodes have no {metric}, and its statistics "
-            "leave them out; the column `missing` counts them. If none means a failure, fill it "
-            "in, in the env or in report.episodes.",
-            stacklevel=3,
-        )
+    if copies.any() and "identical" not in keys:
+        found["identical"] = copies
     return pd.concat([table, found.reset_index(drop=True)], axis=1)

@@ -1,5 +1,6 @@
 """Evaluating policies over a grid or a list of shifted worlds."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,17 +9,15 @@ from typing import Any
 from robust_gym._checks import COUNT, INDEX
 from robust_gym._files import PathLike, locked
 from robust_gym.evaluation.checkpoint import Checkpoint
-from robust_gym.evaluation.envs import EnvSource
-from robust_gym.evaluation.episodes import Row
 from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.grid import Grid, Listed, Worlds
-from robust_gym.evaluation.jobs import Trial
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.rows import check_table, table
+from robust_gym.evaluation.simulator import EnvSource, Options, Row, Trial
 
 
 def sweep(
-    policies: Any,
+    policies: object,
     env: EnvSource,
     grid: Grid | None = None,
     *,
@@ -39,8 +38,8 @@ def sweep(
 
     Args:
         policies: One policy, a list of its training runs, or a dict of either by name. A policy
-            has SB3's `predict`, or is a function from one observation to one action. If it
-            has `reset()`, that is called before each episode.
+            has SB3's `predict`, or is a function from one observation to one action. Each
+            episode plays a copy of it, after calling any `reset()`.
         env: An id, or a function that makes an env. One without parameters gains a `Perturb`.
         grid: The levels of each parameter. The others stay as the env was made.
         worlds: In place of a grid: a list of dicts of parameters, or a dict of those by name.
@@ -56,6 +55,7 @@ def sweep(
         overwrite: Start afresh even if `output` holds results.
         progress: Show a progress bar.
     """
+    options = Options(deterministic, n_jobs, info_keys, max_episode_steps, batch_size)
     with planned(
         policies,
         env,
@@ -64,11 +64,7 @@ def sweep(
         cross=cross,
         episodes=episodes,
         seed=seed,
-        deterministic=deterministic,
-        n_jobs=n_jobs,
-        info_keys=info_keys,
-        max_episode_steps=max_episode_steps,
-        batch_size=batch_size,
+        options=options,
     ) as plan:
         if output is None:
             return plan.run(progress)
@@ -77,7 +73,7 @@ def sweep(
 
 @contextmanager
 def planned(
-    policies: Any,
+    policies: object,
     env: EnvSource,
     grid: Grid | None = None,
     *,
@@ -85,15 +81,15 @@ def planned(
     cross: bool = False,
     episodes: int = 1,
     seed: int = 0,
-    **options: Any,
+    options: Options | None = None,
 ) -> Iterator["Sweep"]:
     """A sweep whose arguments have all been checked, and which has played no episode."""
     if grid is not None and worlds is not None:
         raise ValueError("Give one of grid and worlds, not both")
     if cross and worlds is not None:
         raise ValueError("cross combines the levels of a grid, so it does not go with worlds")
-    with Evaluator(policies, env, **options) as evaluator:
-        yield Sweep(evaluator, Worlds(evaluator.probe, grid, worlds, cross), episodes, seed)
+    with Evaluator(policies, env, options) as evaluator:
+        yield Sweep(evaluator, Worlds(evaluator.simulator, grid, worlds, cross), episodes, seed)
 
 
 class Sweep:
@@ -104,7 +100,7 @@ class Sweep:
     ) -> None:
         episodes, seed = COUNT.check("episodes", episodes), INDEX.check("seed", seed)
         self.evaluator, self.worlds = evaluator, worlds
-        self._cells = [(run, point) for run in evaluator.runs for point in worlds.points]
+        self._cells = [(player, point) for player in evaluator.players for point in worlds.points]
         self._trials = [
             Trial(point.params, seed + stagger * place * episodes, episodes)
             for place, point in enumerate(worlds.points)
@@ -112,12 +108,14 @@ class Sweep:
         self._settings = (
             evaluator.settings() | worlds.settings() | {"episodes": episodes, "seed": seed}
         )
-        check_table(len(self._cells) * episodes, worlds.nominal, evaluator.rules.info_keys)
+        check_table(len(self._cells) * episodes, worlds.nominal, evaluator.options.info_keys)
 
     def run(self, progress: bool = False) -> Report:
         if progress:
             self._show_progress(done=0)
-        return self._report(self.evaluator.rows(self.evaluator.runs, self._trials), self._settings)
+        return self._report(
+            self.evaluator.rows(self.evaluator.players, self._trials), self._settings
+        )
 
     def run_in(self, folder: Path, overwrite: bool, progress: bool) -> Report:
         """Save as it goes, and begin from what `folder` holds."""
@@ -127,7 +125,7 @@ class Sweep:
             if progress:
                 self._show_progress(done=len(saved.rows))
             for index, rows in evaluator.stream(
-                evaluator.runs, self._trials, saved.rows, traced=True
+                evaluator.players, self._trials, saved.rows, traced=True
             ):
                 saved.add(index, rows)
             report = self._report([saved.rows[i] for i in range(len(self._cells))], saved.settings)
@@ -139,4 +137,9 @@ class Sweep:
         self.evaluator.show_progress("Sweeping", len(self._cells) * each, done * each)
 
     def _report(self, rows: list[list[Row]], settings: dict[str, Any]) -> Report:
-        return Report(table(self._cells, rows, self.evaluator.rules.info_keys), settings)
+        simulator, keys = self.evaluator.simulator, self.evaluator.options.info_keys
+        episodes = table(self._cells, rows, keys)
+        if missing := [key for key in keys if key not in episodes]:
+            warnings.warn(f"No episode ended with the info_keys {missing}", stacklevel=4)
+        defaults = {"require": simulator.requirements} if simulator.requirements else {}
+        return Report(episodes, settings | defaults)

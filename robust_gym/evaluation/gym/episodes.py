@@ -3,21 +3,20 @@
 import math
 import pickle
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import gymnasium as gym
 import numpy as np
 
 from robust_gym._layers import time_limit
-from robust_gym.evaluation.actors import Actor
-from robust_gym.evaluation.envs import EnvPool, monitor_of
+from robust_gym.evaluation.gym.envs import EnvPool, Loan
+from robust_gym.evaluation.simulator import OFFERED, OUTCOME, TRACE, Row
 from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.world import worlds_of
+from robust_gym.policies.actor import Actor
+from robust_gym.policies.plugins import scoreboard_of
 
-Row = dict[str, Any]
 ENDLESS = 10_000  # steps that an env with no time limit may take
-TRACE = " trace"  # a row's checksum of all its actions and observations, if one was asked for
 
 
 class Start(NamedTuple):
@@ -37,15 +36,17 @@ class Episode:
     Each life `is_fresh` to the policy, as it was in training.
     """
 
-    def __init__(self, env: gym.Env, start: Start, largest_input: float) -> None:
-        self.env, self.start = env, start
-        self._monitor, self._limit = monitor_of(env), time_limit(env)
+    def __init__(self, loan: Loan, start: Start, largest_input: float) -> None:
+        env = loan.env
+        self.env, self.loan, self.start = env, loan, start
+        self._scoreboard, self._limit = scoreboard_of(env), time_limit(env)
         self._largest_square = largest_input**2
         self.total, self.length = 0.0, 0
         self.is_over = self._terminated = False
         self.is_fresh = True
         self._trace = 0 if start.traced else None
-        self._info: dict[str, Any] = {}
+        self._outcome = 0
+        self.info: dict[str, Any] = {}
         self.observation: Any = None
         self._see(env.reset(seed=start.seed)[0])
 
@@ -53,7 +54,7 @@ class Episode:
         self.length += 1
         self.is_fresh = False
         try:
-            observation, reward, terminated, truncated, self._info = self.env.step(action)
+            observation, reward, terminated, truncated, self.info = self.env.step(action)
         except (FloatingPointError, OverflowError):
             self._diverge()
             return
@@ -73,7 +74,12 @@ class Episode:
             )
 
     def _see(self, observation: Any) -> None:
-        if _square(observation) <= self._largest_square:  # which NaN is not
+        if isinstance(observation, np.ndarray) and observation.dtype.kind == "f":  # the usual case
+            square, content = float(np.vdot(observation, observation)), observation.tobytes()
+        else:
+            square, content = _square(observation), _content(observation)
+        self._outcome = zlib.crc32(content, self._outcome)
+        if square <= self._largest_square:  # which NaN is not
             self.observation = observation
         else:
             self._diverge()
@@ -85,29 +91,32 @@ class Episode:
         self.is_over = True
         if worlds_of(self.env)[-1].physics.diverged(self.env.unwrapped):
             self._diverge()
-        elif self._monitor is not None:
-            real = math.fsum(self._monitor.rewards)
+        elif (game := self._scoreboard) is not None:
+            real = game.score
             self.total = self.total if math.isclose(self.total, real, rel_tol=1e-9) else real
-            if may_go_on and not self._monitor.needs_reset and self._monitor.allow_early_resets:
+            if may_go_on and not game.is_over and game.allows_early_resets:
                 observation = self.env.reset()[0]
-                if len(self._monitor.rewards) >= self.length:  # only a life had ended
+                if game.steps >= self.length:  # only a life had ended
                     self.is_over, self.is_fresh = False, True
                     self._see(observation)
         if not math.isfinite(self.total):
             self._diverge()
 
-    def row(self, info_keys: Sequence[str]) -> Row:
-        row = {
+    def row(self, info_keys: Iterable[str]) -> Row:
+        row: Row = {
             "episode": self.start.number,
             "episode_return": self.total,
             "length": self.length,
             "terminated": self._terminated,
         }
-        if "is_success" in self._info:
-            row["is_success"] = bool(self._info["is_success"])
+        if "is_success" in self.info:
+            row["is_success"] = _is_true(self.info["is_success"]) and not math.isnan(self.total)
         for key in info_keys:
-            if key in self._info and key not in row:
-                row[key] = _cell(key, self._info[key])
+            if self.info.get(key) is None:
+                row[OFFERED] = [str(key) for key, value in self.info.items() if is_number(value)]
+            elif key not in row:
+                row[key] = _cell(key, self.info[key])
+        row[OUTCOME] = zlib.crc32(repr(self.total).encode(), self._outcome)
         if self._trace is not None:
             row[TRACE] = self._trace
         return row
@@ -124,6 +133,27 @@ def _square(observation: Any) -> float:
     return float(observation) * float(observation) if isinstance(observation, float) else 0.0
 
 
+def _content(observation: Any) -> bytes:
+    if isinstance(observation, dict):
+        return b"".join(map(_content, observation.values()))
+    if isinstance(observation, tuple | list):
+        return b"".join(map(_content, observation))
+    is_array = isinstance(observation, np.ndarray) and observation.dtype != object
+    return observation.tobytes() if is_array else repr(observation).encode()
+
+
+def is_number(value: object) -> bool:
+    is_array = isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind in "biuf"
+    return is_array or isinstance(value, int | float | np.number | np.bool_)
+
+
+def _is_true(flag: Any) -> bool:
+    """None and NaN are not."""
+    if flag is not None and not is_number(flag):
+        raise ValueError(f"info['is_success'] must be a flag or a number, got {flag!r}")
+    return flag is not None and np.asarray(flag).item() > 0
+
+
 def _cell(key: str, given: Any) -> Any:
     value = np.asarray(given)
     if value.size != 1 or value.dtype.kind not in "biufU":
@@ -133,19 +163,30 @@ def _cell(key: str, given: Any) -> Any:
     return value.item()
 
 
+def _masks(actor: Actor, episodes: Sequence[Episode]) -> list[Any] | None:
+    if not actor.takes_masks:
+        return None
+    return [episode.env.get_wrapper_attr("action_masks")() for episode in episodes]
+
+
 def play_alone(
-    actor: Actor, episode: Episode, watch: Callable[[Episode], bool] | None = None
+    actor: Actor, episode: Episode, watch: Callable[[Episode, Any], None] | None = None
 ) -> None:
-    """Play to the end, or until `watch`, which sees every step, returns False."""
-    actor.start()
-    fresh, going, envs = np.ones(1, bool), np.zeros(1, bool), [episode.env]
-    while (watch is None or watch(episode)) and not episode.is_over:
+    """Play to the end. `watch` sees the episode after every step, with that step's action."""
+    memory = actor.start(1, episode.start.seed)
+    fresh, going = np.ones(1, bool), np.zeros(1, bool)
+    while not episode.is_over:
         starts = fresh if episode.is_fresh else going
-        episode.step(actor.act([episode.observation], starts, envs)[0])
+        masks = _masks(actor, [episode]) if actor.takes_masks else None
+        (action,), memory = actor.act([episode.observation], memory, starts, masks)
+        episode.step(action)
+        if watch:
+            watch(episode, action)
+    actor.finish(memory)
 
 
 def play_in_lanes(
-    actor: Actor, pool: EnvPool, lanes: Sequence[Sequence[Start]]
+    actor: Actor, pool: EnvPool, lanes: Sequence[Sequence[Start]], seed: int
 ) -> Iterator[Episode]:
     """Play each lane's episodes in turn, with one call of the actor for each step of them all.
 
@@ -154,24 +195,27 @@ def play_in_lanes(
     queues = [iter(lane) for lane in lanes]
     live: dict[int, Episode] = {}
     waiting = list(range(len(lanes)))
-    actor.start()
+    memory = actor.start(len(lanes), seed)
     try:
         while True:
             for lane in waiting:
                 for start in queues[lane]:
-                    episode = Episode(pool.take(start.params), start, actor.largest_input)
+                    episode = Episode(
+                        pool.take(start.params, start.seed), start, actor.largest_input
+                    )
                     if not episode.is_over:
                         live[lane] = episode
                         break
-                    pool.give_back(episode.env, start.params)
+                    pool.give_back(episode.loan)
                     yield episode
             if not live:
+                actor.finish(memory)
                 return
             spare = next(iter(live.values()))
             batch = [live.get(lane, spare) for lane in range(len(lanes))]
             starts = np.array([episode.is_fresh for episode in batch])
             observations = [episode.observation for episode in batch]
-            actions = actor.act(observations, starts, [episode.env for episode in batch])
+            actions, memory = actor.act(observations, memory, starts, _masks(actor, batch))
             waiting = []
             for lane, episode in live.items():
                 episode.step(actions[lane])
@@ -179,7 +223,7 @@ def play_in_lanes(
                     waiting.append(lane)
             for lane in waiting:
                 episode = live.pop(lane)
-                pool.give_back(episode.env, episode.start.params)
+                pool.give_back(episode.loan)
                 yield episode
     finally:
         for episode in live.values():

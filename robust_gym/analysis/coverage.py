@@ -1,0 +1,89 @@
+"""The parameters of which a certificate says nothing, because what was played never moved them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from robust_gym.analysis import words
+from robust_gym.analysis.space import Space
+from robust_gym.analysis.study import Setup, Stage, Study
+from robust_gym.evaluation.players import Player
+from robust_gym.evaluation.simulator import Row
+from robust_gym.parameters.knobs import Values
+from robust_gym.parameters.spans import Span
+
+TRIES = 6  # worlds in which a parameter may show that it acts: the nominal one, then drawn ones
+
+NOMINAL_ONLY = "no value but the nominal one is certified"
+TOO_LATE = "every episode ended before the onset and the ramp were over"
+NO_EFFECT = "the range's ends changed no observation or reward, so the shift may never act"
+UNREPEATABLE = "episodes do not repeat from their seed, so nothing shows that the shift acts"
+
+
+def most_episodes(setup: Setup) -> int:
+    """That `find_idle` can play."""
+    doubtful = len(_doubtful(setup))
+    return TRIES * (2 + 2 * doubtful) if doubtful else 0
+
+
+def _doubtful(setup: Setup) -> list[Span]:
+    simulator = setup.evaluator.simulator
+    return [span for span in setup.space.spans if simulator.may_be_idle(span.name)]
+
+
+def find_idle(setup: Setup, player: Player) -> dict[str, str]:
+    """Those that the simulator cannot vouch for and that are not seen to act, each with why."""
+    waiting = _doubtful(setup)
+    study = Study(setup, player, Stage.COVERAGE)
+    drawn = setup.space.draw(study.rng.random((TRIES - 1, len(setup.space))))
+
+    def play(world: Values, seed: int) -> str:
+        return repr(study.play([world], [seed])[0])  # alone, since a batch can change last bits
+
+    for world in setup.space.nominal, *drawn:
+        if not waiting:
+            break
+        (seed,) = study.fresh_seeds(1)
+        plain = play(world, seed)
+        if play(world, seed) != plain:
+            return {span.name: UNREPEATABLE for span in waiting}
+        waiting = [
+            span
+            for span in waiting
+            if all(play({**world, span.name: end}, seed) == plain for end in _ends(span, world))
+        ]
+    return {span.name: NO_EFFECT for span in waiting}
+
+
+def _ends(span: Span, world: Values) -> list[Any]:
+    if span.low == span.high == world[span.name]:  # a fixed value is compared with the nominal one
+        return [span.nominal]
+    return [end for end in dict.fromkeys((span.high, span.low)) if end != world[span.name]]
+
+
+def uncovered(
+    setup: Setup,
+    certified: Space,
+    worlds: Sequence[Values],
+    rows: Sequence[Row],
+    idle: Mapping[str, str],
+) -> dict[str, str]:
+    """Each with why. `rows` are the episodes that certified the ranges, one for each world."""
+    simulator = setup.evaluator.simulator
+    pairs = zip(worlds, rows, strict=True)
+    was_felt = any(row["length"] >= simulator.steps_to_shift(world) for world, row in pairs)
+    reasons = {}
+    for span in certified.spans:
+        if span.low == span.high == span.nominal:
+            reasons[span.name] = NOMINAL_ONLY
+        elif not was_felt:
+            reasons[span.name] = TOO_LATE
+        elif span.name in idle:
+            reasons[span.name] = idle[span.name]
+    return reasons
+
+
+def sentences(reasons: Mapping[str, str]) -> list[str]:
+    named = {why: [name for name in reasons if reasons[name] == why] for why in reasons.values()}
+    return [
+        f"It says nothing of {words.listed(names, 'or')}: {why}." for why, names in named.items()
+    ]

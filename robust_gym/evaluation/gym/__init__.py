@@ -1,0 +1,1 @@
+"""The `Simulator` for Gymnasium envs."""

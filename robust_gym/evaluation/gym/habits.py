@@ -1,0 +1,96 @@
+"""Where an env's randomness comes from, which decides how its episodes are kept independent."""
+
+import copy
+import pickle
+from collections.abc import Callable
+from typing import NamedTuple
+
+import gymnasium as gym
+
+from robust_gym import _reach
+from robust_gym._layers import layers
+from robust_gym._seeding import GlobalState, seeded_globals
+from robust_gym.policies.plugins import scoreboard_of
+
+PROBED_STEPS, PROBED_EPISODES = 8, 6
+# Simulators and wrappers that keep nothing past a seeded reset.
+_FORGETFUL_MODULES = (
+    *("robust_gym.", "gymnasium.envs.classic_control.", "gymnasium.envs.toy_text."),
+    *("gymnasium.envs.mujoco.", "gymnasium.envs.box2d.lunar_lander"),
+)
+_FORGETFUL_WRAPPERS = {
+    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor"),
+    *("ClipAction", "RescaleAction", "ClipReward", "FlattenObservation", "RescaleObservation"),
+    *("ReshapeObservation", "DtypeObservation", "FrameStackObservation", "TimeAwareObservation"),
+}
+
+
+class Habits(NamedTuple):
+    """What an env does that Gymnasium's own do not.
+
+    Attributes:
+        owns_generators: It holds generators that `reset(seed=)` may not reach. Each episode seeds
+            them in place.
+        uses_globals: It seeds or draws from a global generator. Each episode seeds those, and
+            plays alone.
+        runs_on: Nothing that we can seed moves it, and it may count its episodes. One instance
+            plays them all in turn, as in a plain loop.
+    """
+
+    owns_generators: bool = False
+    uses_globals: bool = False
+    runs_on: bool = False
+
+
+def is_known(layer: gym.Env) -> bool:
+    """Does it follow its seed, and keep nothing past a seeded reset?"""
+    module, name = type(layer).__module__, type(layer).__name__
+    theirs = module.startswith(("gymnasium.", "stable_baselines3."))
+    return module.startswith(_FORGETFUL_MODULES) or (theirs and name in _FORGETFUL_WRAPPERS)
+
+
+def generators_of(env: gym.Env) -> list[object]:
+    """Those of the layers that we do not know, and of their classes and modules."""
+    roots: list[object] = []
+    for layer in layers(env):
+        if not is_known(layer):
+            roots += [type(layer), *(v for k, v in vars(layer).items() if k != "env")]
+    return _reach.own_generators(_reach.reachable(roots))
+
+
+def find_habits(make: Callable[[], gym.Env], probe: gym.Env) -> Habits:
+    """By taking a few random steps in new envs. `probe` is one that `make` has made."""
+    if all(map(is_known, layers(probe))):
+        return Habits()
+    with seeded_globals(0):
+        before = GlobalState()
+        with make() as env, _reach.restoring(generators := generators_of(env)):
+            _reach.reseed(generators, 0, 0)
+            first = _opening(env, seed=0)
+            heeds_the_seed = env.unwrapped._np_random is not None
+        if GlobalState() != before:
+            return Habits(owns_generators=bool(generators), uses_globals=True)
+        with make() as env, _reach.restoring(generators := generators_of(env)):
+            _reach.reseed(generators, 1, 0)
+            is_moved = _opening(env, seed=1) != first
+            scoreboard = scoreboard_of(env)
+            if is_moved or (scoreboard and not scoreboard.allows_early_resets):
+                return Habits(owns_generators=bool(generators))
+            varies = any(_opening(env, seed=1) != first for _ in range(PROBED_EPISODES))
+            spaces = env.unwrapped.observation_space, env.unwrapped.action_space
+            of_spaces = _reach.own_generators(_reach.reachable(spaces))
+    is_unseeded = not heeds_the_seed and len(generators) <= len(of_spaces)
+    return Habits(owns_generators=bool(generators), runs_on=varies or is_unseeded)
+
+
+def _opening(env: gym.Env, seed: int) -> list[bytes]:
+    """The first observations of an episode, under actions that are always the same."""
+    actions = copy.deepcopy(env.action_space)
+    actions.seed(0)
+    seen = [pickle.dumps(env.reset(seed=seed)[0])]
+    for _ in range(0 if env.has_wrapper_attr("action_masks") else PROBED_STEPS):
+        observation, _, terminated, truncated, _ = env.step(actions.sample())
+        seen.append(pickle.dumps(observation))
+        if terminated or truncated:
+            break
+    return seen

@@ -1,0 +1,153 @@
+"""Plays trials in Gymnasium envs, one env for each episode, here or in worker processes."""
+
+import uuid
+import warnings
+from collections.abc import Container, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+from gymnasium import spaces
+from joblib import Parallel, delayed
+
+from robust_gym import _reach
+from robust_gym.evaluation.gym import jobs
+from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
+from robust_gym.evaluation.gym.episodes import Episode, Start, is_number, play_alone
+from robust_gym.evaluation.gym.habits import find_habits, generators_of
+from robust_gym.evaluation.simulator import COLUMNS, Finished, Options, Recording, Request, shrunk
+from robust_gym.parameters.knobs import Values
+from robust_gym.perturbations.ranges import EnvParameters
+from robust_gym.perturbations.timing import Timing
+from robust_gym.perturbations.world import worlds_of
+from robust_gym.policies.actor import Actor, Interface
+from robust_gym.policies.seeding import repeatable, seed_policy
+
+USUAL_FPS = 25
+MOST_TRACED = 512  # numbers of an observation or an action
+EVENTS = ("push",)  # an episode may end before one happens
+
+
+class GymSimulator(EnvParameters):
+    """Its `env` is one to check settings against, which plays no episode."""
+
+    columns: tuple[str, ...] = COLUMNS
+    requirements: tuple[str, ...] = ()
+
+    def __init__(self, source: GymSource, options: Options) -> None:
+        self._options = options
+        self._make = EnvMaker(source, options.max_episode_steps)
+        super().__init__(self._make.probe())
+        self.name = self._make.name
+        has_masks = self.env.has_wrapper_attr("action_masks")
+        self.interface = Interface(self.env.observation_space, self.env.action_space, has_masks)
+        self.steps_per_second = float(self.env.metadata.get("render_fps") or USUAL_FPS)
+        self._id = uuid.uuid4().hex
+
+    @cached_property
+    def _pool(self) -> EnvPool:
+        return EnvPool(self._make, find_habits(self._make, self.env))
+
+    def close(self) -> None:
+        if "_pool" in vars(self):
+            self._pool.close()
+        self.env.close()
+
+    def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
+        options, habits = self._options, self._pool.habits
+        queue = [job for each in enumerate(requests) for job in jobs.split(*each, options)]
+        if options.n_jobs == 1 or habits.runs_on:
+            with _reach.restoring(generators_of(self.env) if habits.owns_generators else []):
+                for job in queue:
+                    yield from job.run(self._pool)
+            return
+        # Named, since inside a Dask worker the default backend is the cluster.
+        workers = Parallel(options.n_jobs, "loky", return_as="generator_unordered", max_nbytes=None)
+        calls = (delayed(jobs.run_in_worker)(job, self._make, habits, self._id) for job in queue)
+        for finished in workers(calls):
+            yield from finished
+
+    def watch(
+        self,
+        actor: Actor,
+        params: Values,
+        seed: int,
+        frames: Container[int] | None = None,
+        most_steps: int | None = None,
+    ) -> Recording:
+        steps: list[dict[str, float]] = []
+        pictures: dict[int, np.ndarray] = {}
+
+        def draw(episode: Episode) -> None:
+            if frames is not None and (episode.is_over or episode.length in frames):
+                pictures[episode.length] = shrunk(_render(episode.env))
+
+        def note(episode: Episode, action: Any) -> None:
+            steps.append(_signals(episode, action, steps[-1]["return"] if steps else 0.0))
+            episode.is_over |= episode.length == most_steps
+            draw(episode)
+
+        pool = EnvPool(
+            self._make.drawing() if frames is not None else self._make, self._pool.habits
+        )
+        with repeatable(actor):
+            loan = pool.take(params, seed)
+            with loan.env:
+                seed_policy(actor, seed)
+                episode = Episode(loan, Start(0, 0, params, seed), actor.largest_input)
+                draw(episode)
+                play_alone(actor, episode, note)
+        return Recording(episode.row(self._options.info_keys), pd.DataFrame(steps), pictures)
+
+    def steps_to_shift(self, params: Values) -> int:
+        own = {name: params[name] for name in Timing._fields if name in params}
+        onset, ramp = worlds_of(self.env)[-1].timing(own)
+        return onset + max(ramp, 1)
+
+    def may_be_idle(self, name: str) -> bool:
+        is_the_users = any(name in world.custom for world in worlds_of(self.env))
+        return is_the_users or self.knobs.locate(name).whole in EVENTS
+
+
+def _signals(episode: Episode, action: Any, return_before: float) -> dict[str, float]:
+    signals = {
+        "step": episode.length,
+        "reward": episode.total - return_before,
+        "return": episode.total,
+    }
+    env = episode.env
+    signals |= _numbered("observation", env.observation_space, episode.observation)
+    signals |= _numbered("action", env.action_space, action)
+    numbers = {str(k): np.asarray(v).item() for k, v in episode.info.items() if is_number(v)}
+    return signals | {name: value for name, value in numbers.items() if name not in signals}
+
+
+def _numbered(name: str, space: spaces.Space, value: Any) -> dict[str, float]:
+    if isinstance(space, spaces.Discrete):
+        return {name: int(value)}
+    if not space.is_np_flattenable or spaces.flatdim(space) > MOST_TRACED:
+        return {}
+    numbers = np.asarray(spaces.flatten(space, value)).tolist()
+    return {f"{name}_{index}": number for index, number in enumerate(numbers)}
+
+
+def _render(env: gym.Env) -> np.ndarray:
+    if env.render_mode != "rgb_array":
+        raise OSError("env must render with render_mode='rgb_array' to be recorded")
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="glfw")  # the error below says it better
+            pixels = np.array(env.render())
+    except Exception as error:  # each OpenGL backend has errors of its own, and so has each env
+        cause = next(iter(str(error).splitlines()), type(error).__name__)
+        if "gl" not in f"{error!r}".lower():
+            raise OSError(f"env.render() failed: {cause}") from error
+        raise OSError(
+            f"Cannot render, for want of an OpenGL context ({cause}). "
+            "With no screen, set MUJOCO_GL=egl or MUJOCO_GL=osmesa."
+        ) from error
+    if pixels.ndim != 3:
+        raise OSError("env.render() returned no picture")
+    return pixels

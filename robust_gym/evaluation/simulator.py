@@ -1,0 +1,151 @@
+"""What evaluation asks of anything that plays episodes."""
+
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+
+from robust_gym._checks import COUNT, check_jobs
+from robust_gym.parameters.knobs import Values
+from robust_gym.parameters.spans import Tunable
+from robust_gym.policies.actor import Actor, Interface
+
+# One episode: `episode`, `episode_return` (NaN if it diverged), `length`, `terminated`, the
+# simulator's own columns, and these, which no report shows:
+Row = dict[str, Any]
+OUTCOME = " outcome"  # a checksum of its observations and rewards
+TRACE = " trace"  # one of its actions too, if the request was `traced`
+OFFERED = " offered"  # the columns that it could have had, if it lacks one that was asked for
+HIDDEN = (OUTCOME, TRACE, OFFERED)
+FRAME_WIDTH = 400  # pixels
+COLUMNS = ("episode_return", "length", "terminated")
+
+
+@dataclass(frozen=True)
+class Options:
+    """How episodes are played. These are `sweep`'s arguments of the same names."""
+
+    deterministic: bool = True
+    n_jobs: int = 1
+    info_keys: Iterable[str] = ()
+    max_episode_steps: int | None = None
+    batch_size: int = 50
+
+    def __post_init__(self) -> None:
+        keys, steps = self.info_keys, self.max_episode_steps
+        vars(self).update(
+            deterministic=bool(self.deterministic),
+            n_jobs=check_jobs(self.n_jobs),
+            info_keys=(keys,) if isinstance(keys, str) else tuple(keys),
+            max_episode_steps=None if steps is None else COUNT.check("max_episode_steps", steps),
+            batch_size=COUNT.check("batch_size", self.batch_size),
+        )
+
+
+class Trial(NamedTuple):
+    """Some episodes in one world. Episode `i` has the seed `seed + i`."""
+
+    params: Values
+    seed: int
+    episodes: int
+
+
+class Request(NamedTuple):
+    """Trials for one actor.
+
+    Attributes:
+        wanted: By the index of each trial to play, how many of its first episodes. The other trials
+            are given so that an episode can have the same place in a batch whatever is wanted.
+        traced: Each trial's first row needs a `TRACE`.
+    """
+
+    actor: Actor
+    trials: Sequence[Trial]
+    wanted: Mapping[int, int]
+    traced: bool = False
+
+
+class Finished(NamedTuple):
+    """The wanted rows of a trial, in order. The first two are indices."""
+
+    request: int
+    trial: int
+    rows: list[Row]
+
+
+class Recording(NamedTuple):
+    """One episode, watched closely.
+
+    Attributes:
+        trace: A row for each step: `step`, `reward`, `return`, and the simulator's own signals.
+        frames: Pictures, `(height, width, 3)` of bytes, by the number of steps before each.
+    """
+
+    row: Row
+    trace: pd.DataFrame
+    frames: dict[int, np.ndarray]
+
+
+def shrunk(pixels: np.ndarray) -> np.ndarray:
+    """A frame no wider than films show it, so that a long recording fits in memory."""
+    from PIL import Image
+
+    picture = Image.fromarray(pixels).convert("RGB")
+    picture.thumbnail((FRAME_WIDTH, 4 * FRAME_WIDTH))
+    return np.asarray(picture)
+
+
+class Simulator(Tunable, Protocol):
+    """Lists its parameters, and plays trials with an actor.
+
+    Attributes:
+        name: What to call it.
+        interface: What policies see and do.
+        columns: Those that every row has, with no need for `info_keys`.
+        requirements: What must hold unless the user says otherwise; perhaps nothing.
+        steps_per_second: At which a film runs at its true speed.
+    """
+
+    name: str
+    interface: Interface
+    columns: tuple[str, ...]
+    requirements: tuple[str, ...]
+    steps_per_second: float
+
+    def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
+        """Yield each wanted trial as it finishes. Its rows must not depend on `n_jobs`."""
+
+    def watch(
+        self,
+        actor: Actor,
+        params: Values,
+        seed: int,
+        frames: Container[int] | None = None,
+        most_steps: int | None = None,
+    ) -> Recording:
+        """Play one episode or its first steps, and draw the steps in `frames` and the last.
+
+        Raises:
+            OSError: It cannot draw.
+        """
+
+    def steps_to_shift(self, params: Values) -> int:
+        """How long an episode in this world must last to feel the whole of its shifts."""
+
+    def may_be_idle(self, name: str) -> bool:
+        """Might this parameter never reach the simulation? It must then be seen to act."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Simulated(Protocol):
+    """Something that goes wherever an env does, and brings a simulator of its own."""
+
+    def simulator(self, options: Options) -> Simulator: ...
+
+
+EnvSource = str | Callable[[], gym.Env] | Simulated

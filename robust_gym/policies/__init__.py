@@ -1,0 +1,1 @@
+"""Whatever a user calls a policy, behind the one interface that simulators play: `Actor`."""

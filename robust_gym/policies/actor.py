@@ -1,0 +1,71 @@
+"""The interface through which every simulator plays every policy."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+from gymnasium import spaces
+
+Memory = TypeVar("Memory")
+Batch = Sequence[Any] | np.ndarray  # an observation or an action for each lane
+
+
+class Interface(NamedTuple):
+    """What a simulator shows a policy, and takes from it."""
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    has_masks: bool = False
+
+
+class SharedMemoryError(Exception):
+    """What was just played is void, as lanes shared a memory. Play it again, one at a time."""
+
+
+class Actor(ABC, Generic[Memory]):
+    """Maps a batch of observations, its memory and the episode starts to actions and new memory.
+
+    A lane is one place in the batch, where episodes are played one after another.
+
+    Attributes:
+        name: What to call the policy, unless the user names it.
+        takes_batches: It can play several lanes at once. Otherwise each gets a `start` of its own.
+        restarts_lanes: An episode can start in one lane while the others go on.
+        takes_masks: `act` needs the actions that are allowed.
+        largest_input: An observation whose norm passes this has diverged.
+    """
+
+    name: str
+    takes_batches = restarts_lanes = takes_masks = False
+    largest_input = np.inf
+
+    @abstractmethod
+    def fit(self, name: str, interface: Interface) -> None:
+        """Get ready to play through this interface, or refuse it. `name` is for the message."""
+
+    @abstractmethod
+    def start(self, lanes: int, seed: int) -> Memory:
+        """The memory of lanes that have played nothing. `seed` is the first one's episode's."""
+
+    @abstractmethod
+    def act(
+        self, observations: Batch, memory: Memory, starts: np.ndarray, masks: Batch | None = None
+    ) -> tuple[Batch, Memory]:
+        """`starts`, of the shape `(lanes,)`, marks the episodes that these observations begin."""
+
+    def finish(self, memory: Memory) -> None:
+        """The lanes of one `start` are over. May raise `SharedMemoryError`."""
+
+    def seed(self, seed: int) -> None:
+        """Seed what the policy draws from over several episodes, beside the global generators."""
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Around its use. Any random state of the policy's own is put back afterwards."""
+        yield
+
+    def portable(self) -> Self:
+        """A twin that is cheap to send to a worker."""
+        return self

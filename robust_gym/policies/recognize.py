@@ -1,0 +1,35 @@
+"""The one place where we find out what kind of policy a user has handed in."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from robust_gym.policies.actor import Actor
+from robust_gym.policies.controllers import FunctionActor, PredictActor
+from robust_gym.policies.plugins import is_from_sb3, sb3_actor
+
+
+def as_actor(policy: object, deterministic: bool) -> Actor | None:
+    """None for something that is no policy."""
+    if isinstance(policy, Actor):
+        return policy
+    if isinstance(policy, type):
+        return None
+    if not hasattr(policy, "predict"):
+        return FunctionActor(policy) if callable(policy) else None
+    return (sb3_actor if is_from_sb3(policy) else PredictActor)(policy, deterministic)
+
+
+class RandomPolicy:
+    """Even draws from an action space, which follow the seed that a sweep gives numpy."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self._space = copy.deepcopy(space)
+
+    def reset(self) -> None:
+        self._space.seed(int(np.random.randint(2**31 - 1)))
+
+    def __call__(self, observation: object) -> Any:
+        return self._space.sample()
