@@ -19,8 +19,8 @@ from robust_gym.tabular import (
     visitation_ratio,
     worst_case_mdp,
 )
-from robust_gym.uncertainty import rows
 from robust_gym.tabular.planner import measures
+from robust_gym.uncertainty import rows
 from tests.tabular.cases import CHAIN, CLIFF, LAKE, random_arrays
 
 STAY = np.eye(3)[:, None]  # one action, which stays put
