@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from robust_gym import Report, audit
 from robust_gym.analysis.budget import share_out
 from robust_gym.analysis.space import Space
+from robust_gym.evaluation.checkpoint import MOST_REPLAYED
 from robust_gym.parameters.spans import Span
 from tests.analysis.cases import Formula, formula, idle
 from tests.helpers import CARTPOLE, balance
@@ -50,7 +51,9 @@ def test_it_gives_the_three_answers_within_its_budget(audited, tmp_path):
     assert found.failure.params == pytest.approx({NASTY: edge}, abs=0.03)
     assert found.certificate.share == pytest.approx(edge, abs=0.35)
     (row,) = found.breaking_points.dropna().itertuples()
-    assert row.last_pass < edge < row.first_fail
+    means = found.curves.summary().query("parameter == @NASTY").set_index("value")["mean"]
+    assert means[row.last_pass] >= found.threshold > means[row.first_fail]
+    assert row.first_fail - row.last_pass == 0.25
     assert "a fifth of the way" in str(found)
     found.report.save(tmp_path)
     assert len(Report.load(tmp_path).episodes) == len(found.report.episodes)
@@ -93,7 +96,6 @@ def test_nothing_is_overwritten_unasked(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["mine.json"]
 
 
-@pytest.mark.filterwarnings("ignore:Values that")
 def test_an_interrupted_audit_keeps_its_finished_stages(tmp_path, monkeypatch):
     env, ranges = formula(slope, size=1)
     options = {"threshold": 9, "episodes": 600, "output": tmp_path / "a.html"}
@@ -111,7 +113,8 @@ def test_an_interrupted_audit_keeps_its_finished_stages(tmp_path, monkeypatch):
     before = Formula.played
     resumed = audit(idle, env, ranges, **options)
     assert resumed.to_dict() == whole
-    assert Formula.played - before <= len(resumed.certificate.report.episodes) + 15
+    replayed = Formula.played - before - len(resumed.certificate.report.episodes)
+    assert MOST_REPLAYED <= replayed < 2 * MOST_REPLAYED
 
 
 def test_policies_stand_side_by_side_with_an_animation(tmp_path):

@@ -10,14 +10,14 @@ from tests.helpers import CARTPOLE, balance
 
 
 def test_the_bound_is_clopper_and_pearsons():
-    claim = Claim(0, failure_rate=0.05, confidence=0.95)
+    claim = Claim(failure_rate=0.05, confidence=0.95)
     assert claim.bound(4, 200) <= 0.05 < claim.bound(5, 200)
     assert claim.least_episodes() == 59
     assert claim._replace(failure_rate=0.01).least_episodes() == 299
 
 
 def test_it_stops_at_the_first_share_that_fails(tmp_path):
-    env, ranges = formula(lambda x, rng: 0.41 - abs(x[0]), size=2)
+    env, ranges = formula(lambda x, rng: 0.41 - abs(x[0]) + 1e-9 * x[1], size=2)
     promise = certify(idle, env, ranges, threshold=0)
     assert (promise.passed, promise.share) == (False, 0.4)
     assert promise.ranges == {"x0": (-0.4, 0.4), "x1": (-0.4, 0.4)}

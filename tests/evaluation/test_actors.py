@@ -1,5 +1,7 @@
 """Each kind of policy acts in a sweep as it did in training."""
 
+import functools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -40,7 +42,7 @@ def masked():
 def test_each_episode_gets_its_own_action_mask(wrap):
     policy = wrap(MaskablePPO("MlpPolicy", masked(), seed=0))
     assert list(last_actions(policy, masked, episodes=5, seed=10, batch_size=2)) == [*range(12, 17)]
-    with pytest.warns(UserWarning, match="plays without them"):
+    with pytest.raises(ValueError, match="env has no action_masks"):
         last_actions(policy, echo, episodes=1)
 
 
@@ -70,18 +72,20 @@ def test_a_return_is_the_whole_games_unclipped_score(batch_size):
 
 
 @pytest.mark.parametrize("batch_size", [1, 3])
-def test_each_life_starts_an_episode_for_the_policy(batch_size):
-    starts = []
+def test_each_life_starts_an_episode_for_the_policy(batch_size, monkeypatch):
+    starts, predict = [], A2C.predict
 
-    class Watching(A2C):
-        def predict(self, observation, state, episode_start, deterministic):
-            starts.append(bool(episode_start[0]))
-            return super().predict(observation, state, episode_start, deterministic)
+    @functools.wraps(predict)
+    def watching(self, observation, state, episode_start, deterministic):
+        starts.append(bool(episode_start[0]))
+        return predict(self, observation, state, episode_start, deterministic)
+
+    monkeypatch.setattr(A2C, "predict", watching)
 
     def make():
         return EpisodicLifeEnv(Monitor(Arcade()))
 
-    sweep(Watching("MlpPolicy", make()), make, NOMINAL, episodes=batch_size, batch_size=batch_size)
+    sweep(A2C("MlpPolicy", make()), make, NOMINAL, episodes=batch_size, batch_size=batch_size)
     assert starts == [True, False, False, False, True, False, False]
 
 
@@ -132,18 +136,17 @@ def test_a_controller_is_reset_before_each_episode(policy):
     assert list(last_actions(policy, lambda: echo(4), episodes=3)) == [4, 4, 4]
 
 
-def test_a_reset_that_needs_arguments_warns():
+def test_a_controller_whose_reset_needs_arguments_starts_as_it_was_handed_in():
     class Needy(CalledCounter):
         def reset(self, pose):
             raise AssertionError
 
-    with pytest.warns(UserWarning, match="never called"):
-        assert list(last_actions(Needy(), lambda: echo(4), episodes=2)) == [54, 58]
+    assert list(last_actions(Needy(), lambda: echo(4), episodes=2)) == [54, 54]
 
 
-def test_a_model_trained_on_rescaled_actions_warns():
+def test_a_model_trained_on_rescaled_actions_is_refused():
     model = A2C("MlpPolicy", echo(action_space=spaces.Box(-1, 1)), seed=0)
-    with pytest.warns(UserWarning, match="RescaleAction"):
+    with pytest.raises(ValueError, match="RescaleAction"):
         last_actions(model, lambda: echo(1, action_space=spaces.Box(-2, 2)), episodes=1)
 
 

@@ -73,17 +73,17 @@ def test_metrics_must_be_columns_of_numbers():
     with pytest.raises(ValueError, match="Did you mean 'episode_return'"):
         report.summary("episode_returns")
     with pytest.raises(ValueError, match="is text"):
-        report.summary("policy")
+        report.summary("policy", higher_is_better=True)
 
 
 def test_curves_show_the_summary_and_keep_names_as_text(tmp_path):
     names = ["$x$", "$\\bad{$", "_hidden"]
     grid = {"force_scale": [1, 0.1], "action_noise": [0.5]}
     report = sweep(dict.fromkeys(names, lean), CARTPOLE, grid, episodes=3)
-    figure = report.plot(tmp_path / "new" / "picture.png", metric="length")
+    figure = report.plot(tmp_path / "new" / "picture.png", metric="length", higher_is_better=True)
     assert imread(tmp_path / "new" / "picture.png").std() > 0
     assert list(figure.axes[0].lines[0].get_ydata()) == list(
-        report.summary("length")["mean"][1::-1]
+        report.summary("length", higher_is_better=True)["mean"][1::-1]
     )
     labels = [text.get_text() for text in figure.legends[0].get_texts()]
     assert [label.replace("\\$", "$").strip() for label in labels] == names
@@ -100,16 +100,19 @@ def test_a_crossed_grid_gives_heat_maps_and_breaking_points():
         sweep(lean, CARTPOLE, off_nominal, episodes=1, cross=True).breaking_point(0)
 
 
-def test_a_metric_that_some_episodes_lack_is_counted_and_announced():
+def test_a_missing_success_is_a_failure():
     report = report_of({1: [[0] * 4], 2: [[0] * 4], 3: [[0] * 4]})
     flags = [True, False, True, True, True, None, None, None, *[None] * 4]
     report = Report(report.episodes.assign(is_success=flags), report.settings)
-    with pytest.warns(UserWarning, match="7 of 12 episodes have no is_success"):
-        summary = report.summary("is_success").fillna(-1)
-    assert (list(summary["mean"]), list(summary["missing"])) == ([0.75, 1, -1], [0, 3, 4])
-    assert summary["low"][1] == pytest.approx(0.206549, abs=1e-6)  # Wilson's, for 1 of 1
-    with pytest.warns(UserWarning, match="7 of 12"), pytest.raises(ValueError, match="has no mean"):
-        report.breaking_point(0.5, metric="is_success")
+    assert list(report.summary("is_success")["mean"]) == [0.75, 0.25, 0]
+    assert report.breaking_point(0.5, metric="is_success")["first_fail"].item() == 2
+
+
+def test_a_world_in_which_some_episodes_lack_the_metric_has_no_mean():
+    report = report_of({1: [[0] * 2], 2: [[0] * 2]})
+    report = Report(report.episodes.assign(height=[1, 3, 9, math.nan]), report.settings)
+    summary = report.summary("height", higher_is_better=True).fillna(-1)
+    assert (list(summary["mean"]), list(summary["missing"])) == ([2, -1], [0, 1])
     assert "missing" not in report.summary()
 
 

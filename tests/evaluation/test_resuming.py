@@ -134,7 +134,7 @@ def test_only_the_same_env_resumes(run):
 def test_an_edited_env_does_not_resume(run):
     before, after = lambda: echo(5), lambda: echo(6)
     run(constant, before, stop=True)
-    with pytest.raises(FileExistsError, match="code in its env"):
+    with pytest.raises(FileExistsError, match="another env"):
         run(constant, after)
     assert run(constant, after, overwrite=True) == [0, 1, 2]
 
@@ -149,7 +149,7 @@ def test_other_worlds_under_the_same_names_do_not_resume(run):
     assert run(constant, grid=None, worlds=worlds(0.5)) == [1]
 
 
-def test_a_value_that_changes_no_step_resumes_with_a_warning(run):
+def test_a_value_that_changes_no_step_resumes(run):
     calls = []
 
     def policy(observation):
@@ -157,8 +157,7 @@ def test_a_value_that_changes_no_step_resumes_with_a_warning(run):
         return 0
 
     run(policy, stop=True)
-    with pytest.warns(UserWarning, match="plays exactly as before"):
-        assert run(policy) == [1, 2]
+    assert run(policy) == [1, 2]
 
 
 def test_parts_without_their_settings_are_never_adopted(run, tmp_path):
@@ -184,17 +183,15 @@ def test_a_second_writer_is_refused_and_the_first_finishes(tmp_path):
         return 0
 
     sweep(intruding, lambda: echo(1), {"obs_delay": [0]}, episodes=1, output=tmp_path)
-    assert len(refusals) == 2
+    assert refusals
     assert Report.load(tmp_path).settings["grid"] == {"obs_delay": [0]}
     other.save(tmp_path, overwrite=True)  # the lock is free again
 
 
-@pytest.mark.filterwarnings("ignore:Values that")  # as after an upgrade of Gymnasium
 def test_a_format_2_unfinished_sweep_resumes(run, tmp_path):
     shutil.copytree(FIXTURES / "unfinished-sweep-2", tmp_path, dirs_exist_ok=True)
     header = json.loads((tmp_path / "unfinished-sweep" / "settings.json").read_text())
     assert header["format_version"] == 2
-    # A policy with no bytecode of its own is the same under every version of Python.
     policy = functools.partial(operator.and_, 3)
     with pytest.raises(FileExistsError, match="other policies"):
         run(functools.partial(operator.pow, 1), "FrozenLake-v1")

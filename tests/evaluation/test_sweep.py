@@ -12,6 +12,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from robust_gym import DomainRandomization, Param, Perturb, Report, sweep
+from robust_gym.evaluation.checkpoint import Checkpoint
 from tests.helpers import CARTPOLE, FIXTURES, Echo, balance, echo, lean, set_drag
 
 GRID = {"action_noise": [0, 0.5], "force_scale": [0.2]}
@@ -120,7 +121,7 @@ def test_dict_observations_and_is_success():
 
     report = sweep(PPO("MultiInputPolicy", make()), make, {"obs_noise": [0, 1]}, episodes=3)
     assert report.episodes["is_success"].dtype == bool
-    assert list(report.summary("length")["mean"]) == [10, 10]
+    assert list(report.summary("length", higher_is_better=True)["mean"]) == [10, 10]
 
 
 def test_info_keys_that_cannot_be_columns():
@@ -171,7 +172,7 @@ def test_bad_input(change, message):
 def test_models_that_do_not_fit():
     with pytest.raises(ValueError, match="observation_space"):
         sweep(PPO("MlpPolicy", "Acrobot-v1"), CARTPOLE, GRID)
-    with pytest.warns(UserWarning, match="VecNormalize"):
+    with pytest.raises(ValueError, match="VecNormalize"):
         sweep(PPO("MlpPolicy", VecNormalize(make_vec_env(CARTPOLE))), CARTPOLE, GRID, episodes=1)
 
 
@@ -182,27 +183,34 @@ def test_a_shared_env_is_refused_and_left_alone():
     assert shared.unwrapped.force_mag == 10
 
 
-class Counted:
-    def __init__(self, stop_at=None):
-        self.calls, self.stop_at = 0, stop_at
+def interrupt(observation):
+    raise KeyboardInterrupt
 
-    def __call__(self, observation):
-        self.calls += 1
-        if self.calls == self.stop_at:
+
+@pytest.fixture
+def added(monkeypatch):
+    """The indices of the trials that are stored. Storing the third is interrupted, once."""
+    indices, add = [], Checkpoint.add
+
+    def note(self, index, rows):
+        indices.append(index)
+        if indices == [0, 1, 2]:
             raise KeyboardInterrupt
-        return lean(observation)
+        add(self, index, rows)
+
+    monkeypatch.setattr(Checkpoint, "add", note)
+    return indices
 
 
-def test_an_interrupted_sweep_resumes(tmp_path):
-    whole = sweep(Counted(), CARTPOLE, GRID, episodes=3)
-    steps = whole.episodes["length"].sum()
+def test_an_interrupted_sweep_resumes(tmp_path, added):
+    whole = sweep(lean, CARTPOLE, GRID, episodes=3)
     with pytest.raises(KeyboardInterrupt):
-        sweep(Counted(stop_at=steps), CARTPOLE, GRID, episodes=3, output=tmp_path)
+        sweep(lean, CARTPOLE, GRID, episodes=3, output=tmp_path)
     with pytest.raises(FileExistsError, match="other seed"):
-        sweep(Counted(), CARTPOLE, GRID, episodes=3, seed=1, output=tmp_path)
+        sweep(lean, CARTPOLE, GRID, episodes=3, seed=1, output=tmp_path)
 
-    sweep(policy := Counted(), CARTPOLE, GRID, episodes=3, output=tmp_path)
-    assert policy.calls == whole.episodes["length"][-3:].sum()
+    sweep(lean, CARTPOLE, GRID, episodes=3, output=tmp_path)
+    assert added == [0, 1, 2, 2]
     assert_frame_equal(Report.load(tmp_path).episodes, whole.episodes)
     with pytest.raises(FileExistsError, match="already holds"):
         sweep(lean, CARTPOLE, GRID, output=tmp_path)
@@ -220,20 +228,19 @@ def test_an_interrupted_sweep_resumes(tmp_path):
 def test_a_changed_policy_does_not_resume(make, tmp_path):
     first, second = make()
     with pytest.raises(KeyboardInterrupt):
-        sweep({"m": first, "f": Counted(stop_at=1)}, CARTPOLE, GRID, episodes=1, output=tmp_path)
+        sweep({"m": first, "f": interrupt}, CARTPOLE, GRID, episodes=1, output=tmp_path)
     with pytest.raises(FileExistsError, match="other policies"):
-        sweep({"m": second, "f": Counted()}, CARTPOLE, GRID, episodes=1, output=tmp_path)
-    sweep({"m": first, "f": Counted()}, CARTPOLE, GRID, episodes=1, output=tmp_path)
+        sweep({"m": second, "f": lean}, CARTPOLE, GRID, episodes=1, output=tmp_path)
+    sweep({"m": first, "f": lean}, CARTPOLE, GRID, episodes=1, output=tmp_path)
 
 
-def test_a_format_1_unfinished_sweep_resumes(tmp_path):
+def test_a_format_1_unfinished_sweep_resumes(tmp_path, added):
     shutil.copytree(FIXTURES / "unfinished-sweep-1", tmp_path, dirs_exist_ok=True)
     with pytest.raises(FileExistsError, match="other policies"):
-        sweep({"Counted": lean}, CARTPOLE, GRID, episodes=3, output=tmp_path)
-    with pytest.warns(UserWarning, match="format 1, which cannot tell"):
-        rows = sweep(policy := Counted(), CARTPOLE, GRID, episodes=3, output=tmp_path).episodes
-    assert policy.calls == rows["length"][-3:].sum()
-    assert_frame_equal(rows, sweep(Counted(), CARTPOLE, GRID, episodes=3).episodes)
+        sweep({"Counted": balance}, CARTPOLE, GRID, episodes=3, output=tmp_path)
+    rows = sweep({"Counted": lean}, CARTPOLE, GRID, episodes=3, output=tmp_path).episodes
+    assert added == [2]
+    assert_frame_equal(rows, sweep({"Counted": lean}, CARTPOLE, GRID, episodes=3).episodes)
 
 
 def test_one_episode_has_no_interval_to_break_on():

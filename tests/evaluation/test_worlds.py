@@ -189,7 +189,7 @@ def test_a_diverged_episode_has_no_return_and_fails_its_world(fault, tmp_path):
     assert list(report.episodes["episode_return"].fillna(-1)) == [3] * 8 + [3, -1, 3, -1]
     assert list(report.episodes["diverged"]) == [False] * 8 + [False, True, False, True]
     for metric in "episode_return", "length":
-        summary = report.summary(metric).fillna(-1)
+        summary = report.summary(metric, higher_is_better=True).fillna(-1)
         assert (list(summary["mean"]), list(summary["diverged"])) == ([3, 3, -1], [0, 0, 2])
     for threshold, higher in (0, True), (9, False):
         found = report.breaking_point(threshold, higher_is_better=higher)

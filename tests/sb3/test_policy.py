@@ -109,13 +109,13 @@ def test_a_recurrent_model_from_another_package(tmp_path):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-def test_a_zip_without_its_statistics_warns(tmp_path):
+def test_a_zip_without_its_statistics_is_refused(tmp_path):
     envs, arguments = VecNormalize(make_vec_env(CARTPOLE)), (CARTPOLE, {"force_scale": [1]})
     for name, env in ("plain", CARTPOLE), ("normalized", envs):
         A2C("MlpPolicy", env, device="cpu").learn(5).save(tmp_path / name)
     sweep(Policy.load(tmp_path / "plain"), *arguments, episodes=1)
     sweep(Policy.load(tmp_path / "normalized", envs), *arguments, episodes=1)
-    with pytest.warns(UserWarning, match="raw observations"):
+    with pytest.raises(ValueError, match="raw observations"):
         sweep(Policy.load(tmp_path / "normalized"), *arguments, episodes=1)
 
 

@@ -71,10 +71,10 @@ def test_save_keeps_all_the_preprocessing_in_a_zip_that_sb3_opens(tmp_path):
 def test_saved_statistics_are_not_skipped_or_outlived_in_silence(tmp_path):
     envs = VecNormalize(make_vec_env(make))
     Policy(SAC("MlpPolicy", envs, buffer_size=9, seed=0).learn(4)).save(tmp_path / "old")
-    with pytest.warns(UserWarning, match="raw observations"):
+    with pytest.raises(ValueError, match="raw observations"):
         last_actions(SAC.load(tmp_path / "old"))
     SAC.load(tmp_path / "old", envs).learn(4).save(tmp_path / "new")
-    with pytest.warns(UserWarning, match="trained since"):
+    with pytest.raises(ValueError, match="trained since"):
         Policy.load(tmp_path / "new")
 
 
