@@ -53,6 +53,9 @@ class Arcade(Echo):
     def ale(self):
         return self
 
+    def observe(self):
+        return super().observe() + self.np_random.random(dtype=np.float32)
+
     def lives(self):
         return 2 - self.time // 4
 

@@ -194,7 +194,9 @@ def test_a_diverged_episode_has_no_return_and_fails_its_world(fault, tmp_path):
     for threshold, higher in (0, True), (9, False):
         found = report.breaking_point(threshold, higher_is_better=higher)
         assert found[["last_pass", "first_fail"]].to_numpy().tolist() == [[1, 2]]
-    assert str(report).splitlines()[3].split()[1:] == ["drag", "2", "-", "-", "-", "-", "2"]
+    heading, *_, last, _ = (line.split() for line in str(report).splitlines())
+    printed = dict(zip(heading, last, strict=True))
+    assert [printed[name] for name in ("value", "mean", "cvar", "diverged")] == ["2", "-", "-", "2"]
 
 
 @pytest.mark.filterwarnings("ignore:.*diverged")
