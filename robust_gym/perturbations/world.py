@@ -51,11 +51,13 @@ class World:
         self._applied: dict[str, Any] = {}  # the values that the user's functions last got
         self._at_once: set[str] = set()  # names that do not wait for the onset
         self._knows_reset = False  # whether we have seen what the user's code does in one
-        self._rehearsing = False
+        self._must_look = True  # for the user's code: at the first reset, and the first shifted one
+        self._has_shifted = False
         self._watches_steps = False  # whether the user's own code runs in or around them
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_knows_reset": False}  # a copy's simulator may be built afresh
+        """A copy's simulator may be built afresh, or sit in other wrappers."""
+        return {**vars(self), "_knows_reset": False, "_must_look": True, "_has_shifted": False}
 
     def get(self) -> dict[str, Any]:
         return copy.deepcopy(self._values)
@@ -101,6 +103,7 @@ class World:
     def set(self, env: gym.Env, values: Values, now: bool) -> None:
         """Take checked values, from the next reset or from `now`."""
         self._values = self._merged(self._values, values)
+        self._must_look = not (self._has_shifted or self._knows_reset)
         if now and self._targets is not None:
             own = {name: value for name, value in values.items() if name in self.custom}
             self._custom_targets |= own
@@ -115,7 +118,7 @@ class World:
         """Put the values into effect around the `reset` of the layer `env`."""
         simulator, innermost = env.unwrapped, worlds_of(env)[-1]
         reset = partial(reset, seed=seed, **kwargs)
-        if self.physics.knobs and not (self._knows_reset or self._rehearsing):
+        if self._must_look and self.physics.knobs:
             self._meet_users_code(env, seed, kwargs)
         self._timing = innermost.timing({})
         if any(self._timing):
@@ -158,16 +161,17 @@ class World:
         around = [layer for layer in resetting_layers(env) if is_users(layer)]
         has_users_code = bool(around) or any(map(is_users, layers(env)))
         self._watches_steps = has_users_code and bool(self.physics.constants(env.unwrapped))
-        if not self._watches_steps:
-            return
         built_in = {name: value for name, value in self._values.items() if name not in self.custom}
-        if self._built_in.levels(built_in).keys() & self.physics.knobs.keys():
-            self._rehearsing = True
+        self._has_shifted = any(
+            name in self.physics.knobs for name in self._built_in.levels(built_in)
+        )
+        self._must_look = False
+        if self._watches_steps and self._has_shifted:
+            given = {name: value for name, value in kwargs.items() if value is not None}
             try:
-                given = {name: value for name, value in kwargs.items() if value is not None}
                 (around[-1] if around else env).reset(seed=seed, **given)
             finally:
-                self._rehearsing = False
+                self._must_look = not self._knows_reset  # that reset failed, so try it again
 
     def _unshifted(self, name: str) -> Any:
         return self.knobs[name if name in self.knobs else self.knobs.locate(name).whole].nominal

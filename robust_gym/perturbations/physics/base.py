@@ -31,6 +31,7 @@ class Physics:
         self.levels: Levels = {}
         self._ledger = Ledger()
         self._set_by_reset: set[str] = set()  # the constants that the env's own reset writes
+        self._is_watched = False  # whether its reset runs the user's code
 
     def draft(self, env: Any, constants: Draft) -> None:
         """Work out the constants for `self.levels`."""
@@ -64,7 +65,7 @@ class Physics:
         """Reset the unshifted simulator, and note which constants the env sets for itself."""
         before = snapshot(env, self.constants(env))
         result = self.reset(env, {}, reset, seed)
-        after = snapshot(env, before)
+        after, self._is_watched = snapshot(env, before), True
         self._set_by_reset |= {path for path in before if before[path] != after[path]}
         return result
 
@@ -77,6 +78,8 @@ class Physics:
         if waits:
             self.shift(env, {})
         result = reset()
+        if self._is_watched:
+            self._set_by_reset |= self._ledger.overwritten(env)
         self.after_reset(env, seed)
         if waits:
             self.shift_now(env, levels)
@@ -87,8 +90,6 @@ class Physics:
 
     def after_reset(self, env: Any, seed: int | None) -> None:
         """Shift whatever the reset has set or rebuilt."""
-        if overwritten := self._ledger.overwritten(env):
-            self._set_by_reset |= overwritten
         self.shift(env, self.levels)
 
     def follow_edits(self, env: Any) -> None:
