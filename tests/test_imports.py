@@ -1,3 +1,6 @@
+from graphlib import TopologicalSorter
+
+import grimp
 import pytest
 
 import robust_agents
@@ -21,3 +24,12 @@ def test_every_public_name_exists_and_is_documented(package):
     assert all(getattr(package, name).__doc__ for name in package.__all__)
     with pytest.raises(AttributeError, match="no attribute 'Missing'"):
         package.Missing  # noqa: B018
+
+
+def test_no_modules_import_each_other():
+    """Imports inside functions, and those for type checking, count too."""
+    graph = grimp.build_graph("robust_gym", "robust_agents", cache_dir=None)
+    graph.remove_import(importer="robust_gym.evaluation.storage", imported="robust_gym")  # version
+    needs = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    order = list(TopologicalSorter(needs).static_order())  # raises with the circle, if there is one
+    assert order.index("robust_gym.tabular.labels") < order.index("robust_gym.tabular.plan")

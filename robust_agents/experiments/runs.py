@@ -163,9 +163,9 @@ def _one_policy(experiment: Experiment, name: str, task: str | None, levels: Fla
         )
         for number, seed in enumerate(table.seeds or experiment.seeds)
     ]
+    _check_snapshots(runs[0])  # first, since building an agent can take seconds
     with closing(runs[0].make_envs()) as probe:
         model = runs[0].build(probe)
-    _check_snapshots(runs[0])
     return [run._replace(keeps_best=getattr(model, "keep_best", False)) for run in runs]
 
 

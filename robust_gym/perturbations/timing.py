@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robust_gym._checks import INDEX
+from robust_gym._checks import Range
 from robust_gym.parameters.param import Knob
 
-KNOBS = {"onset": Knob(0, INDEX, live=False), "ramp": Knob(0, INDEX, live=False)}
+STEPS = Range(0, 1_000_000_000, integer=True)
+KNOBS = {"onset": Knob(0, STEPS, live=False), "ramp": Knob(0, STEPS, live=False)}
 
 
 class Timing(NamedTuple):

@@ -38,8 +38,9 @@ def _number(key: Hashable) -> Hashable:
 
 def listed(labels: Iterable[Any], what: str) -> list[Any]:
     """As a list, without reading further than the limit."""
-    found = list(itertools.islice(labels, MAX_LISTED + 1))
-    if len(found) > MAX_LISTED:
+    is_long_range = isinstance(labels, range) and labels[MAX_LISTED:]
+    found = [] if is_long_range else list(itertools.islice(labels, MAX_LISTED + 1))
+    if is_long_range or len(found) > MAX_LISTED:
         raise ValueError(f"{what} is past the limit of {MAX_LISTED:,} states")
     return found
 

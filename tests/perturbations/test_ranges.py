@@ -154,7 +154,10 @@ def test_a_span_has_its_parameters_unit():
     assert span.unit == "steps"
 
 
-@pytest.mark.parametrize("name", ["obs_delay", "action_delay"])
+@pytest.mark.parametrize(
+    ("name", "limit"),
+    [("obs_delay", 10**6), ("action_delay", 10**6), ("onset", 10**9), ("ramp", 10**9)],
+)
 @pytest.mark.parametrize(
     "ask",
     [
@@ -165,12 +168,11 @@ def test_a_span_has_its_parameters_unit():
         lambda name: spans({name: (0, 1e30)}),
     ],
 )
-def test_a_huge_delay_is_refused_with_the_limit(name, ask):
-    with pytest.raises(ValueError, match=rf"{name} must be a whole number in \[0, 1000000\]"):
+def test_a_huge_count_of_steps_is_refused_with_the_limit(name, limit, ask):
+    with pytest.raises(ValueError, match=rf"{name} must be a whole number in \[0, {limit}\]"):
         ask(name)
 
 
-@pytest.mark.parametrize("ranges", [{"onset": (0, 1e30)}, {"obs_bias": (-1e308, 1e308)}])
-def test_a_range_too_wide_to_draw_from_is_refused(ranges):
+def test_a_range_too_wide_to_draw_from_is_refused():
     with pytest.raises(ValueError, match=r"must be .* in \[.*1e\+"):
-        spans(ranges)
+        spans({"obs_bias": (-1e308, 1e308)})

@@ -54,7 +54,7 @@ def changed(array, value):
         ({"initial": 5}, "initial"),
         ({"horizon": None}, "Pass horizon"),
         ({"horizon": math.inf}, "infinite horizon needs gamma"),
-        ({"horizon": 10**9}, "limit is 500,000,000"),
+        ({"horizon": 10**9}, "limit is 10,000,000"),
         ({"P": sparse.coo_array((4 * 10**9, 10**9))}, "limit is 500,000,000"),
         ({"gamma": 1.1}, "gamma"),
         ({"allowed": np.arange(15).reshape(5, 3) > 2}, "state 0 with no legal action"),

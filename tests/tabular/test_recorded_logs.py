@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from robust_gym.tabular import TabularEnv, TabularMDP, from_log, policy_value, solve, worst_case_mdp
 from robust_gym.tabular.planner import visits
+from robust_gym.tabular.planner.bellman import Bellman
 
 COLUMNS = ["state", "action", "reward", "next_state"]
 COURIER = [("depot", "deliver", 20, "depot", True), ("depot", "wait", -1, "depot", False)] * 200
@@ -175,23 +176,26 @@ def random_world(rng, can_end):
     return TabularMDP.from_arrays(P, rewards, starts, math.inf, 0.7, terminal=[0, 0, 0, 1])
 
 
-def false_share(seed, reset, marks, can_end, logs):
+@pytest.mark.parametrize("reset", ["manual", "next step", "same step"])
+@settings(max_examples=2, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 2**31))
+def test_at_most_one_guarantee_in_twenty_is_false(reset, seed):
     rng, false = np.random.default_rng(seed), 0
-    for _ in range(logs):
+    all_marks = [["truncated"], ["episode"], ["truncated", "episode"], []]
+    for marks, can_end, rows in itertools.product(all_marks, [False, True], [40, 400, 2000]):
         world = random_world(rng, can_end)
-        log = record(world, int(rng.choice([40, 400, 2000])), reset, int(rng.integers(2**31)), 6)
+        log = record(world, rows, reset, int(rng.integers(2**31)), limit=6)
         log = log[COLUMNS + marks + ["terminated"] * can_end]
-        plan = planned(log, gamma=0.7, states=range(4), rewards="noisy", confidence=0.9)
+        log = log.rename(columns={"terminated": rng.choice(["terminated", "Terminal"])})
+        columns = {} if can_end else {"terminated": None}
+        plan = planned(log, gamma=0.7, states=range(4), rewards="noisy", columns=columns)
         false += plan.value > policy_value(world, plan) + 1e-9
-    return false / logs
+    assert false / 24 <= 0.05
 
 
-@settings(max_examples=8, deadline=None, derandomize=True)
-@given(
-    st.integers(0, 2**31),
-    st.sampled_from(["manual", "next step", "same step"]),
-    st.sampled_from([["truncated"], ["episode"], ["truncated", "episode"], []]),
-    st.booleans(),
-)
-def test_guarantees_are_false_no_more_often_than_allowed(seed, reset, marks, can_end):
-    assert false_share(seed, reset, marks, can_end, logs=10) <= 0.1
+@pytest.mark.slow
+def test_a_far_sighted_plan_prints_without_iterating_again(monkeypatch):
+    log = pd.DataFrame([("on", "run", 1, "on")] * 60, columns=COLUMNS)
+    plan = planned(log, gamma=0.9999, states=["on"], rewards="pair")
+    monkeypatch.delattr(Bellman, "run")
+    assert "at their word gives 10000," in " ".join(str(plan).split())
