@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -106,17 +107,29 @@ class TabularPolicy(BasePolicy):
                 f"observation must have the shape {shape}, or be a batch: {batch.shape}"
             )
         observations = batch.reshape(-1, *shape)
-        steps, state = self.clock.read(len(observations), state, episode_start)
         view = View.BEST_GUESS if deterministic else View.OPTIMISTIC
         self.learner.plan(view)
-        preference = self.preference.tolist().__getitem__
+        step_matters = partial(self._step_matters, view, observations)
+        steps, state = self.clock.read(len(observations), state, episode_start, step_matters)
         actions = [
-            max(best_actions(self.learner.values(view, step, each)), key=preference)
+            self._choose(view, step, each)
             for step, each in zip(steps.tolist(), observations, strict=True)
         ]
         return np.add(actions, self.first_action).reshape(
             batch.shape[: batch.ndim - len(shape)]
         ), state
+
+    def _choose(self, view: View, step: int, observation: Any) -> int:
+        best = best_actions(self.learner.values(view, step, observation))
+        return max(best, key=self.preference.tolist().__getitem__)
+
+    def _step_matters(self, view: View, observations: np.ndarray) -> bool:
+        firsts = [self._choose(view, 0, each) for each in observations]
+        return any(
+            first not in best_actions(self.learner.values(view, step, each))
+            for first, each in zip(firsts, observations, strict=True)
+            for step in range(1, self.clock.horizon)
+        )
 
     def _predict(self, observation: Any, deterministic: bool = False) -> th.Tensor:
         return th.as_tensor(self.predict(observation.cpu().numpy(), None, None, deterministic)[0])

@@ -87,16 +87,11 @@ class Plan:
         states = state_indices(observation, self.observation_space)
         if self.policy.ndim == 1:
             return np.asarray(self.policy[states]), None
-        is_bare = state is None and episode_start is None
-        was_bare, vars(self)["_was_bare"] = vars(self).get("_was_bare"), is_bare
-        # The right loop also starts with no state, so only two such calls in a row are suspect.
-        if is_bare and was_bare and (self.policy[:, states] != self.policy[0, states]).any():
-            raise ValueError(
-                "The best action here depends on the step, and predict got no state twice in a "
-                "row. Pass back the state that it returns, or episode_start=True at a first step."
-            )
-        starts = np.ones(states.size, bool) if is_bare else episode_start
-        steps, state = self._clock.read(states.size, state, starts)
+
+        def step_matters() -> bool:
+            return bool((self.policy[:, states] != self.policy[0, states]).any())
+
+        steps, state = self._clock.read(states.size, state, episode_start, step_matters)
         return self.policy[steps, states.ravel()].reshape(states.shape), state
 
     def action(self, state: Any, step: int = 0) -> Any:

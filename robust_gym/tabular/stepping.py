@@ -1,15 +1,10 @@
 """What `predict` needs when the best action depends on the step of the episode."""
 
-import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-
-BARE_PREDICT = """\
-predict() got no state, so it acts as at the first step of an episode. Carry the step in `state`:
-    state = None  # again at each reset
-    action, state = model.predict(obs, state=state, deterministic=True)"""
 
 
 class Clock:
@@ -17,18 +12,23 @@ class Clock:
 
     def __init__(self, horizon: int) -> None:
         self.horizon = horizon
-        self._bare_calls = 0
+        self._was_bare = False
 
     def read(
-        self, count: int, state: Any, episode_start: Any
+        self, count: int, state: Any, episode_start: Any, step_matters: Callable[[], bool]
     ) -> tuple[np.ndarray, tuple[np.ndarray]]:
-        """The step of each of `count` envs, and the next `state`."""
+        """The step of each of `count` envs, and the next `state`.
+
+        `step_matters` says whether the first step's actions would be wrong at a later one.
+        """
+        is_bare = state is None and episode_start is None
+        was_bare, self._was_bare = self._was_bare, is_bare
         # The right loop also starts with no state, so only two such calls in a row are suspect.
-        if self._bare_calls < 2:
-            bare = state is None and episode_start is None and self.horizon > 1
-            self._bare_calls = self._bare_calls + 1 if bare else 0
-            if self._bare_calls == 2:
-                warnings.warn(BARE_PREDICT, stacklevel=3)
+        if is_bare and was_bare and step_matters():
+            raise ValueError(
+                "The best action here depends on the step, and predict got no state twice in a "
+                "row. Pass back the state that it returns, or episode_start=True at a first step."
+            )
         steps = np.zeros(count, np.int64) if state is None else np.ravel(state[0]) % self.horizon
         if len(steps) != count:
             raise ValueError(f"state is for {len(steps)} envs, but there are {count} observations")

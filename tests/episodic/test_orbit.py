@@ -193,3 +193,18 @@ def test_loading_can_change_the_adversary_but_not_the_horizon(tmp_path):
     assert first_actions == [0, 4]
     with pytest.raises(RuntimeError, match="another horizon"):
         ORBIT.load(tmp_path / "model", horizon=5)
+
+
+@pytest.mark.parametrize("prize", [0, 1])
+def test_a_loop_that_drops_the_state_is_refused_where_the_step_matters(prize):
+    """Staying pays 0.1. Leaving pays the prize from the next step on, so never at the last."""
+    P, rewards = [[[1, 0], [0, 1]], [[0, 1], [0, 1]]], [[0.1, 0], [prize, prize]]
+    env = TabularEnv(TabularMDP.from_arrays(P, rewards, 0, 3))
+    model = ORBIT("MlpPolicy", env, radius=0, horizon=3, seed=0).learn(600)
+    assert model.predict(0, deterministic=True)[0] == prize
+    if prize:
+        with pytest.raises(ValueError, match="Pass back the state"):
+            model.predict(0, deterministic=True)
+    else:
+        assert model.predict(0, deterministic=True)[0] == 0
+    assert model.predict(0, episode_start=np.array([True]), deterministic=True)[0] == prize
