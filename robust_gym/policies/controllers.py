@@ -158,6 +158,8 @@ class PredictActor(ControllerActor):
         self.takes_masks = predict.takes_masks(policy.predict)
         self.takes_batches = not self._resets
         self._has_memory = False
+        self._is_plan = type(policy).__module__.startswith("robust_gym.tabular.")
+        self._can_be_copied = not self._is_plan  # a copy would compute its lazy `q`
 
     def fit(self, name: str, interface: Interface) -> None:
         super().fit(name, interface)
@@ -167,7 +169,7 @@ class PredictActor(ControllerActor):
         if lanes > 1 and self._has_memory:
             raise SharedMemoryError
         memory = super().start(lanes, seed)
-        if lanes > 1:
+        if lanes > 1 and not self._is_plan:  # a plan fills caches, which are no memory
             memory.before = _reach.Snapshot([_attributes(memory.policy)])
         return memory
 
