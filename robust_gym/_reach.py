@@ -101,17 +101,25 @@ def reseed(generators: Sequence[object], seed: int, purpose: int) -> None:
 @contextmanager
 def restoring(generators: Sequence[object]) -> Iterator[None]:
     """Afterwards, put each generator back as it was."""
-    states = [_state_of(generator) for generator in generators]
+    states = states_of(generators)
     try:
         yield
     finally:
-        for generator, state in zip(generators, states, strict=True):
-            if isinstance(generator, np.random.Generator):
-                generator.bit_generator.state = state  # type: ignore[assignment]
-            elif isinstance(generator, random.Random):
-                generator.setstate(state)  # type: ignore[arg-type]
-            else:
-                generator.set_state(state)  # type: ignore[attr-defined]
+        restore(generators, states)
+
+
+def states_of(generators: Sequence[object]) -> list[object]:
+    return [_state_of(generator) for generator in generators]
+
+
+def restore(generators: Sequence[object], states: Sequence[object]) -> None:
+    for generator, state in zip(generators, states, strict=True):
+        if isinstance(generator, np.random.Generator):
+            generator.bit_generator.state = state  # type: ignore[assignment]
+        elif isinstance(generator, random.Random):
+            generator.setstate(state)  # type: ignore[arg-type]
+        else:
+            generator.set_state(state)  # type: ignore[attr-defined]
 
 
 def _state_of(generator: object) -> object:
@@ -142,6 +150,9 @@ class Snapshot:
 def _mark(thing: object) -> object:
     if isinstance(thing, np.ndarray) and _is_plain(thing):
         return zlib.crc32(thing.tobytes())
+    if (torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor):
+        # Torch counts the changes made in place, except to a tensor made in inference mode.
+        return repr(thing.tolist()) if thing.is_inference() else (id(thing), thing._version)
     if isinstance(thing, dict):
         return [*map(id, thing), *map(id, thing.values())]
     if isinstance(thing, list | set):

@@ -36,7 +36,10 @@ class Copy:
 
 @dataclass
 class Witness:
-    """The first steps that a controller played, to put to it again after it has played more."""
+    """The first steps that a controller played, to put to it again after it has played more.
+
+    `draws` holds the generators' states before each step, since the env may draw from them too.
+    """
 
     lanes: int
     seed: int
@@ -44,6 +47,7 @@ class Witness:
     memory: Copy
     inputs: list[tuple[Batch, np.ndarray, Batch | None]] = field(default_factory=list)
     actions: list[Batch] = field(default_factory=list)
+    draws: list[tuple[GlobalState, list[object]]] = field(default_factory=list)
 
 
 class ControllerActor(Actor[Copy]):
@@ -101,6 +105,7 @@ class ControllerActor(Actor[Copy]):
         if not witness or witness.memory is not memory or len(witness.inputs) == WITNESSED_STEPS:
             return self._act(observations, memory, starts, masks), memory
         witness.inputs.append(copy.deepcopy((observations, starts, masks)))
+        witness.draws.append((GlobalState(), _reach.states_of(self._generators)))
         actions = self._act(observations, memory, starts, masks)
         witness.actions.append(_plain(actions))
         return actions, memory
@@ -112,14 +117,7 @@ class ControllerActor(Actor[Copy]):
 
     def _check_forgot(self) -> None:
         """Refuse a policy that no longer acts as it did in its first steps."""
-        if not (witness := self._witness):
-            return
-        again = self._repeat(witness)
-        if again == witness.actions:
-            return
-        # The env may have drawn from the same global generator between the witnessed steps.
-        draws = GlobalState() != witness.generators
-        if draws and again == self._repeat(witness):
+        if not (witness := self._witness) or self._repeat(witness) == witness.actions:
             return
         raise ValueError(
             f"policy {self.name!r} acts otherwise on the same observations after other episodes, "
@@ -130,8 +128,12 @@ class ControllerActor(Actor[Copy]):
     def _repeat(self, witness: Witness) -> list[Batch]:
         witness.generators.restore()
         memory = self._fresh(witness.seed)
-        inputs = copy.deepcopy(witness.inputs)
-        return [_plain(self._act(seen, memory, starts, masks)) for seen, starts, masks in inputs]
+        actions = []
+        for (seen, starts, masks), (shared, own) in zip(witness.inputs, witness.draws, strict=True):
+            shared.restore()
+            _reach.restore(self._generators, own)
+            actions.append(_plain(self._act(seen, memory, starts, masks)))
+        return actions
 
 
 class FunctionActor(ControllerActor):

@@ -127,8 +127,7 @@ class EnvPool:
 
     def take(self, params: Values, seed: int) -> Loan:
         loan = self._used(params) or self._new(params)
-        if not self.habits.runs_on:
-            _reach.reseed(loan.generators, seed, _ENVS_GENERATORS)
+        _reach.reseed(loan.generators, seed, _ENVS_GENERATORS)
         return loan
 
     def _used(self, params: Values) -> Loan | None:

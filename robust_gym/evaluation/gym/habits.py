@@ -2,17 +2,21 @@
 
 import copy
 import pickle
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
 from robust_gym import _reach
 from robust_gym._layers import layers
-from robust_gym._seeding import GlobalState, seeded_globals
+from robust_gym._seeding import GlobalState, seed_globals, seeded_globals
 from robust_gym.policies.plugins import scoreboard_of
 
 PROBED_STEPS, PROBED_EPISODES = 8, 6
+COUNTED_STEPS, COUNTED_EPISODES = 200, 32  # for an env that counts its resets
+_PROBES_SEED = 2_718_281_828  # one that no constructor is likely to set
 # Simulators and wrappers that keep nothing past a seeded reset.
 _FORGETFUL_MODULES = (
     *("robust_gym.", "gymnasium.envs.classic_control.", "gymnasium.envs.toy_text."),
@@ -33,7 +37,7 @@ class Habits(NamedTuple):
             them in place.
         uses_globals: It seeds or draws from a global generator. Each episode seeds those, and
             plays alone.
-        runs_on: Nothing that we can seed moves it, and it may count its episodes. One instance
+        runs_on: Nothing that we can seed moves it, or its count of episodes does. One instance
             plays them all in turn, as in a plain loop.
     """
 
@@ -50,19 +54,31 @@ def is_known(layer: gym.Env) -> bool:
 
 
 def generators_of(env: gym.Env) -> list[object]:
-    """Those of the layers that we do not know, and of their classes and modules."""
+    return _reach.own_generators(_held_by(env))
+
+
+def _held_by(env: gym.Env) -> list[object]:
+    """All that the layers that we do not know hold, with their classes and modules."""
     roots: list[object] = []
     for layer in layers(env):
         if not is_known(layer):
             roots += [type(layer), *(v for k, v in vars(layer).items() if k != "env")]
-    return _reach.own_generators(_reach.reachable(roots))
+    return _reach.reachable(roots)
 
 
 def find_habits(make: Callable[[], gym.Env], probe: gym.Env) -> Habits:
     """By taking a few random steps in new envs. `probe` is one that `make` has made."""
     if all(map(is_known, layers(probe))):
         return Habits()
-    with seeded_globals(0):
+    habits = _find_sources(make)
+    if habits.runs_on or probe.metadata.get("reusable"):
+        return habits
+    with seeded_globals(_PROBES_SEED), make() as env:
+        return habits._replace(runs_on=_takes_turns(env))
+
+
+def _find_sources(make: Callable[[], gym.Env]) -> Habits:
+    with seeded_globals(_PROBES_SEED):
         before = GlobalState()
         with make() as env, _reach.restoring(generators := generators_of(env)):
             _reach.reseed(generators, 0, 0)
@@ -83,14 +99,39 @@ def find_habits(make: Callable[[], gym.Env], probe: gym.Env) -> Habits:
     return Habits(owns_generators=bool(generators), runs_on=varies or is_unseeded)
 
 
-def _opening(env: gym.Env, seed: int) -> list[bytes]:
+def _takes_turns(env: gym.Env) -> bool:
+    """Does a count of its resets choose the episode? A new instance would always play the first."""
+    if (scoreboard := scoreboard_of(env)) and not scoreboard.allows_early_resets:
+        return False
+    generators = generators_of(env)
+
+    def play(steps: int) -> list[bytes]:
+        seed_globals(0)
+        _reach.reseed(generators, 0, 0)
+        return _opening(env, 0, steps, with_rewards=True)
+
+    def integers() -> list[object]:
+        play(steps=0)
+        return [thing for thing in _held_by(env) if isinstance(thing, int | np.integer)]
+
+    with _reach.restoring(generators):
+        has_a_queue = any(isinstance(thing, Iterator | deque) for thing in _held_by(env))
+        if integers() == integers() and not has_a_queue:
+            return False
+        first = play(COUNTED_STEPS)
+        return any(play(COUNTED_STEPS) != first for _ in range(COUNTED_EPISODES))
+
+
+def _opening(
+    env: gym.Env, seed: int, steps: int = PROBED_STEPS, with_rewards: bool = False
+) -> list[bytes]:
     """The first observations of an episode, under actions that are always the same."""
     actions = copy.deepcopy(env.action_space)
     actions.seed(0)
     seen = [pickle.dumps(env.reset(seed=seed)[0])]
-    for _ in range(0 if env.has_wrapper_attr("action_masks") else PROBED_STEPS):
-        observation, _, terminated, truncated, _ = env.step(actions.sample())
-        seen.append(pickle.dumps(observation))
+    for _ in range(0 if env.has_wrapper_attr("action_masks") else steps):
+        observation, reward, terminated, truncated, _ = env.step(actions.sample())
+        seen.append(pickle.dumps((observation, float(reward)) if with_rewards else observation))
         if terminated or truncated:
             break
     return seen

@@ -13,6 +13,7 @@ from gymnasium import spaces
 from joblib import Parallel, delayed
 
 from robust_gym import _reach
+from robust_gym._seeding import seeded_globals
 from robust_gym.evaluation.gym import jobs
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
 from robust_gym.evaluation.gym.episodes import Episode, Start, is_number, play_alone
@@ -39,7 +40,8 @@ class GymSimulator(EnvParameters):
     def __init__(self, source: GymSource, options: Options) -> None:
         self._options = options
         self._make = EnvMaker(source, options.max_episode_steps)
-        super().__init__(self._make.probe())
+        with seeded_globals(0):  # which a constructor may seed
+            super().__init__(self._make.probe())
         self.name = self._make.name
         has_masks = self.env.has_wrapper_attr("action_masks")
         self.interface = Interface(self.env.observation_space, self.env.action_space, has_masks)
