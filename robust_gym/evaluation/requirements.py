@@ -76,13 +76,18 @@ def as_numbers(column: str, cells: Sequence[object]) -> np.ndarray:
 
 def met_in(episodes: pd.DataFrame, requirements: Sequence[Requirement]) -> pd.DataFrame:
     """A column of flags for each requirement. An episode that diverged meets none."""
-    numbers = [name for name in episodes if pd.api.types.is_numeric_dtype(episodes[name])]
+    numbers = [name for name in episodes if _holds_numbers(episodes[name])]
     met = {}
     for requirement in requirements:
         check_column(requirement.column, numbers)
         values = as_numbers(requirement.column, episodes[requirement.column].tolist())
         met[str(requirement)] = requirement.met(values) & episodes["episode_return"].notna()
     return pd.DataFrame(met)
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    """Flags with gaps do, though pandas keeps them as objects."""
+    return pd.api.types.is_numeric_dtype(column.dropna().infer_objects()) or column.isna().all()
 
 
 def direction(metric: str, higher_is_better: bool | None) -> bool:
