@@ -29,6 +29,7 @@ class Journal:
         self._batches, self._replaces = self._folder / "batches", self._folder / "replaces.json"
         self._recalled: Counter[tuple[str, int]] = Counter()  # worlds, by player
         self._stride = 1
+        self._written: list[Path] = []
         self.is_resumed = False
 
     def may_replace_the_page(self) -> bool:
@@ -45,6 +46,8 @@ class Journal:
         stored = [] if overwrite else list(self._batches.glob("*.json"))
         if stored and self._header.exists():
             before = read_versioned(self._header, checkpoint.CHECKPOINT_FORMAT)
+            if before["format_version"] < 3:  # the metric's name stood beside its direction
+                before["settings"]["metric"] = before["settings"]["metric"][0]
             checkpoint.check_settings(self._folder, before, settings)
             worlds = sum(len(read_json(path)) for path in stored)
             self._stride = max(1, worlds // (checkpoint.MOST_REPLAYED * len(evaluator.players)))
@@ -61,12 +64,18 @@ class Journal:
         if not path.exists():
             rows = self._evaluator.rows([player], trials)
             write_json(path, rows)
+            self._written.append(path)
             return rows
         rows = read_json(path)
         first = -self._recalled[player[:2]] % self._stride
         self._recalled[player[:2]] += len(trials)
         stored = {index: rows[index][0] for index in range(first, len(trials), self._stride)}
-        checkpoint.check_replay(self._folder, self._evaluator, player, trials, stored)
+        try:
+            checkpoint.check_replay(self._folder, self._evaluator, player, trials, stored)
+        except FileExistsError:
+            for added in self._written:  # they would stop the audit's own policy from resuming
+                added.unlink()
+            raise
         self._evaluator.skip_progress(sum(trial.episodes for trial in trials))
         return rows
 

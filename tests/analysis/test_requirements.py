@@ -5,7 +5,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from robust_agents.cli.main import app
 from robust_gym import Param, Perturb, Report, audit, certify, find_failure, sweep
 from robust_gym.evaluation.requirements import parse
 from tests.habits import GAINS, Lottery, still
@@ -148,3 +150,22 @@ def test_a_report_guesses_no_direction_and_no_column():
     )
     with pytest.raises(ValueError, match=r"(?s)(?=.*haet)(?=.*heat)"):
         report.breaking_point(require="haet <= 1")
+
+
+def command(line, *rules):
+    name, *options = line.split()
+    players = [f"{__name__}:motor", "tests.habits:still"]
+    required = [word for rule in rules for word in ("--require", rule)]
+    return CliRunner().invoke(app, [name, *players, *options, *required], catch_exceptions=False)
+
+
+@pytest.mark.parametrize(("most", "status", "broken"), [(0.5, 0, []), (1, 3, BOTH[1:])])
+def test_the_certify_command_gates_on_every_requirement(most, status, broken):
+    done = command(f"certify --range load=0,{most} --no-shrink --episodes 60 --json", *BOTH)
+    assert done.exit_code == status
+    assert list(json.loads(done.stdout)["broken"]) == broken
+
+
+def test_the_search_command_takes_requirements():
+    done = command("find-failure --range load=0,1 --worlds 40 --episodes 2 --json", *BOTH)
+    assert json.loads(done.stdout)["params"]["load"] > 0.55

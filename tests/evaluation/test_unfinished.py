@@ -1,0 +1,82 @@
+"""Unfinished runs resume from their stored files, unless the policy or the env has changed."""
+
+import functools
+import operator
+import shutil
+
+import pytest
+from pandas.testing import assert_frame_equal
+
+from robust_gym import audit, sweep
+from robust_gym.analysis.journal import Journal
+from tests.habits import GAINS, ZERO, Lottery
+from tests.helpers import FIXTURES
+
+POLICY = {"p": functools.partial(operator.and_, 3)}
+OTHER = {"p": functools.partial(operator.pow, 1)}
+
+
+@pytest.fixture(autouse=True)
+def _no_drawing(monkeypatch):
+    monkeypatch.setattr("robust_gym.analysis.page.render", lambda *_: "the page")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*.json")}
+
+
+def test_a_format_3_unfinished_sweep_resumes(tmp_path):
+    def run(policy, **options):
+        grid = {"action_noise": [0, 0.5, 1]}
+        return sweep(policy, "FrozenLake-v1", grid, episodes=2, progress=False, **options).episodes
+
+    shutil.copytree(FIXTURES / "unfinished-sweep-3", tmp_path, dirs_exist_ok=True)
+    before = contents(tmp_path)
+    with pytest.raises(FileExistsError, match="now plays otherwise"):
+        run(OTHER, output=tmp_path)
+    assert contents(tmp_path) == before
+    assert_frame_equal(run(POLICY, output=tmp_path), run(POLICY))
+
+
+def test_a_format_2_unfinished_audit_is_kept_for_another_policy_and_resumes_for_its_own(tmp_path):
+    def run(policy, name):
+        arguments = "FrozenLake-v1", {"action_noise": (0, 1)}, 0.5, 400, tmp_path / name
+        return audit(policy, *arguments, max_episode_steps=10, progress=False).to_dict()
+
+    shutil.copytree(FIXTURES / "unfinished-audit-2", tmp_path, dirs_exist_ok=True)
+    before = contents(tmp_path)
+    with pytest.raises(FileExistsError, match="now plays otherwise"):
+        run(OTHER, "audit.html")
+    assert contents(tmp_path) == before
+    assert run(POLICY, "audit.html") == run(POLICY, "fresh.html")
+    assert not (tmp_path / "audit.html.unfinished").exists()
+
+
+class Capped(Lottery):
+    """Pays its action, up to `rate`."""
+
+    def step(self, action):
+        return ZERO, min(float(action[0]), self.rate), True, False, {}
+
+
+@pytest.mark.parametrize("change", [{"gain": 0.6}, {"cap": 0.502}], ids=["gain", "env"])
+def test_an_audit_does_not_resume_after_a_change(change, tmp_path, monkeypatch):
+    """The lower cap binds in no nominal episode."""
+
+    def run(gain=0.5, cap=1):
+        page = tmp_path / "audit.html"
+        audit(lambda _: ZERO + gain, lambda: Capped(cap), GAINS, 0, 400, page, progress=False)
+
+    def stop_at_the_third(journal, player, trials, play=Journal.play):
+        if len(list(tmp_path.rglob("batches/*.json"))) == 2:
+            raise KeyboardInterrupt
+        return play(journal, player, trials)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "play", stop_at_the_third)
+        with pytest.raises(KeyboardInterrupt):
+            run()
+    before = contents(tmp_path)
+    with pytest.raises(FileExistsError, match="now plays otherwise"):
+        run(**change)
+    assert contents(tmp_path) == before
