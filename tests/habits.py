@@ -127,6 +127,28 @@ class CyclesWithNoise(Cycles):
         return self.ticket + self.np_random.normal(0, 0.001)
 
 
+class RotatesAList(CyclesWithNoise):
+    def set_up(self):
+        self.tickets = [0.9, 0.7, 0.5, 0.1]
+
+    def draw(self):
+        self.resets = 0  # so that only the list tells
+        self.tickets.append(self.tickets.pop(0))
+        return self.tickets[-1]
+
+
+class CountsEndings(CyclesWithNoise):
+    endings = 0
+
+    def draw(self):
+        self.resets = 0
+        return [0.9, 0.7, 0.5, 0.1][self.endings % 4]
+
+    def step(self, action):
+        self.endings += 1
+        return super().step(action)
+
+
 class CyclesWithGlobalNoise(Cycles):
     def show(self):
         return self.ticket + np.random.normal(0, 0.001)

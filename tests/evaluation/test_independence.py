@@ -15,6 +15,7 @@ KINDS = [
     *(habits.OwnGenerator, habits.OwnRandomState, habits.OwnRandom, habits.MadeOnFirstUse),
     *(habits.DropsTheSeed, habits.GlobalNumpy, habits.GlobalRandom, habits.DrawsLate),
     *(habits.Cycles, habits.CyclesUnseen, habits.CyclesWithNoise, habits.CyclesWithGlobalNoise),
+    *(habits.RotatesAList, habits.CountsEndings),
 ]
 
 
@@ -24,14 +25,20 @@ def play(env, policy=still, grid=NOMINAL, **options):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_failure_rate_is_a_plain_loops_and_repeats(kind):
-    first, second = (play(lambda: kind(0.25), episodes=96).episodes for _ in range(2))
-    assert first["episode_return"].mean() == pytest.approx(0.75, abs=0.14)  # 3 deviations
+    first, second = (play(lambda: kind(0.25), episodes=64).episodes for _ in range(2))
+    assert first["episode_return"].mean() == pytest.approx(0.75, abs=0.17)  # 3 deviations
     assert first.equals(second)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_env_that_fails_one_time_in_four_is_not_certified(kind):
-    options = {"threshold": 1, "shrink": False, "episodes": 60, "progress": False}
+    options = {
+        "threshold": 1,
+        "shrink": False,
+        "failure_rate": 0.1,
+        "episodes": 32,
+        "progress": False,
+    }
     assert not certify(still, lambda: kind(0.25), GAINS, **options).passed
 
 

@@ -15,7 +15,7 @@ from robust_gym._seeding import GlobalState, seed_globals, seeded_globals
 from robust_gym.policies.plugins import scoreboard_of
 
 PROBED_STEPS, PROBED_EPISODES = 8, 6
-COUNTED_STEPS, COUNTED_EPISODES = 200, 32  # for an env that counts its resets
+COUNTED_STEPS, COUNTED_EPISODES = 200, 32  # to see whether an env takes scenarios in turn
 _PROBES_SEED = 2_718_281_828  # one that no constructor is likely to set
 # Simulators and wrappers that keep nothing past a seeded reset.
 _FORGETFUL_MODULES = (
@@ -100,7 +100,7 @@ def _find_sources(make: Callable[[], gym.Env]) -> Habits:
 
 
 def _takes_turns(env: gym.Env) -> bool:
-    """Does a count of its resets choose the episode? A new instance would always play the first."""
+    """Does a count of its episodes choose the next? A new instance would always play the first."""
     if (scoreboard := scoreboard_of(env)) and not scoreboard.allows_early_resets:
         return False
     generators = generators_of(env)
@@ -110,16 +110,25 @@ def _takes_turns(env: gym.Env) -> bool:
         _reach.reseed(generators, 0, 0)
         return _opening(env, 0, steps, with_rewards=True)
 
-    def integers() -> list[object]:
-        play(steps=0)
-        return [thing for thing in _held_by(env) if isinstance(thing, int | np.integer)]
+    def after_a_reset() -> tuple[list[bytes], list[object]]:
+        return play(steps=0), _places(env)
 
     with _reach.restoring(generators):
         has_a_queue = any(isinstance(thing, Iterator | deque) for thing in _held_by(env))
-        if integers() == integers() and not has_a_queue:
-            return False
+        start, places = after_a_reset()
+        counts_resets = has_a_queue or after_a_reset()[1] != places
         first = play(COUNTED_STEPS)
-        return any(play(COUNTED_STEPS) != first for _ in range(COUNTED_EPISODES))
+        if counts_resets:
+            return any(play(COUNTED_STEPS) != first for _ in range(COUNTED_EPISODES))
+        next_start, next_places = after_a_reset()  # it may count at each episode's end
+        return next_places != places and next_start != start
+
+
+def _places(env: gym.Env) -> list[object]:
+    """What may say whose turn it is: its whole numbers, its names, and the order of its lists."""
+    held = _held_by(env)
+    counts: list[object] = [thing for thing in held if isinstance(thing, int | np.integer | str)]
+    return counts + [[*map(id, thing)] for thing in held if isinstance(thing, list)]
 
 
 def _opening(
@@ -130,7 +139,10 @@ def _opening(
     actions.seed(0)
     seen = [pickle.dumps(env.reset(seed=seed)[0])]
     for _ in range(0 if env.has_wrapper_attr("action_masks") else steps):
-        observation, reward, terminated, truncated, _ = env.step(actions.sample())
+        try:
+            observation, reward, terminated, truncated, _ = env.step(actions.sample())
+        except (FloatingPointError, OverflowError):  # it has diverged, as in any episode
+            break
         seen.append(pickle.dumps((observation, float(reward)) if with_rewards else observation))
         if terminated or truncated:
             break
