@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     opens: np.ndarray  # is its env's first
 
     def at(self, places: np.ndarray) -> Self:
-        return self._make(column[places] for column in self)
+        return type(self)(*(column[places] for column in self))
 
     @property
     def follows(self) -> np.ndarray:
