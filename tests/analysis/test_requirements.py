@@ -110,6 +110,7 @@ def test_the_search_finds_where_a_requirement_breaks():
     assert "heat <= 0.55" in str(found)
 
 
+@pytest.mark.slow  # it draws the page
 def test_an_audit_judges_every_stage_by_the_requirements(tmp_path):
     page = tmp_path / "audit.html"
     found = audit(still, motor, LOADS, episodes=500, output=page, require=BOTH, progress=False)

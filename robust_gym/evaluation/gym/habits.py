@@ -74,7 +74,8 @@ def find_habits(make: Callable[[], gym.Env], probe: gym.Env) -> Habits:
     if habits.runs_on or probe.metadata.get("reusable"):
         return habits
     with seeded_globals(_PROBES_SEED), make() as env:
-        return habits._replace(runs_on=_takes_turns(env))
+        takes_turns = _takes_turns(env)
+    return habits._replace(runs_on=takes_turns)
 
 
 def _find_sources(make: Callable[[], gym.Env]) -> Habits:
