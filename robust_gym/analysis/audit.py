@@ -1,34 +1,29 @@
 """Every analysis of a policy, on one page."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from scipy import stats
 
 from robust_gym._checks import COUNT
 from robust_gym._files import PathLike, claimed, replacing_together, write_json, write_text
-from robust_gym.analysis import coverage, words
+from robust_gym.analysis import coverage
+from robust_gym.analysis.baseline import default_threshold, play_baseline
 from robust_gym.analysis.budget import CONFIDENCE, Budget, share_out
 from robust_gym.analysis.certificate import SHARES, Claim, check_shares
-from robust_gym.analysis.criterion import Criterion, Metric
+from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.failure import search_failure
 from robust_gym.analysis.findings import Audit, Findings
 from robust_gym.analysis.journal import Journal
 from robust_gym.analysis.sensitivity import measure_effects
 from robust_gym.analysis.study import Setup, Stage, Study, set_up
 from robust_gym.evaluation.grid import Worlds
-from robust_gym.evaluation.players import Player, random_player
+from robust_gym.evaluation.players import Player
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.requirements import Require
 from robust_gym.evaluation.simulator import EnvSource, Options
 from robust_gym.parameters.spans import Ranges
-
-TOWARD_RANDOM = 0.2  # where the default threshold lies
-SURE_OF_A_GAIN = 0.99
 
 
 def audit(
@@ -59,7 +54,8 @@ def audit(
         ranges: `(low, high)` around nominal for each parameter or pattern; `usual_ranges` by
             default.
         threshold: What passes. By default, a fifth of the way from the best nominal mean to a
-            random policy's. That is refused if the two cannot be told apart.
+            random policy's. That is refused if the two cannot be told apart, or if most nominal
+            episodes end in a fall.
         episodes: The most to play for each policy, over all stages. A small budget certifies a
             failure rate of 10% or 20%, in place of 5%.
         output: The HTML file. The results go beside it as JSON. An interrupted audit resumes from
@@ -103,12 +99,10 @@ def audit(
 def _run(setup: Setup, budget: Budget, journal: Journal) -> Audit:
     players, random = setup.evaluator.players, None
     try:
-        baselines = [_baseline(setup, player, budget) for player in players]
+        baselines = [play_baseline(setup, player, budget.nominal) for player in players]
         if setup.criterion.threshold is None:
-            chance = _baseline(setup, random_player(setup.evaluator.simulator.interface), budget)
-            threshold = _default_threshold(setup.criterion.metric, baselines, chance)
+            threshold, random = default_threshold(setup, baselines, budget.nominal)
             setup = setup._replace(criterion=replace(setup.criterion, threshold=threshold))
-            random = _finite_mean(chance)
     except ValueError:
         if not journal.is_resumed:  # the same call would be refused again
             journal.discard()
@@ -120,52 +114,13 @@ def _run(setup: Setup, budget: Budget, journal: Journal) -> Audit:
     tables = [each.episodes.assign(policy=name) for each, name in zip(curves, names, strict=True)]
     return Audit(
         policies={
-            name: _examine(setup, player, budget, float(values.mean()))
-            for name, player, values in zip(names, players, baselines, strict=True)
+            name: _examine(setup, player, budget, float(baseline.values.mean()))
+            for name, player, baseline in zip(names, players, baselines, strict=True)
         },
         threshold=setup.criterion.line,
         random_score=random,
         curves=Report(pd.concat(tables, ignore_index=True), curves[0].settings),
         _criterion=setup.criterion,
-    )
-
-
-def _baseline(setup: Setup, player: Player, budget: Budget) -> np.ndarray:
-    """The metric of some episodes in the nominal world."""
-    study = Study(setup, player, Stage.BASELINE)
-    seed = study.fresh_seeds(budget.nominal).start
-    return setup.criterion.values(study.play([setup.space.nominal], [seed], budget.nominal))
-
-
-def _finite_mean(values: np.ndarray) -> float:
-    return float(pd.Series(values).mean())
-
-
-def _default_threshold(
-    metric: Metric, baselines: Sequence[np.ndarray], chance: np.ndarray
-) -> float:
-    chance = chance[np.isfinite(chance)]
-    whole = [values for values in baselines if np.isfinite(values).all()]
-    if len(chance) < 2 or not whole:
-        whose = "a random policy's episodes diverge" if whole else "nominal episodes diverge"
-        raise ValueError(f"Give require or a threshold: {whose}, so there is no default")
-    best = max(whole, key=lambda values: metric.margins(values, 0).mean())
-    if not _beats(metric.margins(best, 0), metric.margins(chance, 0)):
-        raise ValueError(
-            f"The policy cannot be told from a random one: its nominal mean {metric.noun} is "
-            f"{words.number(best.mean())}, against {words.number(chance.mean())}. A default "
-            "threshold would certify nothing of worth. Check the policy and its preprocessing, or "
-            "say what must hold, with require or a threshold."
-        )
-    return float(best.mean() + TOWARD_RANDOM * (chance.mean() - best.mean()))
-
-
-def _beats(first: np.ndarray, second: np.ndarray) -> bool:
-    """Is the first mean the higher? Welch's test, with the fewer degrees of freedom."""
-    error = math.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
-    needed = stats.t.ppf(SURE_OF_A_GAIN, min(len(first), len(second)) - 1) * error
-    return first.mean() - second.mean() > needed and not np.isclose(
-        first.mean(), second.mean(), atol=0
     )
 
 

@@ -1,6 +1,5 @@
 """The result of a sweep."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -225,7 +224,12 @@ class Report:
         return plots.save(figure, path)
 
     def aggregate(
-        self, tasks: Sequence[str] | None = None, *, worlds: str = "*", seed: int = 0
+        self,
+        tasks: Sequence[str] | None = None,
+        *,
+        worlds: str = "*",
+        seed: int = 0,
+        skip_failed: bool = False,
     ) -> pd.DataFrame:
         """`policy, iqm, low, high`: the interquartile mean of scores over tasks and runs.
 
@@ -236,7 +240,9 @@ class Report:
             tasks: All by default. Only policies that ran on all of them are compared.
             worlds: An `fnmatch` pattern for their names; a grid's are `parameter=value`.
             seed: For the bootstrap.
+            skip_failed: Score the runs that finished. Otherwise a failed run is a `ValueError`.
         """
+        self._check_no_run_failed(skip_failed)
         return comparing.aggregate(self._run_scores(tasks, worlds, comparable=True), seed)
 
     def _run_scores(
@@ -250,26 +256,31 @@ class Report:
         if comparable and len(ranges) > 1 and not all(ranges.values()):
             lacking = [name for name in ranges if not ranges[name]]
             raise ValueError(f"Scores of several tasks need a score_range, which {lacking} lack")
-        self._warn_of_failed_runs()
         rows = self.episodes
         if not self._tasks:
             rows, ranges = rows.assign(task="return"), {"return": self.settings.get("score_range")}
         chosen = comparing.in_worlds(rows[rows["task"].isin(list(ranges))], worlds)
         return comparing.run_scores(chosen, ranges)
 
-    def _warn_of_failed_runs(self) -> None:
-        if failed := self.settings.get("failed"):
-            warnings.warn(f"These runs failed, and are left out: {'; '.join(failed)}", stacklevel=4)
+    def _check_no_run_failed(self, skip_failed: bool) -> None:
+        if (failed := self.settings.get("failed")) and not skip_failed:
+            raise ValueError(
+                f"These runs failed, so the rest may flatter their policies: {'; '.join(failed)}. "
+                "Run the experiment again to retry them, or pass skip_failed=True."
+            )
 
-    def compare(self, first: str, second: str, metric: str = "episode_return") -> pd.DataFrame:
+    def compare(
+        self, first: str, second: str, metric: str = "episode_return", *, skip_failed: bool = False
+    ) -> pd.DataFrame:
         """The `difference` of two policies' means in each world, with a 95% interval.
 
         Episodes share their seeds, so they are paired. Training runs are independent. The interval
-        leaves out the training variance of a policy that has a single run.
+        leaves out the training variance of a policy that has a single run. `skip_failed` is as for
+        `aggregate`.
         """
         names = self.episodes["policy"].unique()
         chosen = [check_choice("policy", name, names) for name in (first, second)]
-        self._warn_of_failed_runs()
+        self._check_no_run_failed(skip_failed)
         rows = self.episodes.assign(score=statistics.metric_values(self.episodes, metric))
         keys = ["task"] * bool(self._tasks)
         for report in map(self.task, self._tasks) if self._tasks else [self]:
@@ -282,10 +293,11 @@ class Report:
 
         if not self.settings.get("learning"):
             raise ValueError("plot_learning needs an experiment whose [sweep] has `every`")
-        self._warn_of_failed_runs()
         rows = pd.DataFrame([{"task": "", **row} for row in self.settings["learning"]])
         means = statistics.over_runs(rows, ["task", "policy", "timesteps"], "mean")
-        return plots.save(plots.by_task(means, "mean return", OVER_RUNS), path)
+        failed = len(self.settings.get("failed", ()))
+        note = f"{OVER_RUNS} Failed runs left out: {failed}." if failed else OVER_RUNS
+        return plots.save(plots.by_task(means, "mean return", note), path)
 
     def to_latex(self, tasks: Sequence[str] | None = None, *, worlds: str = "*") -> str:
         """A table of each policy's mean return on each task, for the booktabs package.

@@ -21,7 +21,7 @@ from robust_gym.policies.actor import Actor, Batch, Interface, SharedMemoryError
 from robust_gym.policies.fit import check_spaces
 from robust_gym.policies.plugins import is_from_sb3
 
-WITNESSED_STEPS = 50
+WITNESSED_STEPS, MOST_WITNESSED_STEPS = 50, 5000
 _OWN_GENERATORS = 2  # the purpose of their seeds
 
 
@@ -59,6 +59,7 @@ class ControllerActor(Actor[Copy]):
         self._shared: dict[int, object] = {}
         self._generators: list[object] = []
         self._can_be_copied = True
+        self._witnessed_steps = MOST_WITNESSED_STEPS  # until it is seen to change nothing
 
     def fit(self, name: str, interface: Interface) -> None:
         check_spaces(name, self.policy, interface)
@@ -73,7 +74,9 @@ class ControllerActor(Actor[Copy]):
         try:
             with _reach.restoring(self._generators):
                 yield
-                if not before.is_whole or before.has_changed():
+                is_unchanged = before.is_whole and not before.has_changed()
+                self._witnessed_steps = WITNESSED_STEPS if is_unchanged else MOST_WITNESSED_STEPS
+                if not is_unchanged:
                     self._check_forgot()
         finally:
             self._witness, self._shared, self._generators = None, {}, []
@@ -102,7 +105,8 @@ class ControllerActor(Actor[Copy]):
         self, observations: Batch, memory: Copy, starts: np.ndarray, masks: Batch | None = None
     ) -> tuple[Batch, Copy]:
         witness = self._witness
-        if not witness or witness.memory is not memory or len(witness.inputs) == WITNESSED_STEPS:
+        is_witnessed = witness and len(witness.inputs) < self._witnessed_steps
+        if not (witness and is_witnessed and witness.memory is memory):
             return self._act(observations, memory, starts, masks), memory
         witness.inputs.append(copy.deepcopy((observations, starts, masks)))
         witness.draws.append((GlobalState(), _reach.states_of(self._generators)))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from robust_gym.perturbations.working_range import WorkingRange
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.controllers import FunctionActor, PredictActor
 from robust_gym.policies.plugins import is_from_sb3, sb3_actor
@@ -23,10 +24,13 @@ def as_actor(policy: object, deterministic: bool) -> Actor | None:
 
 
 class RandomPolicy:
-    """Even draws from an action space, which follow the seed that a sweep gives numpy."""
+    """Even draws from an action space, which follow the seed that a sweep gives numpy.
+
+    Bounds that are a placeholder count as ±1. Wild actions would make any policy look good.
+    """
 
     def __init__(self, space: spaces.Space) -> None:
-        self._space = copy.deepcopy(space)
+        self._space = copy.deepcopy(WorkingRange(space).space)
 
     def reset(self) -> None:
         self._space.seed(int(np.random.randint(2**31 - 1)))

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from robust_gym import audit, certify
+from robust_gym.policies.recognize import RandomPolicy
 from tests import habits
 from tests.habits import GAINS, ZERO, Lottery, still
 
@@ -168,3 +169,35 @@ def test_a_full_disk_leaves_the_page_and_its_json_both_old(suffix, tmp_path, mon
     monkeypatch.setattr(Path, "write_text", write)
     audit(*arguments, progress=False)
     assert all(path.read_text() != "old" for path in files)
+
+
+class Runway(gym.Env):
+    """Action 0 earns 1 and goes on. Action 1, or the twelfth step, ends the episode."""
+
+    observation_space = gym.spaces.Box(-9, 9, (1,), np.float32)
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, prize):
+        self.prize = prize
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return ZERO, {}
+
+    def step(self, action):
+        self.time += 1
+        reward = self.prize if self.time == 12 else 1.0 - action
+        return ZERO, reward, bool(action == 1 or self.time == 12), False, {}
+
+
+def test_no_default_threshold_for_a_policy_that_always_falls(tmp_path):
+    options = {"ranges": {"obs_noise": (0, 1)}, "episodes": 300, "output": tmp_path / "a.html"}
+    with pytest.raises(ValueError, match="Most nominal episodes terminate, after 12 steps"):
+        audit(lambda observation: 0, lambda: Runway(prize=0.0), **options)
+    assert audit(lambda observation: 0, lambda: Runway(prize=100.0), **options).certificate.passed
+
+
+def test_a_random_policy_takes_placeholder_bounds_for_one():
+    policy = RandomPolicy(gym.spaces.Box(-100, 100, (3,)))
+    assert 0.9 < np.abs([policy(None) for _ in range(100)]).max() <= 1

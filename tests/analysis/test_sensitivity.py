@@ -69,5 +69,5 @@ def test_a_small_budget_names_the_least_that_would_do():
 
 
 def test_a_metric_that_episodes_lack_is_refused():
-    with pytest.raises(ValueError, match="Unknown column 'height'.*cost"):
+    with pytest.raises(ValueError, match=r"Unknown column 'height'.*cost"):
         indices(lambda x, rng: 0, size=1, metric="height", higher_is_better=True)

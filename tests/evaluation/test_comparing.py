@@ -49,8 +49,12 @@ def test_nothing_is_left_out_in_silence():
     returns = {("near", "a"): runs(1, 2), ("far", "a"): runs(1, 2), ("near", "b"): runs(1, 2)}
     with pytest.warns(UserWarning, match="'b'.* did not run on every task"):
         assert report_of(returns).aggregate()["policy"].tolist() == ["a"]
-    with pytest.warns(UserWarning, match="b on near, seed 2"):
-        report_of(returns, failed=["b on near, seed 2: broke"]).aggregate(["near"])
+    short = report_of(returns, failed=["b on near, seed 2: broke"])
+    with pytest.raises(ValueError, match="b on near, seed 2"):
+        short.aggregate(["near"])
+    with pytest.raises(ValueError, match="b on near, seed 2"):
+        short.compare("a", "b")
+    assert len(short.aggregate(["near"], skip_failed=True)) == 2
     with pytest.warns(UserWarning, match="diverged"):
         assert report_of({("far", "a"): runs(np.nan, 100)}).aggregate()["iqm"].item() == 0.5
     with pytest.raises(ValueError, match="score_range"):

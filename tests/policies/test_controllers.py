@@ -11,6 +11,7 @@ import torch
 
 from robust_gym import sweep
 from tests.habits import UNIT, ZERO
+from tests.helpers import echo
 
 FRESH = 0.1 + 0.2 + 0.3  # the return of a controller that starts its count from 0
 STORE = {"count": 0}
@@ -203,3 +204,14 @@ def test_so_is_one_that_also_keeps_a_log(kind, noise):
         return DRAWING[kind](observation)
 
     assert len(set(returns(logging, lambda: PaysTheAction(noise))[:4])) == 4
+
+
+def test_a_memory_that_shows_late_in_an_episode_is_refused():
+    steps = []
+
+    def tiring(observation):
+        steps.append(1)
+        return int(len(steps) > 300 and observation[0] > 200)
+
+    with pytest.raises(ValueError, match="memory that cannot be reset"):
+        sweep(tiring, lambda: echo(250), {"action_noise": [0]}, episodes=2)
