@@ -98,6 +98,15 @@ def shrunk(pixels: np.ndarray) -> np.ndarray:
     return np.asarray(picture)
 
 
+def cannot_draw(error: Exception) -> OSError:
+    """What to raise where there is no OpenGL context."""
+    cause = next(iter(str(error).splitlines()), type(error).__name__)
+    return OSError(
+        f"Cannot render, for want of an OpenGL context ({cause}). "
+        "With no screen, set MUJOCO_GL=egl or MUJOCO_GL=osmesa."
+    )
+
+
 class Simulator(Tunable, Protocol):
     """Lists its parameters, and plays trials with an actor.
 

@@ -31,6 +31,8 @@ Levels = Mapping[str, Level]  # of the parameters that are shifted, and no other
 class Knobs(dict[str, Knob]):
     """The whole parameters, by name."""
 
+    hint = " robust_gym.Perturb(env, params=...) adds your own."
+
     def locate(self, name: str) -> Place:
         if name in self:
             return Place(name, None)
@@ -38,9 +40,7 @@ class Knobs(dict[str, Knob]):
         try:
             parts = self[check_choice("parameter", whole, self)].parts
         except ValueError as error:
-            raise ValueError(
-                f"{error} robust_gym.Perturb(env, params=...) adds your own."
-            ) from None
+            raise ValueError(f"{error}{self.hint}") from None
         if parts is None:
             divisible = ", ".join(name for name, knob in self.items() if knob.parts) or "none"
             raise ValueError(f"{name!r}: {whole} has no parts here. These have: {divisible}.")

@@ -13,11 +13,16 @@ Batch = Sequence[Any] | np.ndarray  # an observation or an action for each lane
 
 
 class Interface(NamedTuple):
-    """What a simulator shows a policy, and takes from it."""
+    """What a simulator shows a policy, and takes from it.
+
+    Attributes:
+        layout: A sentence on what the numbers are, for when a policy's sizes do not fit.
+    """
 
     observation_space: spaces.Space
     action_space: spaces.Space
     has_masks: bool = False
+    layout: str = ""
 
 
 class SharedMemoryError(Exception):
@@ -33,12 +38,13 @@ class Actor(ABC, Generic[Memory]):
         name: What to call the policy, unless the user names it.
         takes_batches: It can play several lanes at once. Otherwise each gets a `start` of its own.
         restarts_lanes: An episode can start in one lane while the others go on.
+        is_pure: Its actions follow from its inputs and memory alone, so threads can share it.
         takes_masks: `act` needs the actions that are allowed.
         largest_input: An observation whose norm passes this has diverged.
     """
 
     name: str
-    takes_batches = restarts_lanes = takes_masks = False
+    takes_batches = restarts_lanes = is_pure = takes_masks = False
     largest_input = np.inf
 
     @abstractmethod

@@ -17,7 +17,7 @@ def check_spaces(name: str, policy: object, interface: Interface) -> None:
         if isinstance(own, spaces.Space) and not _fits(own, offered[kind]):
             raise ValueError(
                 f"policy {name!r} has the {kind} {own}, but the env's is {offered[kind]}. "
-                f"{_remedy(own, interface)}"
+                f"{interface.layout or _remedy(own, interface)}"
             )
     own, given = declared["action_space"], interface.action_space
     if isinstance(own, spaces.Box) and isinstance(given, spaces.Box):

@@ -18,7 +18,15 @@ from robust_gym.evaluation.gym import jobs
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
 from robust_gym.evaluation.gym.episodes import Episode, Start, is_number, play_alone
 from robust_gym.evaluation.gym.habits import find_habits, generators_of
-from robust_gym.evaluation.simulator import COLUMNS, Finished, Options, Recording, Request, shrunk
+from robust_gym.evaluation.simulator import (
+    COLUMNS,
+    Finished,
+    Options,
+    Recording,
+    Request,
+    cannot_draw,
+    shrunk,
+)
 from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.ranges import EnvParameters
 from robust_gym.perturbations.timing import Timing
@@ -143,13 +151,10 @@ def _render(env: gym.Env) -> np.ndarray:
             warnings.filterwarnings("ignore", module="glfw")  # the error below says it better
             pixels = np.array(env.render())
     except Exception as error:  # each OpenGL backend has errors of its own, and so has each env
+        if "gl" in f"{error!r}".lower():
+            raise cannot_draw(error) from error
         cause = next(iter(str(error).splitlines()), type(error).__name__)
-        if "gl" not in f"{error!r}".lower():
-            raise OSError(f"env.render() failed: {cause}") from error
-        raise OSError(
-            f"Cannot render, for want of an OpenGL context ({cause}). "
-            "With no screen, set MUJOCO_GL=egl or MUJOCO_GL=osmesa."
-        ) from error
+        raise OSError(f"env.render() failed: {cause}") from error
     if pixels.ndim != 3:
         raise OSError("env.render() returned no picture")
     return pixels

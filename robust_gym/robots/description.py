@@ -1,0 +1,137 @@
+"""How a policy is wired to a robot, and what the robot is asked to do. A TOML file holds this."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+VERSION = 1
+MOST_HISTORY, MOST_SECONDS = 200, 3600
+
+
+def _in_order(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError("must be two numbers, low then high")
+    return ends
+
+
+Number = Annotated[float, Field(strict=True)]
+Positive = Annotated[Number, Field(gt=0)]
+Gain = Annotated[Number, Field(ge=0)]
+Numbers = Number | tuple[Number, ...]  # one for all, or one for each
+Ends = Annotated[tuple[Number, Number], AfterValidator(_in_order)]
+Readings = Annotated[int, Field(strict=True, ge=1, le=MOST_HISTORY)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Action(Section):
+    """`target = default + scale * action`. A value is one number, or one for each of `joints`.
+
+    Attributes:
+        scale: Radians for each unit of action.
+        default: The default pose, rad. By default, the keyframe's.
+        offset: The targets for an action of 0, where those are not the default pose.
+        kp: N m/rad. By default, that of the model's own servos.
+        kd: N m s/rad, likewise.
+        torque_limit: N m. By default, the model's.
+        clip: The ends between which the policy's action is held, also as `last_action`.
+        target_clip: The ends between which targets are held, rad.
+        joints: Those that the policy drives, in its order, if it only observes the rest.
+    """
+
+    scale: Numbers
+    default: Numbers | None = None
+    offset: Numbers | None = None
+    kp: Gain | tuple[Gain, ...] | None = None
+    kd: Gain | tuple[Gain, ...] | None = None
+    torque_limit: Positive | tuple[Positive, ...] | None = None
+    clip: Ends | None = None
+    target_clip: Ends | tuple[Ends, ...] | None = None
+    joints: tuple[str, ...] | None = None
+
+
+class Clock(Section):
+    """A gait clock. It has a hand for each of `offsets`.
+
+    Attributes:
+        period: Seconds for one turn.
+        offsets: Where each hand stands at the start, in turns.
+        rest_below: While the command's norm is under this, the clock reads `rest`.
+        rest: Where every hand then stands, in turns; or `"zero"`, for a sine and a cosine of 0.
+    """
+
+    period: Positive
+    offsets: Annotated[tuple[Number, ...], Field(min_length=1)] = (0.0,)
+    rest_below: Gain = 0.0
+    rest: Number | Literal["zero"] = "zero"
+
+
+class Observation(Section):
+    """What the policy sees. The tables `scale`, `clip` and `joints` have terms for keys.
+
+    Attributes:
+        terms: In the policy's order.
+        scale: A factor on a term, or on each of its numbers.
+        clip: The ends between which a term is held, before it is scaled.
+        scale_first: Scale each term, and then clip it.
+        joints: Those that a term of the joints reads, if not all of them.
+        history: How many readings of each term the policy sees; one count, or a table of them.
+        layout: Whether those are grouped by `"term"` or by `"step"`.
+        newest_first: Otherwise the oldest reading comes first.
+        fill: What the history holds at the start: the `"first"` reading, or `"zeros"`.
+        clock: For the terms `clock`, `clock_sin` and `clock_cos`.
+    """
+
+    terms: Annotated[tuple[str, ...], Field(min_length=1)]
+    scale: dict[str, Numbers] = {}
+    clip: dict[str, Ends] = {}
+    scale_first: bool = False
+    joints: dict[str, tuple[str, ...]] = {}
+    history: Readings | dict[str, Readings] = 1
+    layout: Literal["term", "step"] = "term"
+    newest_first: bool = False
+    fill: Literal["first", "zeros"] = "first"
+    clock: Clock | None = None
+
+
+class Command(Section):
+    """The ranges from which commands are drawn: m/s ahead, m/s to the left, and rad/s."""
+
+    x: Ends = (-0.5, 1.0)
+    y: Ends = (-0.3, 0.3)
+    yaw: Ends = (-0.5, 0.5)
+
+
+class Task(Section):
+    """Follow one command for half of `seconds`, and another for the rest."""
+
+    seconds: Annotated[Positive, Field(le=MOST_SECONDS)] = 10.0
+    command: Command = Command()
+
+
+class Description(Section):
+    """All that is needed to run a robot's policy as its deploy code would.
+
+    Attributes:
+        model: An MJCF or URDF file.
+        policy: An ONNX or TorchScript file. A robot that is still to be trained has none.
+        control_dt: Seconds between the policy's actions.
+        sim_dt: Seconds in a step of the physics. By default, the model's.
+        keyframe: Where episodes start. By default, the default pose, set down on the floor.
+        imu: A site. By default, the base.
+        joints: In the policy's order. By default, the actuators' joints in theirs.
+    """
+
+    model: Path
+    policy: Path | None = None
+    control_dt: Positive
+    sim_dt: Positive | None = None
+    keyframe: str | None = None
+    imu: str | None = None
+    joints: tuple[str, ...] | None = None
+    action: Action
+    observation: Observation
+    task: Task = Task()

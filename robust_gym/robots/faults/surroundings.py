@@ -1,0 +1,57 @@
+"""The ground, shoves, and what the robot is told to do."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from robust_gym._checks import FINITE, NON_NEGATIVE, POSITIVE, Range
+from robust_gym.parameters.param import Knob
+from robust_gym.robots.ground import MOST_BUMPS_MM
+from robust_gym.robots.rig import Rig
+from robust_gym.robots.world import Fault, World
+
+
+def _set_friction(world: World, coefficient: np.ndarray) -> None:
+    world.friction = coefficient.item()
+
+
+def _set_slope(world: World, degrees: np.ndarray) -> None:
+    world.slope = math.radians(degrees.item())
+
+
+def _set_bumps(world: World, height_m: np.ndarray) -> None:
+    world.bumps = height_m.item()
+
+
+def _set_push(world: World, speed: np.ndarray) -> None:
+    world.push = speed.item()
+
+
+def _fix_command(part: int, world: World, speed: np.ndarray) -> None:
+    world.command[part] = speed.item()
+
+
+def surrounding_faults(rig: Rig) -> dict[str, Fault[World]]:
+    own = rig.footing.friction
+    friction = Knob(own, POSITIVE, (min(0.3, own), max(1.25, own)))
+    bumps = Knob(0.0, Range(0, MOST_BUMPS_MM / 1000), (0.0, 0.03), unit="m")
+    return {
+        "friction": Fault(friction, _set_friction),
+        "slope_deg": Fault(Knob(0.0, Range(-60, 60), (-10.0, 10.0), unit="°"), _set_slope),
+        "bumps_m": Fault(bumps, _set_bumps),
+        "push_mps": Fault(Knob(0.0, NON_NEGATIVE, (0.0, 1.0), unit="m/s"), _set_push),
+    }
+
+
+def command_faults(rig: Rig) -> dict[str, Fault[World]]:
+    ranges = rig.description.task.command
+    parts = ("x", ranges.x, "m/s"), ("y", ranges.y, "m/s"), ("yaw", ranges.yaw, "rad/s")
+    return {
+        f"command_{name}": Fault(
+            Knob(min(max(0.0, low), high), FINITE, (low, high), unit=unit),
+            partial(_fix_command, index),
+            always=True,
+        )
+        for index, (name, (low, high), unit) in enumerate(parts)
+    }

@@ -1,0 +1,152 @@
+"""A table of faults by name, and the one that a robot has."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from typing import Any, Generic
+
+import numpy as np
+
+from robust_gym.parameters.knobs import Knobs, Place, Values
+from robust_gym.parameters.param import Knob
+from robust_gym.parameters.spans import Ends
+from robust_gym.robots.faults.joints import machine_faults, typical
+from robust_gym.robots.faults.load import load_faults
+from robust_gym.robots.faults.sensors import sensor_faults
+from robust_gym.robots.faults.surroundings import command_faults, surrounding_faults
+from robust_gym.robots.mechanics import Mechanics
+from robust_gym.robots.rig import Rig
+from robust_gym.robots.world import Fault, Subject, World
+
+FAMILIES = (load_faults, surrounding_faults, sensor_faults, command_faults)
+
+
+class GroupedKnobs(Knobs):
+    """Outside of ranges, a pattern such as `torque_scale:FR_*` is one value for all its parts."""
+
+    hint = ""
+
+    def group(self, name: str) -> list[int]:
+        """The parts that a pattern fits. It is empty for any other name."""
+        whole, _, pattern = str(name).partition(":")
+        parts = self[whole].parts if whole in self else None
+        if parts is None or pattern in parts.names or not set(pattern) & set("*?["):
+            return []
+        found = [i for i, label in enumerate(parts.names) if fnmatchcase(label, pattern)]
+        if not (found := [index for index in found if index not in parts.idle]):
+            raise ValueError(f"{name!r} fits no {parts.kind}. Valid: {', '.join(parts.labels())}.")
+        return found
+
+    def locate(self, name: str) -> Place:
+        return Place(name, None) if self.group(name) else super().locate(name)
+
+    def describe(self, name: str) -> Knob:
+        return self[name.partition(":")[0]] if self.group(name) else super().describe(name)
+
+    def matching(self, pattern: str) -> list[str]:
+        whole = pattern.partition(":")[0]
+        if (group := self.group(pattern)) and (parts := self[whole].parts):
+            return [f"{whole}:{parts.label(index)}" for index in group]
+        return super().matching(pattern)
+
+    def reach(self, name: str) -> tuple[str, list[int]]:
+        """The whole parameter, and the parts that this name picks out, if it does."""
+        if group := self.group(name):
+            return name.partition(":")[0], group
+        whole, part = self.locate(name)
+        return whole, [] if part is None else [part]
+
+
+class FaultTable(Generic[Subject]):
+    """The parameters of a machine, as `Tunable` has them. Faults act in the table's order."""
+
+    def __init__(self, faults: Mapping[str, Fault[Subject]]) -> None:
+        self.faults = faults
+        self.knobs = GroupedKnobs({name: fault.knob for name, fault in faults.items()})
+
+    def nominal(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self._nominal(*self.knobs.reach(name)) for name in names}
+
+    def _nominal(self, whole: str, parts: list[int]) -> float:
+        fault = self.faults[whole]
+        return typical(fault.own[parts]) if parts and fault.own is not None else fault.knob.nominal
+
+    def usual_ranges(self, *patterns: str) -> dict[str, Ends]:
+        names = [name for pattern in patterns for name in self.knobs.matching(pattern)]
+        ranges = {}
+        for name in names or [name for name, fault in self.faults.items() if not fault.always]:
+            whole, parts = self.knobs.reach(name)
+            usual = self.faults[whole].knob.usual
+            if usual and not self._is_idle(whole, parts):
+                ranges[name] = usual
+            elif name in patterns:
+                self._refuse_if_idle(name)
+                raise ValueError(f"{name} has no usual range on this robot. Give its two ends.")
+        return ranges
+
+    def _is_idle(self, whole: str, picked: list[int]) -> bool:
+        parts = self.faults[whole].knob.parts
+        return parts is not None and parts.idle.issuperset(picked or range(parts.count))
+
+    def _refuse_if_idle(self, name: str) -> None:
+        whole, parts = self.knobs.reach(name)
+        if self._is_idle(whole, parts):
+            needs = self.faults[whole].needs
+            raise ValueError(f"{name} would change nothing, since the model has no {needs} there")
+
+    def check(self, params: Values) -> None:
+        for name, value in self.knobs.check(params).items():
+            if value != self._nominal(*self.knobs.reach(name)):
+                self._refuse_if_idle(name)
+
+    def apply(self, subject: Subject, params: Values) -> None:
+        """Parts multiply a factor, take the place of a value set outright, and add to any other."""
+        shifts: dict[str, list[tuple[list[int], float]]] = {}
+        for name, value in params.items():
+            whole, parts = self.knobs.reach(name)
+            if self.faults[whole].always or value != self._nominal(whole, parts):
+                shifts.setdefault(whole, []).append((parts, value))
+        for whole, fault in self.faults.items():
+            if whole in shifts:
+                fault.apply(subject, _for_each_part(fault, shifts[whole]))
+
+
+def _for_each_part(fault: Fault, shifts: list[tuple[list[int], float]]) -> np.ndarray:
+    knob = fault.knob
+    values = np.full(knob.parts.count if knob.parts else 1, knob.nominal, float)
+    if fault.own is not None:
+        values[:] = fault.own
+    for parts, value in sorted(shifts, key=lambda shift: -(len(shift[0]) or np.inf)):
+        if not parts:
+            values[:] = value
+        elif knob.is_factor:
+            values[parts] *= value
+        elif fault.own is not None:
+            values[parts] = value
+        else:
+            values[parts] += value
+    return values
+
+
+class RobotFaults(FaultTable[World]):
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
+        machine = machine_faults(rig.model, rig.servos, rig.bodies)
+        faults = {name: _on_the_mechanics(fault) for name, fault in machine.items()}
+        for family in FAMILIES:
+            faults |= family(rig)
+        super().__init__(faults)
+
+    def world(self, params: Values) -> World:
+        """`params` must have passed `check`."""
+        servos = self._rig.servos
+        world = World(Mechanics.of(self._rig.model, servos), np.zeros(len(servos)))
+        self.apply(world, params)
+        return world
+
+
+def _on_the_mechanics(fault: Fault[Mechanics]) -> Fault[World]:
+    def apply(world: World, values: np.ndarray) -> None:
+        fault.apply(world.mechanics, values)
+
+    return replace(fault, apply=apply)  # type: ignore[arg-type, return-value]

@@ -1,0 +1,228 @@
+"""The `Simulator` for robots: many episodes side by side, with one call of the policy for all."""
+
+import math
+import queue
+import threading
+from collections import deque
+from collections.abc import Container, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from robust_gym._checks import check_choice
+from robust_gym.evaluation.simulator import COLUMNS, Finished, Options, Recording, Request, Row
+from robust_gym.parameters.knobs import Values
+from robust_gym.policies.actor import Actor
+from robust_gym.policies.seeding import repeatable, seed_policy
+from robust_gym.robots import task, terms
+from robust_gym.robots.arena import Arena, steps_in
+from robust_gym.robots.faults.table import RobotFaults
+from robust_gym.robots.film import Camera
+from robust_gym.robots.plant import no_mujoco_log
+from robust_gym.robots.rig import Rig
+from robust_gym.robots.trace import signals
+from robust_gym.robots.wiring import Wiring
+
+# A network's last bits can depend on the size of its batch, so it always gets this many lanes.
+LANES = 64
+
+
+class Start(NamedTuple):
+    """One episode to play: its trial's index, and its number in that trial."""
+
+    trial: int
+    number: int
+    params: Values
+    seed: int
+
+
+class Fleet(RobotFaults):
+    """A trial's rows are the same alone, among others and on any number of threads."""
+
+    columns: tuple[str, ...] = (*COLUMNS, *task.COLUMNS)
+    requirements: tuple[str, ...] = task.REQUIREMENTS
+
+    def __init__(self, name: str, rig: Rig, wiring: Wiring, options: Options) -> None:
+        super().__init__(rig)
+        for key in options.info_keys:
+            check_choice("column", key, self.columns)
+        self.name, self.interface = name, wiring.interface
+        self.steps_per_second = 1 / rig.control_dt
+        self._wiring, self._options = wiring, options
+        self._threads = options.n_jobs
+        if options.n_jobs < 0:
+            self._threads = max(1, joblib.cpu_count() + 1 + options.n_jobs)
+        self._camera: Camera | None = None
+
+    def close(self) -> None:
+        if self._camera:
+            self._camera.close()
+
+    def steps_to_shift(self, params: Values) -> int:
+        is_pushed = params.get("push_mps", 0) > 0
+        return 1 + is_pushed * steps_in(task.PUSH_PERIOD_S, self._rig.control_dt)
+
+    def may_be_idle(self, name: str) -> bool:
+        """A policy need not read the IMU, or anything that has noise."""
+        if name.startswith("imu_"):
+            observed = self._rig.description.observation.terms
+            return not any(make.__name__ in observed for make in terms.OF_THE_IMU)
+        return name == "noise_scale" and not self._wiring.noise.any()
+
+    def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
+        for place, (actor, trials, wanted, _) in enumerate(requests):
+            starts = deque(
+                Start(index, number, trials[index].params, trials[index].seed + number)
+                for index, count in wanted.items()
+                for number in range(count)
+            )
+            rows: dict[int, dict[int, Row]] = {}
+            with repeatable(actor), no_mujoco_log():
+                for start, row in self._play_all(actor, starts) if starts else ():
+                    found = rows.setdefault(start.trial, {})
+                    found[start.number] = {"episode": start.number, **row}
+                    if len(found) == wanted[start.trial]:
+                        del rows[start.trial]
+                        yield Finished(place, start.trial, [found[n] for n in range(len(found))])
+
+    def _width(self, actor: Actor) -> int:
+        """An actor that has a memory of its own, or draws random numbers, plays one at a time."""
+        is_batched = actor.takes_batches and actor.restarts_lanes
+        return LANES if is_batched and (actor.is_pure or self._options.deterministic) else 1
+
+    def _arena(self, count: int, worlds: Sequence[Values], threads: int = 1) -> Arena:
+        latency_ms = max(params.get("latency_ms", 0) for params in worlds)
+        steps = self._options.max_episode_steps
+        return Arena(self._rig, self._wiring, count, steps, latency_ms, threads)
+
+    def _play_all(self, actor: Actor, starts: deque[Start]) -> Iterator[tuple[Start, Row]]:
+        """A pure actor serves several arenas at once. Any other gets one, with threads inside."""
+        worlds, width = [start.params for start in starts], self._width(actor)
+        if self._threads == 1 or not actor.is_pure:
+            arena = self._arena(min(width, len(starts)), worlds, min(self._threads, width))
+            yield from self._play_in(arena, actor, starts, threading.Event())
+            return
+
+        threads = min(self._threads, len(starts))
+        each = math.ceil(len(starts) / threads)
+        count = math.ceil(each / math.ceil(each / width))  # so that the last wave is full too
+        results: queue.SimpleQueue[tuple[Start, Row] | None] = queue.SimpleQueue()
+        stop = threading.Event()
+
+        def work() -> None:
+            try:
+                for result in self._play_in(self._arena(count, worlds), actor, starts, stop):
+                    results.put(result)
+            except BaseException:
+                stop.set()
+                raise
+            finally:
+                results.put(None)
+
+        with ThreadPoolExecutor(threads) as pool:
+            workers = [pool.submit(work) for _ in range(threads)]
+            try:
+                for _ in workers:
+                    yield from iter(results.get, None)
+            finally:
+                stop.set()
+        for worker in workers:
+            worker.result()
+
+    def _play_in(
+        self, arena: Arena, actor: Actor, starts: deque[Start], stop: threading.Event
+    ) -> Iterator[tuple[Start, Row]]:
+        """Give each free lane the next of `starts`, until none is left."""
+        driver = Driver(actor, arena, self._width(actor))
+        playing: dict[int, Start] = {}
+        free = list(range(len(arena.live)))
+        while not stop.is_set():
+            for lane in free:
+                if start := _next_of(starts):
+                    playing[lane] = start
+                    arena.start(lane, self.world(start.params), start.seed)
+                    driver.start(lane, start.seed)
+            if not playing:
+                return
+            lanes, _, is_over, _ = arena.step(driver.act())
+            free = lanes[is_over].tolist()
+            for lane in free:
+                driver.finish()
+                yield playing.pop(lane), arena.row(lane)
+
+    def watch(
+        self,
+        actor: Actor,
+        params: Values,
+        seed: int,
+        frames: Container[int] | None = None,
+        most_steps: int | None = None,
+    ) -> Recording:
+        self.check(params)
+        arena, world = self._arena(1, [params]), self.world(params)
+        if frames is not None:
+            self._camera = self._camera or Camera(self._rig.description)
+        pictures: dict[int, np.ndarray] = {}
+        trace: list[dict[str, float]] = []
+
+        def draw(is_last: bool) -> None:
+            if frames is not None and self._camera and (is_last or len(trace) in frames):
+                pictures[len(trace)] = self._camera.shoot(arena.plant, world)
+
+        with repeatable(actor), no_mujoco_log():
+            driver = Driver(actor, arena, self._width(actor))
+            arena.start(0, world, seed)
+            driver.start(0, seed)
+            draw(is_last=False)
+            while arena.live[0] and len(trace) != most_steps:
+                actions = driver.act()
+                outcome = arena.step(actions)
+                trace.append(signals(arena, outcome, actions, trace[-1]["return"] if trace else 0))
+                draw(is_last=not arena.live[0] or len(trace) == most_steps)
+        return Recording({"episode": 0, **arena.row(0)}, pd.DataFrame(trace), pictures)
+
+
+def _next_of(starts: deque[Start]) -> Start | None:
+    try:
+        return starts.popleft()  # in one step, since other threads take from it too
+    except IndexError:
+        return None
+
+
+class Driver:
+    """An actor at the controls of an arena. It sees `width` lanes, however many the arena has."""
+
+    def __init__(self, actor: Actor, arena: Arena, width: int) -> None:
+        self._actor, self._arena = actor, arena
+        interface = arena.wiring.interface
+        self._outputs = len(arena.rig.driven)
+        self._seen = np.zeros((width, *(interface.observation_space.shape or ())), np.float32)
+        self._starts = np.ones(width, bool)
+        self._is_alone = width == 1
+        self._memory: Any = None if self._is_alone else actor.start(width, 0)
+
+    def start(self, lane: int, seed: int) -> None:
+        self._starts[lane] = True
+        if self._is_alone:
+            seed_policy(self._actor, seed)
+            self._memory = self._actor.start(1, seed)
+
+    def finish(self) -> None:
+        if self._is_alone:
+            self._actor.finish(self._memory)
+
+    def act(self) -> np.ndarray:
+        seen = self._seen.copy()
+        seen[: len(self._arena.live)] = self._arena.observations()
+        actions, self._memory = self._actor.act(seen, self._memory, self._starts)
+        self._starts = np.zeros_like(self._starts)
+        actions = np.asarray(actions, float).reshape(len(seen), -1)
+        if actions.shape[1] != self._outputs:
+            raise ValueError(
+                f"policy {self._actor.name!r} gives {actions.shape[1]} actions, but the robot "
+                f"takes {self._outputs}"
+            )
+        return actions

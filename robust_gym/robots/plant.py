@@ -1,0 +1,195 @@
+"""Many copies of one robot's physics, on `mujoco.batch`. It knows no policy and no task.
+
+A lane is one copy. `lanes`, as an argument, is a sorted array of their indices.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from robust_gym.robots import ground
+from robust_gym.robots.rig import IMU, LEVEL, TORQUE, Rig
+from robust_gym.robots.world import World
+
+START_ANGLE_RAD, START_SPEED_MPS = 0.05, 0.1  # how far a start may lie from the pose
+_CURRENT = int(mujoco.mjtStage.mjSTAGE_VEL)  # without it, sensors would be one substep old
+_NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
+_X, _Y = np.eye(3)[:2]
+
+
+class Motion(NamedTuple):
+    """The true state of some lanes.
+
+    Attributes:
+        speed: The base's x, y and yaw in its own frame, m/s and rad/s, `(lanes, 3)`.
+        upright: The cosine of its tilt from the floor's normal, `(lanes,)`.
+        height: Above the floor, m, `(lanes,)`.
+        angles: rad, `(lanes, servos)`.
+        rates: rad/s, `(lanes, servos)`.
+    """
+
+    speed: np.ndarray
+    upright: np.ndarray
+    height: np.ndarray
+    angles: np.ndarray
+    rates: np.ndarray
+
+
+class Plant:
+    """What happens in a lane depends on no other lane, and not on the number of threads.
+
+    Attributes:
+        encoder_error: rad, `(lanes, servos)`.
+        torque_range: N m, `(lanes, servos, 2)`.
+    """
+
+    def __init__(self, rig: Rig, count: int, most_latency_ms: float, threads: int = 1) -> None:
+        self.rig, model = rig, rig.delayed_model(most_latency_ms)
+        batch = self.batch = Batch(model, count, threads, persistent=True)
+        self._qpos, self._qvel, self._ctrl = batch.qpos, batch.qvel, batch.ctrl
+        self._history, self._sensors = batch.history, batch.sensordata
+        self._imu = model.sensor(IMU).adr[0] + np.arange(9)
+        # A sensor's history holds two numbers of its own, its time stamps, and then its readings.
+        torques = [model.sensor(f"{TORQUE} {name}").id for name in rig.servos.names]
+        readings = model.sensor_historyadr[torques] + 2 + rig.substeps
+        self._torques = readings + np.arange(rig.substeps)[:, None]
+        self._bumps_geom = model.geom(ground.BUMPS).id
+        self._bumps_at = batch.mocap_pos[:, model.body(ground.BUMPS).mocapid[0]]
+        self._is_bumpy = np.zeros(count, bool)
+        self._ground_pairs = ground.is_static(model, model.pair_geom1) | ground.is_static(
+            model, model.pair_geom2
+        )
+        self.encoder_error = np.zeros((count, len(rig.servos)))
+        self.torque_range = np.zeros((count, len(rig.servos), 2))
+        self._scratch: tuple[mujoco.MjModel, mujoco.MjData] | None = None
+
+    def reset(self, lane: int, world: World, rng: np.random.Generator) -> None:
+        """Stand the robot in this world, near its starting pose."""
+        rig, servos, batch = self.rig, self.rig.servos, self.batch
+        errors = world.encoder_bound * rng.uniform(-1, 1, len(servos))
+        self.encoder_error[lane] = world.mechanics.encoder_error = errors
+        self.torque_range[lane] = world.mechanics.torque_range
+        world.mechanics.install(batch, lane, servos)
+        self._install_ground(lane, world)
+        self._install_frames(lane, world)
+        batch.set_const([lane])
+        batch.reset([lane], stage=_NO_STAGE)
+
+        qpos = self._qpos[lane]
+        qpos[:] = rig.start
+        qpos[servos.qpos] += rng.uniform(-START_ANGLE_RAD, START_ANGLE_RAD, len(servos))
+        qpos[rig.base_qpos + 2] += world.bumps
+        level = slice(rig.base_dof, rig.base_dof + 2)
+        self._qvel[lane, level] = rng.uniform(-START_SPEED_MPS, START_SPEED_MPS, 2)
+        self._is_bumpy[lane] = world.bumps > 0
+        self._bumps_at[lane, :2] = rng.uniform(0, ground.TILE_M, 2)
+        self._bumps_at[lane, 2] = rig.footing.floor_z if world.bumps else ground.OUT_OF_REACH_M
+        self._keep_bumps_underfoot(np.array([lane]))
+        batch.forward([lane], _CURRENT)
+
+    def _install_ground(self, lane: int, world: World) -> None:
+        """With one coefficient on both sides of a contact, every rule for mixing them gives it."""
+        batch, model = self.batch, self.batch.model
+        geoms, pairs = model.geom_friction.copy(), model.pair_friction.copy()
+        overriding = model.opt.o_friction.copy()
+        if world.friction is not None:
+            geoms[:, 0] = pairs[self._ground_pairs, :2] = overriding[:2] = world.friction
+        batch.expand("geom_friction")[lane] = geoms
+        batch.expand("opt.o_friction")[lane] = overriding
+        if model.npair:
+            batch.expand("pair_friction")[lane] = pairs
+        field = ground.bumps_field(model, world.bumps)
+        batch.expand("geom_dataid")[lane, self._bumps_geom] = field
+
+    def _install_frames(self, lane: int, world: World) -> None:
+        """The floor stays flat. A slope turns gravity, and the frame in which sensors see it."""
+        batch, model = self.batch, self.batch.model
+        level = _turn(_Y, world.slope)
+        mujoco.mju_rotVecQuat(batch.expand("opt.gravity")[lane], model.opt.gravity, level)
+        sites = batch.expand("site_quat")[lane]
+        sites[model.site(LEVEL).id] = level
+        askew = np.zeros(4)
+        mujoco.mju_mulQuat(askew, _turn(_Y, world.imu_pitch), _turn(_X, world.imu_roll))
+        mujoco.mju_mulQuat(sites[self.rig.imu], model.site_quat[self.rig.imu], askew)
+
+    def _keep_bumps_underfoot(self, lanes: np.ndarray) -> None:
+        """They move by whole tiles, which no foot can feel."""
+        if len(lanes := lanes[self._is_bumpy[lanes]]):
+            base = self._qpos[lanes, self.rig.base_qpos : self.rig.base_qpos + 2]
+            tiles = np.round((base - self._bumps_at[lanes, :2]) / ground.TILE_M)
+            self._bumps_at[lanes, :2] += tiles * ground.TILE_M
+
+    def push(self, lane: int, jump: np.ndarray) -> None:
+        """Add `jump`, m/s in x and y, to the base's velocity."""
+        self._qvel[lane, self.rig.base_dof : self.rig.base_dof + 2] += jump
+
+    def step(self, lanes: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Hold `targets`, rad, `(lanes, servos)`, for one action. Returns which lanes diverged."""
+        servos = self.rig.servos
+        self._ctrl[lanes[:, None], servos.actuators] = targets - servos.default
+        self._keep_bumps_underfoot(lanes)
+        try:
+            self.batch.step(lanes, self.rig.substeps, _CURRENT)
+        except SimulationError as error:
+            return np.isin(lanes, error.ids) | self._was_warned(lanes)
+        return self._was_warned(lanes)
+
+    def _was_warned(self, lanes: np.ndarray) -> np.ndarray:
+        """MuJoCo warns, resets the lane and goes on."""
+        return self.batch.warning[lanes].reshape(len(lanes), -1).any(axis=1)
+
+    def motion(self, lanes: np.ndarray) -> Motion:
+        rig, qpos, qvel = self.rig, self._qpos[lanes], self._qvel[lanes]
+        height, w, x, y, z = qpos[:, rig.base_qpos + 2 : rig.base_qpos + 7].T
+        vx, vy, vz, _, _, yaw_rate = qvel[:, rig.base_dof : rig.base_dof + 6].T
+        speed = np.empty((len(lanes), 3))
+        speed[:, 0] = vx + 2 * ((x * y + w * z) * vy + (x * z - w * y) * vz - (y * y + z * z) * vx)
+        speed[:, 1] = vy + 2 * ((x * y - w * z) * vx + (y * z + w * x) * vz - (x * x + z * z) * vy)
+        speed[:, 2] = yaw_rate
+        return Motion(
+            speed=speed,
+            upright=1 - 2 * (x * x + y * y),
+            height=height - rig.footing.floor_z,
+            angles=qpos.take(rig.servos.qpos, axis=1),
+            rates=qvel.take(rig.servos.dofs, axis=1),
+        )
+
+    def torques(self, lanes: np.ndarray) -> np.ndarray:
+        """N m in each substep of the last action, in no set order, `(lanes, substeps, servos)`."""
+        return self._history[lanes[:, None, None], self._torques] * self.rig.servos.gear
+
+    def imu(self, lanes: np.ndarray) -> np.ndarray:
+        """Linear velocity, angular velocity and the way down, in the IMU's frame, `(lanes, 9)`."""
+        readings = self.sensors(lanes, self._imu)
+        readings[:, 6:] *= -1
+        return readings
+
+    def sensors(self, lanes: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return self._sensors[lanes[:, None], places]
+
+    def inspect(self, lane: int) -> tuple[mujoco.MjModel, mujoco.MjData]:
+        """A copy of one lane, good until the next call."""
+        model, data = self._scratch or (None, None)
+        self._scratch = self.batch.get_model(lane, model), self.batch.get_data(lane, data)
+        return self._scratch
+
+
+def _turn(axis: np.ndarray, angle: float) -> np.ndarray:
+    return np.array([math.cos(angle / 2), *(math.sin(angle / 2) * axis)])
+
+
+@contextmanager
+def no_mujoco_log() -> Iterator[None]:
+    """A row says that its episode diverged, so MuJoCo need not leave a file about it."""
+    before, quiet = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
+    quiet.logto_file = quiet.logto_console = False
+    quiet.set()
+    try:
+        yield
+    finally:
+        before.set()

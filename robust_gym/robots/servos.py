@@ -1,0 +1,213 @@
+"""A PD servo on each joint, inside MuJoCo: `torque = kp (target - position) - kd velocity`.
+
+A control is the target's offset from the default pose, since a delay line starts full of zeros.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from robust_gym._checks import check_choice
+
+_ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
+_ON_A_JOINT = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
+
+
+@dataclass(frozen=True)
+class Servos:
+    """Each array has the shape `(servos,)`. The policy's joints come first, in its order.
+
+    Attributes:
+        names: Of the joints.
+        qpos: Each joint's place in `qpos`.
+        dofs: Its place in `qvel`.
+        actuators: Its actuator's place, which is also that of its control.
+        gear: Its actuator's.
+        default: The default pose, rad.
+        kp: N m/rad.
+        kd: N m s/rad.
+        kd_in_joint: The model keeps this servo's `kd` in the joint's damping, so `kd` is 0.
+        torque_range: N m, `(servos, 2)`; infinite where there is no limit.
+    """
+
+    names: tuple[str, ...]
+    qpos: np.ndarray
+    dofs: np.ndarray
+    actuators: np.ndarray
+    gear: np.ndarray
+    default: np.ndarray
+    kp: np.ndarray
+    kd: np.ndarray
+    kd_in_joint: np.ndarray
+    torque_range: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+class Gains(NamedTuple):
+    """What the user gives for the policy's joints, each `(joints,)`. None leaves the model's."""
+
+    kp: np.ndarray | None = None
+    kd: np.ndarray | None = None
+    torque_limit: np.ndarray | None = None
+
+
+class _Motor(NamedTuple):
+    """What the model has at one joint. A `kp` of 0 is a torque motor, or no actuator at all."""
+
+    actuator: int | None
+    gear: float
+    kp: float
+    kd: float
+    torque_range: tuple[float, float]
+
+
+def movable_joints(model: mujoco.MjModel) -> list[str]:
+    """The named hinges and slides, in the model's order."""
+    joints = (model.joint(index) for index in range(model.njnt))
+    return [joint.name for joint in joints if joint.name and joint.type[0] in _ONE_AXIS]
+
+
+def actuated_joints(model: mujoco.MjModel) -> list[str]:
+    """In the actuators' order. A model with no actuators, as a URDF is, gives all its joints."""
+    names = []
+    for index in range(model.nactuator):
+        _check_is_simple(model, index)
+        name = model.joint(model.actuator_trnid[index, 0]).name
+        if not name or name in names:
+            raise ValueError(
+                f"Each actuator needs a named joint of its own, which {_label(model, index)} lacks"
+            )
+        names.append(name)
+    return names or movable_joints(model)
+
+
+def check_joints(what: str, names: Sequence[str], known: Iterable[str]) -> None:
+    known = list(known)
+    for name in names:
+        check_choice(f"joint in {what}", name, known)
+        if names.count(name) > 1:
+            raise ValueError(f"{what} names {name!r} twice")
+
+
+def _label(model: mujoco.MjModel, index: int) -> str:
+    return f"actuator {model.actuator(index).name or index!r}"
+
+
+def _check_is_simple(model: mujoco.MjModel, index: int) -> None:
+    actuator = model.actuator(index)
+    gain, bias = actuator.gainprm[0], actuator.biasprm[:3]
+    is_motor = actuator.biastype[0] == mujoco.mjtBias.mjBIAS_NONE
+    is_affine = actuator.biastype[0] == mujoco.mjtBias.mjBIAS_AFFINE
+    is_servo = is_affine and bias[0] == 0 and np.isclose(bias[1], -gain)
+    if not (
+        actuator.trntype[0] in _ON_A_JOINT
+        and model.jnt_type[actuator.trnid[0]] in _ONE_AXIS
+        and actuator.dyntype[0] == mujoco.mjtDyn.mjDYN_NONE
+        and actuator.gaintype[0] == mujoco.mjtGain.mjGAIN_FIXED
+        and actuator.gear[0] != 0
+        and (is_motor or is_servo)
+    ):
+        raise ValueError(
+            f"The model's {_label(model, index)} is not supported. Each must be a <motor> or a "
+            "<position> on one hinge or slide, with no dynamics of its own."
+        )
+
+
+def _motor_at(model: mujoco.MjModel, name: str) -> _Motor:
+    joint = model.joint(name).id
+    ranges = [(-np.inf, np.inf)]
+    if model.jnt_actfrclimited[joint]:
+        ranges.append(model.jnt_actfrcrange[joint])
+    index, gear, kp, kd = None, 1.0, 0.0, 0.0
+    if found := np.flatnonzero(model.actuator_trnid[:, 0] == joint).tolist():
+        actuator = model.actuator(index := found[0])
+        gear, gain = actuator.gear[0], actuator.gainprm[0]
+        if actuator.forcelimited[0]:
+            ranges.append(np.sort(actuator.forcerange * gear))
+        if actuator.biastype[0] == mujoco.mjtBias.mjBIAS_AFFINE:
+            kp, kd = gain * gear**2, -actuator.biasprm[2] * gear**2
+        elif actuator.ctrllimited[0]:
+            ranges.append(np.sort(actuator.ctrlrange * gain * gear))
+    lows, highs = np.transpose(ranges)
+    return _Motor(index, gear, kp, kd, (lows.max(), highs.min()))
+
+
+def fit_servos(
+    spec: mujoco.MjSpec,
+    model: mujoco.MjModel,
+    joints: Sequence[str],
+    pose: np.ndarray,
+    gains: Gains,
+) -> Servos:
+    """Make a servo of each actuator in `spec`, which was compiled to `model`.
+
+    `pose` is a `qpos` with the default pose. An actuated joint beyond `joints` is held there, by
+    its own servo or else with the highest gains of the others.
+    """
+    names = tuple(dict.fromkeys([*joints, *actuated_joints(model)]))
+    motors, given = [_motor_at(model, name) for name in names], slice(len(joints))
+    kp, kd = np.array([m.kp for m in motors]), np.array([m.kd for m in motors])
+    dofs = np.array([model.joint(name).dofadr[0] for name in names])
+    has_servo = kp > 0
+    kd_in_joint = has_servo & (kd == 0) & (model.dof_damping[dofs] > 0)
+    if not has_servo[given].all() and (gains.kp is None or gains.kd is None):
+        raise ValueError(
+            f"Give kp and kd: the model has no position servo at {names[has_servo.argmin()]!r}"
+        )
+    torque_range = np.array([motor.torque_range for motor in motors])
+    if gains.torque_limit is not None:
+        torque_range[given] = np.outer(gains.torque_limit, [-1, 1])
+    if gains.kp is not None:
+        kp[given] = gains.kp
+    if gains.kd is not None:
+        kd[given] = gains.kd
+        for index in np.flatnonzero(kd_in_joint[given]):
+            spec.joint(names[index]).damping[0] = kd[index]
+    is_held = ~has_servo & (np.arange(len(names)) >= len(joints))
+    kp[is_held], kd[is_held] = kp.max(), kd.max()
+    kd[kd_in_joint] = 0
+    if kd[~has_servo].any() and spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:
+        # A real driver damps at several kHz. Explicit steps at our rate would chatter.
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+
+    qpos = np.array([model.joint(name).qposadr[0] for name in names])
+    places = []
+    for index, (name, motor) in enumerate(zip(names, motors, strict=True)):
+        places.append(len(spec.actuators) if motor.actuator is None else motor.actuator)
+        keeps_range = has_servo[index] and (gains.kp is None or index >= len(joints))
+        _convert(spec, name, motor, pose[qpos[index]] if keeps_range else None)
+    gear = np.array([motor.gear for motor in motors])
+    return Servos(
+        names, qpos, dofs, np.array(places), gear, pose[qpos], kp, kd, kd_in_joint, torque_range
+    )
+
+
+def _convert(spec: mujoco.MjSpec, joint: str, motor: _Motor, default: float | None) -> None:
+    """Each episode sets its gains and limits. With `default`, it keeps its range of targets."""
+    if motor.actuator is None:
+        actuator = spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_JOINT, target=joint)
+        actuator.gear[0] = 1
+    else:
+        actuator = spec.actuators[motor.actuator]
+    actuator.name = actuator.name or f"servo of {joint}"
+    low, high = actuator.ctrlrange / motor.gear
+    if actuator.inheritrange:
+        ends = spec.joint(joint).range
+        if spec.compiler.degree and spec.joint(joint).type == mujoco.mjtJoint.mjJNT_HINGE:
+            ends = np.radians(ends)
+        low, high = ends.mean() + actuator.inheritrange * (ends - ends.mean())
+    is_limited = low != high and actuator.ctrllimited != mujoco.mjtLimited.mjLIMITED_FALSE
+    actuator.inheritrange = 0
+    actuator.ctrllimited = bool(is_limited and default is not None)
+    actuator.ctrlrange = np.sort([low, high]) - (default or 0)
+    actuator.dyntype = mujoco.mjtDyn.mjDYN_NONE
+    actuator.gaintype = mujoco.mjtGain.mjGAIN_FIXED
+    actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
+    actuator.biasprm[:] = 0
+    actuator.forcelimited, actuator.forcerange = True, [-1, 1]
+    spec.joint(joint).actfrclimited = False  # the servo's own range holds that limit now
