@@ -168,16 +168,18 @@ class Arena:
             self._noise[lane] = draws * (self._noise_scale[lane] * self.wiring.noise)
         return self.wiring.frame(now, self._noise[lanes, place])
 
-    def row(self, lane: int) -> Row:
-        """Of the lane's episode, which must have taken a step."""
-        total, figures = self._scores.total(lane), self._scores.figures(lane)
+    def figures(self, lane: int) -> dict[str, float]:
+        """The task's columns for the lane's episode, which must have taken a step."""
+        figures = self._scores.figures(lane)
         if self.diverged[lane]:
-            total, figures = math.nan, dict.fromkeys(figures, math.nan)
+            figures = dict.fromkeys(figures, math.nan)
+        return {"fell": bool(self.fell[lane]), **figures}
+
+    def row(self, lane: int) -> Row:
         return {
-            "episode_return": total,
+            "episode_return": math.nan if self.diverged[lane] else self._scores.total(lane),
             "length": int(self.steps[lane]),
             "terminated": bool(self.fell[lane]),
-            "fell": bool(self.fell[lane]),
-            **figures,
+            **self.figures(lane),
             OUTCOME: zlib.crc32(self._angles[lane].tobytes()),
         }

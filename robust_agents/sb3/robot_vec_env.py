@@ -1,0 +1,116 @@
+"""Many copies of a robot as one `VecEnv`, stepped with no Python in the physics."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+
+from robust_gym._checks import COUNT
+from robust_gym.parameters.spans import Ranges, read_ranges
+
+if TYPE_CHECKING:
+    from robust_gym.robots import Robot
+    from robust_gym.robots.arena import Arena, Outcome
+
+Reward = Callable[["Arena", "Outcome"], np.ndarray]
+
+
+class RobotVecEnv(VecEnv):
+    """The fast form of `robot.env()`. An episode's last `info` holds the columns of its row.
+
+    Args:
+        robot: From `robust_gym.robots.load`.
+        n_envs: How many copies.
+        ranges: `(low, high)` for each parameter or pattern. Every episode draws its own world from
+            them. By default, all play in the nominal world.
+        reward: `reward(arena, outcome)` gives each copy's reward, in place of the task's, which is
+            `outcome.rewards`.
+        n_threads: For the physics. The results do not depend on it.
+
+    Attributes:
+        params: Each copy's present world.
+    """
+
+    def __init__(
+        self,
+        robot: "Robot",
+        n_envs: int,
+        ranges: Ranges = None,
+        reward: Reward | None = None,
+        n_threads: int = 1,
+    ) -> None:
+        from robust_gym.robots.arena import Arena
+
+        n_envs, n_threads = COUNT.check("n_envs", n_envs), COUNT.check("n_threads", n_threads)
+        self.robot, self._reward = robot, reward
+        self.spans = [] if ranges is None else read_ranges(robot.parameters, ranges)
+        latency_ms = max((s.high for s in self.spans if s.name == "latency_ms"), default=0)
+        self.arena = Arena(robot.rig, robot.wiring, n_envs, None, latency_ms, n_threads)
+        self.params: list[dict[str, float]] = [{} for _ in range(n_envs)]
+        self._rng = np.random.default_rng()
+        self._returns = np.zeros(n_envs)
+        self.render_mode = None
+        interface = robot.wiring.interface
+        super().__init__(n_envs, interface.observation_space, interface.action_space)
+
+    def draw_world(self, rng: np.random.Generator) -> dict[str, float]:
+        """Evenly from the ranges, and for scales evenly in logs. A subclass may draw otherwise."""
+        return {span.name: float(span.quantile(np.array(rng.random()))) for span in self.spans}
+
+    def _start(self, lane: int) -> None:
+        self.params[lane], self._returns[lane] = self.draw_world(self._rng), 0
+        world = self.robot.parameters.world(self.params[lane])
+        self.arena.start(lane, world, int(self._rng.integers(2**63)))
+
+    def reset(self) -> np.ndarray:
+        if self._seeds[0] is not None:
+            self._rng = np.random.default_rng(self._seeds[0])
+        self._reset_seeds()
+        for lane in range(self.num_envs):
+            self._start(lane)
+        return self.arena.observations()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> VecEnvStepReturn:
+        arena = self.arena
+        outcome = arena.step(self._actions)
+        rewards = outcome.rewards if self._reward is None else self._reward(arena, outcome)
+        self._returns += rewards
+        observations = arena.observations()
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for lane in np.flatnonzero(outcome.is_over).tolist():
+            infos[lane] = {
+                **arena.figures(lane),
+                "episode": {"r": self._returns[lane], "l": int(arena.steps[lane])},
+                "terminal_observation": observations[lane],
+                "TimeLimit.truncated": not arena.fell[lane],
+                "params": self.params[lane],
+            }
+            self._start(lane)
+        if outcome.is_over.any():
+            observations = arena.observations()
+        return observations, rewards.astype(np.float32), outcome.is_over, infos
+
+    def close(self) -> None:
+        """It holds nothing that must be freed."""
+
+    def _count(self, indices: VecEnvIndices) -> int:
+        return len(list(self._get_indices(indices)))
+
+    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        return [getattr(self, attr_name)] * self._count(indices)
+
+    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        raise NotImplementedError("RobotVecEnv holds no separate envs, on which to set attributes")
+
+    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
+        raise NotImplementedError("RobotVecEnv holds no separate envs, on which to call methods")
+
+    def env_is_wrapped(
+        self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
+    ) -> list[bool]:
+        return [False] * self._count(indices)
