@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from robust_agents.experiments.running import run_experiment
     from robust_agents.sb3.callback import RobustEvalCallback
     from robust_agents.sb3.policy import Policy
+    from robust_agents.sb3.robot_vec_env import RobotVecEnv
 else:
     __getattr__ = lazy_getattr(
         __name__,
@@ -33,6 +34,7 @@ else:
             "harden": "experiments.hardening",
             "run_experiment": "experiments.running",
             "Policy": "sb3.policy",
+            "RobotVecEnv": "sb3.robot_vec_env",
             "RobustEvalCallback": "sb3.callback",
         },
     )
@@ -45,6 +47,7 @@ __all__ = [
     "LinearRFLTV",
     "OptimisticRFLTV",
     "Policy",
+    "RobotVecEnv",
     "RobustEvalCallback",
     "RobustSAC",
     "TileCoding",
