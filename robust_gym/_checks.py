@@ -28,7 +28,8 @@ class Range:
     def __contains__(self, value: Any) -> bool:
         if isinstance(value, bool) or not isinstance(value, Real):
             return False
-        if not abs(value) <= sys.float_info.max:  # which NaN is not, nor an integer too long
+        size: Any = abs(value)
+        if not size <= sys.float_info.max:  # which NaN is not, nor an integer too long
             return False
         number = float(value)
         above = number > self.low if self.open_low else number >= self.low

@@ -120,7 +120,7 @@ def _check_is_simple(model: mujoco.MjModel, index: int) -> None:
 
 def _motor_at(model: mujoco.MjModel, name: str) -> _Motor:
     joint = model.joint(name).id
-    ranges = [(-np.inf, np.inf)]
+    ranges = [np.array([-np.inf, np.inf])]
     if model.jnt_actfrclimited[joint]:
         ranges.append(model.jnt_actfrcrange[joint])
     index, gear, kp, kd = None, 1.0, 0.0, 0.0
@@ -166,7 +166,7 @@ def fit_servos(
         kp[given] = gains.kp
     if gains.kd is not None:
         kd[given] = gains.kd
-        for index in np.flatnonzero(kd_in_joint[given]):
+        for index in np.flatnonzero(kd_in_joint[given]).tolist():
             spec.joint(names[index]).damping[0] = kd[index]
     is_held = ~has_servo & (np.arange(len(names)) >= len(joints))
     kp[is_held], kd[is_held] = kp.max(), kd.max()
