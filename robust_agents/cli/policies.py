@@ -54,9 +54,10 @@ class Loader(NamedTuple):
     def _zip(self, path: str, statistics: Path | None) -> Any:
         from robust_agents.sb3.policy import Policy
 
+        is_declined = statistics is not None and str(statistics).lower() == "none"
         return Policy.load(
             path,
-            False if str(statistics).lower() == "none" else statistics,
+            False if is_declined else statistics,
             self.n_stack,
             agent=self.agent,
             channels_order=self.channels_order,

@@ -1,6 +1,9 @@
 import json
 
 import pytest
+from stable_baselines3 import A2C
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 from typer.testing import CliRunner
 
 from robust_agents.cli.main import app
@@ -39,3 +42,13 @@ def test_audit_saves_its_page(tmp_path):
     )
     assert "found no failure" in done.stdout
     assert "tests.helpers:balance" in page.read_text()
+
+
+def test_a_zip_is_not_certified_without_its_statistics(tmp_path):
+    envs = VecNormalize(make_vec_env("Pendulum-v1"))
+    A2C("MlpPolicy", envs, seed=0).learn(5).save(path := tmp_path / "model.zip")
+    command = ["certify", "Pendulum-v1", str(path), "--require", "episode_return >= -5000"]
+    command += ["--range", "mass_scale", "--no-shrink", "--max-episode-steps", "2"]
+    refused = CliRunner().invoke(app, command)
+    assert "trained behind VecNormalize" in str(refused.exception)
+    assert CliRunner().invoke(app, [*command, "--vec-normalize", "none"]).exit_code == 0
