@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from robust_agents.experiments.hardening import harden
     from robust_agents.experiments.running import run_experiment
     from robust_agents.sb3.callback import RobustEvalCallback
+    from robust_agents.sb3.exporting import export
     from robust_agents.sb3.policy import Policy
     from robust_agents.sb3.robot_vec_env import RobotVecEnv
 else:
@@ -33,6 +34,7 @@ else:
             "OPROVI": "episodic.oprovi",
             "harden": "experiments.hardening",
             "run_experiment": "experiments.running",
+            "export": "sb3.exporting",
             "Policy": "sb3.policy",
             "RobotVecEnv": "sb3.robot_vec_env",
             "RobustEvalCallback": "sb3.callback",
@@ -52,6 +54,7 @@ __all__ = [
     "RobustSAC",
     "TileCoding",
     "Transitions",
+    "export",
     "harden",
     "run_experiment",
 ]

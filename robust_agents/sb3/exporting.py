@@ -1,0 +1,131 @@
+"""Writing a trained policy as one ONNX file."""
+
+import copy
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch as th
+from gymnasium import spaces
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.policies import BasePolicy
+
+from robust_agents.episodic.policy import TabularPolicy
+from robust_agents.sb3.graph import OBSERVATION, Graph, parts_of, statistics_of
+from robust_agents.sb3.policy import Policy
+from robust_agents.sb3.preprocessing import was_normalized
+from robust_gym._files import PathLike, claimed, write_bytes
+from robust_gym.policies.predict import takes_masks
+
+OPSET = 17
+PROBES = 256
+TOLERANCE = 1e-3  # of an action, relative and absolute: the file normalises in float32
+TIES = 0.01  # the share of discrete actions that rounding may tip the other way
+
+
+def export(model: BaseAlgorithm | Policy, path: PathLike, *, overwrite: bool = False) -> Path:
+    """Write a feed-forward policy as an ONNX file that does what its deterministic `predict` does.
+
+    The file takes a batch of raw observations, `obs`, and gives the env's `actions`. Normalisation,
+    squashing and clipping are inside it. A Dict observation has an input for each key. The file is
+    compared with `predict` before it is written.
+
+    Args:
+        model: One of our deep agents or SB3's, or a `Policy`.
+        path: A name that ends in `.onnx`.
+        overwrite: Whether to replace a file that is there.
+    """
+    path = Path(path)
+    if path.suffix.lower() != ".onnx":
+        raise ValueError(f"path must end in .onnx, got {str(path)!r}")
+    policy = model if isinstance(model, Policy) else Policy(model)
+    _check_exportable(policy)
+    with claimed(path, overwrite):
+        probes = _probes(policy)
+        data = _trace(policy, probes)
+        _verify(policy, data, probes)
+        write_bytes(path, data)
+    return path
+
+
+def _check_exportable(policy: Policy) -> None:
+    network = policy.model.policy
+    obstacles = {
+        "is recurrent": any(isinstance(part, th.nn.RNNBase) for part in network.modules()),
+        f"stacks frames (n_stack={policy.n_stack})": policy.n_stack > 1,
+        f"has a history (history={policy.history})": policy.history > 0,
+        "takes action masks": takes_masks(policy.model.predict),
+        "acts from a table, not a network": isinstance(network, TabularPolicy),
+    }
+    for obstacle, is_there in obstacles.items():
+        if is_there:
+            raise ValueError(
+                f"export writes networks that act on one observation alone, but this "
+                f"{type(policy.model).__name__} {obstacle}. Keep it as a zip."
+            )
+    if not policy.knows_its_statistics and was_normalized(policy.model):
+        raise ValueError(
+            "model was trained behind VecNormalize, whose statistics the file needs. Pass "
+            "robust_agents.Policy(model, vec_normalize), with False if it needs none."
+        )
+
+
+def _probes(policy: Policy) -> dict[str, np.ndarray]:
+    """A batch for each input: most are like those of training, and some far enough to clip."""
+    rng = np.random.default_rng(0)
+    statistics = statistics_of(policy.vec_normalize)
+    probes = {}
+    for key, space in parts_of(policy.model.observation_space).items():
+        if isinstance(space, spaces.Box) and space.dtype != np.uint8:
+            mean, deviation = statistics.get(key, (0, 1))
+            noise = rng.normal(size=(PROBES, *space.shape))
+            spread = np.geomspace(0.05, 20, PROBES).reshape(-1, *[1] * len(space.shape))
+            drawn = mean + deviation * spread * noise
+        else:
+            own = copy.deepcopy(space)
+            own.seed(0)
+            drawn = np.array([own.sample() for _ in range(PROBES)])
+        is_index = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+        probes[key] = drawn.astype(np.int64 if is_index else np.float32)
+    return probes
+
+
+def _trace(policy: Policy, probes: dict[str, np.ndarray]) -> bytes:
+    """Uses torch's tracing exporter, which needs no package but `onnx`."""
+    network: BasePolicy = policy.model.policy
+    device, was_training = network.device, network.training
+    file = io.BytesIO()
+    try:
+        network.to("cpu").set_training_mode(False)
+        with warnings.catch_warnings(action="ignore"), th.no_grad():  # `_verify` is the judge
+            th.onnx.export(
+                Graph(network, policy.vec_normalize).eval(),
+                tuple(th.as_tensor(batch[:2]) for batch in probes.values()),
+                file,  # type: ignore[arg-type]
+                input_names=list(probes),
+                output_names=["actions"],
+                dynamic_axes={name: {0: "batch"} for name in (*probes, "actions")},
+                opset_version=OPSET,
+                dynamo=False,
+            )
+    finally:
+        network.to(device).set_training_mode(was_training)
+    return file.getvalue()
+
+
+def _verify(policy: Policy, data: bytes, probes: dict[str, np.ndarray]) -> None:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(data)
+    is_dict = isinstance(policy.observation_space, spaces.Dict)
+    expected, _ = policy.predict(probes if is_dict else probes[OBSERVATION], deterministic=True)
+    (found,) = session.run(None, {port.name: probes[port.name] for port in session.get_inputs()})
+    agrees = np.isclose(found.reshape(expected.shape), expected, TOLERANCE, TOLERANCE)
+    differing = 1 - agrees.reshape(PROBES, -1).all(axis=1).mean()
+    if differing > (0 if isinstance(policy.action_space, spaces.Box) else TIES):
+        raise ValueError(
+            f"The exported network differs from {type(policy.model).__name__}.predict on "
+            f"{differing:.0%} of test observations, so nothing was written. A `predict` of your "
+            "own, a branch on an observation's value, or weights that are NaN can cause that."
+        )
