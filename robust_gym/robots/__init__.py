@@ -1,5 +1,11 @@
 """Legged robots, from the files that their owners have. This needs the extra `robots`."""
 
-from robust_gym.robots.robot import Robot
+from robust_gym._extras import needs_extra
 
-__all__ = ["Robot"]
+with needs_extra("robots", "robust_gym.robots"):
+    import mujoco.batch  # noqa: F401  (an older MuJoCo lacks it)
+
+    from robust_gym.robots.loading import load
+    from robust_gym.robots.robot import Robot
+
+__all__ = ["Robot", "load"]

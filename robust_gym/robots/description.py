@@ -123,6 +123,7 @@ class Description(Section):
         keyframe: Where episodes start. By default, the default pose, set down on the floor.
         imu: A site. By default, the base.
         joints: In the policy's order. By default, the actuators' joints in theirs.
+        modules: Where to look first for a term's `module:function`. By default, beside the file.
     """
 
     model: Path
@@ -132,6 +133,7 @@ class Description(Section):
     keyframe: str | None = None
     imu: str | None = None
     joints: tuple[str, ...] | None = None
+    modules: Path | None = None
     action: Action
     observation: Observation
     task: Task = Task()

@@ -1,12 +1,16 @@
 """A robot: its model, how its policy is wired to it, and its task."""
 
 from functools import cached_property
+from pathlib import Path
 
+from robust_gym._files import PathLike, claimed, write_text
 from robust_gym.evaluation.simulator import Options
+from robust_gym.policies.actor import Actor
 from robust_gym.robots.description import Description
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.fleet import Fleet
 from robust_gym.robots.rig import Rig
+from robust_gym.robots.toml_file import as_toml
 from robust_gym.robots.wiring import Wiring
 
 
@@ -34,6 +38,30 @@ class Robot:
     def parameters(self) -> RobotFaults:
         """Its `knobs`, their `nominal` values and their `usual_ranges`."""
         return RobotFaults(self.rig)
+
+    @cached_property
+    def policy(self) -> Actor:
+        """The network in its policy file. It goes wherever a policy does."""
+        if self.description.policy is None:
+            raise ValueError(
+                f"The robot {self.name!r} has no policy. Give its ONNX or TorchScript file as "
+                "`policy`, to `load` or in its TOML."
+            )
+        from robust_gym.policies.files import load_policy
+
+        return load_policy(self.description.policy)
+
+    def with_description(self, description: Description) -> "Robot":
+        """A robot of the same name that is wired another way."""
+        return Robot(description, self.name)
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write its description as TOML. That names the model and the policy by relative paths."""
+        path = Path(path).expanduser()
+        if path.suffix.lower() != ".toml":
+            raise ValueError(f"path must end in .toml, got {str(path)!r}")
+        with claimed(path, overwrite):
+            write_text(path, as_toml(self.description, path.parent))
 
     def simulator(self, options: Options) -> Fleet:
         return Fleet(self.name, self.rig, self.wiring, options)

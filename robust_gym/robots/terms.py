@@ -1,7 +1,6 @@
 """The terms of an observation. Each turns `Readings` into an array of `(lanes, width)`."""
 
 import math
-import pkgutil
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ import mujoco
 import numpy as np
 
 from robust_gym._checks import check_choice
+from robust_gym.robots.own_functions import find_function
 from robust_gym.robots.plant import Plant
 from robust_gym.robots.rig import SENSOR, Rig, is_own_function
 from robust_gym.robots.servos import check_joints
@@ -188,7 +188,7 @@ def _constant(name: str) -> Term:
 def _own_function(name: str, rig: Rig) -> Term:
     """`function(model, data)` gives the numbers of one robot, as in a plain MuJoCo loop."""
     try:
-        function = pkgutil.resolve_name(name)
+        function = find_function(name, rig.description.modules)
     except (ImportError, AttributeError, ValueError) as error:
         raise ValueError(f"Cannot import the term {name!r}: {error}") from error
     data = mujoco.MjData(rig.model)

@@ -1,0 +1,76 @@
+"""Turning a file's keys and values into a typed record, or into one line on what is wrong."""
+
+import reprlib
+from collections.abc import Sequence
+from typing import TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from robust_gym._checks import check_choice
+
+Record = TypeVar("Record", bound=BaseModel)
+_IN_OUR_WORDS = {"a valid tuple": "a list", "a valid dictionary": "a table", "a valid ": "a "}
+
+
+def validated(kind: type[Record], data: object, within: str = "") -> Record:
+    """`within` is the key that holds `data`, if it is only a part of its file."""
+    try:
+        return kind.model_validate(data)
+    except ValidationError as error:
+        problem = max(error.errors(), key=_weight)
+    keys = [*filter(None, [within]), *_keys(data, problem)]
+    if problem["type"] == "extra_forbidden":
+        place = f"{_dotted(keys[:-1])} key".strip()
+        check_choice(place, keys[-1], _valid_keys(kind, problem["loc"][:-1]))
+    if problem["type"] == "missing" and isinstance(problem["loc"][-1], str):
+        raise ValueError(f"The key {_dotted([*keys, problem['loc'][-1]])} is missing")
+    raise ValueError(f"{_dotted(keys) or 'It'} {_rule(problem)}, got {_short(problem['input'])}")
+
+
+def _weight(problem: ErrorDetails) -> tuple[bool, bool, int]:
+    """A misspelt key explains a missing one. Of a value's forms, the one that got furthest."""
+    kind = problem["type"]
+    return kind == "extra_forbidden", not kind.endswith("_type"), len(problem["loc"])
+
+
+def _keys(data: object, problem: ErrorDetails) -> list[str | int]:
+    """The way to the problem, without the names that pydantic gives to the forms of a value."""
+    keys: list[str | int] = []
+    for key in problem["loc"]:
+        items = dict(enumerate(data)) if isinstance(data, list | tuple) else data
+        if isinstance(items, dict) and key in items:
+            data = items[key]
+            keys.append(key)
+    return keys
+
+
+def _dotted(keys: Sequence[str | int]) -> str:
+    parts = (f".{key}" if isinstance(key, str) else f"[{key}]" for key in keys)
+    return "".join(parts).removeprefix(".")
+
+
+def _valid_keys(kind: type[BaseModel], way: Sequence[str | int]) -> list[str]:
+    for key in way:
+        if key in kind.model_fields:
+            annotation = kind.model_fields[str(key)].annotation
+            forms = (annotation, *get_args(annotation))
+            kind = next(f for f in forms if isinstance(f, type) and issubclass(f, BaseModel))
+    return list(kind.model_fields)
+
+
+def _rule(problem: ErrorDetails) -> str:
+    if problem["type"] in ("missing", "too_short", "too_long"):
+        return f"has too {'many' if problem['type'] == 'too_long' else 'few'} items"
+    if problem["type"] == "model_type":
+        return "must be a table"
+    if problem["type"] == "path_type":
+        return "must be the name of a file"
+    rule = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    for theirs, ours in _IN_OUR_WORDS.items():
+        rule = rule.replace(theirs, ours)
+    return rule
+
+
+def _short(value: object) -> str:
+    return reprlib.repr(value)
