@@ -147,6 +147,9 @@ class Simulator(Tunable, Protocol):
     def may_be_idle(self, name: str) -> bool:
         """Might this parameter never reach the simulation? It must then be seen to act."""
 
+    def diagnose(self, actor: Actor) -> list[str]:
+        """A few sentences on why this actor may fail in the nominal world; perhaps none."""
+
     def close(self) -> None: ...
 
 

@@ -4,7 +4,7 @@ import math
 import queue
 import threading
 from collections import deque
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -45,7 +45,15 @@ class Fleet(RobotFaults):
     columns: tuple[str, ...] = (*COLUMNS, *task.COLUMNS)
     requirements: tuple[str, ...] = task.REQUIREMENTS
 
-    def __init__(self, name: str, rig: Rig, wiring: Wiring, options: Options) -> None:
+    def __init__(
+        self,
+        name: str,
+        rig: Rig,
+        wiring: Wiring,
+        options: Options,
+        diagnose: Callable[[Rig, Actor], list[str]],
+    ) -> None:
+        """`diagnose` is handed in because the check plays with this module's `Driver`."""
         super().__init__(rig)
         for key in options.info_keys:
             check_choice("column", key, self.columns)
@@ -56,6 +64,7 @@ class Fleet(RobotFaults):
         if options.n_jobs < 0:
             self._threads = max(1, joblib.cpu_count() + 1 + options.n_jobs)
         self._camera: Camera | None = None
+        self._diagnose = diagnose
 
     def close(self) -> None:
         if self._camera:
@@ -71,6 +80,9 @@ class Fleet(RobotFaults):
             observed = self._rig.description.observation.terms
             return not any(make.__name__ in observed for make in terms.OF_THE_IMU)
         return name == "noise_scale" and not self._wiring.noise.any()
+
+    def diagnose(self, actor: Actor) -> list[str]:
+        return self._diagnose(self._rig, actor)
 
     def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
         for place, (actor, trials, wanted, _) in enumerate(requests):

@@ -6,6 +6,7 @@ from pathlib import Path
 from robust_gym._files import PathLike, claimed, write_text
 from robust_gym.evaluation.simulator import Options
 from robust_gym.policies.actor import Actor
+from robust_gym.robots.checking.search import diagnose
 from robust_gym.robots.description import Description
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.fleet import Fleet
@@ -64,4 +65,4 @@ class Robot:
             write_text(path, as_toml(self.description, path.parent))
 
     def simulator(self, options: Options) -> Fleet:
-        return Fleet(self.name, self.rig, self.wiring, options)
+        return Fleet(self.name, self.rig, self.wiring, options, diagnose)

@@ -120,6 +120,9 @@ class GymSimulator(EnvParameters):
         is_the_users = any(name in world.custom for world in worlds_of(self.env))
         return is_the_users or self.knobs.locate(name).whole in EVENTS
 
+    def diagnose(self, actor: Actor) -> list[str]:
+        return []
+
 
 def _signals(episode: Episode, action: Any, return_before: float) -> dict[str, float]:
     signals = {

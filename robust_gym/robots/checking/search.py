@@ -1,0 +1,132 @@
+"""Walk a robot as it is wired, and look for a usual mistake if it does not follow."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from robust_gym.policies.actor import Actor
+from robust_gym.policies.seeding import repeatable
+from robust_gym.robots.checking.mistakes import Candidate, candidates
+from robust_gym.robots.checking.walking import (
+    Walk,
+    mean_error,
+    screen,
+    walk_everywhere,
+    walks_at_all,
+)
+from robust_gym.robots.description import Description
+from robust_gym.robots.plant import no_mujoco_log
+from robust_gym.robots.rig import Rig
+
+FINALISTS = 4  # the best of the screen, which get a full run
+CLEARLY_BETTER = 0.6  # a share of the error of a robot that already walks
+
+
+class Repair(NamedTuple):
+    """A change, and the full run that confirmed it."""
+
+    candidate: Candidate
+    walks: list[Walk]
+
+
+class Finding(NamedTuple):
+    """`walks` are those of the robot as it is wired, and `tried` counts the changes played."""
+
+    walks: list[Walk]
+    tried: int = 0
+    repair: Repair | None = None
+
+    @property
+    def ok(self) -> bool:
+        return walks_at_all(self.walks) and self.repair is None
+
+    def sentences(self) -> list[str]:
+        """How it walked, and what the search made of that."""
+        if not self.tried:
+            return [_symptom(self.walks)]
+        if self.repair:
+            after = _symptom(self.repair.walks, "With that changed, the robot")
+            return [_symptom(self.walks), self.repair.candidate.cause, after]
+        none = f"None of {self.tried} usual changes to the wiring"
+        if self.ok:
+            return [
+                _symptom(self.walks),
+                f"{none} does clearly better, so that is likely the policy.",
+            ]
+        return [
+            _symptom(self.walks),
+            f"{none} makes it walk. There may be two mistakes, or a wrong pose, gain or IMU; or "
+            "the policy may not walk on this model.",
+        ]
+
+
+def _symptom(walks: Sequence[Walk], subject: str = "The robot") -> str:
+    if falls := [walk.fell_at for walk in walks if walk.fell_at is not None]:
+        return (
+            f"{subject} falls in {len(falls)} of {len(walks)} directions, the first time after "
+            f"{min(falls):.1f} s."
+        )
+    faults = []
+    for verdict, words in ("astray", "goes astray"), ("weak", "is slow"), ("loose", "is inexact"):
+        if names := [walk.direction.name for walk in walks if walk.verdict == verdict]:
+            faults.append(f"{words} ({', '.join(names)})")
+    if not faults:
+        return f"{subject} stays up and follows in every direction."
+    return f"{subject} stays up, but {' and '.join(faults)}."
+
+
+def examine(rig: Rig, actor: Actor) -> Finding:
+    """The actor must already fit the robot.
+
+    A weak policy and a miswired one can walk alike. Only the second gains from a change of wiring,
+    so the search runs on anything short of following in every direction.
+    """
+    with repeatable(actor), no_mujoco_log():
+        walks = walk_everywhere(rig, actor)
+        if _followed(walks) == len(walks):
+            return Finding(walks)
+        changes = candidates(rig)
+        errors = [screen(_rewired(rig, change.description), actor) for change in changes]
+        standing = sorted((error, place) for place, error in enumerate(errors) if error < math.inf)
+        finalists = [changes[place] for _, place in standing[:FINALISTS]]
+        runs = [Repair(each, walk_everywhere(Rig(each.description), actor)) for each in finalists]
+    repairs = [run for run in runs if _is_a_repair(run.walks, walks)]
+    best = min(repairs, key=lambda run: mean_error(run.walks), default=None)
+    return Finding(walks, len(changes), best)
+
+
+def diagnose(rig: Rig, actor: Actor) -> list[str]:
+    """What `examine` finds, for an audit whose robot fails in the nominal world."""
+    finding = examine(rig, actor)
+    advice = "`robust-gym check` shows what to edit, and writes the repair with --output."
+    return finding.sentences() + ([advice] if finding.repair else [])
+
+
+def _followed(walks: Sequence[Walk]) -> int:
+    return sum(walk.verdict == "follows" for walk in walks)
+
+
+def _is_a_repair(after: Sequence[Walk], before: Sequence[Walk]) -> bool:
+    if not (walks_at_all(after) and walks_at_all(before)):
+        return walks_at_all(after)
+    is_closer = mean_error(after) <= CLEARLY_BETTER * mean_error(before)
+    return is_closer and _followed(after) > _followed(before)
+
+
+def _rewired(rig: Rig, description: Description) -> Rig:
+    """The same compiled model, if only the terms, the action's scale or the gains differ."""
+    given, action, servos = rig.description, description.action, rig.servos
+    free = {"scale": action.scale}
+    if len(servos) == len(rig.joints) and not servos.kd_in_joint.any():
+        kp, kd = rig.for_each_joint("kp", action.kp), rig.for_each_joint("kd", action.kd)
+        if kp is not None and kd is not None:
+            servos = replace(servos, kp=kp, kd=kd)
+            free |= action.model_dump(include={"kp", "kd"})
+    same = {"observation": description.observation, "action": given.action.model_copy(update=free)}
+    if given.model_copy(update=same) != description:
+        return Rig(description)
+    twin = copy.copy(rig)
+    twin.description, twin.servos = description, servos
+    return twin

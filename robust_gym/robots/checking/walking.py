@@ -1,0 +1,151 @@
+"""Walking a robot in each direction, and judging how it followed."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from robust_gym.policies.actor import Actor
+from robust_gym.robots.arena import Arena, steps_in
+from robust_gym.robots.description import Command
+from robust_gym.robots.fleet import Driver
+from robust_gym.robots.mechanics import Mechanics
+from robust_gym.robots.rig import Rig
+from robust_gym.robots.wiring import Wiring
+from robust_gym.robots.world import World
+
+BRISK = 0.5  # m/s or rad/s. Many policies take a much smaller command for an order to stand
+CLOSE_SHARE, LOOSE_SHARE = 0.3, 0.5  # of a command, by which a speed may miss it
+CLOSE_DRIFT, LOOSE_DRIFT = 0.15, 0.3  # m/s, in what was not commanded
+YAW_WEIGHT_M = 0.5  # turns rad/s into m/s, so that errors can be added
+SHORTEST_S, LONGEST_S, SCREEN_S = 3.0, 10.0, 3.0
+X, Y, YAW = range(3)
+_WEIGHTS = np.array([1, 1, YAW_WEIGHT_M])
+_NAMES = ("ahead", "back"), ("left", "right"), ("turning left", "turning right")
+
+Speeds = tuple[float, float, float]  # m/s ahead, m/s to the left, and rad/s
+Verdict = Literal["follows", "weak", "loose", "astray", "falls"]
+
+
+class Direction(NamedTuple):
+    """A command, and the place in it of the part that is being tried."""
+
+    name: str
+    axis: int
+    command: Speeds
+
+
+class Walk(NamedTuple):
+    """One episode under one command.
+
+    Attributes:
+        speed: The mean, once the robot has had a second to get going.
+        error: The mean error of its velocity and its yaw rate together, m/s.
+        fell_at: Seconds. None if it stayed up.
+    """
+
+    direction: Direction
+    speed: Speeds
+    error: float
+    fell_at: float | None
+
+    @property
+    def share(self) -> float:
+        """Of the commanded speed. An order to stand is met in full, but for any drift."""
+        wanted = self.direction.command[self.direction.axis]
+        return self.speed[self.direction.axis] / wanted if wanted else 1.0
+
+    @property
+    def verdict(self) -> Verdict:
+        """`"weak"` is too slow, `"loose"` is otherwise off, and `"astray"` is far off."""
+        if self.fell_at is not None:
+            return "falls"
+        command = self.direction.command
+        wanted, speed = _WEIGHTS * command, _WEIGHTS * self.speed
+        # Whatever lies between standing still and the command is slowness, and the rest is drift.
+        drift = np.abs(speed - np.clip(speed, np.minimum(wanted, 0), np.maximum(wanted, 0)))
+        if drift.max() > LOOSE_DRIFT:
+            return "astray"
+        if self.share < 1 - CLOSE_SHARE:
+            return "weak"
+        is_close = self.share <= 1 + CLOSE_SHARE and drift.max() <= CLOSE_DRIFT
+        return "follows" if is_close else "loose"
+
+
+def directions(ranges: Command) -> list[Direction]:
+    """Those that the task's ranges allow. The first is the main one, which is usually ahead.
+
+    Turns are made on the move, since many policies that are wired rightly do not turn on the spot.
+    """
+    ends = ranges.x, ranges.y, ranges.yaw
+    rest = [min(max(0.0, low), high) for low, high in ends]
+    found: list[Direction] = []
+    for axis, (low, high) in enumerate(ends):
+        others = list(found[0].command) if axis == YAW and found else rest
+        for name, sign, end in zip(_NAMES[axis], (1, -1), (high, low), strict=True):
+            if sign * end > 0:
+                command = others.copy()
+                command[axis] = min(max(sign * max(BRISK, abs(end) / 2), low), high)
+                found.append(Direction(name, axis, (command[X], command[Y], command[YAW])))
+    return found or [Direction("standing", X, (0.0, 0.0, 0.0))]
+
+
+def walks_at_all(walks: Sequence[Walk]) -> bool:
+    """It never falls or goes astray, and it gets along in its main direction."""
+    is_steady = all(walk.verdict not in ("falls", "astray") for walk in walks)
+    return is_steady and abs(walks[0].share - 1) <= LOOSE_SHARE
+
+
+def mean_error(walks: Sequence[Walk]) -> float:
+    return sum(walk.error for walk in walks) / len(walks)
+
+
+def walk_everywhere(rig: Rig, actor: Actor) -> list[Walk]:
+    """The full run: each direction, for as long as the task lasts, within 3 to 10 seconds."""
+    task = rig.description.task
+    seconds = min(max(task.seconds, SHORTEST_S), LONGEST_S)
+    ways = directions(task.command)
+    if actor.takes_batches and actor.restarts_lanes:
+        return _walk(rig, actor, ways, seconds, seed=1)
+    return [_walk(rig, actor, [way], seconds, 1 + place)[0] for place, way in enumerate(ways)]
+
+
+def screen(rig: Rig, actor: Actor) -> float:
+    """The error of one short walk that has some of every direction. Infinite if it falls."""
+    ways = directions(rig.description.task.command)
+    x, y, yaw = (
+        next((way.command[axis] for way in ways if way.axis == axis), 0.0) for axis in (X, Y, YAW)
+    )
+    (walk,) = _walk(rig, actor, [Direction("mixed", X, (x, y / 2, yaw))], SCREEN_S, seed=0)
+    return walk.error if walk.fell_at is None else math.inf
+
+
+def _walk(
+    rig: Rig, actor: Actor, ways: Sequence[Direction], seconds: float, seed: int
+) -> list[Walk]:
+    """Each has a lane in the nominal world. They stop where an episode's second half begins."""
+    steps = steps_in(seconds, rig.control_dt)
+    arena = Arena(rig, Wiring(rig), len(ways), most_steps=2 * steps, most_latency_ms=0)
+    driver = Driver(actor, arena, len(ways))
+    for lane, way in enumerate(ways):
+        mechanics = Mechanics.of(rig.model, rig.servos)
+        world = World(mechanics, np.zeros(len(rig.servos)), command=np.array(way.command))
+        arena.start(lane, world, seed + lane)
+        driver.start(lane, seed + lane)
+    for _ in range(steps):
+        if not arena.live.any():
+            break
+        arena.step(driver.act())
+    driver.finish()
+    return [_result(arena, lane, way) for lane, way in enumerate(ways)]
+
+
+def _result(arena: Arena, lane: int, way: Direction) -> Walk:
+    figures = arena.figures(lane)
+    return Walk(
+        way,
+        speed=(figures["speed_x"], figures["speed_y"], figures["speed_yaw"]),
+        error=figures["tracking_error"] + YAW_WEIGHT_M * figures["yaw_error"],
+        fell_at=int(arena.steps[lane]) * arena.rig.control_dt if arena.fell[lane] else None,
+    )
