@@ -75,10 +75,10 @@ class Mechanics:
         force_range = np.sort(self.torque_range / gear[:, None])
         batch.expand("actuator_forcerange")[lane, actuators] = force_range
 
-        # Half a step short, so that no rounding of a time stamp picks the sample before.
+        # A little short, so that no rounding of a time stamp picks the sample before.
         sim_dt = batch.model.opt.timestep
         steps = np.array([delay_steps(latency, sim_dt) for latency in self.latency])
-        batch.expand("actuator_delay")[lane, actuators] = np.maximum(steps - 0.5, 0) * sim_dt
+        batch.expand("actuator_delay")[lane, actuators] = np.maximum(steps - 1e-3, 0) * sim_dt
 
 
 def delay_steps(latency: float, sim_dt: float) -> int:

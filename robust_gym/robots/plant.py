@@ -13,7 +13,7 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from robust_gym.robots import ground
-from robust_gym.robots.rig import IMU, LEVEL, TORQUE, Rig
+from robust_gym.robots.rig import IMU, LEVEL, TORQUE, TRUNK, Rig
 from robust_gym.robots.world import World
 
 START_ANGLE_RAD, START_SPEED_MPS = 0.05, 0.1  # how far a start may lie from the pose
@@ -54,6 +54,7 @@ class Plant:
         self._qpos, self._qvel, self._ctrl = batch.qpos, batch.qvel, batch.ctrl
         self._history, self._sensors = batch.history, batch.sensordata
         self._imu = model.sensor(IMU).adr[0] + np.arange(9)
+        self._trunk = model.sensor(TRUNK).adr[0] + np.array([0, 1, 5, 8])  # speed, and upright
         # A sensor's history holds two numbers of its own, its time stamps, and then its readings.
         torques = [model.sensor(f"{TORQUE} {name}").id for name in rig.servos.names]
         readings = model.sensor_historyadr[torques] + 2 + rig.substeps
@@ -109,13 +110,14 @@ class Plant:
     def _install_frames(self, lane: int, world: World) -> None:
         """The floor stays flat. A slope turns gravity, and the frame in which sensors see it."""
         batch, model = self.batch, self.batch.model
-        level = _turn(_Y, world.slope)
+        level = level_frame(self.rig.heading, world.slope)
         mujoco.mju_rotVecQuat(batch.expand("opt.gravity")[lane], model.opt.gravity, level)
         sites = batch.expand("site_quat")[lane]
         sites[model.site(LEVEL).id] = level
         askew = np.zeros(4)
         mujoco.mju_mulQuat(askew, _turn(_Y, world.imu_pitch), _turn(_X, world.imu_roll))
-        mujoco.mju_mulQuat(sites[self.rig.imu], model.site_quat[self.rig.imu], askew)
+        for site in self.rig.imu_sites:
+            mujoco.mju_mulQuat(sites[site], model.site_quat[site], askew)
 
     def _keep_bumps_underfoot(self, lanes: np.ndarray) -> None:
         """They move by whole tiles, which no foot can feel."""
@@ -144,19 +146,13 @@ class Plant:
         return self.batch.warning[lanes].reshape(len(lanes), -1).any(axis=1)
 
     def motion(self, lanes: np.ndarray) -> Motion:
-        rig, qpos, qvel = self.rig, self._qpos[lanes], self._qvel[lanes]
-        height, w, x, y, z = qpos[:, rig.base_qpos + 2 : rig.base_qpos + 7].T
-        vx, vy, vz, _, _, yaw_rate = qvel[:, rig.base_dof : rig.base_dof + 6].T
-        speed = np.empty((len(lanes), 3))
-        speed[:, 0] = vx + 2 * ((x * y + w * z) * vy + (x * z - w * y) * vz - (y * y + z * z) * vx)
-        speed[:, 1] = vy + 2 * ((x * y - w * z) * vx + (y * z + w * x) * vz - (x * x + z * z) * vy)
-        speed[:, 2] = yaw_rate
+        rig, qpos, trunk = self.rig, self._qpos[lanes], self.sensors(lanes, self._trunk)
         return Motion(
-            speed=speed,
-            upright=1 - 2 * (x * x + y * y),
-            height=height - rig.footing.floor_z,
+            speed=trunk[:, :3],
+            upright=trunk[:, 3],
+            height=qpos[:, rig.base_qpos + 2] - rig.footing.floor_z,
             angles=qpos.take(rig.servos.qpos, axis=1),
-            rates=qvel.take(rig.servos.dofs, axis=1),
+            rates=self._qvel[lanes].take(rig.servos.dofs, axis=1),
         )
 
     def torques(self, lanes: np.ndarray) -> np.ndarray:
@@ -177,6 +173,11 @@ class Plant:
         model, data = self._scratch or (None, None)
         self._scratch = self.batch.get_model(lane, model), self.batch.get_data(lane, data)
         return self._scratch
+
+
+def level_frame(heading: float, slope: float) -> np.ndarray:
+    """A quaternion: the true horizontal, in a model whose floor climbs along `heading`."""
+    return _turn(np.array([-math.sin(heading), math.cos(heading), 0]), slope)
 
 
 def _turn(axis: np.ndarray, angle: float) -> np.ndarray:

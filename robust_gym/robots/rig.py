@@ -17,10 +17,12 @@ from robust_gym.robots.servos import (
     actuated_joints,
     check_joints,
     fit_servos,
+    gather_in_joints,
     movable_joints,
 )
 
 IMU, LEVEL, TORQUE = "robust-gym imu", "robust-gym level", "robust-gym torque"
+TRUNK = "robust-gym trunk"
 SENSOR = "sensor:"
 MOST_LATENCY_MS, MOST_SUBSTEPS = 500, 1000
 _DELAY_LINES_MS = (0, 40, 120, MOST_LATENCY_MS)  # a longer line costs time, even unused
@@ -30,6 +32,8 @@ _IN_THE_WORLDS_FRAME = (
     *(_Sensor.mjSENS_FRAMEYAXIS, _Sensor.mjSENS_FRAMEZAXIS),
     *(_Sensor.mjSENS_FRAMELINVEL, _Sensor.mjSENS_FRAMEANGVEL),
 )
+_INERTIAL = (_Sensor.mjSENS_GYRO, _Sensor.mjSENS_ACCELEROMETER, _Sensor.mjSENS_VELOCIMETER)
+_OF_AN_IMU = (*_INERTIAL, *_IN_THE_WORLDS_FRAME)
 
 
 class Rig:
@@ -45,16 +49,21 @@ class Rig:
         base_dof: Where they start in `qvel`.
         start: The `qpos` near which episodes start.
         footing: How the robot meets the floor in that pose.
+        axes: The robot's ahead, left and up, as columns in the base's frame, `(3, 3)`.
+        heading: Radians from the world's x axis to the robot's ahead, at the start.
         imu: The site.
+        imu_sites: That one, and any on the same body whose frame a sensor of the model reads.
     """
 
     def __init__(self, description: Description, visuals: bool = False) -> None:
         self.description = description
         spec = self._spec = read_model(description.model, visuals)
+        gather_in_joints(spec)
         plain = spec.compile()
         self._find_joints(plain)
         self._set_time_step(plain)
         pose = self._find_start(plain)
+        self._find_axes()
         action = description.action
         gains = Gains(
             kp=self.for_each_joint("kp", action.kp),
@@ -69,8 +78,10 @@ class Rig:
         self._fit_sensors(base)
         ground.add_bumps(spec, floor)
         spec.option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
+        spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
         self.model = spec.compile()
         self.imu = self.model.site(description.imu or IMU).id
+        self.imu_sites = self._find_imu_sites()
         self._own_latency_ms = 1000 * float(self.model.actuator_delay.max())
         self._delayed: dict[float, mujoco.MjModel] = {}
         self._compiling = threading.Lock()
@@ -155,6 +166,22 @@ class Rig:
             self.start[self.base_qpos + 2] = self.footing.base_z
         return pose
 
+    def _find_axes(self) -> None:
+        """They are the base's own, unless its z is not up. The robot then faces the world's x."""
+        turn = np.zeros((3, 3))
+        quat = self.start[self.base_qpos + 3 : self.base_qpos + 7]
+        mujoco.mju_quat2Mat(turn.reshape(9), quat / np.linalg.norm(quat))
+        self.axes = np.eye(3) if turn[2, 2] > math.sqrt(0.5) else turn.T.copy()
+        ahead = turn @ self.axes[:, 0]
+        self.heading = math.atan2(ahead[1], ahead[0])
+
+    def _find_imu_sites(self) -> list[int]:
+        model = self.model
+        is_read = np.isin(model.sensor_type, [int(kind) for kind in _OF_AN_IMU])
+        sites = model.sensor_objid[is_read & (model.sensor_objtype == int(_SITE))]
+        welds = model.body_weldid[model.site_bodyid]
+        return sorted(set(sites[welds[sites] == welds[self.imu]].tolist()) - {model.site(TRUNK).id})
+
     def _fit_sensors(self, base: mujoco.MjsBody) -> None:
         """A slope tilts gravity and the site `LEVEL`, in whose frame sensors read the world."""
         spec, imu = self._spec, self.description.imu
@@ -171,7 +198,12 @@ class Rig:
             imu = base.add_site(name=IMU, group=5).name
         else:
             check_choice("site for imu", imu, filter(None, (site.name for site in spec.sites)))
-        # In this order, `Plant` reads them as one block.
+        trunk = base.add_site(name=TRUNK, group=5)
+        mujoco.mju_mat2Quat(trunk.quat, self.axes.ravel())
+        # In this order, `Plant` reads them as two blocks.
+        spec.add_sensor(name=TRUNK, type=_Sensor.mjSENS_VELOCIMETER, objtype=_SITE, objname=TRUNK)
+        spec.add_sensor(type=_Sensor.mjSENS_GYRO, objtype=_SITE, objname=TRUNK)
+        spec.add_sensor(type=_Sensor.mjSENS_FRAMEZAXIS, objtype=_SITE, objname=TRUNK)
         spec.add_sensor(name=IMU, type=_Sensor.mjSENS_VELOCIMETER, objtype=_SITE, objname=imu)
         spec.add_sensor(type=_Sensor.mjSENS_GYRO, objtype=_SITE, objname=imu)
         up = spec.add_sensor(type=_Sensor.mjSENS_FRAMEZAXIS, objtype=_SITE, objname=LEVEL)

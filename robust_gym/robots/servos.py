@@ -64,6 +64,7 @@ class _Motor(NamedTuple):
     kp: float
     kd: float
     torque_range: tuple[float, float]
+    target_range: np.ndarray | None
 
 
 def movable_joints(model: mujoco.MjModel) -> list[str]:
@@ -123,7 +124,7 @@ def _motor_at(model: mujoco.MjModel, name: str) -> _Motor:
     ranges = [np.array([-np.inf, np.inf])]
     if model.jnt_actfrclimited[joint]:
         ranges.append(model.jnt_actfrcrange[joint])
-    index, gear, kp, kd = None, 1.0, 0.0, 0.0
+    index, gear, kp, kd, target_range = None, 1.0, 0.0, 0.0, None
     if found := np.flatnonzero(model.actuator_trnid[:, 0] == joint).tolist():
         actuator = model.actuator(index := found[0])
         gear, gain = actuator.gear[0], actuator.gainprm[0]
@@ -131,10 +132,28 @@ def _motor_at(model: mujoco.MjModel, name: str) -> _Motor:
             ranges.append(np.sort(actuator.forcerange * gear))
         if actuator.biastype[0] == mujoco.mjtBias.mjBIAS_AFFINE:
             kp, kd = gain * gear**2, -actuator.biasprm[2] * gear**2
+            if actuator.ctrllimited[0]:
+                target_range = np.sort(actuator.ctrlrange / gear)
         elif actuator.ctrllimited[0]:
             ranges.append(np.sort(actuator.ctrlrange * gain * gear))
     lows, highs = np.transpose(ranges)
-    return _Motor(index, gear, kp, kd, (lows.max(), highs.min()))
+    return _Motor(index, gear, kp, kd, (lows.max(), highs.min()), target_range)
+
+
+def gather_in_joints(spec: mujoco.MjSpec) -> None:
+    """Put all armature, damping and dry friction in the joints, where parameters reach them."""
+    option, switch = spec.option, mujoco.mjtDisableBit
+    for actuator in spec.actuators:
+        if int(actuator.trntype) in _ON_A_JOINT and (joint := spec.joint(actuator.target)):
+            joint.armature += actuator.armature * actuator.gear[0] ** 2
+            joint.damping += actuator.damping * actuator.gear[0] ** 2
+            actuator.armature = actuator.damping[:] = 0
+    for part in (*spec.joints, *spec.tendons):
+        if option.disableflags & int(switch.mjDSBL_FRICTIONLOSS):
+            part.frictionloss = 0
+        if option.disableflags & int(switch.mjDSBL_DAMPER):
+            part.damping[:] = 0
+    option.disableflags &= ~(int(switch.mjDSBL_FRICTIONLOSS) | int(switch.mjDSBL_DAMPER))
 
 
 def fit_servos(
@@ -195,16 +214,10 @@ def _convert(spec: mujoco.MjSpec, joint: str, motor: _Motor, default: float | No
     else:
         actuator = spec.actuators[motor.actuator]
     actuator.name = actuator.name or f"servo of {joint}"
-    low, high = actuator.ctrlrange / motor.gear
-    if actuator.inheritrange:
-        ends = spec.joint(joint).range
-        if spec.compiler.degree and spec.joint(joint).type == mujoco.mjtJoint.mjJNT_HINGE:
-            ends = np.radians(ends)
-        low, high = ends.mean() + actuator.inheritrange * (ends - ends.mean())
-    is_limited = low != high and actuator.ctrllimited != mujoco.mjtLimited.mjLIMITED_FALSE
     actuator.inheritrange = 0
-    actuator.ctrllimited = bool(is_limited and default is not None)
-    actuator.ctrlrange = np.sort([low, high]) - (default or 0)
+    actuator.ctrllimited = False
+    if default is not None and motor.target_range is not None:
+        actuator.ctrllimited, actuator.ctrlrange = True, motor.target_range - default
     actuator.dyntype = mujoco.mjtDyn.mjDYN_NONE
     actuator.gaintype = mujoco.mjtGain.mjGAIN_FIXED
     actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE

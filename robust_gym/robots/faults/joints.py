@@ -26,7 +26,7 @@ def machine_faults(
     """`bodies` are the machine's own, as against the scene's."""
     own = Mechanics.of(model, servos)
     has_no_limit = np.isinf(servos.torque_range).all(axis=1)
-    has_no_kd = (servos.kd == 0) & ~servos.kd_in_joint
+    has_no_kd = (servos.kd == 0) & ~(servos.kd_in_joint & (own.damping > 0))
 
     def scale_mass(mechanics: Mechanics, factors: np.ndarray) -> None:
         mechanics.mass[bodies] *= factors

@@ -15,7 +15,7 @@ def load_faults(rig: Rig) -> dict[str, Fault[World]]:
         world.mechanics.mass[rig.base] += mass_kg.item()
 
     def move_centre(axis: int, world: World, distance_m: np.ndarray) -> None:
-        world.mechanics.centre[rig.base, axis] += distance_m.item()
+        world.mechanics.centre[rig.base] += distance_m.item() * rig.axes[:, axis]
 
     quarter = float(f"{rig.model.body_subtreemass[rig.base] / 4:.3g}")
     shift = Knob(0.0, Range(-1, 1), (-0.05, 0.05), unit="m")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,14 @@ from robust_gym.robots.rig import Rig
 from robust_gym.robots.world import Fault, Subject, World
 
 FAMILIES = (load_faults, surrounding_faults, sensor_faults, command_faults)
+
+
+class Setting(NamedTuple):
+    """One name's value. No `parts` means the whole parameter."""
+
+    parts: list[int]
+    value: float
+    is_shift: bool
 
 
 class GroupedKnobs(Knobs):
@@ -101,23 +109,25 @@ class FaultTable(Generic[Subject]):
 
     def apply(self, subject: Subject, params: Values) -> None:
         """Parts multiply a factor, take the place of a value set outright, and add to any other."""
-        shifts: dict[str, list[tuple[list[int], float]]] = {}
+        given: dict[str, list[Setting]] = {}
         for name, value in params.items():
             whole, parts = self.knobs.reach(name)
-            if self.faults[whole].always or value != self._nominal(whole, parts):
-                shifts.setdefault(whole, []).append((parts, value))
+            is_shift = self.faults[whole].always or value != self._nominal(whole, parts)
+            given.setdefault(whole, []).append(Setting(parts, value, is_shift))
         for whole, fault in self.faults.items():
-            if whole in shifts:
-                fault.apply(subject, _for_each_part(fault, shifts[whole]))
+            if any(setting.is_shift for setting in given.get(whole, ())):
+                fault.apply(subject, _for_each_part(fault, given[whole]))
 
 
-def _for_each_part(fault: Fault, shifts: list[tuple[list[int], float]]) -> np.ndarray:
+def _for_each_part(fault: Fault, settings: list[Setting]) -> np.ndarray:
     knob = fault.knob
     values = np.full(knob.parts.count if knob.parts else 1, knob.nominal, float)
     if fault.own is not None:
         values[:] = fault.own
-    for parts, value in sorted(shifts, key=lambda shift: -(len(shift[0]) or np.inf)):
-        if not parts:
+    for parts, value, is_shift in sorted(settings, key=lambda one: -(len(one.parts) or np.inf)):
+        if fault.own is not None and not is_shift:
+            values[parts] = fault.own[parts]  # even where a wider name has set them
+        elif not parts:
             values[:] = value
         elif knob.is_factor:
             values[parts] *= value

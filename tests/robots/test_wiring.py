@@ -1,0 +1,216 @@
+"""What a policy sees, what its actions do, and how an episode is scored."""
+
+import math
+
+import mujoco
+import numpy as np
+import pytest
+
+from tests.robots.biped import (
+    DEFAULT,
+    JOINTS,
+    SCALE,
+    SUBSTEPS,
+    build,
+    plain_twin,
+    started,
+    wiggle,
+    xml,
+)
+
+STILL = np.zeros((1, 4))
+COMMAND = {"command_x": 0.5, "command_y": -0.25, "command_yaw": 2.0}
+
+
+def watching(folder, *terms, text=None, **settings):
+    return build(folder, text, observation={"terms": terms, **settings})
+
+
+def seen_after(arena, *actions):
+    for action in actions:
+        arena.step(np.full((1, 4), action, float))
+    return arena.observations()[0]
+
+
+def height_and_mass(model, data):
+    return data.body("trunk").xpos[2], model.body("trunk").mass[0]
+
+
+def test_each_term_reads_the_present_state(tmp_path):
+    terms = "joint_pos", "joint_pos_rel", "joint_vel", "last_action", "command", "constant:7,-1"
+    text = xml(more='<sensor><framepos name="at" objtype="site" objname="imu"/></sensor>')
+    robot = watching(
+        tmp_path,
+        *(*terms, "sensor:at", f"{__name__}:height_and_mass"),
+        text=text,
+        joints={"joint_vel": ["right_knee", "left_hip"]},
+    )
+    arena = started(robot, COMMAND | {"payload_kg": 2})
+    seen = seen_after(arena, wiggle(0), wiggle(1))
+    qpos, qvel = arena.plant.batch.qpos[0], arena.plant.batch.qvel[0]
+    joints = [*qpos[7:], *(qpos[7:] - DEFAULT), qvel[9], qvel[6]]
+    assert seen.dtype == np.float32
+    assert seen == pytest.approx([*joints, *wiggle(1), 0.5, -0.25, 2, 7, -1, *qpos[:3], qpos[2], 5])
+
+
+@pytest.mark.parametrize(("scale_first", "seen"), [(False, [2, -1, 3]), (True, [1, -1, 1])])
+def test_a_term_is_clipped_and_then_scaled_unless_told_otherwise(tmp_path, scale_first, seen):
+    settings = {"scale": {"command": [4, 4, 3]}, "clip": {"command": [-1, 1]}}
+    robot = watching(tmp_path, "command", **settings, scale_first=scale_first)
+    assert seen_after(started(robot, COMMAND)).tolist() == seen
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"history": 3}, [0, 1, 2, 9, 9, 9]),
+        ({"history": 4}, [0, 0, 1, 2, 9, 9, 9, 9]),
+        ({"history": 4, "fill": "zeros"}, [0, 0, 1, 2, 0, 9, 9, 9]),
+        ({"history": 3, "layout": "step"}, [0, 9, 1, 9, 2, 9]),
+        ({"history": 2, "newest_first": True}, [2, 1, 9, 9]),
+        ({"history": 2, "newest_first": True, "layout": "step"}, [2, 9, 1, 9]),
+        ({"history": {"last_action": 2}}, [1, 2, 9]),
+        ({"history": {"constant:9": 2}, "layout": "step"}, [9, 2, 9]),
+    ],
+)
+def test_history_layouts(tmp_path, settings, expected):
+    observation = {"terms": ["last_action", "constant:9"], **settings}
+    arena = started(build(tmp_path, None, {"joints": ["left_knee"], "scale": 0.01}, observation))
+    for action in 1, 2:
+        arena.step(np.array([[action]]))
+    assert arena.observations()[0].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("clock", "expected"),
+    [
+        ({"offsets": [0, 0.25]}, [1, 0, 0, -1]),
+        ({"rest_below": 2}, [1, 0]),
+        ({"rest_below": 3}, [0, 0]),
+        ({"rest_below": 3, "rest": 0.5}, [0, -1]),
+    ],
+)
+def test_the_clock_after_a_quarter_turn(tmp_path, clock, expected):
+    robot = watching(tmp_path, "clock", "clock_sin", "clock_cos", clock={"period": 0.16, **clock})
+    assert seen_after(started(robot, COMMAND), 0, 0) == pytest.approx(2 * expected, abs=1e-6)
+
+
+def test_actions_are_clipped_scaled_offset_and_clipped_again(tmp_path):
+    action = {
+        "joints": ["right_hip", "left_hip", "left_knee"],
+        "scale": [1, 2, 3, 4],
+        "offset": [0.1, 0.2, 0.3, 0.4],
+        "clip": [-0.1, 0.1],
+        "target_clip": [-1, 0.5],
+    }
+    arena = started(build(tmp_path, None, action, {"terms": ["last_action"]}))
+    arena.step(np.array([[0.09, -5, 0.05]]))
+    assert arena.plant.batch.ctrl[0] + DEFAULT == pytest.approx([0, 0.3, 0.5, DEFAULT[3]])
+    assert arena.observations()[0] == pytest.approx([0.09, -0.1, 0.05])
+
+
+def test_no_sensor_fault_touches_the_command_the_clock_or_the_last_action(tmp_path):
+    terms = "command", "clock", "last_action", "constant:1", "base_ang_vel", "joint_pos"
+    robot = watching(tmp_path, *terms, clock={"period": 0.5})
+    faults = {"noise_scale": 3, "encoder_offset_rad": 0.1, "imu_pitch_deg": 9, "imu_roll_deg": 9}
+    clean, faulty = (seen_after(started(robot, params), 0.1, 0.2) for params in ({}, faults))
+    assert (clean == faulty).tolist() == [True] * 10 + [False] * 7
+
+
+def test_noise_has_the_usual_levels_before_any_scale_and_never_repeats(tmp_path):
+    terms = "base_lin_vel", "base_ang_vel", "projected_gravity", "joint_pos_rel", "joint_vel"
+    robot = watching(tmp_path, *terms, scale={"joint_vel": 0.1})
+    clean, noisy = started(robot), started(robot, {"noise_scale": 2})
+    noise = np.array([seen_after(noisy, 0) - seen_after(clean, 0) for _ in range(200)])
+    levels = 2 * np.repeat([0.1, 0.2, 0.05, 0.01, 0.15], [3, 3, 3, 4, 4])
+    assert noise.max(axis=0) == pytest.approx(levels, rel=0.1)
+    assert noise.min(axis=0) == pytest.approx(-levels, rel=0.1)
+    assert len(np.unique(noise.round(4), axis=0)) == 200
+
+
+@pytest.mark.parametrize(
+    ("observation", "message"),
+    [
+        ({"terms": ["joint_poss"]}, "joint_poss"),
+        ({"terms": ["sensor:gyro"]}, "gyro"),
+        ({"terms": ["constant:one"]}, "must list numbers"),
+        ({"terms": ["no_such_module:scan"]}, "Cannot import"),
+        ({"terms": ["clock"]}, "needs a period"),
+        ({"scale": {"command": 2}}, "observation.scale"),
+        ({"scale": {"joint_pos": [1, 2]}}, "has 2 numbers.* 4 numbers"),
+    ],
+)
+def test_a_wrong_term_is_named(tmp_path, observation, message):
+    with pytest.raises(ValueError, match=message):
+        build(tmp_path, observation=observation)
+
+
+def test_a_command_is_drawn_again_halfway_unless_it_is_fixed(tmp_path):
+    robot = build(tmp_path, observation={"terms": ["command"]}, task={"command": {"x": [2, 3]}})
+    arena = started(robot, {"command_y": 0}, steps=6)
+    x, y, _ = np.transpose([seen_after(arena), *(seen_after(arena, 0) for _ in range(5))])
+    assert np.flatnonzero(np.diff(x)).tolist() == [2]
+    assert ((x > 2) & (x < 3)).all()
+    assert not y.any()
+
+
+def test_seeds_start_differently_and_alike_in_every_world(tmp_path):
+    robot = watching(tmp_path, "joint_pos", "command")
+    first, second = (seen_after(started(robot, seed=seed)) for seed in (0, 1))
+    assert (first != second).all()
+    assert (first == seen_after(started(robot, {"push_mps": 1, "bumps_m": 0.01}))).all()
+
+
+def test_the_columns_of_a_row_by_hand(tmp_path):
+    text = xml(servo='<position joint="{}" kp="40" kv="1" forcerange="-40 30"/>')
+    arena = started(build(tmp_path, text), COMMAND, steps=120)
+    model, data = plain_twin(arena, text)
+    actions = np.array([np.zeros(4), *(0.2 * wiggle(step) for step in range(120))])
+    speeds, torques, work = [], [], 0
+    for action in actions[1:]:
+        arena.step(action[None])
+        data.ctrl, before = DEFAULT + SCALE * action, data.qpos[7:].copy()
+        for _ in range(SUBSTEPS):
+            mujoco.mj_step(model, data)
+            torques.append(data.qfrc_actuator[6:].copy())
+        work += np.abs(np.mean(torques[-SUBSTEPS:], axis=0) * (data.qpos[7:] - before)).sum()
+        mujoco.mj_kinematics(model, data)
+        ahead, left, _ = data.qvel[:3] @ data.body("trunk").xmat.reshape(3, 3)
+        speeds.append([ahead, left, data.qvel[5]])
+
+    misses = np.array(speeds) - list(COMMAND.values())
+    level, yaw = np.linalg.norm(misses[:, :2], axis=1), np.abs(misses[:, 2])
+    settled, changes = np.r_[50:60, 110:120], np.diff(actions, axis=0)
+    rewards = 0.5 + np.exp(-4 * level**2) + 0.5 * np.exp(-4 * yaw**2) - (changes**2).mean(axis=1)
+    mean_speed = np.array(speeds)[settled].mean(axis=0)
+    expected = {
+        "episode_return": rewards.sum(),
+        "length": 120,
+        "terminated": False,
+        "fell": False,
+        "tracking_error": level[settled].mean(),
+        "yaw_error": yaw[settled].mean(),
+        **dict(zip(("speed_x", "speed_y", "speed_yaw"), mean_speed, strict=True)),
+        "torque_peak": max(np.max(torques) / 30, np.min(torques) / -40),
+        "power_w": work / 2.4,
+        "shake": math.sqrt(np.mean((SCALE * changes / 0.02) ** 2)),
+    }
+    row = arena.row(0)
+    assert {name: row[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("tilt_deg", "height", "fell"),
+    [(55, 1, False), (65, 1, True), (0, 0.45, False), (0, 0.35, True)],
+)
+def test_a_fall_is_a_tilt_over_60_degrees_or_a_base_under_40_percent(
+    tmp_path, tilt_deg, height, fell
+):
+    weightless = '<option gravity="0 0 0"/>'
+    robot = build(tmp_path, xml(floor='pos="0 0 -1"', more=weightless), joints=JOINTS)
+    arena, half = started(robot), math.radians(tilt_deg) / 2
+    arena.plant.batch.expand("opt.disableflags")[0] |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    qpos = arena.plant.batch.qpos[0]
+    qpos[2:7] = -1 + height * (qpos[2] + 1), math.cos(half), math.sin(half), 0, 0
+    assert arena.step(STILL).is_over.tolist() == [fell]
+    assert arena.row(0)["fell"] == arena.row(0)["terminated"] == fell
