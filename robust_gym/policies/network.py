@@ -1,0 +1,88 @@
+"""What the reader of any format of policy file provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Shape = tuple[int, ...]
+State = tuple[Any, ...]  # the parts of a network's memory
+
+_ACTION_NAMES = (
+    *("deterministic_continuous_actions", "deterministic_discrete_actions"),
+    *("actions", "action", "continuous_actions"),
+)
+
+
+class NetworkError(ValueError):
+    """A network cannot run on what it was given. The message is one line."""
+
+
+class Port(NamedTuple):
+    """An input that takes an observation, or one key of it.
+
+    Attributes:
+        shape: Without the batch's axis. None if the file does not say.
+    """
+
+    name: str
+    shape: Shape | None
+
+
+class Network(ABC):
+    """A function from observations and a memory to outputs and a new memory. Threads can share it.
+
+    Attributes:
+        source: What messages call its file.
+        blank: One lane's memory at the start of an episode. Empty for a feed-forward network.
+        lane_axes: The axis of each part of `blank` on which lanes would lie side by side.
+            None if they cannot.
+        output_size: The numbers in one output, if the file tells.
+        is_squashed: It is the actor of SB3's SAC or TD3 alone, whose output lies within ±1.
+    """
+
+    source: str
+    ports: tuple[Port, ...]
+    blank: State
+    lane_axes: tuple[int, ...] | None
+    output_size: int | None
+    is_squashed: bool
+    metadata: Mapping[str, str]
+
+    @abstractmethod
+    def run(self, inputs: Sequence[np.ndarray], state: State) -> tuple[np.ndarray, State]:
+        """Takes a batch for each port, and changes no argument. May raise `NetworkError`."""
+
+
+def action_output(source: str, outputs: Mapping[str, Sequence[object]]) -> str:
+    """Which of some outputs, given by name and shape, holds the actions."""
+    names, shapes = list(outputs), list(outputs.values())
+    for wanted in _ACTION_NAMES:
+        if found := [name for name in names if name.lower() == wanted]:
+            return found[0]
+    # SB3's manual exports `actions, values, log_prob` with no names.
+    is_from_sb3 = len(names) == 3 and list(shapes[1][1:]) == [1] and len(shapes[2]) == 1
+    if len(names) == 1 or is_from_sb3:
+        return names[0]
+    raise ValueError(
+        f"{source} has the outputs {names}, and does not say which holds the actions. Export it "
+        "with one output, or in ONNX name that one 'actions'."
+    )
+
+
+def is_of_an_sb3_actor(weight_name: str) -> bool:
+    return "mu" in weight_name.split(".")
+
+
+def refuse_random(source: str) -> ValueError:
+    return ValueError(
+        f"{source} draws random numbers, so its episodes could not be repeated. Export its "
+        "deterministic actions, as robust_agents.export does."
+    )
+
+
+def last_line(error: Exception) -> str:
+    """Runtimes put a traceback before the cause."""
+    lines = str(error).strip().splitlines()
+    return lines[-1].strip() if lines else type(error).__name__

@@ -1,0 +1,130 @@
+"""TorchScript files. This is the only part of the package that needs torch."""
+
+import copy
+import io
+import threading
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import reduce
+
+import numpy as np
+import torch
+
+from robust_gym.policies.network import (
+    Network,
+    NetworkError,
+    Port,
+    State,
+    action_output,
+    is_of_an_sb3_actor,
+    last_line,
+    refuse_random,
+)
+from robust_gym.policies.torchscript_memory import written_attributes
+
+_RESETS = ("reset_memory", "reset")  # as legged_gym and rsl_rl name them
+
+
+class TorchScriptNetwork(Network):
+    """Its memory is every attribute that `forward` writes to. Each call is lent its lanes' own."""
+
+    def __init__(self, source: str, data: bytes) -> None:
+        self.source, self._data, self.metadata = source, data, {}
+        self._module = module = _load(source, data)
+        for name in _RESETS:
+            if hasattr(module, name) and not _arguments(getattr(module, name)):
+                getattr(module, name)()
+        weights = dict(module.named_parameters())
+        self._dtype = next((w.dtype for w in weights.values()), torch.float32)
+
+        graph = module.inlined_graph
+        is_tanh = next(graph.outputs()).node().kind() == "aten::tanh"
+        self.is_squashed = is_tanh and any(map(is_of_an_sb3_actor, weights))
+        addresses = written_attributes(graph)
+        self._places = [(reduce(getattr, path[:-1], module), path[-1]) for path in addresses]
+        self._turn = threading.Lock() if self._places else nullcontext()
+        self.blank = self._take_memory()
+        axes = tuple(axis for part in self.blank if (axis := _lane_axis(part)) is not None)
+        self.lane_axes = axes if len(axes) == len(self.blank) else None
+
+        matrices = (weight for weight in weights.values() if weight.ndim == 2)
+        size, self.output_size = self._find_sizes({matrix.shape[1] for matrix in matrices})
+        self.ports = (Port("obs", (size,) if size else None),)
+
+    def __reduce__(self) -> tuple[type, tuple[str, bytes]]:
+        return TorchScriptNetwork, (self.source, self._data)
+
+    def _find_sizes(self, widths: set[int]) -> tuple[int | None, int | None]:
+        """The file states no sizes, so try its layers' widths. An input may also be sliced."""
+        for width in sorted(widths):
+            if (outputs := self._outputs_for(width)) is not None:
+                return (None if self._outputs_for(width + 1) else width), outputs
+        return None, None
+
+    def _outputs_for(self, width: int) -> int | None:
+        with torch.random.fork_rng([]):
+            before = torch.get_rng_state()
+            try:
+                output, _ = self.run([np.zeros((1, width), np.float32)], self.blank)
+            except NetworkError:
+                return None
+            if not torch.equal(before, torch.get_rng_state()):
+                raise refuse_random(self.source)
+        return output.size
+
+    def _take_memory(self) -> State:
+        parts = (getattr(owner, name) for owner, name in self._places)
+        return tuple(p.detach().numpy() if isinstance(p, torch.Tensor) else p for p in parts)
+
+    def run(self, inputs: Sequence[np.ndarray], state: State) -> tuple[np.ndarray, State]:
+        is_real = inputs[0].dtype.kind == "f"
+        seen = torch.tensor(inputs[0], dtype=self._dtype if is_real else None)
+        # The optimiser would swap kernels after a few calls, and with them the last bits.
+        with self._turn, torch.no_grad(), torch.jit.optimized_execution(False):
+            for (owner, name), part in zip(self._places, state, strict=True):
+                is_array = isinstance(part, np.ndarray)
+                setattr(owner, name, torch.tensor(part) if is_array else copy.deepcopy(part))
+            try:
+                output = self._module.forward(seen)
+            except (RuntimeError, torch.jit.Error) as error:
+                raise NetworkError(last_line(error)) from error
+            return self._actions_in(output).detach().numpy(), self._take_memory()
+
+    def _actions_in(self, output: object) -> torch.Tensor:
+        if isinstance(output, torch.Tensor):
+            return output
+        parts = dict(enumerate(output)) if isinstance(output, tuple | list) else output
+        if not isinstance(parts, dict) or not all(map(torch.is_tensor, parts.values())):
+            raise ValueError(f"{self.source} must return a tensor of actions, but gave {output!r}")
+        named = {str(key): part for key, part in parts.items()}
+        return named[action_output(self.source, {key: t.shape for key, t in named.items()})]
+
+
+def _load(source: str, data: bytes) -> torch.jit.ScriptModule:
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            module = torch.jit.load(io.BytesIO(data), map_location="cpu").eval()
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ValueError(f"torch cannot load {source}: {cause}") from error
+    arguments = _arguments(module.forward) if module._c._has_method("forward") else []
+    if len(arguments) != 1:
+        raise ValueError(
+            f"{source} must have a `forward` that takes one observation, but it takes {arguments}. "
+            "Keep any memory in the module's buffers, or export it as ONNX."
+        )
+    return module
+
+
+def _arguments(method: torch.ScriptMethod) -> list[str]:
+    """Those that a call must give."""
+    return [each.name for each in method.schema.arguments[1:] if not each.has_default_value()]
+
+
+def _lane_axis(part: object) -> int | None:
+    """Torch lays a recurrent memory out as `(layers, batch, units)`."""
+    if not isinstance(part, np.ndarray):
+        return None
+    axes = (1, 0) if part.ndim == 3 else (0,)
+    return next((axis for axis in axes if part.shape[axis : axis + 1] == (1,)), None)
