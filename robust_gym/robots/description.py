@@ -10,7 +10,7 @@ MOST_HISTORY, MOST_SECONDS = 200, 3600
 
 
 def _in_order(ends: tuple[float, float]) -> tuple[float, float]:
-    if ends[0] > ends[1]:
+    if not ends[0] <= ends[1]:
         raise ValueError("must be two numbers, low then high")
     return ends
 
@@ -20,6 +20,8 @@ Positive = Annotated[Number, Field(gt=0)]
 Gain = Annotated[Number, Field(ge=0)]
 Numbers = Number | tuple[Number, ...]  # one for all, or one for each
 Ends = Annotated[tuple[Number, Number], AfterValidator(_in_order)]
+Bound = Annotated[float, Field(strict=True, allow_inf_nan=True)]
+Bounds = Annotated[tuple[Bound, Bound], AfterValidator(_in_order)]  # either may be infinite
 Readings = Annotated[int, Field(strict=True, ge=1, le=MOST_HISTORY)]
 
 
@@ -49,7 +51,7 @@ class Action(Section):
     kd: Gain | tuple[Gain, ...] | None = None
     torque_limit: Positive | tuple[Positive, ...] | None = None
     clip: Ends | None = None
-    target_clip: Ends | tuple[Ends, ...] | None = None
+    target_clip: Bounds | tuple[Bounds, ...] | None = None
     joints: tuple[str, ...] | None = None
 
 
@@ -87,7 +89,7 @@ class Observation(Section):
 
     terms: Annotated[tuple[str, ...], Field(min_length=1)]
     scale: dict[str, Numbers] = {}
-    clip: dict[str, Ends] = {}
+    clip: dict[str, Bounds] = {}
     scale_first: bool = False
     joints: dict[str, tuple[str, ...]] = {}
     history: Readings | dict[str, Readings] = 1

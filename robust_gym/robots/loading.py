@@ -2,35 +2,62 @@
 
 from pathlib import Path
 
+from robust_gym._checks import POSITIVE
 from robust_gym._files import PathLike
+from robust_gym.robots import vendors
+from robust_gym.robots.description import Description
 from robust_gym.robots.robot import Robot
 from robust_gym.robots.toml_file import read_toml
+from robust_gym.robots.vendors.source import Source
 
 BUILT_IN = {"quadruped": Path(__file__).parent / "quadruped" / "quadruped.toml"}
+_ANY_ROBOTS = "deploy", "policy"  # file names that say nothing of the robot
 
 
 def load(
-    source: PathLike, *, model: PathLike | None = None, policy: PathLike | None = None
+    source: PathLike,
+    *,
+    model: PathLike | None = None,
+    policy: PathLike | None = None,
+    control_dt: float | None = None,
 ) -> Robot:
-    """Read a robot from its TOML file.
+    """Read a robot from our TOML file, a trainer's YAML config, or mjlab's ONNX file.
 
     Args:
         source: The file, or `"quadruped"` for the library's own robot.
         model: An MJCF or URDF file, in the place of any that `source` names.
         policy: An ONNX or TorchScript file, likewise.
+        control_dt: Seconds between the policy's actions, likewise.
     """
     is_built_in = isinstance(source, str) and source in BUILT_IN
     path = BUILT_IN[str(source)] if is_built_in else Path(source).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}. Give a robot's file, or 'quadruped'.")
-    files = {"model": model, "policy": policy}
-    given: dict[str, object] = {
-        key: Path(file).expanduser().resolve() for key, file in files.items() if file is not None
-    }
+    if control_dt is not None:
+        control_dt = POSITIVE.check("control_dt", control_dt)
     try:
-        robot = Robot(read_toml(path, given), path.stem)
+        description = _describe(Source(path, _absolute(model), _absolute(policy), control_dt))
+        robot = Robot(
+            description, description.model.stem if path.stem in _ANY_ROBOTS else path.stem
+        )
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
-    if robot.description.policy is not None and (policy is not None or not is_built_in):
-        robot.policy.fit(robot.description.policy.name, robot.wiring.interface)
+    if description.policy is not None and (policy is not None or not is_built_in):
+        robot.policy.fit(description.policy.name, robot.wiring.interface)
     return robot
+
+
+def _absolute(file: PathLike | None) -> Path | None:
+    return None if file is None else Path(file).expanduser().resolve()
+
+
+def _describe(source: Source) -> Description:
+    suffix = source.path.suffix.lower()
+    if suffix == ".toml":
+        return read_toml(source.path, source.given())
+    if suffix in vendors.READERS:
+        return vendors.read_config(source)
+    raise ValueError(
+        f"A robot is described by a file that ends in .toml, {', '.join(vendors.READERS)}. "
+        "Give its MJCF or URDF file as `model`, and its network as `policy`."
+    )

@@ -1,10 +1,64 @@
 """Reading a robot's MJCF or URDF file."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import mujoco
 
+from robust_gym.robots import decoration, scenery, urdf
+
 
 def read_model(path: Path, visuals: bool = False) -> mujoco.MjSpec:
-    """A model that compiles, with a free base and a floor. Only `visuals` keeps decoration."""
-    return mujoco.MjSpec.from_file(str(path))
+    """A model that compiles, with a free base and a floor. Only `visuals` keeps decoration.
+
+    If some of that cannot be read, it does without textures, and then without meshes too.
+    """
+    if not visuals:
+        return _standing(path, read_spec(path))
+    for textures in (True, False):
+        with suppress(ValueError):
+            return scenery.dress(_standing(path, read_spec(path, meshes=True, textures=textures)))
+    return scenery.dress(_standing(path, read_spec(path, stand_ins=True)))
+
+
+def read_spec(
+    path: Path, *, meshes: bool = False, textures: bool = False, stand_ins: bool = False
+) -> mujoco.MjSpec:
+    """The file's model with nothing added, so a URDF's base is fixed.
+
+    Args:
+        path: An MJCF or URDF file.
+        meshes: Keep those that are only decoration.
+        textures: Keep them.
+        stand_ins: Show the collision shapes, in the place of meshes that are dropped.
+    """
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no model file {path}")
+    try:
+        spec = urdf.read(path) if urdf.is_urdf(path) else mujoco.MjSpec.from_file(str(path))
+    except ValueError as error:
+        raise _unusable(path, error) from error
+    if not textures:
+        decoration.drop_textures(spec)
+    if not meshes and decoration.drop_meshes(spec) and stand_ins:
+        decoration.show_collision_shapes(spec)
+    return spec
+
+
+def _standing(path: Path, spec: mujoco.MjSpec) -> mujoco.MjSpec:
+    try:
+        if urdf.is_urdf(path):
+            urdf.set_free(spec)
+        if not scenery.has_floor(spec):
+            scenery.add_floor(spec)
+        spec.compile()
+    except ValueError as error:
+        raise _unusable(path, error) from error
+    return spec
+
+
+def _unusable(path: Path, error: ValueError) -> ValueError:
+    cause = " ".join(str(error).replace("Error: ", "").split()).rstrip(".")
+    if "opening file" in cause and path.suffix.lower() not in cause.lower():
+        cause += ". The physics needs that file, for a shape that collides or has mass"
+    return ValueError(f"Cannot use the model {path}: {cause}.")
