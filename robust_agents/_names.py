@@ -2,7 +2,13 @@
 
 import pkgutil
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+from robust_gym.envs import ROBOTS
+
+# A model alone is no robot, and `robots.load` says what it lacks.
+_ROBOT_FILES = (".toml", ".yaml", ".yml", ".onnx", ".xml", ".urdf")
 
 
 def resolve(path: str) -> Any:
@@ -11,6 +17,11 @@ def resolve(path: str) -> Any:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise ValueError(f"Cannot import {path!r}: {error}") from error
+
+
+def is_robot(name: str) -> bool:
+    """Does this stand for a robot, as against a Gymnasium env?"""
+    return name in (*ROBOTS, *ROBOTS.values()) or Path(name).suffix.lower() in _ROBOT_FILES
 
 
 def env_source(name: str) -> Any:

@@ -7,18 +7,18 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 import robust_gym
-from robust_agents._names import env_source
 from robust_agents.cli import terminal
-from robust_agents.cli.policies import Loader, Model, Models
+from robust_agents.cli.policies import Loader, Policies, Policy
+from robust_agents.cli.subjects import RobotFiles, Subject
 from robust_agents.cli.terminal import (
     Deterministic,
     Env,
-    Jobs,
     Limit,
     Overwrite,
     Ranges,
     Require,
     Seed,
+    Workers,
 )
 
 NOT_CERTIFIED = 3  # the exit status; errors have 1 and 2
@@ -40,19 +40,19 @@ class Shared(NamedTuple):
     deterministic: Deterministic = True
     max_episode_steps: Limit = None
     seed: Seed = 0
-    jobs: Jobs = 1
+    jobs: Workers = None
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")] = False
 
-    def arguments(self, env: str) -> dict[str, Any]:
+    def arguments(self, subject: Subject) -> dict[str, Any]:
         return {
-            "env": env_source(env),
+            "env": subject.env,
             "ranges": terminal.ranges(self.ranges),
             "metric": self.metric,
             "higher_is_better": self.higher_is_better,
             "deterministic": self.deterministic,
             "max_episode_steps": self.max_episode_steps,
             "seed": self.seed,
-            "n_jobs": self.jobs,
+            "n_jobs": subject.n_jobs(self.jobs),
         }
 
     def show(self, result: Any, table: Any = None) -> None:
@@ -66,9 +66,10 @@ class Shared(NamedTuple):
 
 def audit(
     env: Env,
-    models: Models,
     loader: Loader,
+    files: RobotFiles,
     shared: Shared,
+    policies: Policies = None,
     threshold: Annotated[
         float | None,
         typer.Option(help="What passes; by default a fifth of the way to a random policy's mean."),
@@ -79,9 +80,10 @@ def audit(
     overwrite: Overwrite = False,
 ) -> None:
     """Write one page: what matters most, the nearest failure and the certified ranges."""
+    subject = files.open(env, policies, loader)
     found = robust_gym.audit(
-        loader.load(models),
-        **shared.arguments(env),
+        subject.policies,
+        **shared.arguments(subject),
         threshold=threshold,
         require=require or None,
         episodes=episodes,
@@ -94,27 +96,30 @@ def audit(
 
 
 def sensitivity(
-    env: Env, model: Model, loader: Loader, shared: Shared, worlds: Worlds = 4096
+    env: Env, loader: Loader, files: RobotFiles, shared: Shared, policy: Policy = None, worlds: Worlds = 4096
 ) -> None:
     """Rank the parameters by how much they matter."""
-    effects = robust_gym.sensitivity(loader.load([model]), **shared.arguments(env), worlds=worlds)
+    subject = files.open(env, policy, loader)
+    effects = robust_gym.sensitivity(subject.policies, **shared.arguments(subject), worlds=worlds)
     shared.show(effects, effects.table.round(3))
 
 
 def find_failure(
     env: Env,
-    model: Model,
     loader: Loader,
+    files: RobotFiles,
     shared: Shared,
+    policy: Policy = None,
     threshold: Threshold = None,
     require: Require = None,
     worlds: Worlds = 1024,
     episodes: Annotated[int, typer.Option(help="Episodes in each world.")] = 5,
 ) -> None:
     """Search for the smallest change that breaks a policy."""
+    subject = files.open(env, policy, loader)
     failure = robust_gym.find_failure(
-        loader.load([model]),
-        **shared.arguments(env),
+        subject.policies,
+        **shared.arguments(subject),
         threshold=threshold,
         require=require or None,
         worlds=worlds,
@@ -125,9 +130,10 @@ def find_failure(
 
 def certify(
     env: Env,
-    model: Model,
     loader: Loader,
+    files: RobotFiles,
     shared: Shared,
+    policy: Policy = None,
     threshold: Threshold = None,
     require: Require = None,
     failure_rate: Annotated[float, typer.Option(help="The most that is claimed.")] = 0.05,
@@ -138,9 +144,10 @@ def certify(
     shrink: Annotated[bool, typer.Option(help="Test growing shares of the ranges.")] = True,
 ) -> None:
     """Test that few episodes fail within the ranges. Exits with 0 if so, and with 3 if not."""
+    subject = files.open(env, policy, loader)
     promise = robust_gym.certify(
-        loader.load([model]),
-        **shared.arguments(env),
+        subject.policies,
+        **shared.arguments(subject),
         threshold=threshold,
         require=require or None,
         failure_rate=failure_rate,

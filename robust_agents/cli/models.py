@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import gymnasium as gym
 import typer
 
-from robust_agents._names import env_source
-from robust_agents.cli import policies, terminal
-from robust_agents.cli.policies import Loader
-from robust_agents.cli.terminal import Deterministic, Env, Jobs, Limit, Overwrite, Params, Seed
+from robust_agents.cli import terminal
+from robust_agents.cli.policies import Loader, Policies, Policy
+from robust_agents.cli.subjects import RobotFiles
+from robust_agents.cli.terminal import Deterministic, Env, Limit, Overwrite, Params, Seed, Workers
 from robust_gym import DomainRandomization
 from robust_gym._files import claimed
 
@@ -62,9 +62,10 @@ def _unused(path: Path) -> Path:
 
 def sweep(
     env: Env,
-    models: policies.Models,
     loader: Loader,
+    files: RobotFiles,
     grid: Annotated[list[str], typer.Option(metavar="NAME=A,B,C", help="A parameter's levels.")],
+    policies: Policies = None,
     episodes: Annotated[int, typer.Option(help="Episodes for each model in each world.")] = 100,
     threshold: Annotated[
         float | None,
@@ -80,7 +81,7 @@ def sweep(
     deterministic: Deterministic = True,
     max_episode_steps: Limit = None,
     seed: Seed = 0,
-    jobs: Jobs = 1,
+    jobs: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Stress-test policies, and print their returns and breaking points."""
@@ -90,17 +91,18 @@ def sweep(
     if require and threshold is not None:
         raise ValueError("Give one of --threshold and --require")
     columns = [rule.column for rule in requirements.parse(require or None)]
-    levels, source = terminal.number_lists("--grid", grid), env_source(env)
+    levels = terminal.number_lists("--grid", grid)
     if output and (output / "robustness.png").exists() and not overwrite:
         raise FileExistsError(f"{output} holds a picture. Choose another folder, or overwrite it.")
+    subject = files.open(env, policies, loader)
     report = robust_gym.sweep(
-        loader.load(models),
-        source,
+        subject.policies,
+        subject.env,
         levels,
         episodes=episodes,
         seed=seed,
         deterministic=deterministic,
-        n_jobs=jobs,
+        n_jobs=subject.n_jobs(jobs),
         cross=cross,
         info_keys=requirements.info_keys_for(columns),
         max_episode_steps=max_episode_steps,
@@ -110,7 +112,7 @@ def sweep(
     terminal.show_report(report)
     require = require or (report.settings.get("require") if threshold is None else None)
     if threshold is None and not require:
-        threshold = _usual_threshold(report, source if max_episode_steps is None else None)
+        threshold = _usual_threshold(report, subject.env if max_episode_steps is None else None)
     if output:
         report.plot(output / "robustness.png", threshold=threshold)
         print(f"Saved the report and robustness.png in {output}")
@@ -136,9 +138,10 @@ def _usual_threshold(report: "Report", source: object) -> float:
 
 def record(
     env: Env,
-    model: policies.Model,
     loader: Loader,
+    files: RobotFiles,
     shift: Annotated[list[str], typer.Option(metavar="NAME=VALUE", help="The shifted world.")],
+    policy: Policy = None,
     output: Annotated[Path, typer.Option(help="Where to save the GIF.")] = Path("policy.gif"),
     steps: Annotated[int, typer.Option(min=1, max=2000, help="The most steps to show.")] = 500,
     seed: Seed = 0,
@@ -148,8 +151,8 @@ def record(
     import robust_gym
 
     values = terminal.values("--shift", shift)
-    policy = loader.load([model])
+    subject = files.open(env, policy, loader)
     robust_gym.record(
-        policy, env_source(env), values, output, steps=steps, seed=seed, overwrite=overwrite
+        subject.policies, subject.env, values, output, steps=steps, seed=seed, overwrite=overwrite
     )
     print(f"Saved {output}")

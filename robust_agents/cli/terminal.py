@@ -8,7 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
-Env = Annotated[str, typer.Argument(help="An id, or package.module:function that makes an env.")]
+Env = Annotated[
+    str,
+    typer.Argument(
+        help="An id, package.module:function that makes an env, a robot's file, or quadruped."
+    ),
+]
 Agent = Annotated[str, typer.Argument(help="One of ours, one of SB3's, or package:Class.")]
 Steps = Annotated[int, typer.Option(min=1, help="Env steps to train for.")]
 Settings = Annotated[
@@ -32,6 +37,12 @@ Require = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The random seed.")]
 Jobs = Annotated[int, typer.Option("--jobs", "--n-jobs", help="Processes; -1 for one per core.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs", "--n-jobs", help="Cores to use; -1 for all. By default 1, or all for a robot."
+    ),
+]
 Deterministic = Annotated[bool, typer.Option("--deterministic/--stochastic")]
 Limit = Annotated[int | None, typer.Option(help="A time limit for each episode.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]

@@ -21,6 +21,7 @@ _ENVS: dict[str, tuple[str, int, float | None]] = {
 }
 
 IDS = tuple(f"Robust{name}-v0" for name in _ENVS)
+ROBOTS = {"RobustQuadruped-v0": "quadruped"}  # and the name that `robots.load` knows each by
 
 
 def register() -> None:

@@ -1,0 +1,64 @@
+"""What a command tests: an env or a robot, and the policies that play in it."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from robust_agents._names import env_source, is_robot
+from robust_agents.cli.policies import Loader, is_network, name_and_source
+
+if TYPE_CHECKING:
+    from robust_gym.evaluation.simulator import EnvSource
+    from robust_gym.robots import Robot
+
+RobotName = Annotated[
+    str, typer.Argument(help="A TOML file, a vendor's config, mjlab's ONNX file, or quadruped.")
+]
+
+
+class Subject(NamedTuple):
+    """An env or a robot, and each policy's runs by its name."""
+
+    env: "EnvSource"
+    policies: dict[str, list[object]]
+    is_robot: bool
+
+    def n_jobs(self, jobs: int | None) -> int:
+        """Unless told otherwise a robot gets every core, since its threads start at no cost."""
+        return jobs if jobs is not None else -1 if self.is_robot else 1
+
+
+class RobotFiles(NamedTuple):
+    """The options that say what a robot's config leaves out."""
+
+    model: Annotated[Path | None, typer.Option(help="A robot's MJCF or URDF file.")] = None
+    control_dt: Annotated[
+        float | None, typer.Option(help="Seconds between a robot's actions, if no file says.")
+    ] = None
+
+    def robot(self, name: str, policy: str | None = None) -> "Robot":
+        """`policy` is the path of an ONNX or TorchScript file, in place of the robot's own."""
+        from robust_gym import robots
+        from robust_gym.envs import ROBOTS
+
+        source = ROBOTS.get(name, name)
+        return robots.load(source, model=self.model, policy=policy, control_dt=self.control_dt)
+
+    def source(self, env: str, policy: str | None = None) -> "EnvSource":
+        if is_robot(env):
+            return self.robot(env, policy)
+        if self != RobotFiles():
+            raise ValueError(f"--model and --control-dt are for robots, and {env!r} is not one")
+        return env_source(env)
+
+    def open(self, env: str, policies: list[str] | str | None, loader: Loader) -> Subject:
+        """With no policy given, a robot plays its own."""
+        given = [policies] if isinstance(policies, str) else policies or []
+        if given:
+            files = (source for _, source in map(name_and_source, given) if is_network(source))
+            return Subject(self.source(env, next(files, None)), loader.load(given), is_robot(env))
+        if not is_robot(env):
+            raise ValueError(f"Name a policy after {env}. Only a robot can bring its own.")
+        robot = self.robot(env)
+        return Subject(robot, loader.load([]) | {robot.policy.name: [robot.policy]}, True)
