@@ -21,7 +21,12 @@ def resolve(path: str) -> Any:
 
 def is_robot(name: str) -> bool:
     """Does this stand for a robot, as against a Gymnasium env?"""
-    return name in (*ROBOTS, *ROBOTS.values()) or Path(name).suffix.lower() in _ROBOT_FILES
+    return robot_source(name) in ROBOTS.values() or Path(name).suffix.lower() in _ROBOT_FILES
+
+
+def robot_source(name: str) -> str:
+    """What `robots.load` takes: the same, unless it is a robot's id."""
+    return ROBOTS.get(name.removeprefix("robust_gym:"), name)
 
 
 def env_source(name: str) -> Any:

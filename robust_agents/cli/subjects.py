@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from robust_agents._names import env_source, is_robot
+from robust_agents._names import env_source, is_robot, robot_source
 from robust_agents.cli.policies import Loader, is_network, name_and_source
 
 if TYPE_CHECKING:
@@ -40,17 +40,19 @@ class RobotFiles(NamedTuple):
     def robot(self, name: str, policy: str | None = None) -> "Robot":
         """`policy` is the path of an ONNX or TorchScript file, in place of the robot's own."""
         from robust_gym import robots
-        from robust_gym.envs import ROBOTS
 
-        source = ROBOTS.get(name, name)
+        source = robot_source(name)
         return robots.load(source, model=self.model, policy=policy, control_dt=self.control_dt)
 
     def source(self, env: str, policy: str | None = None) -> "EnvSource":
         if is_robot(env):
             return self.robot(env, policy)
+        self.check_unused(env)
+        return env_source(env)
+
+    def check_unused(self, env: str) -> None:
         if self != RobotFiles():
             raise ValueError(f"--model and --control-dt are for robots, and {env!r} is not one")
-        return env_source(env)
 
     def open(self, env: str, policies: list[str] | str | None, loader: Loader) -> Subject:
         """With no policy given, a robot plays its own."""

@@ -3,17 +3,23 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from robust_agents._names import env_source, instance
+from robust_agents._names import env_source, instance, is_robot, robot_source
 from robust_gym._checks import check_choice, is_out_of_memory
+from robust_gym.envs import ROBOTS
 from robust_gym.evaluation.gym.envs import EnvMaker
+from robust_gym.evaluation.simulator import Options, Simulator
+
+if TYPE_CHECKING:
+    from robust_gym.robots import Robot
 
 _SET_FOR_YOU = {"self", "env", "seed", "_init_setup_model"}
 
@@ -22,9 +28,43 @@ def env_factory(
     name: str, params: Mapping[str, Any] | None = None, max_episode_steps: int | None = None
 ) -> Callable[[], gym.Env]:
     """A function that makes the env, with its parameters set to `params`."""
-    make = partial(EnvMaker(env_source(name), max_episode_steps), params)
+    make: Callable[[], gym.Env]
+    if is_robot(name):
+        make = (RobotMaker if params else FleetMaker)(name, params or {}, max_episode_steps)
+    else:
+        make = partial(EnvMaker(env_source(name), max_episode_steps), params)
     make.__qualname__ = name  # type: ignore[attr-defined]  # what a report calls it
     return make
+
+
+class RobotMaker:
+    """Makes a robot's env. A worker reads the robot's files for itself."""
+
+    def __init__(self, name: str, params: Mapping[str, Any], max_episode_steps: int | None) -> None:
+        source = robot_source(name)
+        self._source = source if source in ROBOTS.values() else Path(source).absolute()
+        self._params, self._steps = params, max_episode_steps
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "robot"}
+
+    @cached_property
+    def robot(self) -> "Robot":
+        from robust_gym import robots
+
+        return robots.load(self._source)
+
+    def __call__(self) -> gym.Env:
+        env = self.robot.env(max_episode_steps=self._steps)
+        env.set_params(self._params)
+        return env
+
+
+class FleetMaker(RobotMaker):
+    """With no parameter set, the same episodes can be scored side by side."""
+
+    def simulator(self, options: Options) -> Simulator:
+        return self.robot.simulator(options)
 
 
 def constructor_defaults(cls: type) -> dict[str, Any]:

@@ -20,11 +20,14 @@ _ENVS: dict[str, tuple[str, int, float | None]] = {
     "CliffWalking": ("tabular", 100, None),
 }
 
-IDS = tuple(f"Robust{name}-v0" for name in _ENVS)
+IDS = (*(f"Robust{name}-v0" for name in _ENVS), "RobustQuadruped-v0")
 ROBOTS = {"RobustQuadruped-v0": "quadruped"}  # and the name that `robots.load` knows each by
 
 
 def register() -> None:
-    for env_id, (name, (module, steps, threshold)) in zip(IDS, _ENVS.items(), strict=True):
+    for name, (module, steps, threshold) in _ENVS.items():
+        env_id = f"Robust{name}-v0"
         entry_point = f"{__name__}.{module}:Robust{name}Env"
         gym.register(env_id, entry_point, reward_threshold=threshold, max_episode_steps=steps)
+    quadruped = "robust_gym.robots.env:RobustQuadrupedEnv"
+    gym.register("RobustQuadruped-v0", quadruped, max_episode_steps=500)

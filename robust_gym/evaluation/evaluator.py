@@ -1,11 +1,13 @@
 """The one place where policies meet worlds. Sweeps, experiments and analyses all ask it."""
 
+import pkgutil
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, Self
 
 from tqdm.auto import tqdm
 
+from robust_gym.envs import ROBOTS
 from robust_gym.evaluation.gym.simulator import GymSimulator
 from robust_gym.evaluation.players import Player, list_players
 from robust_gym.evaluation.simulator import (
@@ -23,6 +25,8 @@ MAX_EPISODES = 20_000_000
 
 def open_simulator(env: EnvSource, options: Options) -> Simulator:
     """The one place where we find out what kind of env a user has handed in."""
+    if isinstance(env, str) and (robot := ROBOTS.get(env.removeprefix("robust_gym:"))):
+        env = pkgutil.resolve_name("robust_gym.robots:load")(robot)  # a layer above this one
     return env.simulator(options) if isinstance(env, Simulated) else GymSimulator(env, options)
 
 

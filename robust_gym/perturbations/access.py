@@ -1,5 +1,6 @@
 """Reading and changing parameters through wrappers and vector environments."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, Protocol, runtime_checkable
 
@@ -7,6 +8,7 @@ import gymnasium as gym
 
 from robust_gym._layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
+from robust_gym.parameters.spans import Tunable
 from robust_gym.perturbations.world import World, world_of
 
 
@@ -34,6 +36,26 @@ class HasKeys(Protocol):
 
 
 AnyEnv = gym.Env | gym.vector.VectorEnv | VecEnv
+
+
+class OwnParameters(Tunable, Protocol):
+    """These methods are a `Simulator`'s."""
+
+    def steps_to_shift(self, params: Values) -> int: ...
+
+    def may_be_idle(self, name: str) -> bool: ...
+
+
+class SelfTuned(gym.Env, ABC):
+    """An env that applies its parameters with no `World`, as a robot's does."""
+
+    @abstractmethod
+    def own_parameters(self) -> OwnParameters:
+        """As they are before any is set."""
+
+
+def own_parameters(env: gym.Env) -> OwnParameters | None:
+    return env.unwrapped.own_parameters() if isinstance(env.unwrapped, SelfTuned) else None
 
 
 def has_params(env: gym.Env) -> bool:

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
 
@@ -14,7 +14,7 @@ from robust_gym._layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.spans import Ends
 from robust_gym.perturbations import spreads
-from robust_gym.perturbations.access import check_params, get_params, knobs_of
+from robust_gym.perturbations.access import check_params, get_params, knobs_of, own_parameters
 from robust_gym.perturbations.wrappers import with_params
 
 
@@ -37,6 +37,9 @@ class EnvParameters:
         return nominal_values(self.env, names)
 
     def usual_ranges(self, *patterns: str) -> dict[str, Ends]:
+        if own := own_parameters(self.env):
+            usual = own.usual_ranges(*patterns)
+            return {name: _holding(usual[name], now) for name, now in self.nominal(usual).items()}
         if not patterns:
             self._refuse_unbounded()
             return self._usual_of(self.knobs)
@@ -70,7 +73,7 @@ class EnvParameters:
             if parts and not isinstance(nominal, Real):
                 ranges |= self._usual_of(f"{name}:{label}" for label in parts.labels())
             elif ends := self._unwidened(knobs, name):
-                ranges[name] = min(ends[0], nominal), max(ends[1], nominal)
+                ranges[name] = _holding(ends, nominal)
         return ranges
 
     def _unwidened(self, knobs: Knobs, name: str) -> Ends | None:
@@ -92,27 +95,45 @@ class EnvParameters:
         return spreads.measure(self.env, self.may_play)
 
 
+def _holding(ends: Ends, nominal: Any) -> Ends:
+    return min(ends[0], nominal), max(ends[1], nominal)
+
+
 def nominal_values(env: gym.Env, names: Iterable[str]) -> dict[str, Any]:
     """These parameters in the env as the user made it, whatever a `DomainRandomization` drew."""
     knobs, values = knobs_of(env), list(get_params(env).items())
     for layer in layers(env):
         values += vars(layer).get("_undrawn", {}).items()
     found = {knobs.locate(name): value for name, value in values}
+    if own := own_parameters(env):
+        found = {place: value for place, value in found.items() if value is not None}
+        return {k: found.get(knobs.locate(k), v) for k, v in own.nominal(names).items()}
     return {name: found.get(knobs.locate(name), knobs.describe(name).nominal) for name in names}
 
 
-def usual_ranges(env: gym.Env | str | Callable[[], gym.Env], *patterns: str) -> dict[str, Ends]:
+@runtime_checkable
+class HasEnv(Protocol):
+    """A robot."""
+
+    def env(self) -> gym.Env: ...
+
+
+def usual_ranges(
+    env: gym.Env | str | Callable[[], gym.Env] | HasEnv, *patterns: str
+) -> dict[str, Ends]:
     """How far each parameter usually drifts, as `(low, high)`, widened to hold its nominal value.
 
     The ranges of `obs_noise` and `obs_bias` follow the observations' spread over seeded random
     steps, which a copy of `env` takes. A `Param` has its own bounds, which must be finite.
 
     Args:
-        env: An environment, which is left as it was; or its id, or a function that makes one.
+        env: An environment, which is left as it was; or its id, a function that makes one, or a
+            robot.
         *patterns: Names or `fnmatch` patterns, such as `"force_scale:*"` for each motor. A pattern
             skips what has no usual range. With none, every whole parameter that has one.
     """
     if isinstance(env, gym.Env):
         return EnvParameters(with_params(env), may_play=False).usual_ranges(*patterns)
-    with closing(gym.make(env) if isinstance(env, str) else env()) as made:
+    make = env.env if isinstance(env, HasEnv) else env
+    with closing(gym.make(make) if isinstance(make, str) else make()) as made:
         return EnvParameters(with_params(made)).usual_ranges(*patterns)

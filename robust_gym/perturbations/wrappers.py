@@ -37,6 +37,11 @@ class Perturb(access.HasParams, gym.Wrapper, RecordConstructorArgs):
         self, env: gym.Env, params: Mapping[str, Param] | None = None, **values: Any
     ) -> None:
         gym.Wrapper.__init__(self, env)
+        if isinstance(env.unwrapped, access.SelfTuned):
+            raise ValueError(
+                "Perturb does not take a robot's env, whose command it would shift along with the "
+                "sensors. Use set_params with the robot's own, such as noise_scale and latency_ms."
+            )
         custom = {name: _as_param(name, param) for name, param in (params or {}).items()}
         self._is_nested = access.has_params(env)
         inner = access.knobs_of(env) if self._is_nested else Knobs()

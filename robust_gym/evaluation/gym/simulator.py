@@ -28,6 +28,7 @@ from robust_gym.evaluation.simulator import (
     shrunk,
 )
 from robust_gym.parameters.knobs import Values
+from robust_gym.perturbations.access import own_parameters
 from robust_gym.perturbations.ranges import EnvParameters
 from robust_gym.perturbations.timing import Timing
 from robust_gym.perturbations.world import worlds_of
@@ -112,11 +113,15 @@ class GymSimulator(EnvParameters):
         return Recording(episode.row(self._options.info_keys), pd.DataFrame(steps), pictures)
 
     def steps_to_shift(self, params: Values) -> int:
+        if robot := own_parameters(self.env):
+            return robot.steps_to_shift(params)
         own = {name: params[name] for name in Timing._fields if name in params}
         onset, ramp = worlds_of(self.env)[-1].timing(own)
         return onset + max(ramp, 1)
 
     def may_be_idle(self, name: str) -> bool:
+        if robot := own_parameters(self.env):
+            return robot.may_be_idle(name)
         is_the_users = any(name in world.custom for world in worlds_of(self.env))
         return is_the_users or self.knobs.locate(name).whole in EVENTS
 
