@@ -28,6 +28,7 @@ class RobotVecEnv(VecEnv):
         reward: `reward(arena, outcome)` gives each copy's reward, in place of the task's, which is
             `outcome.rewards`.
         n_threads: For the physics. The results do not depend on it.
+        max_episode_steps: In place of the task's length.
 
     Attributes:
         params: Each copy's present world.
@@ -40,14 +41,16 @@ class RobotVecEnv(VecEnv):
         ranges: Ranges = None,
         reward: Reward | None = None,
         n_threads: int = 1,
+        max_episode_steps: int | None = None,
     ) -> None:
         from robust_gym.robots.arena import Arena
 
         n_envs, n_threads = COUNT.check("n_envs", n_envs), COUNT.check("n_threads", n_threads)
+        if max_episode_steps is not None:
+            max_episode_steps = COUNT.check("max_episode_steps", max_episode_steps)
         self.robot, self._reward = robot, reward
         self.spans = [] if ranges is None else read_ranges(robot.parameters, ranges)
-        latency_ms = max((s.high for s in self.spans if s.name == "latency_ms"), default=0)
-        self.arena = Arena(robot.rig, robot.wiring, n_envs, None, latency_ms, n_threads)
+        self.arena = Arena(robot.rig, robot.wiring, n_envs, max_episode_steps, threads=n_threads)
         self.params: list[dict[str, float]] = [{} for _ in range(n_envs)]
         self._rng = np.random.default_rng()
         self._returns = np.zeros(n_envs)
@@ -59,33 +62,45 @@ class RobotVecEnv(VecEnv):
         """Evenly from the ranges, and for scales evenly in logs. A subclass may draw otherwise."""
         return {span.name: float(span.quantile(np.array(rng.random()))) for span in self.spans}
 
-    def _start(self, lane: int) -> None:
+    def _start(self, lane: int, seed: int | None = None) -> None:
         self.params[lane], self._returns[lane] = self.draw_world(self._rng), 0
         world = self.robot.parameters.world(self.params[lane])
-        self.arena.start(lane, world, int(self._rng.integers(2**63)))
+        self.arena.start(lane, world, int(self._rng.integers(2**63)) if seed is None else seed)
 
     def reset(self) -> np.ndarray:
+        """After `seed(s)`, copy `i` starts the episode of `robot.env().reset(seed=s + i)`."""
         if self._seeds[0] is not None:
-            self._rng = np.random.default_rng(self._seeds[0])
+            # Spawned, since the seed's own stream is the one that sets the first copy's pose.
+            (self._rng,) = np.random.default_rng(self._seeds[0]).spawn(1)
+        for lane, seed in enumerate(self._seeds):
+            self._start(lane, seed)
         self._reset_seeds()
-        for lane in range(self.num_envs):
-            self._start(lane)
         return self.arena.observations()
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._actions = actions
+        shape = self.num_envs, len(self.robot.rig.driven)
+        if np.shape(actions) != shape:
+            raise ValueError(f"actions must have the shape {shape}, got {np.shape(actions)}")
+        if not self.arena.live.all():
+            raise gym.error.ResetNeeded("The robots are not in an episode. Call reset first.")
+        self._actions = np.asarray(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
+        from robust_gym.robots.plant import no_mujoco_log
+
         arena = self.arena
-        outcome = arena.step(self._actions)
-        rewards = outcome.rewards if self._reward is None else self._reward(arena, outcome)
+        with no_mujoco_log():
+            outcome = arena.step(self._actions)
+        rewards = outcome.rewards
+        if self._reward is not None:  # one wild number from a diverged copy would spoil an update
+            rewards = np.where(arena.diverged, 0.0, self._reward(arena, outcome))
         self._returns += rewards
         observations = arena.observations()
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for lane in np.flatnonzero(outcome.is_over).tolist():
             infos[lane] = {
                 **arena.figures(lane),
-                "episode": {"r": self._returns[lane], "l": int(arena.steps[lane])},
+                "episode": {"r": float(self._returns[lane]), "l": int(arena.steps[lane])},
                 "terminal_observation": observations[lane],
                 "TimeLimit.truncated": not arena.fell[lane],
                 "params": self.params[lane],

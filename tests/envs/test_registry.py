@@ -41,7 +41,10 @@ OWN = {
 }
 OWN = {f"Robust{name}-v0": names.split() for name, names in OWN.items()}
 SHORT = "RobustChain-v0", "RobustRareState-v0"  # of three steps
+QUADRUPED = "RobustQuadruped-v0"  # a robot has faults of its own, and no generic ones
+GENERIC = [env_id for env_id in IDS if env_id != QUADRUPED]
 every_id = pytest.mark.parametrize("env_id", IDS)
+every_generic_id = pytest.mark.parametrize("env_id", GENERIC)
 
 
 def same(first, second):
@@ -64,10 +67,12 @@ def faults(env_id):
 
 
 def shifted(env_id):
+    if env_id == QUADRUPED:
+        return {"payload_kg": 1, "latency_ms": 10, "noise_scale": 1, "torque_scale:FR_*": 0.7}
     return {**dict.fromkeys(OWN[env_id], 0.7), **faults(env_id), "onset": 2, "ramp": 3}
 
 
-@every_id
+@every_generic_id
 def test_parameters(env_id):
     adversary = [] if env_id in UPSTREAM else ["radius", "divergence", "support"]
     assert set(get_params(gym.make(env_id))) == {*shifted(env_id), *adversary}
@@ -80,10 +85,10 @@ def test_both_checkers(env_id):
         check_env(env.unwrapped, skip_render_check=True)
         sb3_check_env(env)
     assert "rgb_array" in env.metadata["render_modes"]
-    assert EnvSpec.from_json(env.spec.to_json()).make(action_noise=0).spec.max_episode_steps
+    assert EnvSpec.from_json(env.spec.to_json()).make(**shifted(env_id)).spec.max_episode_steps
 
 
-@pytest.mark.parametrize("env_id", [i for i in IDS if "damping_scale" not in OWN[i]])
+@pytest.mark.parametrize("env_id", [i for i in GENERIC if "damping_scale" not in OWN[i]])
 def test_rendering_shows_the_state(env_id):
     env = gym.make(env_id, render_mode="rgb_array")
     env.reset(seed=0)
@@ -131,7 +136,7 @@ def test_spawned_workers():
         assert same(list(pool.map(trajectory, envs)), list(map(trajectory, envs)))
 
 
-@pytest.mark.parametrize(("env_id", "name"), [(i, name) for i in IDS for name in OWN[i]])
+@pytest.mark.parametrize(("env_id", "name"), [(i, name) for i in GENERIC for name in OWN[i]])
 def test_every_level_of_every_parameter_is_another_world(env_id, name):
     """By more than rounding. The next tests, and `tests/perturbations`, check the directions."""
     env, runs = gym.make(env_id), []
@@ -146,7 +151,7 @@ def test_every_level_of_every_parameter_is_another_world(env_id, name):
         assert len(first) != len(second) or abs(np.subtract(first, second)).max() > 1e-4
 
 
-@pytest.mark.parametrize(("env_id", "name"), [(i, name) for i in IDS for name in faults(i)])
+@pytest.mark.parametrize(("env_id", "name"), [(i, name) for i in GENERIC for name in faults(i)])
 def test_every_fault_acts_more_at_a_higher_level_and_keeps_the_start_state(env_id, name):
     nominal = get_params(gym.make(env_id))[name]
     levels = [0, 1, 2] if "delay" in name else [nominal, nominal + 0.1, nominal + 0.9]
@@ -185,7 +190,7 @@ class Tap(gym.Wrapper):
         return result
 
 
-@every_id
+@every_generic_id
 def test_an_onset_leaves_the_first_steps_exact(env_id):
     plain = episodes(gym.make(env_id), 20 if env_id not in UPSTREAM else 1)
     for name in [*OWN[env_id], *faults(env_id)]:
@@ -218,11 +223,12 @@ def test_a_missing_extra_names_its_install_command():
     code = """
 import sys, gymnasium, robust_gym
 sys.modules["mujoco"] = sys.modules["Box2D"] = None
-for name in "Hopper", "LunarLander":
+for name in "Hopper", "LunarLander", "Quadruped":
     try:
         gymnasium.make(f"Robust{name}-v0")
     except ImportError as error:
         print(error)
 """
     output = python("-c", code).stdout
-    assert all(f'pip install "robust-gym[{extra}]"' in output for extra in ("mujoco", "box2d"))
+    for extra in "mujoco", "box2d", "robots":
+        assert f'pip install "robust-gym[{extra}]"' in output
