@@ -50,7 +50,10 @@ class RobotVecEnv(VecEnv):
             max_episode_steps = COUNT.check("max_episode_steps", max_episode_steps)
         self.robot, self._reward = robot, reward
         self.spans = [] if ranges is None else read_ranges(robot.parameters, ranges)
-        self.arena = Arena(robot.rig, robot.wiring, n_envs, max_episode_steps, threads=n_threads)
+        own = robot.parameters.knobs["latency_ms"].nominal
+        latency_ms = max([own, *(span.high for span in self.spans if span.name == "latency_ms")])
+        self._most_latency_ms = latency_ms  # a longer delay line costs time
+        self.arena = Arena(robot.rig, robot.wiring, n_envs, max_episode_steps, latency_ms, n_threads)
         self.params: list[dict[str, float]] = [{} for _ in range(n_envs)]
         self._rng = np.random.default_rng()
         self._returns = np.zeros(n_envs)
@@ -64,6 +67,8 @@ class RobotVecEnv(VecEnv):
 
     def _start(self, lane: int, seed: int | None = None) -> None:
         self.params[lane], self._returns[lane] = self.draw_world(self._rng), 0
+        if (latency_ms := self.params[lane].get("latency_ms", 0)) > self._most_latency_ms:
+            raise ValueError(f"draw_world gave latency_ms={latency_ms}. Widen ranges to hold it.")
         world = self.robot.parameters.world(self.params[lane])
         self.arena.start(lane, world, int(self._rng.integers(2**63)) if seed is None else seed)
 

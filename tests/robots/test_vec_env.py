@@ -98,6 +98,15 @@ def test_misuse_is_named(robot):
         envs.step(np.zeros(12))
 
 
+def test_a_subclass_cannot_draw_more_latency_than_the_delay_lines_hold(robot):
+    class Late(RobotVecEnv):
+        def draw_world(self, rng):
+            return {"latency_ms": 60}
+
+    with pytest.raises(ValueError, match="Widen ranges"):
+        Late(robot, 1, RANGES).reset()
+
+
 def test_sb3s_wrappers_and_evaluation_take_it(robot):
     def make():
         envs = RobotVecEnv(robot, 2, max_episode_steps=6)
