@@ -5,6 +5,7 @@ theme:
   features: [content.code.copy, navigation.footer]
 nav:
   - Starting out: index.md
+  - robots.md
   - audit.md
   - stress-testing.md
   - environments.md

@@ -96,7 +96,12 @@ def audit(
 
 
 def sensitivity(
-    env: Env, loader: Loader, files: RobotFiles, shared: Shared, policy: Policy = None, worlds: Worlds = 4096
+    env: Env,
+    loader: Loader,
+    files: RobotFiles,
+    shared: Shared,
+    policy: Policy = None,
+    worlds: Worlds = 4096,
 ) -> None:
     """Rank the parameters by how much they matter."""
     subject = files.open(env, policy, loader)

@@ -1,4 +1,4 @@
-"""The policies that a command line names: zips, and controllers that Python can import."""
+"""The policies that a command line names: zips, networks, and controllers that Python can import."""
 
 import re
 from pathlib import Path
@@ -8,10 +8,13 @@ import typer
 
 from robust_agents._names import instance
 
-_ANY = "A zip that you trust, or module:function or module:Class."
-Model = Annotated[str, typer.Argument(help=_ANY)]
-Models = Annotated[
-    list[str], typer.Argument(help=f"{_ANY} NAME=POLICY, repeated, gives a policy's runs.")
+_ANY = (
+    "An ONNX file, a zip or TorchScript file that you trust, module:function or module:Class. "
+    "A robot has its own by default."
+)
+Policy = Annotated[str | None, typer.Argument(help=_ANY)]
+Policies = Annotated[
+    list[str] | None, typer.Argument(help=f"{_ANY} NAME=POLICY, repeated, gives a policy's runs.")
 ]
 Agent = Annotated[str | None, typer.Option(help="package:Class, if neither we nor SB3 saved it.")]
 Statistics = Annotated[
@@ -35,8 +38,10 @@ class Loader(NamedTuple):
 
     def load(self, models: list[str]) -> dict[str, list[Any]]:
         """Each policy's runs, by its name."""
+        from robust_gym.policies.files import load_policy
+
         named = [name_and_source(text) for text in models]
-        zips = sum(not is_controller(source) for _, source in named)
+        zips = sum(not (is_controller(source) or is_network(source)) for _, source in named)
         given: list[Any] = self.vec_normalize or [None]
         if len(given) not in (1, zips):
             raise ValueError(f"Give --vec-normalize once, or once for each of the {zips} zips")
@@ -45,17 +50,20 @@ class Loader(NamedTuple):
         statistics = iter(given * zips if len(given) == 1 else given)
         policies: dict[str, list[Any]] = {}
         for name, source in named:
-            found = (
-                instance(source) if is_controller(source) else self._zip(source, next(statistics))
-            )
+            if is_controller(source):
+                found = instance(source)
+            elif is_network(source):
+                found = load_policy(source)
+            else:
+                found = self._zip(source, next(statistics))
             policies.setdefault(name, []).append(found)
         return policies
 
     def _zip(self, path: str, statistics: Path | None) -> Any:
-        from robust_agents.sb3.policy import Policy
+        import robust_agents
 
         is_declined = statistics is not None and str(statistics).lower() == "none"
-        return Policy.load(
+        return robust_agents.Policy.load(
             path,
             False if is_declined else statistics,
             self.n_stack,
@@ -68,6 +76,13 @@ class Loader(NamedTuple):
 def is_controller(source: str) -> bool:
     is_a_file = source.endswith(".zip") or Path(source).is_file() or Path(f"{source}.zip").is_file()
     return bool(_IMPORTABLE.fullmatch(source)) and not is_a_file
+
+
+def is_network(source: str) -> bool:
+    """Is it an ONNX or a TorchScript file?"""
+    from robust_gym.policies.files import SUFFIXES
+
+    return Path(source).suffix.lower() in SUFFIXES and not is_controller(source)
 
 
 def name_and_source(text: str) -> tuple[str, str]:

@@ -41,8 +41,8 @@ class RobotFiles(NamedTuple):
         """`policy` is the path of an ONNX or TorchScript file, in place of the robot's own."""
         from robust_gym import robots
 
-        source = robot_source(name)
-        return robots.load(source, model=self.model, policy=policy, control_dt=self.control_dt)
+        timing = {} if self.control_dt is None else {"control_dt": self.control_dt}
+        return robots.load(robot_source(name), model=self.model, policy=policy, **timing)
 
     def source(self, env: str, policy: str | None = None) -> "EnvSource":
         if is_robot(env):
@@ -63,4 +63,4 @@ class RobotFiles(NamedTuple):
         if not is_robot(env):
             raise ValueError(f"Name a policy after {env}. Only a robot can bring its own.")
         robot = self.robot(env)
-        return Subject(robot, loader.load([]) | {robot.policy.name: [robot.policy]}, True)
+        return Subject(robot, loader.load([]) | {robot.name: [robot.policy]}, is_robot=True)

@@ -53,7 +53,9 @@ class RobotVecEnv(VecEnv):
         own = robot.parameters.knobs["latency_ms"].nominal
         latency_ms = max([own, *(span.high for span in self.spans if span.name == "latency_ms")])
         self._most_latency_ms = latency_ms  # a longer delay line costs time
-        self.arena = Arena(robot.rig, robot.wiring, n_envs, max_episode_steps, latency_ms, n_threads)
+        self.arena = Arena(
+            robot.rig, robot.wiring, n_envs, max_episode_steps, latency_ms, n_threads
+        )
         self.params: list[dict[str, float]] = [{} for _ in range(n_envs)]
         self._rng = np.random.default_rng()
         self._returns = np.zeros(n_envs)

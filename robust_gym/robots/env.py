@@ -28,13 +28,7 @@ class RobotEnv(SelfTuned):
     """`reset(seed=s)` starts the episode that a sweep of the robot plays with the seed `s`.
 
     Each step's `info` holds the task's columns for the episode so far. A copy keeps the parameters
-    and the generator, and must be reset.
-
-    Args:
-        robot: From `robust_gym.robots.load`.
-        render_mode: None or `"rgb_array"`.
-        max_episode_steps: In place of the task's length. The command changes halfway through.
-        **params: Starting values, as for `set_params`.
+    and the generator, and must be reset. `Robot.env` makes one.
     """
 
     metadata = {"render_modes": ["rgb_array"], "reusable": True}  # noqa: RUF012

@@ -8,6 +8,7 @@ from robust_gym.evaluation.simulator import Options
 from robust_gym.policies.actor import Actor
 from robust_gym.robots.checking.search import diagnose
 from robust_gym.robots.description import Description
+from robust_gym.robots.env import RobotEnv
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.fleet import Fleet
 from robust_gym.robots.rig import Rig
@@ -63,6 +64,21 @@ class Robot:
             raise ValueError(f"path must end in .toml, got {str(path)!r}")
         with claimed(path, overwrite):
             write_text(path, as_toml(self.description, path.parent))
+
+    def env(
+        self,
+        render_mode: str | None = None,
+        max_episode_steps: int | None = None,
+        **params: float | None,
+    ) -> RobotEnv:
+        """A Gymnasium env, whose `reset(seed=s)` starts the episode that a sweep plays with `s`.
+
+        Args:
+            render_mode: None or `"rgb_array"`.
+            max_episode_steps: In place of the task's length. The command changes halfway through.
+            **params: Starting values, as for `set_params`.
+        """
+        return RobotEnv(self, render_mode, max_episode_steps, **params)
 
     def simulator(self, options: Options) -> Fleet:
         return Fleet(self.name, self.rig, self.wiring, options, diagnose)
