@@ -1,4 +1,4 @@
-"""The policies that a command line names: zips, networks, and controllers that Python can import."""
+"""The policies that a command line names: zips, networks, and importable controllers."""
 
 import re
 from pathlib import Path

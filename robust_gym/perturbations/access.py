@@ -9,7 +9,7 @@ import gymnasium as gym
 from robust_gym._layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.spans import Tunable
-from robust_gym.perturbations.world import World, world_of
+from robust_gym.perturbations.world import World, world_of, worlds_of
 
 
 @runtime_checkable
@@ -52,6 +52,17 @@ class SelfTuned(gym.Env, ABC):
     @abstractmethod
     def own_parameters(self) -> OwnParameters:
         """As they are before any is set."""
+
+    @abstractmethod
+    def has_diverged(self) -> bool:
+        """Has the physics blown up in this episode?"""
+
+
+def has_diverged(env: gym.Env) -> bool:
+    core = env.unwrapped
+    if isinstance(core, SelfTuned):
+        return core.has_diverged()
+    return worlds_of(env)[-1].physics.diverged(core)
 
 
 def own_parameters(env: gym.Env) -> OwnParameters | None:

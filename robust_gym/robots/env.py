@@ -59,6 +59,9 @@ class RobotEnv(SelfTuned):
     def own_parameters(self) -> "Fleet":
         return self.robot.simulator(self._options)
 
+    def has_diverged(self) -> bool:
+        return self._arena is not None and bool(self._arena.diverged[0])
+
     def get_params(self) -> dict[str, float | None]:
         """Every whole parameter, and each part that has been set. A drawn command is None."""
         faults = self.robot.parameters.faults

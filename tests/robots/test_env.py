@@ -22,7 +22,7 @@ def robot():
 
 def sway(observation):
     """Reads its noisy sensors, and stays up."""
-    return 0.3 * np.sin(observation[:12].astype(float))
+    return 0.02 * np.sin(observation[:12].astype(float))
 
 
 def play(env, seed, policy=sway):
@@ -67,6 +67,12 @@ def test_a_certificate_on_the_env_knows_that_a_short_episode_feels_no_push(robot
     for env in robot, robot.env:
         found = robust_gym.certify(sway, env, {"push_mps": (0, 1)}, max_episode_steps=3, **options)
         assert list(found.uncovered) == ["push_mps"]
+
+
+def test_an_episode_that_diverges_has_no_return_in_a_report(robot):
+    for env in robot, robot.env:
+        report = robust_gym.sweep(lambda _: np.full(12, np.nan), env, worlds=[{}], episodes=1)
+        assert report.episodes["episode_return"].isna().all()
 
 
 def test_the_ids_time_limit_is_the_tasks(robot):

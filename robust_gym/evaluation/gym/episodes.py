@@ -12,7 +12,7 @@ from robust_gym._layers import time_limit
 from robust_gym.evaluation.gym.envs import EnvPool, Loan
 from robust_gym.evaluation.simulator import OFFERED, OUTCOME, TRACE, Row
 from robust_gym.parameters.knobs import Values
-from robust_gym.perturbations.world import worlds_of
+from robust_gym.perturbations.access import has_diverged
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.plugins import scoreboard_of
 
@@ -89,7 +89,7 @@ class Episode:
 
     def _end(self, may_go_on: bool) -> None:
         self.is_over = True
-        if worlds_of(self.env)[-1].physics.diverged(self.env.unwrapped):
+        if has_diverged(self.env):
             self._diverge()
         elif (game := self._scoreboard) is not None:
             real = game.score
