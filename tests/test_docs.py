@@ -21,10 +21,11 @@ from examples.papers.__main__ import main as make_figure
 from robust_agents.cli.analysis import NOT_CERTIFIED
 from robust_agents.cli.main import app
 from robust_agents.experiments.spec import read_experiment
-from robust_gym import tabular
+from robust_gym import robots, tabular
 from robust_gym.analysis import audit as auditing
 from robust_gym.analysis import budget, page
 from robust_gym.evaluation.gym import episodes
+from robust_gym.robots import arena
 from tests.helpers import ROOT
 
 BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -32,6 +33,8 @@ LONG = re.compile(r"\b\d+_?000\b")
 TABLE_ROW = re.compile(r"\| (-?\d+)(?: ± \d+)?(?= \|)")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "\n".join(path.read_text() for path in PAGES)
+# tests/robots runs the one that makes a policy, and no picture.
+DRAWING = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/train_quadruped.py"})
 FIGURE_DATA = ROOT / "docs" / "figures"
 OTHER_GRIDS = ("beyond", "acrobot", "lander")
 
@@ -57,6 +60,8 @@ def _short_runs(monkeypatch):
     """Episodes of ten steps at most, the least that an audit can do with, and no animations."""
     limit = episodes.time_limit
     monkeypatch.setattr(episodes, "time_limit", lambda env: min(limit(env) or 10, 10))
+    steps_in = arena.steps_in
+    monkeypatch.setattr(arena, "steps_in", lambda *times: min(steps_in(*times), 10))
     monkeypatch.setattr(auditing, "share_out", lambda _, *rest: budget._least(*rest))
     monkeypatch.setattr(auditing, "_beats", lambda *_: True)  # in ten steps, no policy does
     monkeypatch.setattr(page, "MOST_CURVES", 2)
@@ -93,7 +98,7 @@ def test_the_readmes_example_runs_as_written():
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("_short_runs")
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.parametrize("script", DRAWING, ids=lambda path: path.name)
 def test_an_example_makes_its_picture(script, monkeypatch, request):
     request.addfinalizer(lambda: torch.set_flush_denormal(False))
     monkeypatch.setattr(sys, "argv", [str(script), "150"])
@@ -149,6 +154,6 @@ def test_the_published_rows_are_of_the_whole_benchmark_as_it_ships():
 
 
 def test_the_api_reference_is_the_public_interface():
-    modules = robust_gym, tabular, robust_agents
+    modules = robust_gym, robots, tabular, robust_agents
     public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
     assert set(re.findall(r"^::: (.+)", (ROOT / "docs/api.md").read_text(), re.M)) == public

@@ -139,6 +139,7 @@ def test_record_takes_a_robot(run):
     assert Image.open("policy.gif").n_frames > 1
 
 
+@pytest.mark.slow
 def test_train_takes_a_robot(run):
     run("train A2C quadruped --steps 10 --param friction=0.5 --randomize payload_kg=0,1")
     assert Policy.load("model.zip").model.action_space.shape == (12,)
