@@ -4,8 +4,9 @@ INSTALL := install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: demo test test-slow test-oldest lint docs
 
-demo: .venv/plain
-	$(BIN)/python examples/quickstart.py
+demo: .venv/robots
+	$(BIN)/robust-gym audit quadruped --episodes 2000 --overwrite \
+		--range payload_kg=0,8 --range latency_ms=0,60 --range friction=0.2,1.25 --range push_mps=0,1.5
 
 test: .venv/dev
 	$(BIN)/pytest -n 2 -m "not slow"
@@ -28,8 +29,8 @@ docs: .venv/dev
 .venv/bin/pip .venv-oldest/bin/pip: %/bin/pip:
 	$(PYTHON) -m venv $*
 
-.venv/plain: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip $(INSTALL) --editable .
+.venv/robots: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip $(INSTALL) --editable ".[robots]"
 	touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/pip

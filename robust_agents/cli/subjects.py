@@ -41,8 +41,8 @@ class RobotFiles(NamedTuple):
         """`policy` is the path of an ONNX or TorchScript file, in place of the robot's own."""
         from robust_gym import robots
 
-        timing = {} if self.control_dt is None else {"control_dt": self.control_dt}
-        return robots.load(robot_source(name), model=self.model, policy=policy, **timing)
+        source = robot_source(name)
+        return robots.load(source, model=self.model, policy=policy, control_dt=self.control_dt)
 
     def source(self, env: str, policy: str | None = None) -> "EnvSource":
         if is_robot(env):

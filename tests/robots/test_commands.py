@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -91,7 +92,9 @@ def test_the_analyses_take_a_robot(run):
     ranges = "--range torque_scale=0,1 --range imu_roll_deg=0,0.1"
     assert "torque_scale" in found(f"sensitivity {ranges} --worlds 64")
     failure = json.loads(found(f"find-failure {ranges} --worlds 40 --episodes 2"))
-    assert failure["require"] == ["fell == 0", "tracking_error <= 0.4"]
+    assert failure["found"]
+    assert failure["params"]["torque_scale"] < 0.5
+    assert set(failure["broken"]) <= {"fell == 0", "tracking_error <= 0.4"}
     certify = "certify --failure-rate 0.3 --no-shrink --require 'fell == 0' --range"
     assert json.loads(found(f"{certify} payload_kg=0,0.1"))["passed"]
     assert found(f"{certify} imu_pitch_deg=0,0", fails=True).startswith("3")
@@ -114,13 +117,20 @@ def test_envs_lists_units_and_usual_ranges(run):
         ("audit quadruped absent.onnx", "absent.onnx"),
         ("audit quadruped --n-stack 2", "for zips alone"),
         ("audit quadruped --range obs_noise=0,1", "obs_noise"),
-        ("audit files/model.xml files/policy.onnx", "--model"),
+        ("audit files/model.xml files/policy.onnx", "as `model`"),
     ],
 )
 @pytest.mark.usefixtures("folder")
 def test_a_mistake_is_one_line(run, line, message):
     (error,) = run(line, fails=True).splitlines()
     assert message in error
+
+
+@pytest.mark.slow
+def test_the_demo_writes_its_page(run):
+    (line,) = re.findall(r"/robust-gym ((?:.+\\\n)*.+)", (ROOT / "Makefile").read_text())
+    run(line.replace("\\\n", " ") + " --max-episode-steps 5")
+    assert "payload_kg" in Path("audit.html").read_text()
 
 
 @pytest.mark.slow
