@@ -1,27 +1,26 @@
 """Walk a robot as it is wired, and look for a usual mistake if it does not follow."""
 
-import copy
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.seeding import repeatable
 from robust_gym.robots.checking.mistakes import Candidate, candidates
+from robust_gym.robots.checking.screening import screen
 from robust_gym.robots.checking.walking import (
     Walk,
     mean_error,
-    screen,
     walk_everywhere,
     walks_at_all,
 )
-from robust_gym.robots.description import Description
 from robust_gym.robots.plant import no_mujoco_log
 from robust_gym.robots.rig import Rig
 
 FINALISTS = 4  # the best of the screen, which get a full run
-CLEARLY_BETTER = 0.6  # a share of the error of a robot that already walks
+CLOSE_SECOND = 1.5  # times the error of one that was confirmed, within which the rest still get it
+# Shares of the error of a robot that already walks, to be met in the screen and in the full run.
+PROMISING, CLEARLY_BETTER = 0.9, 0.6
 
 
 class Repair(NamedTuple):
@@ -88,13 +87,24 @@ def examine(rig: Rig, actor: Actor) -> Finding:
         if _followed(walks) == len(walks):
             return Finding(walks)
         changes = candidates(rig)
-        errors = [screen(_rewired(rig, change.description), actor) for change in changes]
-        standing = sorted((error, place) for place, error in enumerate(errors) if error < math.inf)
-        finalists = [changes[place] for _, place in standing[:FINALISTS]]
-        runs = [Repair(each, walk_everywhere(Rig(each.description), actor)) for each in finalists]
-    repairs = [run for run in runs if _is_a_repair(run.walks, walks)]
-    best = min(repairs, key=lambda run: mean_error(run.walks), default=None)
-    return Finding(walks, len(changes), best)
+        return Finding(walks, len(changes), _best_repair(rig, actor, changes, walks))
+
+
+def _best_repair(
+    rig: Rig, actor: Actor, changes: Sequence[Candidate], before: Sequence[Walk]
+) -> Repair | None:
+    """The best of the screen get a full run, each on a robot that is built afresh."""
+    own, *errors = screen(rig, [rig.description, *(each.description for each in changes)], actor)
+    bar = PROMISING * own if walks_at_all(before) else math.inf
+    repairs = []
+    for error, place in sorted(zip(errors, range(len(changes)), strict=True))[:FINALISTS]:
+        if error >= bar:
+            break
+        walks = walk_everywhere(Rig(changes[place].description), actor)
+        if _is_a_repair(walks, before):
+            repairs.append(Repair(changes[place], walks))
+            bar = min(bar, CLOSE_SECOND * error)
+    return min(repairs, key=lambda repair: mean_error(repair.walks), default=None)
 
 
 def diagnose(rig: Rig, actor: Actor) -> list[str]:
@@ -113,20 +123,3 @@ def _is_a_repair(after: Sequence[Walk], before: Sequence[Walk]) -> bool:
         return walks_at_all(after)
     is_closer = mean_error(after) <= CLEARLY_BETTER * mean_error(before)
     return is_closer and _followed(after) > _followed(before)
-
-
-def _rewired(rig: Rig, description: Description) -> Rig:
-    """The same compiled model, if only the terms, the action's scale or the gains differ."""
-    given, action, servos = rig.description, description.action, rig.servos
-    free = {"scale": action.scale}
-    if len(servos) == len(rig.joints) and not servos.kd_in_joint.any():
-        kp, kd = rig.for_each_joint("kp", action.kp), rig.for_each_joint("kd", action.kd)
-        if kp is not None and kd is not None:
-            servos = replace(servos, kp=kp, kd=kd)
-            free |= action.model_dump(include={"kp", "kd"})
-    same = {"observation": description.observation, "action": given.action.model_copy(update=free)}
-    if given.model_copy(update=same) != description:
-        return Rig(description)
-    twin = copy.copy(rig)
-    twin.description, twin.servos = description, servos
-    return twin

@@ -1,6 +1,5 @@
 """Walking a robot in each direction, and judging how it followed."""
 
-import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -19,7 +18,7 @@ BRISK = 0.5  # m/s or rad/s. Many policies take a much smaller command for an or
 CLOSE_SHARE, LOOSE_SHARE = 0.3, 0.5  # of a command, by which a speed may miss it
 CLOSE_DRIFT, LOOSE_DRIFT = 0.15, 0.3  # m/s, in what was not commanded
 YAW_WEIGHT_M = 0.5  # turns rad/s into m/s, so that errors can be added
-SHORTEST_S, LONGEST_S, SCREEN_S = 3.0, 10.0, 3.0
+SHORTEST_S, LONGEST_S = 3.0, 10.0
 X, Y, YAW = range(3)
 _WEIGHTS = np.array([1, 1, YAW_WEIGHT_M])
 _NAMES = ("ahead", "back"), ("left", "right"), ("turning left", "turning right")
@@ -91,6 +90,12 @@ def directions(ranges: Command) -> list[Direction]:
     return found or [Direction("standing", X, (0.0, 0.0, 0.0))]
 
 
+def mixed_direction(ranges: Command) -> Direction:
+    """Some of every part of the command at once."""
+    first = {way.axis: way.command[way.axis] for way in reversed(directions(ranges))}
+    return Direction("mixed", X, (first.get(X, 0.0), first.get(Y, 0.0) / 2, first.get(YAW, 0.0)))
+
+
 def walks_at_all(walks: Sequence[Walk]) -> bool:
     """It never falls or goes astray, and it gets along in its main direction."""
     is_steady = all(walk.verdict not in ("falls", "astray") for walk in walks)
@@ -105,34 +110,28 @@ def walk_everywhere(rig: Rig, actor: Actor) -> list[Walk]:
     """The full run: each direction, for as long as the task lasts, within 3 to 10 seconds."""
     task = rig.description.task
     seconds = min(max(task.seconds, SHORTEST_S), LONGEST_S)
-    ways = directions(task.command)
-    if actor.takes_batches and actor.restarts_lanes:
-        return _walk(rig, actor, ways, seconds, seed=1)
-    return [_walk(rig, actor, [way], seconds, 1 + place)[0] for place, way in enumerate(ways)]
+    ways, wiring = directions(task.command), Wiring(rig)
+    batches = [ways] if plays_side_by_side(actor) else [[way] for way in ways]
+    runs = (walk_in_lanes(rig, wiring, actor, batch, seconds, seed=1) for batch in batches)
+    return [walk for run in runs for walk in run]
 
 
-def screen(rig: Rig, actor: Actor) -> float:
-    """The error of one short walk that has some of every direction. Infinite if it falls."""
-    ways = directions(rig.description.task.command)
-    x, y, yaw = (
-        next((way.command[axis] for way in ways if way.axis == axis), 0.0) for axis in (X, Y, YAW)
-    )
-    (walk,) = _walk(rig, actor, [Direction("mixed", X, (x, y / 2, yaw))], SCREEN_S, seed=0)
-    return walk.error if walk.fell_at is None else math.inf
+def plays_side_by_side(actor: Actor) -> bool:
+    return actor.takes_batches and actor.restarts_lanes
 
 
-def _walk(
-    rig: Rig, actor: Actor, ways: Sequence[Direction], seconds: float, seed: int
+def walk_in_lanes(
+    rig: Rig, wiring: Wiring, actor: Actor, ways: Sequence[Direction], seconds: float, seed: int
 ) -> list[Walk]:
     """Each has a lane in the nominal world. They stop where an episode's second half begins."""
     steps = steps_in(seconds, rig.control_dt)
-    arena = Arena(rig, Wiring(rig), len(ways), most_steps=2 * steps, most_latency_ms=0)
+    arena = Arena(rig, wiring, len(ways), most_steps=2 * steps, most_latency_ms=0)
     driver = Driver(actor, arena, len(ways))
     for lane, way in enumerate(ways):
         mechanics = Mechanics.of(rig.model, rig.servos)
         world = World(mechanics, np.zeros(len(rig.servos)), command=np.array(way.command))
-        arena.start(lane, world, seed + lane)
-        driver.start(lane, seed + lane)
+        arena.start(lane, world, seed)
+        driver.start(lane, seed)
     for _ in range(steps):
         if not arena.live.any():
             break
