@@ -14,14 +14,14 @@ import numpy as np
 ROUNDS = int(os.environ.get("BENCHMARK_ROUNDS", "5"))
 
 
-def interleave(cases, warm_up=True):
+def interleave(cases, warm_up=True, clock=time.perf_counter):
     """Seconds for each named function, one entry per round."""
     seconds = {name: [] for name in cases}
     for _ in range(ROUNDS + warm_up):
         for name, run in cases.items():
-            start = time.perf_counter()
+            start = clock()
             run()
-            seconds[name].append(time.perf_counter() - start)
+            seconds[name].append(clock() - start)
     return {name: np.array(times[warm_up:]) for name, times in seconds.items()}
 
 
