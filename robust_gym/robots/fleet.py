@@ -19,8 +19,9 @@ from robust_gym.policies.actor import Actor
 from robust_gym.policies.seeding import repeatable, seed_policy
 from robust_gym.robots import task, terms
 from robust_gym.robots.arena import Arena, steps_in
+from robust_gym.robots.darkroom import develop
 from robust_gym.robots.faults.table import RobotFaults
-from robust_gym.robots.film import Camera
+from robust_gym.robots.film import Still
 from robust_gym.robots.plant import no_mujoco_log
 from robust_gym.robots.rig import Rig
 from robust_gym.robots.trace import signals
@@ -63,12 +64,10 @@ class Fleet(RobotFaults):
         self._threads = options.n_jobs
         if options.n_jobs < 0:
             self._threads = max(1, joblib.cpu_count() + 1 + options.n_jobs)
-        self._camera: Camera | None = None
         self._diagnose = diagnose
 
     def close(self) -> None:
-        if self._camera:
-            self._camera.close()
+        """It holds nothing between calls."""
 
     def steps_to_shift(self, params: Values) -> int:
         is_pushed = params.get("push_mps", 0) > 0
@@ -175,14 +174,12 @@ class Fleet(RobotFaults):
     ) -> Recording:
         self.check(params)
         arena, world = self._arena(1, [params]), self.world(params)
-        if frames is not None:
-            self._camera = self._camera or Camera(self._rig.description)
-        pictures: dict[int, np.ndarray] = {}
+        stills: dict[int, Still] = {}
         trace: list[dict[str, float]] = []
 
         def draw(is_last: bool) -> None:
-            if frames is not None and self._camera and (is_last or len(trace) in frames):
-                pictures[len(trace)] = self._camera.shoot(arena.plant, world)
+            if frames is not None and (is_last or len(trace) in frames):
+                stills[len(trace)] = Still.of(arena.plant, world)
 
         with repeatable(actor), no_mujoco_log():
             driver = Driver(actor, arena, self._width(actor))
@@ -194,7 +191,9 @@ class Fleet(RobotFaults):
                 outcome = arena.step(actions)
                 trace.append(signals(arena, outcome, actions, trace[-1]["return"] if trace else 0))
                 draw(is_last=not arena.live[0] or len(trace) == most_steps)
-        return Recording({"episode": 0, **arena.row(0)}, pd.DataFrame(trace), pictures)
+        pictures = develop(self._rig.description, list(stills.values())) if stills else []
+        row = {"episode": 0, **arena.row(0)}
+        return Recording(row, pd.DataFrame(trace), dict(zip(stills, pictures, strict=True)))
 
 
 def _next_of(starts: deque[Start]) -> Start | None:

@@ -94,7 +94,6 @@ def add_bumps(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
         name=BUMPS,
         type=mujoco.mjtGeom.mjGEOM_HFIELD,
         hfieldname=f"{BUMPS} {MOST_BUMPS_MM}",
-        rgba=[0.62, 0.56, 0.46, 1],
         group=0,
         **{name: getattr(floor, name) for name in _CONTACT_SETTINGS},
     )

@@ -40,6 +40,7 @@ class Rig:
     """The user's model, with servos, an IMU and bumps added. It never changes once built.
 
     Attributes:
+        spec: What `model` was compiled from.
         model: The compiled model. Its gains and limits are in `servos`, until a lane gets them.
         joints: The policy's, in its order. They are the first of `servos`.
         driven: The places among them of those that its actions drive.
@@ -57,7 +58,7 @@ class Rig:
 
     def __init__(self, description: Description, visuals: bool = False) -> None:
         self.description = description
-        spec = self._spec = read_model(description.model, visuals)
+        spec = self.spec = read_model(description.model, visuals)
         gather_in_joints(spec)
         plain = spec.compile()
         self._find_joints(plain)
@@ -106,10 +107,10 @@ class Rig:
         line_ms = next((ms for ms in _DELAY_LINES_MS if ms >= latency_ms), latency_ms)
         with self._compiling:
             if line_ms not in self._delayed:
-                for actuator in self._spec.actuators:
+                for actuator in self.spec.actuators:
                     actuator.nsample = delay_steps(line_ms / 1000, self.model.opt.timestep)
                     actuator.interp = 0  # hold each target until the next
-                self._delayed[line_ms] = self._spec.compile()
+                self._delayed[line_ms] = self.spec.compile()
             return self._delayed[line_ms]
 
     def _find_joints(self, plain: mujoco.MjModel) -> None:
@@ -131,7 +132,7 @@ class Rig:
         self.base_qpos, self.base_dof = int(plain.jnt_qposadr[free]), int(plain.jnt_dofadr[free])
 
     def _set_time_step(self, plain: mujoco.MjModel) -> None:
-        sim_dt = self._spec.option.timestep = self.description.sim_dt or plain.opt.timestep
+        sim_dt = self.spec.option.timestep = self.description.sim_dt or plain.opt.timestep
         self.substeps = round(self.control_dt / sim_dt)
         if not math.isclose(self.substeps * sim_dt, self.control_dt, rel_tol=1e-6):
             raise ValueError(
@@ -184,7 +185,7 @@ class Rig:
 
     def _fit_sensors(self, base: mujoco.MjsBody) -> None:
         """A slope tilts gravity and the site `LEVEL`, in whose frame sensors read the world."""
-        spec, imu = self._spec, self.description.imu
+        spec, imu = self.spec, self.description.imu
         terms = self.description.observation.terms
         has_own_function = any(is_own_function(term) for term in terms)
         self.sensor_names = [sensor.name for sensor in spec.sensors if sensor.name]
