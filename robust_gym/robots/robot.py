@@ -5,7 +5,7 @@ from pathlib import Path
 
 from robust_gym._files import PathLike, claimed, write_text
 from robust_gym.evaluation.simulator import Options
-from robust_gym.policies.actor import Actor
+from robust_gym.policies.files import FilePolicy, load_policy
 from robust_gym.robots.checking.search import diagnose
 from robust_gym.robots.description import Description
 from robust_gym.robots.env import RobotEnv
@@ -42,15 +42,13 @@ class Robot:
         return RobotFaults(self.rig)
 
     @cached_property
-    def policy(self) -> Actor:
+    def policy(self) -> FilePolicy:
         """The network in its policy file. It goes wherever a policy does."""
         if self.description.policy is None:
             raise ValueError(
                 f"The robot {self.name!r} has no policy. Give its ONNX or TorchScript file as "
                 "`policy`, to `load` or in its TOML."
             )
-        from robust_gym.policies.files import load_policy
-
         return load_policy(self.description.policy)
 
     def with_description(self, description: Description) -> "Robot":
