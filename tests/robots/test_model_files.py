@@ -1,0 +1,185 @@
+"""Reading MJCF and URDF: what is dropped, what is added, and what is refused."""
+
+import mujoco
+import numpy as np
+import pytest
+
+from robust_gym.robots.description import Description
+from robust_gym.robots.model_files import read_model, read_spec
+from robust_gym.robots.robot import Robot
+from tests.robots.biped import started
+from tests.robots.files import edited, write
+
+FACES = "f 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+DECORATION = 'contype="0" conaffinity="0" density="0"'
+INERTIAL = '<inertial><mass value="{}"/><inertia ixx=".01" iyy=".01" izz=".01" ixy="0" ixz="0" iyz="0"/></inertial>'  # noqa: E501
+URDF = f"""<?xml version="1.0" encoding="utf-8"?>
+<robot name="stool">
+  <link name="base"/>
+  <joint name="mount" type="fixed"><parent link="base"/><child link="trunk"/></joint>
+  <link name="trunk">{INERTIAL.format(2)}
+    <visual><geometry><mesh filename="package://stool/visual/shell.dae"/></geometry></visual>
+    <collision><geometry><mesh filename="package://stool/meshes/shell.obj"/></geometry></collision>
+  </link>
+  <joint name="roll" type="revolute"><parent link="trunk"/><child link="gimbal"/>
+    <axis xyz="1 0 0"/><limit lower="-1" upper="1" effort="7" velocity="9"/></joint>
+  <link name="gimbal"/>
+  <joint name="pitch" type="revolute"><parent link="gimbal"/><child link="leg"/>
+    <axis xyz="0 1 0"/><limit lower="-1" upper="1" effort="11" velocity="9"/></joint>
+  <link name="leg">{INERTIAL.format(1)}</link>
+  <joint name="ankle" type="fixed"><parent link="leg"/><child link="foot"/>
+    <origin xyz="0 0 -0.2"/></joint>
+  <link name="foot"><collision><geometry><box size="0.4 0.4 0.02"/></geometry></collision></link>
+</robot>"""
+
+
+def write_mesh(path, size=0.1):
+    return write(path, f"v 0 0 0\nv {size} 0 0\nv 0 {size} 0\nv 0 0 {size}\n{FACES}")
+
+
+def mjcf(folder, shell=DECORATION, foot="", world="", more="", inertial=""):
+    text = f"""
+    <mujoco>
+      <compiler meshdir="assets"/>
+      <asset><mesh file="shell.obj"/></asset>
+      <worldbody>{world}
+        <body name="trunk" pos="0 0 1"><freejoint/>{inertial}
+          <geom name="foot" size="0.1" mass="1" group="3" {foot}/>
+          <geom name="shell" type="mesh" mesh="shell" {shell}/>
+        </body>
+      </worldbody>{more}
+    </mujoco>"""
+    return write(folder / "robot.xml", text)
+
+
+def resting_height(model):
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data, 1000)
+    return data.qpos[2]
+
+
+def stool(folder, text=URDF):
+    write_mesh(folder / "stool" / "meshes" / "shell.obj")
+    return write(folder / "stool" / "urdf" / "stool.urdf", text)
+
+
+def test_decoration_is_only_read_for_films(tmp_path):
+    write_mesh(tmp_path / "assets" / "shell.obj")
+    lean, shown = (read_model(mjcf(tmp_path), visuals).compile() for visuals in (False, True))
+    assert (lean.nmesh, lean.ntex, lean.nlight) == (0, 0, 0)
+    assert (shown.nmesh, shown.ntex, shown.nlight) == (1, 2, 1)
+    assert resting_height(lean) == resting_height(shown)
+
+
+@pytest.mark.parametrize(
+    "needs",
+    [
+        {"shell": 'density="0"'},
+        {"shell": 'contype="0" conaffinity="0"'},
+        {"more": '<contact><pair geom1="floor" geom2="shell"/></contact>'},
+        {"more": '<sensor><framepos objtype="geom" objname="shell"/></sensor>'},
+    ],
+    ids=["collides", "has mass", "is paired", "is sensed"],
+)
+def test_a_mesh_that_the_physics_needs_is_kept_or_named(tmp_path, needs):
+    path = mjcf(tmp_path, **needs)
+    with pytest.raises(ValueError, match=r"^[^\n]*shell\.obj[^\n]*physics needs that file[^\n]*$"):
+        read_model(path)
+    write_mesh(tmp_path / "assets" / "shell.obj")
+    assert read_model(path).compile().nmesh == 1
+
+
+def test_a_mesh_gives_no_mass_to_a_body_that_states_its_own(tmp_path):
+    inertial = '<inertial pos="0 0 0" mass="4" diaginertia="1 1 1"/>'
+    path = mjcf(tmp_path, shell='contype="0" conaffinity="0"', inertial=inertial)
+    assert read_model(path).compile().body("trunk").mass == 4
+
+
+@pytest.mark.parametrize("contents", [None, "version https://git-lfs.github.com/spec/v1"])
+def test_collision_shapes_stand_in_for_a_visual_mesh_that_cannot_be_read(tmp_path, contents):
+    if contents:
+        write(tmp_path / "assets" / "shell.obj", contents)
+    assert read_model(mjcf(tmp_path)).compile().nmesh == 0
+    assert read_model(mjcf(tmp_path), visuals=True).compile().geom("foot").group < 3
+
+
+def test_a_missing_texture_leaves_the_meshes(tmp_path):
+    write_mesh(tmp_path / "assets" / "shell.obj")
+    paint = '<asset><texture type="2d" file="t.png"/><material name="m" texture="t"/></asset>'
+    path = mjcf(tmp_path, shell=f'{DECORATION} material="m"', more=paint)
+    assert [read_model(path, visuals).compile().nmesh for visuals in (False, True)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("parts", "height"),
+    [
+        ({}, 0.1),
+        ({"foot": 'contype="4" conaffinity="0"'}, 0.1),
+        ({"foot": 'contype="0" conaffinity="2"'}, 0.1),
+        ({"foot": DECORATION}, 0.1),
+        ({"foot": DECORATION, "more": '<contact><pair geom1="soil" geom2="foot"/></contact>'}, 0.1),
+        ({"more": '<default><geom contype="0" conaffinity="0" pos="0 0 -0.2"/></default>'}, 0.3),
+        ({"world": '<geom name="floor" type="box" size="1 1 1" pos="5 0 0"/>'}, 0.1),
+        ({"world": '<geom type="plane" size="0 0 1" pos="0 0 -0.5"/>'}, -0.4),
+        ({"world": '<geom type="box" size="9 9 0.1" pos="0 0 -0.6"/>'}, -0.4),
+    ],
+)
+def test_a_robot_lands_on_its_own_floor_or_on_ours(tmp_path, parts, height):
+    model = read_model(mjcf(tmp_path, **parts)).compile()
+    assert resting_height(model) == pytest.approx(height, abs=0.005)
+
+
+def test_a_urdf_stands_with_its_own_masses_and_efforts(tmp_path):
+    described = {
+        "model": stool(tmp_path),
+        "control_dt": 0.02,
+        "action": {"scale": 1, "kp": 30, "kd": 1},
+        "observation": {"terms": ["joint_pos"]},
+    }
+    robot = Robot(Description.model_validate(described))
+    assert robot.rig.servos.torque_range.tolist() == [[-7, 7], [-11, 11]]
+    assert robot.rig.model.body_mass[robot.rig.bodies] == pytest.approx([2, 0, 1], abs=1e-3)
+    arena = started(robot)
+    for _ in range(25):
+        arena.step(np.zeros((1, 2)))
+    assert arena.plant.batch.qpos[0, 2] == pytest.approx(0.21, abs=0.005)
+    assert read_model(described["model"], visuals=True).compile().nq == 9
+
+
+def test_reading_alone_adds_no_floor_and_no_free_joint(tmp_path):
+    model = read_spec(stool(tmp_path)).compile()
+    assert (model.nq, model.ngeom) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["../meshes/shell.obj", "package://renamed/meshes/shell.obj", "../meshes/shell.dae"],
+)
+def test_a_urdfs_mesh_is_found(tmp_path, name):
+    path = stool(tmp_path, edited(URDF, "package://stool/meshes/shell.obj", name))
+    assert read_model(path).compile().nmesh == 1
+
+
+def test_a_visual_mesh_does_not_replace_a_colliding_one_of_the_same_name(tmp_path):
+    write_mesh(tmp_path / "stool" / "visual" / "shell.obj", size=5)
+    path = stool(tmp_path, edited(URDF, "shell.dae", "shell.obj"))
+    assert np.abs(read_model(path).compile().mesh_vert).max() < 0.2
+
+
+def test_a_urdf_that_floats_already_gets_no_second_joint(tmp_path):
+    floating = '<link name="world"/><joint name="free" type="floating">'
+    floating += '<parent link="world"/><child link="base"/></joint></robot>'
+    assert read_model(stool(tmp_path, edited(URDF, "</robot>", floating))).compile().nq == 9
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("meshes/shell.obj", "meshes/gone.obj", r"gone\.obj"),
+        (INERTIAL.format(1), "", "'leg' moves and has no mass"),
+        ("</robot>", "", "not valid XML"),
+    ],
+)
+def test_a_urdf_that_cannot_be_simulated_is_refused(tmp_path, old, new, cause):
+    with pytest.raises(ValueError, match=rf"^[^\n]*stool\.urdf[^\n]*{cause}[^\n]*$"):
+        read_model(stool(tmp_path, edited(URDF, old, new)))

@@ -1,0 +1,264 @@
+"""Configs of our own in each trainer's format."""
+
+import math
+
+import numpy as np
+import pytest
+
+from robust_gym import robots
+from robust_gym.robots.loading import BUILT_IN
+from tests.robots.biped import JOINTS, started, xml
+from tests.robots.files import edited, refusal, write, write_policy
+
+COMMAND = {"command_x": 0.5, "command_y": -0.25, "command_yaw": 1.0}
+GYM = """
+policy_path: "{LEGGED_GYM_ROOT_DIR}/logs/net.onnx"
+xml_path: "{LEGGED_GYM_ROOT_DIR}/biped.xml"
+simulation_duration: 5
+simulation_dt: 2e-3
+control_decimation: 10
+kps: [10, 20, 30, 40]
+kds: [1, 2, 3, 4]
+default_angles: [0.1, -0.1, 0.2, -0.2]
+ang_vel_scale: 0.5
+dof_pos_scale: 2
+dof_vel_scale: 0.1
+action_scale: 0.25
+cmd_scale: [2, 4, 0.5]
+num_actions: 4
+num_obs: 23
+cmd_init: [0, 0, 0]
+"""
+LAB = """
+joint_ids_map: [2, 0, 3, 1]
+step_dt: 0.02
+stiffness: [10, 20, 30, 40]
+damping: [1, 2, 3, 4]
+default_joint_pos: [0.2, 0.1, -0.2, -0.1]
+commands:
+  base_velocity:
+    ranges: {lin_vel_x: [0, 2], lin_vel_y: [-1, 1], ang_vel_z: !!python/tuple [-3, 3], heading: null}
+actions:
+  JointPositionAction:
+    joint_names: [.*]
+    joint_ids: !!python/object/apply:builtins.slice [null, null, null]
+    scale: [1, 2, 3, 4]
+    offset: [0.2, 0.1, -0.2, -0.1]
+    clip: null
+observations:
+  velocity_commands: {params: {command_name: v}, clip: [-0.4, 0.4], scale: [2, 2, 2], history_length: 2}
+  last_action: {params: {}, clip: null, scale: null, history_length: 2}
+"""  # noqa: E501
+MJLAB = {
+    "run_path": "local",
+    "joint_names": ",".join(JOINTS),
+    "joint_stiffness": "10.000,20.000,30.000,40.000",
+    "joint_damping": "1.000,2.000,3.000,4.000",
+    "default_joint_pos": "0.100,-0.100,0.200,-0.200",
+    "command_names": "twist",
+    "observation_names": "joint_pos,actions,command",
+    "action_scale": "0.5",
+}
+CLOCK = "  gait_phase: {params: {period: 0.8}, clip: null, scale: [1, 1], history_length: 1}\n"
+
+
+@pytest.fixture
+def model(tmp_path):
+    return write(tmp_path / "biped.xml", xml())
+
+
+def gym_config(model, text=GYM, inputs=23):
+    write_policy(model.parent / "logs" / "net.onnx", inputs, 4)
+    return write(model.parent / "deploy" / "deploy_mujoco" / "configs" / "biped.yaml", text)
+
+
+def lab(model, text=LAB):
+    return robots.load(write(model.parent / "params" / "deploy.yaml", text), model=model)
+
+
+def seen_after(robot, *actions, command=COMMAND):
+    arena = started(robot, command)
+    for action in actions:
+        arena.step(np.array([action], float))
+    return arena.observations()[0]
+
+
+def turned(turns):
+    return pytest.approx([math.sin(2 * math.pi * turns), math.cos(2 * math.pi * turns)], abs=1e-6)
+
+
+def test_rl_gym_sees_what_its_own_loop_would(model):
+    robot = robots.load(gym_config(model))
+    arena, action = started(robot, COMMAND), [0.1, 0.2, 0.3, 0.4]
+    arena.step(np.array([action]))
+    seen, qpos, qvel = arena.observations()[0], arena.plant.batch.qpos[0], arena.plant.batch.qvel[0]
+    angles = 2 * (qpos[7:] - [0.1, -0.1, 0.2, -0.2])
+    assert seen[:3] == pytest.approx(0.5 * qvel[3:6], abs=1e-5)
+    assert seen[3:6] == pytest.approx([0, 0, -1], abs=0.1)
+    assert seen[6:21] == pytest.approx([1, -1, 0.5, *angles, *0.1 * qvel[6:], *action], abs=1e-5)
+    assert seen[21:] == turned(2 * 0.02 / 0.8)
+    assert (robot.rig.substeps, robot.rig.servos.kp.tolist()) == (10, [10, 20, 30, 40])
+    assert robot.policy.path == model.parent / "logs" / "net.onnx"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "more", "first"),
+    [(21, "", "base_ang_vel"), (24, "lin_vel_scale: 2", "base_lin_vel")],
+)
+def test_rl_gym_without_a_clock(model, inputs, more, first):
+    text = edited(GYM, "num_obs: 23", f"num_obs: {inputs}\n{more}")
+    terms = robots.load(gym_config(model, text, inputs)).description.observation.terms
+    assert (terms[0], terms[-1]) == (first, "last_action")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("num_obs: 23", "num_obs: 69", "num_obs is 69, but 4 joints give 23"),
+        ("num_actions: 4", "num_actions: 3", "has 4 joints"),
+        ("cmd_init", "action_smoothing", "Unknown key 'action_smoothing'"),
+        ("kds: [1, 2, 3, 4]", "", "The key kds is missing"),
+        ("cmd_init", "action_scale", "'action_scale' is given twice"),
+        ("biped.xml", "gone.xml", "Give the file as `model`"),
+        ("simulation_dt", "lowcmd_topic", "for the real robot"),
+        ("[1, 2, 3, 4]", "[1, 2", "not valid YAML"),
+    ],
+)
+def test_a_mistake_in_rl_gyms_config_is_named(model, old, new, cause):
+    assert cause in refusal(gym_config(model, edited(GYM, old, new)))
+
+
+def test_a_config_away_from_its_checkout_takes_its_files_as_arguments(model):
+    path = write(model.parent / "copy.yml", GYM.replace("{LEGGED_GYM_ROOT_DIR}", "/elsewhere"))
+    policy = write_policy(model.parent / "mine.onnx", 23, 4)
+    assert robots.load(path, model=model, policy=policy).policy.path == policy
+
+
+def test_a_python_tag_is_never_run(model):
+    made = model.parent / "made"
+    tag = f"!!python/object/apply:os.mkdir ['{made}']"
+    robots.load(gym_config(model, edited(GYM, "[0, 0, 0]", tag)))
+    assert "action_scale must be" in refusal(gym_config(model, edited(GYM, "0.25", tag)))
+    assert not made.exists()
+
+
+def test_rl_labs_gains_are_in_the_motors_order_and_the_rest_in_the_policys(model):
+    robot = lab(model)
+    assert robot.rig.joints == ("right_hip", "left_hip", "right_knee", "left_knee")
+    assert robot.rig.servos.kp.tolist() == [30, 10, 40, 20]
+    assert robot.rig.servos.kd.tolist() == [3, 1, 4, 2]
+    assert robot.wiring.targets(np.ones((1, 4)))[0] == pytest.approx([1.2, 2.1, 2.8, 3.9])
+    assert robot.description.task.command.yaw == (-3, 3)
+    assert (robot.name, robot.description.sim_dt) == ("biped", 0.002)
+
+
+@pytest.mark.parametrize("gains", ["[10, 20, 30, 40]", "[10, 20, 0, 30, 0, 0, 40]"])
+def test_motor_numbers_may_have_gaps(model, gains):
+    text = edited(edited(LAB, "[2, 0, 3, 1]", "[3, 0, 6, 1]"), "[10, 20, 30, 40]", gains)
+    assert lab(model, text).description == lab(model).description
+
+
+@pytest.mark.parametrize(("title", "first"), [("quadruped", "FL"), ("go2 scene", "FR")])
+def test_a_unitree_quadrupeds_first_motor_is_at_the_front_right(tmp_path, title, first):
+    own = BUILT_IN["quadruped"].with_name("model.xml").read_text()
+    model = write(tmp_path / "m.xml", edited(own, 'model="quadruped"', f'model="{title}"'))
+    assert lab(model).rig.joints[1] == f"{first}_hip_joint"
+
+
+@pytest.mark.parametrize(
+    ("switch", "expected"),
+    [
+        ("", [0.8, -0.5, 0.8, 0.8, -0.5, 0.8, 0, 0, 0, 0, 0.1, 0, 0, 0]),
+        ("scale_first: true", [0.4, -0.4, 0.4, 0.4, -0.4, 0.4, 0, 0, 0, 0, 0.1, 0, 0, 0]),
+        ("use_gym_history: true", [0.8, -0.5, 0.8, 0, 0, 0, 0, 0.8, -0.5, 0.8, 0.1, 0, 0, 0]),
+    ],
+)
+@pytest.mark.parametrize("group", ["", " obs:\n"])
+def test_rl_labs_history_clip_and_scale(model, group, switch, expected):
+    robot = lab(model, edited(LAB, "observations:\n", f"observations:\n{group}  {switch}\n"))
+    assert seen_after(robot, [0.1, 0, 0, 0]) == pytest.approx(expected)
+
+
+def test_scale_first_does_not_reach_the_terms_above_it(model):
+    assert seen_after(lab(model, LAB + "  scale_first: true"))[0] == pytest.approx(0.8)
+
+
+def test_rl_lab_drives_and_reads_some_of_the_joints(model):
+    old = LAB[LAB.index("    joint_ids: !!") : LAB.index("observations")]
+    new = "    joint_ids: [3, 0]\n    scale: [1, 2]\n    offset: null\n"
+    new += "    clip: [[-.inf, .inf], [-1, 1.5]]\n"
+    term = "  joint_pos: {params: {asset_cfg: {name: robot, joint_ids: [2]}}}"
+    robot = lab(model, edited(LAB, old, new) + term)
+    assert robot.wiring.targets(np.array([[5.0, 1.0]]))[0] == pytest.approx([1.5, 0.1, -0.2, 5])
+    assert robot.wiring.terms[-1].labels == ["right_knee"]
+    robot.save(model.parent / "saved.toml")
+    assert robots.load(model.parent / "saved.toml").description == robot.description
+
+
+def test_the_gait_clock_starts_two_steps_in_and_rests_for_mjlabs_networks(model):
+    standing, exported = dict.fromkeys(COMMAND, 0), model.parent / "exported" / "policy.onnx"
+    write_policy(exported, 16, 4)
+    assert seen_after(lab(model, LAB + CLOCK), command=standing)[-2:] == turned(0.05)
+    write_policy(exported, 16, 4, MJLAB)
+    robot = lab(model, LAB + CLOCK)
+    assert robot.policy.path == exported
+    assert seen_after(robot)[-2:] == turned(0.05)
+    assert seen_after(robot, command=standing)[-2:].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("last_action", "height_scan", "Unknown term in observations 'height_scan'"),
+        ("{params: {}", "{modifiers: [lag], params: {}", "last_action key 'modifiers'"),
+        ("{params: {}", "{params: {delay: 2}", "params key 'delay'"),
+        ("JointPositionAction", "JointVelocityAction", "key 'JointVelocityAction'"),
+        ("    clip: null", "    alpha: 0.2", "key 'alpha'"),
+        ("step_dt", "torque_limits: [1]\nstep_dt", "key 'torque_limits'"),
+        ("[2, 0, 3, 1]", "[2, 0, 3, 1, 4]", "names 5 motors, up to number 4, and the model has 4"),
+        ("[2, 0, 3, 1]", "[2, 0, 3, 3]", "twice"),
+        ("[10, 20, 30, 40]", "[10, 20]", "stiffness has 2"),
+        ("scale: [1, 2, 3, 4]", "scale: [1, 2]", "JointPositionAction.scale has 2 items"),
+        ("last_action", "gait_phase", "gait_phase.params.period is missing"),
+        ("  last_action", "  use_gym_history: true\n  joint_pos: {}\n  last_action", "the same"),
+        ("observations:\n", "observations:\n a: {joint_pos: {}}\n b:\n", "groups a, b"),
+    ],
+)
+def test_what_we_do_not_know_in_rl_labs_config_is_refused_by_name(model, old, new, cause):
+    assert cause in refusal(write(model.parent / "d.yaml", edited(LAB, old, new)), model=model)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_as_windows_saves_it(model, encoding):
+    path = model.parent / "saved.yaml"
+    path.write_text(f"# Größe\n{LAB}", encoding=encoding, newline="\r\n")
+    assert robots.load(path, model=model).description == lab(model).description
+
+
+@pytest.mark.parametrize("text", ["", "- 1", "seed: 3"])
+def test_a_yaml_file_of_another_kind_is_refused(tmp_path, text):
+    assert "in a format that we know" in refusal(write(tmp_path / "agent.yaml", text))
+
+
+def test_mjlabs_network_describes_its_own_wiring(model):
+    terms = {
+        "observation_terms_scale": "1.000,1.000,2.000;4.000;1.000",
+        "observation_terms_clip": "-inf;inf,-0.500;0.500,-inf;inf",
+        "observation_terms_history_length": "0.000,2.000,0.000",
+        "observation_terms_flatten_history_dim": "1.000,1.000,1.000",
+    }
+    policy = write_policy(model.parent / "policy.onnx", 15, 4, MJLAB | terms)
+    robot = robots.load(policy, model=model, control_dt=0.005)
+    assert seen_after(robot)[:4] == pytest.approx([0] * 4, abs=0.06)
+    assert seen_after(robot, [1, 0, 0, 0])[4:].tolist() == [0, 0, 0, 0, 0.5, 0, 0, 0, 1, -1, 1]
+    assert robot.wiring.targets(np.ones((1, 4)))[0] == pytest.approx([0.6, 0.4, 0.7, 0.3])
+    assert (robot.rig.servos.kd.tolist(), robot.policy.path) == ([1, 2, 3, 4], policy)
+
+
+def test_nothing_that_mjlab_leaves_out_is_guessed(model):
+    policy = write_policy(model.parent / "policy.onnx", 11, 4, MJLAB)
+    assert "`control_dt`" in refusal(policy, model=model)
+    assert "`model`" in refusal(policy, control_dt=0.02)
+    for more, cause in ({"observation_names": "phase"}, "'phase'"), ({"lag": "2"}, "'lag'"):
+        write_policy(policy, 11, 4, MJLAB | more)
+        assert cause in refusal(policy, model=model, control_dt=0.02)
