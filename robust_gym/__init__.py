@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from robust_gym.evaluation.recording import record
     from robust_gym.evaluation.report import Report
     from robust_gym.evaluation.sweep import sweep
+    from robust_gym.policies.files import load_policy
     from robust_gym.uncertainty.sets import Uncertainty
 else:
     __getattr__ = lazy_getattr(
@@ -35,6 +36,7 @@ else:
             "Report": "evaluation.report",
             "record": "evaluation.recording",
             "sweep": "evaluation.sweep",
+            "load_policy": "policies.files",
             "Uncertainty": "uncertainty.sets",
         },
     )
@@ -52,6 +54,7 @@ __all__ = [
     "certify",
     "find_failure",
     "get_params",
+    "load_policy",
     "record",
     "sensitivity",
     "set_params",

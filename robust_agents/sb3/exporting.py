@@ -11,12 +11,16 @@ from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 
-from robust_agents.episodic.policy import TabularPolicy
 from robust_agents.sb3.graph import OBSERVATION, Graph, parts_of, statistics_of
 from robust_agents.sb3.policy import Policy
 from robust_agents.sb3.preprocessing import was_normalized
+from robust_gym._extras import needs_extra
 from robust_gym._files import PathLike, claimed, write_bytes
 from robust_gym.policies.predict import takes_masks
+
+with needs_extra("robots", "robust_agents.export"):
+    import onnx  # noqa: F401  (torch's exporter asks for it)
+    import onnxruntime
 
 OPSET = 17
 PROBES = 256
@@ -51,12 +55,14 @@ def export(model: BaseAlgorithm | Policy, path: PathLike, *, overwrite: bool = F
 
 def _check_exportable(policy: Policy) -> None:
     network = policy.model.policy
+    is_plain = type(network).predict is BasePolicy.predict
+    has_cells = any(isinstance(part, th.nn.RNNBase) for part in network.modules())
     obstacles = {
-        "is recurrent": any(isinstance(part, th.nn.RNNBase) for part in network.modules()),
+        "is recurrent": has_cells and not is_plain,
         f"stacks frames (n_stack={policy.n_stack})": policy.n_stack > 1,
         f"has a history (history={policy.history})": policy.history > 0,
         "takes action masks": takes_masks(policy.model.predict),
-        "acts from a table, not a network": isinstance(network, TabularPolicy),
+        "chooses its actions outside a network": not is_plain,
     }
     for obstacle, is_there in obstacles.items():
         if is_there:
@@ -115,9 +121,9 @@ def _trace(policy: Policy, probes: dict[str, np.ndarray]) -> bytes:
 
 
 def _verify(policy: Policy, data: bytes, probes: dict[str, np.ndarray]) -> None:
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(data)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
     is_dict = isinstance(policy.observation_space, spaces.Dict)
     expected, _ = policy.predict(probes if is_dict else probes[OBSERVATION], deterministic=True)
     (found,) = session.run(None, {port.name: probes[port.name] for port in session.get_inputs()})

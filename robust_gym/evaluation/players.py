@@ -26,7 +26,8 @@ def list_players(policies: object, deterministic: bool) -> list[Player]:
         if not group or len(actors) < len(group):
             raise ValueError(
                 f"policy {f'{name!r} ' if name else ''}must have a `predict` method, be a function "
-                f"of one observation, or be a list of those, got {given!r}"
+                "of one observation or the path of an ONNX or TorchScript file, or be a list of "
+                f"those, got {given!r}"
             )
         label = str(name) if named is policies else actors[0].name
         players += [Player(label, run, actor) for run, actor in enumerate(actors)]

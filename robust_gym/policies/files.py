@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from robust_gym._extras import needs_extra
 from robust_gym._files import PathLike
 from robust_gym.policies.actor import Actor, Batch, Interface
 from robust_gym.policies.coding import MisfitError, draw_probes, find_decoder, find_encoders
 from robust_gym.policies.lanes import PROBED_LANES, InTurn, choose_lanes
 from robust_gym.policies.network import Network, NetworkError, State
 
-SUFFIXES = (".onnx", ".pt", ".pth", ".jit", ".torchscript")
+_SUFFIXES = (".onnx", ".pt", ".pth", ".jit", ".torchscript")
+_OF_SB3 = "_stable_baselines3_version"  # an entry of its zips
 _LFS_POINTER, _ZIP, _PICKLE = b"version https://git-lfs", b"PK\x03\x04", b"\x80\x02"
 
 
@@ -110,12 +112,17 @@ def load_policy(path: PathLike) -> FilePolicy:
     path = Path(path)
     if not path.is_file():
         raise FileNotFoundError(f"There is no policy file {path}")
-    try:
-        return FilePolicy(path, _read(path))
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"Reading {path} needs {error.name}: pip install 'robust-gym[robots]'", name=error.name
-        ) from error
+    return FilePolicy(path, _read(path))
+
+
+def is_network_file(path: PathLike) -> bool:
+    """By its name, whether or not it is there. SB3 saves its zips under any name."""
+    path = Path(path)
+    if path.suffix.lower() not in _SUFFIXES:
+        return False
+    if not zipfile.is_zipfile(path):
+        return True
+    return _OF_SB3 not in _entries(path, path.read_bytes())
 
 
 def _read(path: Path) -> Network:
@@ -124,21 +131,25 @@ def _read(path: Path) -> Network:
     if data.startswith(_LFS_POINTER):
         raise ValueError(f"{path} is a Git LFS pointer, not the policy. Run `git lfs pull`.")
     if not data.startswith((_ZIP, _PICKLE)):
-        from robust_gym.policies.onnx_file import read_onnx
+        with needs_extra("robots", f"Reading {path}"):
+            from robust_gym.policies.onnx_file import read_onnx
 
         return read_onnx(path)
-    _check_is_torchscript(path, data)
+    _check_is_torchscript(path, _entries(path, data))
     from robust_gym.policies.torchscript_file import TorchScriptNetwork
 
     return TorchScriptNetwork(str(path), data)
 
 
-def _check_is_torchscript(path: Path, data: bytes) -> None:
+def _entries(path: Path, data: bytes) -> list[str]:
     try:
-        entries = zipfile.ZipFile(io.BytesIO(data)).namelist() if data.startswith(_ZIP) else []
+        return zipfile.ZipFile(io.BytesIO(data)).namelist() if data.startswith(_ZIP) else []
     except zipfile.BadZipFile as error:
         raise ValueError(f"{path} is damaged, or was cut short: {error}") from error
-    if "_stable_baselines3_version" in entries:
+
+
+def _check_is_torchscript(path: Path, entries: list[str]) -> None:
+    if _OF_SB3 in entries:
         raise ValueError(f"{path} is an SB3 model. Open it with robust_agents.Policy.load.")
     if not any(entry.endswith("/constants.pkl") for entry in entries):
         raise ValueError(

@@ -2,6 +2,7 @@
 
 import copy
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,14 @@ from gymnasium import spaces
 from robust_gym.perturbations.working_range import WorkingRange
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.controllers import FunctionActor, PredictActor
-from robust_gym.policies.files import FilePolicy, load_policy
+from robust_gym.policies.files import FilePolicy, is_network_file, load_policy
 from robust_gym.policies.plugins import is_from_sb3, sb3_actor
 
 
 def as_actor(policy: object, deterministic: bool) -> Actor | None:
     """None for something that is no policy."""
     if isinstance(policy, str | os.PathLike):
-        return load_policy(policy)
+        return load_policy(policy) if is_network_file(policy) or Path(policy).is_file() else None
     if isinstance(policy, FilePolicy):
         return copy.copy(policy)  # `fit` names it, and ties it to one simulator
     if isinstance(policy, Actor):
