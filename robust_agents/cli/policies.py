@@ -80,9 +80,9 @@ def is_controller(source: str) -> bool:
 
 def is_network(source: str) -> bool:
     """Is it an ONNX or a TorchScript file?"""
-    from robust_gym.policies.files import SUFFIXES
+    from robust_gym.policies.files import is_network_file
 
-    return Path(source).suffix.lower() in SUFFIXES and not is_controller(source)
+    return is_network_file(source) and not is_controller(source)
 
 
 def name_and_source(text: str) -> tuple[str, str]:

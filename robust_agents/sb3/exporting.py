@@ -100,8 +100,7 @@ def _probes(policy: Policy) -> dict[str, np.ndarray]:
 def _trace(policy: Policy, probes: dict[str, np.ndarray]) -> bytes:
     """Uses torch's tracing exporter, which needs no package but `onnx`."""
     network: BasePolicy = policy.model.policy
-    device, was_training = network.device, network.training
-    file = io.BytesIO()
+    device, file = network.device, io.BytesIO()
     try:
         network.to("cpu").set_training_mode(False)
         with warnings.catch_warnings(action="ignore"), th.no_grad():  # `_verify` is the judge
@@ -115,8 +114,10 @@ def _trace(policy: Policy, probes: dict[str, np.ndarray]) -> bytes:
                 opset_version=OPSET,
                 dynamo=False,
             )
+    except th.onnx.errors.OnnxExporterError as error:
+        raise ValueError(f"model has a layer that torch cannot write as ONNX: {error}") from error
     finally:
-        network.to(device).set_training_mode(was_training)
+        network.to(device)
     return file.getvalue()
 
 

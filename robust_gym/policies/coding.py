@@ -126,7 +126,8 @@ def find_decoder(network: Network, output: np.ndarray, space: spaces.Space) -> D
         raise MisfitError(f"{given}, but {space} takes one integer, or {space.n} scores")
     if isinstance(space, spaces.MultiDiscrete) and is_whole and output.size == size:
         return partial(_shaped, space)
-    if isinstance(space, spaces.MultiBinary) and output.size == size and output.item(0) in (0, 1):
+    is_binary = np.isin(output, (0, 1)).all()
+    if isinstance(space, spaces.MultiBinary) and is_binary and output.size == size:
         return partial(_shaped, space)
     raise MisfitError(f"{given}, but an action is in {space}")
 

@@ -108,7 +108,12 @@ class FilePolicy(Actor[State]):
 
 
 def load_policy(path: PathLike) -> FilePolicy:
-    """Read an ONNX or TorchScript file. TorchScript is code, so load only a file that you trust."""
+    """Read an ONNX or TorchScript file. TorchScript is code, so load only a file that you trust.
+
+    The result goes wherever a policy does, and has SB3's `predict`, which gives the network's own
+    output. Its `input_size` and `output_size` count numbers, and are None if the file does not
+    tell. It also has `path`, `is_recurrent`, and the `metadata` of an ONNX file.
+    """
     path = Path(path)
     if not path.is_file():
         raise FileNotFoundError(f"There is no policy file {path}")

@@ -17,6 +17,7 @@ from torch import nn
 
 import robust_gym
 from robust_agents.cli.main import app
+from robust_agents.cli.policies import Loader
 from robust_gym import load_policy
 from robust_gym.policies.actor import Interface
 from robust_gym.policies.lanes import InTurn, Together
@@ -194,6 +195,19 @@ def test_a_path_is_a_policy_in_python_and_at_the_command_line(lean, tmp_path):
     app(["sweep", "CartPole-v1", str(lean), str(script), *options], standalone_mode=False)
     found = pd.read_csv(tmp_path / "out/episodes.csv").groupby("policy").length.agg(tuple)
     assert list(found) == [lengths["hand"]] * 2
+
+
+def test_an_sb3_zip_with_a_networks_suffix_still_opens_as_a_zip(tmp_path):
+    PPO("MlpPolicy", "CartPole-v1").save(tmp_path / "ppo.pt")
+    ((policy,),) = Loader().load([str(tmp_path / "ppo.pt")]).values()
+    assert isinstance(policy.model, PPO)
+
+
+@pytest.mark.slow
+def test_workers_play_a_file(lean):
+    grid = {"action_delay": [2, 3]}
+    one, two = (robust_gym.sweep(lean, "CartPole-v1", grid, episodes=3, n_jobs=n) for n in (1, 2))
+    pd.testing.assert_frame_equal(one.episodes, two.episodes)
 
 
 def test_one_loaded_policy_can_have_two_names(lean):

@@ -24,7 +24,8 @@ class StackedLinear(nn.Module):
         self.bias = nn.Parameter(th.empty(candidates, 1, n_outputs).uniform_(-bound, bound))
 
     def forward(self, x: th.Tensor) -> th.Tensor:
-        return th.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), self.weight.mT)
+        weights = self.weight.transpose(1, 2)  # ONNX export lacks `mT`
+        return th.baddbmm(self.bias, x.expand(len(self.weight), -1, -1), weights)
 
 
 class CandidateCritics(TwinCritics):
