@@ -9,7 +9,7 @@ from typing import Any
 import typer
 from gymnasium.error import Error
 
-from robust_agents.cli import analysis, environments, experiments, models, planning, terminal
+from robust_agents.cli import analysis, check, environments, experiments, models, planning, terminal
 from robust_gym._checks import is_out_of_memory
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 COMMANDS: list[Callable[..., None]] = [
     *(analysis.audit, analysis.sensitivity, analysis.find_failure, analysis.certify),
+    check.check,
     *(models.sweep, models.record, models.train, experiments.harden),
     *(experiments.run, experiments.benchmark, environments.envs, planning.solve),
 ]
