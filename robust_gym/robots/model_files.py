@@ -5,7 +5,7 @@ from pathlib import Path
 
 import mujoco
 
-from robust_gym.robots import decoration, scenery, urdf
+from robust_gym.robots import decoration, floor, urdf
 
 
 def read_model(path: Path, visuals: bool = False) -> mujoco.MjSpec:
@@ -17,8 +17,8 @@ def read_model(path: Path, visuals: bool = False) -> mujoco.MjSpec:
         return _standing(path, read_spec(path))
     for textures in (True, False):
         with suppress(ValueError):
-            return scenery.dress(_standing(path, read_spec(path, meshes=True, textures=textures)))
-    return scenery.dress(_standing(path, read_spec(path, stand_ins=True)))
+            return _standing(path, read_spec(path, meshes=True, textures=textures))
+    return _standing(path, read_spec(path, stand_ins=True))
 
 
 def read_spec(
@@ -49,8 +49,8 @@ def _standing(path: Path, spec: mujoco.MjSpec) -> mujoco.MjSpec:
     try:
         if urdf.is_urdf(path):
             urdf.set_free(spec)
-        if not scenery.has_floor(spec):
-            scenery.add_floor(spec)
+        if not floor.has_floor(spec):
+            floor.add_floor(spec)
         spec.compile()
     except ValueError as error:
         raise _unusable(path, error) from error

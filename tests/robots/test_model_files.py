@@ -66,8 +66,7 @@ def stool(folder, text=URDF):
 def test_decoration_is_only_read_for_films(tmp_path):
     write_mesh(tmp_path / "assets" / "shell.obj")
     lean, shown = (read_model(mjcf(tmp_path), visuals).compile() for visuals in (False, True))
-    assert (lean.nmesh, lean.ntex, lean.nlight) == (0, 0, 0)
-    assert (shown.nmesh, shown.ntex, shown.nlight) == (1, 2, 1)
+    assert (lean.nmesh, shown.nmesh) == (0, 1)
     assert resting_height(lean) == resting_height(shown)
 
 

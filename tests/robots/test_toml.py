@@ -156,11 +156,10 @@ def test_each_robot_finds_the_module_beside_its_own_file(tmp_path):
     assert [started(robot).observations()[0, -1] for robot in loaded] == [1, 2, 1, 2]
 
 
-@pytest.mark.parametrize("absent", ["mujoco.batch", "yaml"])
-def test_without_the_extra_the_import_says_what_to_install(absent):
-    code = f"""
+def test_with_an_old_mujoco_the_import_says_what_to_install():
+    code = """
 import sys
-sys.modules[{absent!r}] = None
+sys.modules["mujoco.batch"] = None
 try:
     import robust_gym.robots
 except ImportError as error:

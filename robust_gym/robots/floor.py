@@ -1,12 +1,12 @@
-"""What a model of a robot alone lacks: a floor, and for films a light and a sky."""
+"""A floor, for a model of a robot alone."""
 
 import mujoco
 import numpy as np
 
 from robust_gym.robots.decoration import collides, is_fixed, paired_geoms, sensed
 
-FLOOR, TILES = "floor", "robust-gym tiles"
-_Geom, _Texture = mujoco.mjtGeom, mujoco.mjtTexture
+FLOOR = "floor"
+_Geom = mujoco.mjtGeom
 _DOWN = np.array([0.0, 0.0, -1.0])
 
 
@@ -52,39 +52,3 @@ def add_floor(spec: mujoco.MjSpec) -> None:
         contype=int(np.bitwise_or.reduce([0, *(geom.conaffinity for geom in moving)])),
         conaffinity=int(np.bitwise_or.reduce([0, *(geom.contype for geom in moving)])),
     )
-
-
-def dress(spec: mujoco.MjSpec) -> mujoco.MjSpec:
-    """Tiles on a plain floor show that the robot moves, and its shadow where its feet are."""
-    planes = [geom for geom in spec.geoms if geom.type == _Geom.mjGEOM_PLANE]
-    plain = [g for g in planes if not (g.material and any(spec.material(g.material).textures))]
-    if plain:
-        _add_tiles(spec)
-    for geom in plain:
-        geom.material, geom.rgba, geom.group = TILES, [1, 1, 1, 1], 0
-    if not any(texture.type == _Texture.mjTEXTURE_SKYBOX for texture in spec.textures):
-        sky = spec.add_texture(name="robust-gym sky", type=_Texture.mjTEXTURE_SKYBOX)
-        sky.builtin, sky.width, sky.height = mujoco.mjtBuiltin.mjBUILTIN_FLAT, 8, 48
-        sky.rgb1 = sky.rgb2 = [0.93, 0.95, 0.98]
-    if not spec.lights and spec.joints:
-        _add_light(spec)
-    return spec
-
-
-def _add_tiles(spec: mujoco.MjSpec) -> None:
-    texture = spec.add_texture(name=TILES, type=_Texture.mjTEXTURE_2D, width=64, height=64)
-    texture.builtin = mujoco.mjtBuiltin.mjBUILTIN_CHECKER
-    texture.rgb1, texture.rgb2 = [0.82, 0.84, 0.86], [0.7, 0.73, 0.76]
-    material = spec.add_material(name=TILES, texuniform=True, texrepeat=[2, 2], reflectance=0)
-    material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = TILES
-
-
-def _add_light(spec: mujoco.MjSpec) -> None:
-    """It follows the robot."""
-    light = spec.joints[0].parent.add_light(pos=[0.5, -1, 3], dir=[-0.5, 1, -3])
-    light.type, light.mode = (
-        mujoco.mjtLightType.mjLIGHT_DIRECTIONAL,
-        mujoco.mjtCamLight.mjCAMLIGHT_TRACK,
-    )
-    light.diffuse, light.specular = [0.45] * 3, [0.1] * 3
-    spec.visual.headlight.ambient, spec.visual.headlight.diffuse = [0.4] * 3, [0.35] * 3
