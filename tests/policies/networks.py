@@ -39,9 +39,9 @@ class Noisy(Mlp):
 class Lstm(nn.Module):
     """Its memory is in its arguments."""
 
-    def __init__(self):
+    def __init__(self, inputs=INPUTS, outputs=ACTIONS):
         super().__init__()
-        self.cell, self.head = nn.LSTM(INPUTS, UNITS, 2), nn.Linear(UNITS, ACTIONS)
+        self.cell, self.head = nn.LSTM(inputs, UNITS, 2), nn.Linear(UNITS, outputs)
 
     def forward(self, obs, h, c):
         out, (h, c) = self.cell(obs.unsqueeze(0), (h, c))
@@ -61,9 +61,9 @@ class Gru(nn.Module):
 class Buffered(nn.Module):
     """Its memory is in buffers, for a batch of 1."""
 
-    def __init__(self):
+    def __init__(self, *sizes):
         super().__init__()
-        self.inner = Lstm()
+        self.inner = Lstm(*sizes)
         self.register_buffer("hidden_state", torch.zeros(2, 1, UNITS))
         self.register_buffer("cell_state", torch.zeros(2, 1, UNITS))
 
