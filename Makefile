@@ -5,7 +5,7 @@ INSTALL := install --quiet --no-compile --constraint constraints.txt
 .PHONY: demo test test-slow test-oldest lint docs
 
 demo: .venv/robots
-	$(BIN)/robust-gym audit quadruped --episodes 2000 --overwrite \
+	$(BIN)/robust-gym audit quadruped --episodes 1200 --overwrite \
 		--range payload_kg=0,8 --range latency_ms=0,60 --range friction=0.2,1.25 --range push_mps=0,1.5
 
 test: .venv/dev
