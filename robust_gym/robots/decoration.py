@@ -23,7 +23,7 @@ def drop_meshes(spec: mujoco.MjSpec) -> bool:
     idle = [
         geom
         for geom in spec.geoms
-        if geom.meshname and not (collides(geom) or geom.name in named or _gives_inertia(geom))
+        if geom.meshname and not (collides(geom) or geom.name in named or gives_inertia(geom))
     ]
     for element in [*idle, *spec.skins]:
         spec.delete(element)
@@ -59,7 +59,7 @@ def sensed(spec: mujoco.MjSpec, kind: mujoco.mjtObj) -> set[str]:
     return objects | {sensor.refname for sensor in spec.sensors if sensor.reftype == kind}
 
 
-def _gives_inertia(geom: mujoco.MjsGeom) -> bool:
+def gives_inertia(geom: mujoco.MjsGeom) -> bool:
     body = geom.parent
     rule, (low, high) = body.compiler.inertiafromgeom, body.compiler.inertiagrouprange
     is_inferred = rule == _FromGeom.mjINERTIAFROMGEOM_TRUE or (

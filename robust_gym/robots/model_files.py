@@ -5,7 +5,7 @@ from pathlib import Path
 
 import mujoco
 
-from robust_gym.robots import decoration, floor, urdf
+from robust_gym.robots import decoration, floor, hulls, urdf
 
 
 def read_model(path: Path, visuals: bool = False) -> mujoco.MjSpec:
@@ -36,12 +36,14 @@ def read_spec(
         raise FileNotFoundError(f"There is no model file {path}")
     try:
         spec = urdf.read(path) if urdf.is_urdf(path) else mujoco.MjSpec.from_file(str(path))
+        if not textures:
+            decoration.drop_textures(spec)
+        if not meshes and decoration.drop_meshes(spec) and stand_ins:
+            decoration.show_collision_shapes(spec)
+        if not (meshes or stand_ins):
+            hulls.shrink_meshes(spec)
     except ValueError as error:
         raise _unusable(path, error) from error
-    if not textures:
-        decoration.drop_textures(spec)
-    if not meshes and decoration.drop_meshes(spec) and stand_ins:
-        decoration.show_collision_shapes(spec)
     return spec
 
 

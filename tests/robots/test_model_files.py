@@ -58,6 +58,14 @@ def resting_height(model):
     return data.qpos[2]
 
 
+def reach(model):
+    """How far the mesh reaches in each of many directions."""
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    points = model.mesh_vert @ data.geom("shell").xmat.reshape(3, 3).T + data.geom("shell").xpos
+    return (points @ np.random.default_rng(0).normal(size=(3, 50))).max(axis=0)
+
+
 def stool(folder, text=URDF):
     write_mesh(folder / "stool" / "meshes" / "shell.obj")
     return write(folder / "stool" / "urdf" / "stool.urdf", text)
@@ -86,6 +94,21 @@ def test_a_mesh_that_the_physics_needs_is_kept_or_named(tmp_path, needs):
         read_model(path)
     write_mesh(tmp_path / "assets" / "shell.obj")
     assert read_model(path).compile().nmesh == 1
+
+
+def test_a_large_mesh_that_only_collides_shrinks_to_the_same_hull(tmp_path):
+    inside = np.random.default_rng(0).uniform(0.01, 0.09, (3000, 3))
+    text = "v 0 0 0\nv .3 0 0\nv 0 .4 0\nv 0 0 .5\n" + FACES
+    text += "".join(f"v {x} {y} {z}\n" for x, y, z in inside)
+    text += "".join(f"f {i} {i + 1} {i + 2}\n" for i in range(5, 3005, 3))
+    write(tmp_path / "assets" / "shell.obj", text)
+    path = mjcf(tmp_path, shell='density="0" pos="0.1 0 0" euler="10 20 30"')
+    placed = 'scale="1 -2 3" refpos="0.1 0 0.2" refquat="1 2 3 4" file='
+    write(path, edited(path.read_text(), "file=", placed))
+    lean, whole = (read_model(path, visuals).compile() for visuals in (False, True))
+    assert (lean.nmeshvert, whole.nmeshvert) == (4, 3004)
+    assert reach(lean) == pytest.approx(reach(whole), abs=1e-6)
+    assert read_model(mjcf(tmp_path, shell="")).compile().nmeshvert == 3004  # it has mass
 
 
 def test_a_mesh_gives_no_mass_to_a_body_that_states_its_own(tmp_path):
