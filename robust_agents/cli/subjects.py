@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 RobotName = Annotated[
     str, typer.Argument(help="A TOML file, a vendor's config, mjlab's ONNX file, or quadruped.")
 ]
+_ARGUMENTS = {  # of `robots.load`, as its errors name them
+    "as `model`": "with --model",
+    "as `control_dt`": "with --control-dt",
+    "as `policy`": "as the next argument",
+}
 
 
 class Subject(NamedTuple):
@@ -42,7 +47,13 @@ class RobotFiles(NamedTuple):
         from robust_gym import robots
 
         source = robot_source(name)
-        return robots.load(source, model=self.model, policy=policy, control_dt=self.control_dt)
+        try:
+            return robots.load(source, model=self.model, policy=policy, control_dt=self.control_dt)
+        except ValueError as error:
+            message = str(error)
+            for in_python, here in _ARGUMENTS.items():
+                message = message.replace(in_python, here)
+            raise ValueError(message) from error
 
     def source(self, env: str, policy: str | None = None) -> "EnvSource":
         if is_robot(env):
@@ -63,4 +74,6 @@ class RobotFiles(NamedTuple):
         if not is_robot(env):
             raise ValueError(f"Name a policy after {env}. Only a robot can bring its own.")
         robot = self.robot(env)
+        if robot.description.policy is None:
+            raise ValueError(f"{env} names no policy. Give an ONNX or TorchScript file after it.")
         return Subject(robot, loader.load([]) | {robot.name: [robot.policy]}, is_robot=True)

@@ -117,7 +117,7 @@ def test_envs_lists_units_and_usual_ranges(run):
         ("audit quadruped absent.onnx", "absent.onnx"),
         ("audit quadruped --n-stack 2", "for zips alone"),
         ("audit quadruped --range obs_noise=0,1", "obs_noise"),
-        ("audit files/model.xml files/policy.onnx", "as `model`"),
+        ("audit files/model.xml files/policy.onnx", "with --model"),
     ],
 )
 @pytest.mark.usefixtures("folder")
