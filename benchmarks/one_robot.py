@@ -32,6 +32,7 @@ class OneRobot:
             self.imu = mujoco.mjtObj.mjOBJ_SITE, site, self.data.site_xmat
         self.bare = copy.copy(self.model)
         self.bare.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
+        robot.policy.fit(robot.name, robot.wiring.interface)
         self.controls = []
         self.play(self.controls)
         self.controls = np.array(self.controls)

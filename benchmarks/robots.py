@@ -18,7 +18,7 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("robot", nargs="?", default="quadruped", help="as for robots.load")
 parser.add_argument("--model")
 parser.add_argument("--policy")
-parser.add_argument("--episodes", type=int, default=128, help="in each timed sweep")
+parser.add_argument("--episodes", type=int, default=256, help="in each timed sweep")
 parser.add_argument("--only", choices=PARTS)
 args = parser.parse_args()
 robot = robots.load(args.robot, model=args.model, policy=args.policy)
@@ -43,14 +43,13 @@ def sweep(worlds, episodes=1, **options):
     return report.episodes["length"].sum()
 
 
-def repeat(run, times=8):
+def repeat(run, times=12):
     return sum(run() for _ in range(times))
 
 
 def cost():
     one, actions = OneRobot(robot), {}
     sweeps = {
-        "no faults": partial(sweep, [{}], args.episodes),
         "mixed faults": partial(sweep, draw(args.episodes)),
         f"mixed faults, {FEW} episodes": partial(sweep, draw(FEW)),
         "mixed faults and bumps": partial(sweep, draw(args.episodes, bumps=True)),
@@ -67,7 +66,6 @@ def cost():
     show("bare physics, for each action", 1e6 * each["bare"], "us")
     for name in sweeps:
         show(f"cost over bare physics: {name}", each[name] / each["bare"])
-    show("speed over a plain loop: no faults", each["plain"] / each["no faults"])
     show("speed over a plain loop: mixed faults", each["plain"] / each["mixed faults"])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from robust_gym.policies.network import Network, NetworkError, State, refuse_random
 
-PROBED_LANES, PROBED_STEPS = 64, 3
+PROBED_LANES, PROBED_STEPS = 32, 3
 _ROUNDING = 1e-4  # of the largest output: how far a batch may differ from single calls
 Inputs = Sequence[np.ndarray]  # a batch for each port
 

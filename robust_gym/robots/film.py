@@ -11,8 +11,9 @@ import numpy as np
 from robust_gym.evaluation.simulator import FRAME_WIDTH, cannot_draw
 from robust_gym.robots import ground
 from robust_gym.robots.description import Description
-from robust_gym.robots.plant import Plant, level_frame
+from robust_gym.robots.plant import Plant
 from robust_gym.robots.rig import Rig
+from robust_gym.robots.rotations import as_matrix, level_frame
 from robust_gym.robots.world import World
 
 FRAME_HEIGHT = 300
@@ -92,8 +93,7 @@ class Camera:
 
     def _level(self, slope: float) -> None:
         """The floor is flat and gravity leans, so the camera leans with gravity."""
-        turn = np.zeros((3, 3))
-        mujoco.mju_quat2Mat(turn.reshape(9), level_frame(self._rig.heading, slope))
+        turn = as_matrix(level_frame(self._rig.heading, slope))
         for eye in self._renderer.scene.camera:
             eye.pos = self._view.lookat + turn @ (eye.pos - self._view.lookat)
             eye.forward, eye.up = turn @ eye.forward, turn @ eye.up

@@ -6,20 +6,20 @@ import threading
 from collections import deque
 from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import joblib
-import numpy as np
 import pandas as pd
 
 from robust_gym._checks import check_choice
 from robust_gym.evaluation.simulator import COLUMNS, Finished, Options, Recording, Request, Row
 from robust_gym.parameters.knobs import Values
 from robust_gym.policies.actor import Actor
-from robust_gym.policies.seeding import repeatable, seed_policy
+from robust_gym.policies.seeding import repeatable
 from robust_gym.robots import task, terms
 from robust_gym.robots.arena import Arena, steps_in
 from robust_gym.robots.darkroom import develop
+from robust_gym.robots.driver import Driver
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.film import Still
 from robust_gym.robots.plant import no_mujoco_log
@@ -28,7 +28,10 @@ from robust_gym.robots.trace import signals
 from robust_gym.robots.wiring import Wiring
 
 # A network's last bits can depend on the size of its batch, so it always gets this many lanes.
-LANES = 64
+WIDTH = 32
+# More lanes in an arena spread Python's cost further, but hold back the first rows.
+LANES, LANES_IF_HEAVY = 256, 64
+HEAVY = 150  # degrees of freedom times substeps; a quadruped has about 90
 
 
 class Start(NamedTuple):
@@ -54,7 +57,7 @@ class Fleet(RobotFaults):
         options: Options,
         diagnose: Callable[[Rig, Actor], list[str]],
     ) -> None:
-        """`diagnose` is handed in because the check plays with this module's `Driver`."""
+        """`diagnose` is handed in so that a fleet need not know the check."""
         super().__init__(rig)
         for key in options.info_keys:
             check_choice("column", key, self.columns)
@@ -102,7 +105,7 @@ class Fleet(RobotFaults):
     def _width(self, actor: Actor) -> int:
         """An actor that has a memory of its own, or draws random numbers, plays one at a time."""
         is_batched = actor.takes_batches and actor.restarts_lanes
-        return LANES if is_batched and (actor.is_pure or self._options.deterministic) else 1
+        return WIDTH if is_batched and (actor.is_pure or self._options.deterministic) else 1
 
     def _arena(self, count: int, worlds: Sequence[Values], threads: int = 1) -> Arena:
         latency_ms = max(params.get("latency_ms", 0) for params in worlds)
@@ -111,15 +114,16 @@ class Fleet(RobotFaults):
 
     def _play_all(self, actor: Actor, starts: deque[Start]) -> Iterator[tuple[Start, Row]]:
         """A pure actor serves several arenas at once. Any other gets one, with threads inside."""
-        worlds, width = [start.params for start in starts], self._width(actor)
+        worlds = [start.params for start in starts]
+        is_heavy = self._rig.needs_sensors or self._rig.model.nv * self._rig.substeps > HEAVY
+        most = 1 if self._width(actor) == 1 else LANES_IF_HEAVY if is_heavy else LANES
         if self._threads == 1 or not actor.is_pure:
-            arena = self._arena(min(width, len(starts)), worlds, min(self._threads, width))
+            arena = self._arena(_lanes_for(len(starts), most), worlds, min(self._threads, most))
             yield from self._play_in(arena, actor, starts, threading.Event())
             return
 
         threads = min(self._threads, len(starts))
-        each = math.ceil(len(starts) / threads)
-        count = math.ceil(each / math.ceil(each / width))  # so that the last wave is full too
+        count = _lanes_for(math.ceil(len(starts) / threads), most)
         results: queue.SimpleQueue[tuple[Start, Row] | None] = queue.SimpleQueue()
         stop = threading.Event()
 
@@ -161,7 +165,7 @@ class Fleet(RobotFaults):
             lanes, _, is_over, _ = arena.step(driver.act())
             free = lanes[is_over].tolist()
             for lane in free:
-                driver.finish()
+                driver.finish(lane)
                 yield playing.pop(lane), arena.row(lane)
 
     def watch(
@@ -196,44 +200,13 @@ class Fleet(RobotFaults):
         return Recording(row, pd.DataFrame(trace), dict(zip(stills, pictures, strict=True)))
 
 
+def _lanes_for(episodes: int, most: int) -> int:
+    """So that the last wave of episodes is full too."""
+    return math.ceil(episodes / math.ceil(episodes / most))
+
+
 def _next_of(starts: deque[Start]) -> Start | None:
     try:
         return starts.popleft()  # in one step, since other threads take from it too
     except IndexError:
         return None
-
-
-class Driver:
-    """An actor at the controls of an arena. It sees `width` lanes, however many the arena has."""
-
-    def __init__(self, actor: Actor, arena: Arena, width: int) -> None:
-        self._actor, self._arena = actor, arena
-        interface = arena.wiring.interface
-        self._outputs = len(arena.rig.driven)
-        self._seen = np.zeros((width, *(interface.observation_space.shape or ())), np.float32)
-        self._starts = np.ones(width, bool)
-        self._is_alone = width == 1
-        self._memory: Any = None if self._is_alone else actor.start(width, 0)
-
-    def start(self, lane: int, seed: int) -> None:
-        self._starts[lane] = True
-        if self._is_alone:
-            seed_policy(self._actor, seed)
-            self._memory = self._actor.start(1, seed)
-
-    def finish(self) -> None:
-        if self._is_alone:
-            self._actor.finish(self._memory)
-
-    def act(self) -> np.ndarray:
-        seen = self._seen.copy()
-        seen[: len(self._arena.live)] = self._arena.observations()
-        actions, self._memory = self._actor.act(seen, self._memory, self._starts)
-        self._starts = np.zeros_like(self._starts)
-        actions = np.asarray(actions, float).reshape(len(seen), -1)
-        if actions.shape[1] != self._outputs:
-            raise ValueError(
-                f"policy {self._actor.name!r} gives {actions.shape[1]} actions, but the robot "
-                f"takes {self._outputs}"
-            )
-        return actions

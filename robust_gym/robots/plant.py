@@ -3,7 +3,6 @@
 A lane is one copy. `lanes`, as an argument, is a sorted array of their indices.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -13,7 +12,8 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from robust_gym.robots import ground
-from robust_gym.robots.rig import IMU, LEVEL, TORQUE, TRUNK, Rig
+from robust_gym.robots.rig import IMU, LEVEL, TORQUE, Rig
+from robust_gym.robots.rotations import about, as_matrices, as_matrix, level_frame
 from robust_gym.robots.world import World
 
 START_ANGLE_RAD, START_SPEED_MPS = 0.05, 0.1  # how far a start may lie from the pose
@@ -50,11 +50,15 @@ class Plant:
 
     def __init__(self, rig: Rig, count: int, most_latency_ms: float, threads: int = 1) -> None:
         self.rig, model = rig, rig.delayed_model(most_latency_ms)
-        batch = self.batch = Batch(model, count, threads, persistent=True)
+        # Without sensors, lanes can share one MjData, which then stays in the cache.
+        batch = self.batch = Batch(model, count, threads, persistent=rig.needs_sensors)
+        self._stage = _CURRENT if rig.needs_sensors else _NO_STAGE
         self._qpos, self._qvel, self._ctrl = batch.qpos, batch.qvel, batch.ctrl
         self._history, self._sensors = batch.history, batch.sensordata
-        self._imu = model.sensor(IMU).adr[0] + np.arange(9)
-        self._trunk = model.sensor(TRUNK).adr[0] + np.array([0, 1, 5, 8])  # speed, and upright
+        self._imu = model.sensor(IMU).adr[0] + np.arange(9) if rig.needs_sensors else None
+        self._imu_turn, self._down = np.zeros((count, 3, 3)), np.zeros((count, 1, 3))
+        self._lever = np.cross(np.eye(3), model.site_pos[rig.imu])  # a spin, to the IMU's velocity
+        self._base = np.zeros((count, 4, 3))
         # A sensor's history holds two numbers of its own, its time stamps, and then its readings.
         torques = [model.sensor(f"{TORQUE} {name}").id for name in rig.servos.names]
         readings = model.sensor_historyadr[torques] + 2 + rig.substeps
@@ -91,7 +95,9 @@ class Plant:
         self._bumps_at[lane, :2] = rng.uniform(0, ground.TILE_M, 2)
         self._bumps_at[lane, 2] = rig.footing.floor_z if world.bumps else ground.OUT_OF_REACH_M
         self._keep_bumps_underfoot(np.array([lane]))
-        batch.forward([lane], _CURRENT)
+        if rig.needs_sensors:
+            batch.forward([lane], _CURRENT)
+        self._read_base(np.array([lane]))
 
     def _install_ground(self, lane: int, world: World) -> None:
         """With one coefficient on both sides of a contact, every rule for mixing them gives it."""
@@ -115,9 +121,13 @@ class Plant:
         sites = batch.expand("site_quat")[lane]
         sites[model.site(LEVEL).id] = level
         askew = np.zeros(4)
-        mujoco.mju_mulQuat(askew, _turn(_Y, world.imu_pitch), _turn(_X, world.imu_roll))
+        mujoco.mju_mulQuat(askew, about(_Y, world.imu_pitch), about(_X, world.imu_roll))
         for site in self.rig.imu_sites:
             mujoco.mju_mulQuat(sites[site], model.site_quat[site], askew)
+        self._imu_turn[lane], self._down[lane] = (
+            as_matrix(sites[self.rig.imu]),
+            -as_matrix(level)[:, 2],
+        )
 
     def _keep_bumps_underfoot(self, lanes: np.ndarray) -> None:
         """They move by whole tiles, which no foot can feel."""
@@ -136,20 +146,32 @@ class Plant:
         self._ctrl[lanes[:, None], servos.actuators] = targets - servos.default
         self._keep_bumps_underfoot(lanes)
         try:
-            self.batch.step(lanes, self.rig.substeps, _CURRENT)
+            self.batch.step(lanes, self.rig.substeps, self._stage)
         except SimulationError as error:
             return np.isin(lanes, error.ids) | self._was_warned(lanes)
+        finally:
+            self._read_base(lanes)
         return self._was_warned(lanes)
 
     def _was_warned(self, lanes: np.ndarray) -> np.ndarray:
         """MuJoCo warns, resets the lane and goes on."""
         return self.batch.warning[lanes].reshape(len(lanes), -1).any(axis=1)
 
+    def _read_base(self, lanes: np.ndarray) -> None:
+        """Its velocity, its spin, the way down and the floor's normal, all in its own frame."""
+        quat, dof = self.rig.base_qpos + 3, self.rig.base_dof
+        turns = as_matrices(self._qpos[lanes, quat : quat + 4])
+        self._base[lanes, 0] = (self._qvel[lanes, None, dof : dof + 3] @ turns)[:, 0]
+        self._base[lanes, 1] = self._qvel[lanes, dof + 3 : dof + 6]
+        self._base[lanes, 2] = (self._down[lanes] @ turns)[:, 0]
+        self._base[lanes, 3] = turns[:, 2]
+
     def motion(self, lanes: np.ndarray) -> Motion:
-        rig, qpos, trunk = self.rig, self._qpos[lanes], self.sensors(lanes, self._trunk)
+        rig, qpos = self.rig, self._qpos[lanes]
+        base = self._base[lanes] @ rig.axes
         return Motion(
-            speed=trunk[:, :3],
-            upright=trunk[:, 3],
+            speed=base[:, (0, 0, 1), (0, 1, 2)],
+            upright=base[:, 3, 2],
             height=qpos[:, rig.base_qpos + 2] - rig.footing.floor_z,
             angles=qpos.take(rig.servos.qpos, axis=1),
             rates=self._qvel[lanes].take(rig.servos.dofs, axis=1),
@@ -161,6 +183,10 @@ class Plant:
 
     def imu(self, lanes: np.ndarray) -> np.ndarray:
         """Linear velocity, angular velocity and the way down, in the IMU's frame, `(lanes, 9)`."""
+        if self._imu is None:
+            vectors = self._base[lanes, :3]
+            vectors[:, :1] += vectors[:, 1:2] @ self._lever
+            return (vectors @ self._imu_turn[lanes]).reshape(-1, 9)
         readings = self.sensors(lanes, self._imu)
         readings[:, 6:] *= -1
         return readings
@@ -172,16 +198,9 @@ class Plant:
         """A copy of one lane, good until the next call."""
         model, data = self._scratch or (None, None)
         self._scratch = self.batch.get_model(lane, model), self.batch.get_data(lane, data)
+        if not self.batch.persistent:
+            mujoco.mj_forward(*self._scratch)
         return self._scratch
-
-
-def level_frame(heading: float, slope: float) -> np.ndarray:
-    """A quaternion: the true horizontal, in a model whose floor climbs along `heading`."""
-    return _turn(np.array([-math.sin(heading), math.cos(heading), 0]), slope)
-
-
-def _turn(axis: np.ndarray, angle: float) -> np.ndarray:
-    return np.array([math.cos(angle / 2), *(math.sin(angle / 2) * axis)])
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from robust_gym.robots import ground
 from robust_gym.robots.description import Description, Numbers
 from robust_gym.robots.mechanics import delay_steps
 from robust_gym.robots.model_files import read_model
+from robust_gym.robots.rotations import as_matrix
 from robust_gym.robots.servos import (
     Gains,
     actuated_joints,
@@ -22,7 +23,6 @@ from robust_gym.robots.servos import (
 )
 
 IMU, LEVEL, TORQUE = "robust-gym imu", "robust-gym level", "robust-gym torque"
-TRUNK = "robust-gym trunk"
 SENSOR = "sensor:"
 MOST_LATENCY_MS, MOST_SUBSTEPS = 500, 1000
 _DELAY_LINES_MS = (0, 40, 120, MOST_LATENCY_MS)  # a longer line costs time, even unused
@@ -52,6 +52,7 @@ class Rig:
         footing: How the robot meets the floor in that pose.
         axes: The robot's ahead, left and up, as columns in the base's frame, `(3, 3)`.
         heading: Radians from the world's x axis to the robot's ahead, at the start.
+        needs_sensors: The policy reads more than the base's and the joints' state can tell.
         imu: The site.
         imu_sites: That one, and any on the same body whose frame a sensor of the model reads.
     """
@@ -169,9 +170,9 @@ class Rig:
 
     def _find_axes(self) -> None:
         """They are the base's own, unless its z is not up. The robot then faces the world's x."""
-        turn = np.zeros((3, 3))
         quat = self.start[self.base_qpos + 3 : self.base_qpos + 7]
-        mujoco.mju_quat2Mat(turn.reshape(9), quat / np.linalg.norm(quat))
+        quat /= np.linalg.norm(quat)
+        turn = as_matrix(quat)
         self.axes = np.eye(3) if turn[2, 2] > math.sqrt(0.5) else turn.T.copy()
         ahead = turn @ self.axes[:, 0]
         self.heading = math.atan2(ahead[1], ahead[0])
@@ -181,7 +182,7 @@ class Rig:
         is_read = np.isin(model.sensor_type, [int(kind) for kind in _OF_AN_IMU])
         sites = model.sensor_objid[is_read & (model.sensor_objtype == int(_SITE))]
         welds = model.body_weldid[model.site_bodyid]
-        return sorted(set(sites[welds[sites] == welds[self.imu]].tolist()) - {model.site(TRUNK).id})
+        return sorted({self.imu, *sites[welds[sites] == welds[self.imu]].tolist()})
 
     def _fit_sensors(self, base: mujoco.MjsBody) -> None:
         """A slope tilts gravity and the site `LEVEL`, in whose frame sensors read the world."""
@@ -199,16 +200,14 @@ class Rig:
             imu = base.add_site(name=IMU, group=5).name
         else:
             check_choice("site for imu", imu, filter(None, (site.name for site in spec.sites)))
-        trunk = base.add_site(name=TRUNK, group=5)
-        mujoco.mju_mat2Quat(trunk.quat, self.axes.ravel())
-        # In this order, `Plant` reads them as two blocks.
-        spec.add_sensor(name=TRUNK, type=_Sensor.mjSENS_VELOCIMETER, objtype=_SITE, objname=TRUNK)
-        spec.add_sensor(type=_Sensor.mjSENS_GYRO, objtype=_SITE, objname=TRUNK)
-        spec.add_sensor(type=_Sensor.mjSENS_FRAMEZAXIS, objtype=_SITE, objname=TRUNK)
-        spec.add_sensor(name=IMU, type=_Sensor.mjSENS_VELOCIMETER, objtype=_SITE, objname=imu)
-        spec.add_sensor(type=_Sensor.mjSENS_GYRO, objtype=_SITE, objname=imu)
-        up = spec.add_sensor(type=_Sensor.mjSENS_FRAMEZAXIS, objtype=_SITE, objname=LEVEL)
-        up.reftype, up.refname = _SITE, imu
+        is_on_base = spec.site(imu).parent == base
+        reads_sensors = has_own_function or any(term.startswith(SENSOR) for term in terms)
+        self.needs_sensors = reads_sensors or not is_on_base
+        if self.needs_sensors:  # in this order, `Plant` reads them as one block
+            spec.add_sensor(name=IMU, type=_Sensor.mjSENS_VELOCIMETER, objtype=_SITE, objname=imu)
+            spec.add_sensor(type=_Sensor.mjSENS_GYRO, objtype=_SITE, objname=imu)
+            up = spec.add_sensor(type=_Sensor.mjSENS_FRAMEZAXIS, objtype=_SITE, objname=LEVEL)
+            up.reftype, up.refname = _SITE, imu
         for name, place in zip(self.servos.names, self.servos.actuators, strict=True):
             spec.add_sensor(
                 name=f"{TORQUE} {name}",

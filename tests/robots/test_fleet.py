@@ -84,6 +84,7 @@ def test_a_row_is_the_same_alone_among_others_and_on_two_threads(robot, monkeypa
     impure.is_pure = False
     assert play(impure, robot, WORLDS, n_jobs=2) == alone
     monkeypatch.setattr(fleet, "LANES", 5)  # so that episodes follow each other in a lane
+    monkeypatch.setattr(fleet, "WIDTH", 2)
     assert play(Network(), robot, WORLDS[::-1]) == alone[::-1]
 
 

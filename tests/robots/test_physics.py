@@ -370,6 +370,27 @@ def test_an_askew_imu_reads_as_a_turned_site_does_and_is_current(tmp_path, imu):
     assert speed == pytest.approx([ahead, left, data.qvel[5]])  # the score is of the truth
 
 
+@pytest.mark.parametrize("body", ["trunk", "left_shin"])
+def test_an_imu_that_is_turned_and_off_centre_reads_as_mujocos_sensors_do(tmp_path, body):
+    sensors = '<sensor><velocimeter site="imu"/><gyro site="imu"/></sensor>'
+    text = edited('<site name="imu"/>', "", text=xml(more=sensors))
+    geom = '<geom name="trunk"' if body == "trunk" else '<geom name="left_foot"'
+
+    def with_imu(roll):
+        site = f'<site name="imu" pos="0.1 -0.2 0.3" euler="0.5 1 {roll}"/>'
+        return edited(geom, site + geom, '"radian"', '"radian" eulerseq="zyx"', text=text)
+
+    robot = build(tmp_path, with_imu(0.2), observation=IMU, imu="imu")
+    arena = started(robot, {"imu_roll_deg": math.degrees(0.3), "slope_deg": 30})
+    for step in range(5):
+        arena.step(wiggle(step)[None])
+    model, data = plain_twin(arena, with_imu(0.5))
+    mujoco.mj_forward(model, data)
+    down = [-SIN, 0, -COS] @ data.site("imu").xmat.reshape(3, 3)
+    assert robot.rig.needs_sensors == (body != "trunk")
+    assert arena.observations()[0] == pytest.approx([*data.sensordata, *down])
+
+
 def test_a_sensor_in_the_worlds_frame_feels_a_slope(tmp_path):
     sensor = '<sensor><framezaxis name="up" objtype="site" objname="imu"/></sensor>'
     robot = build(tmp_path, xml(more=sensor), observation={"terms": ["sensor:up"]})

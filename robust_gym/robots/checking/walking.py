@@ -8,7 +8,7 @@ import numpy as np
 from robust_gym.policies.actor import Actor
 from robust_gym.robots.arena import Arena, steps_in
 from robust_gym.robots.description import Command
-from robust_gym.robots.fleet import Driver
+from robust_gym.robots.driver import Driver
 from robust_gym.robots.mechanics import Mechanics
 from robust_gym.robots.rig import Rig
 from robust_gym.robots.wiring import Wiring
@@ -136,7 +136,7 @@ def walk_in_lanes(
         if not arena.live.any():
             break
         arena.step(driver.act())
-    driver.finish()
+    driver.finish(0)
     return [_result(arena, lane, way) for lane, way in enumerate(ways)]
 
 
