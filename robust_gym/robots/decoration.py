@@ -6,6 +6,7 @@ import mujoco
 
 _FromGeom = mujoco.mjtInertiaFromGeom
 _SHOWN_GROUP = 2
+_BONE_SHARE = 0.12  # a bone's radius, as a share of the longest one's length
 
 
 def drop_textures(spec: mujoco.MjSpec) -> None:
@@ -42,6 +43,25 @@ def show_collision_shapes(spec: mujoco.MjSpec) -> None:
             if (low <= geom.group <= high) == (low <= _SHOWN_GROUP <= high):
                 geom.group = _SHOWN_GROUP
             geom.material, geom.rgba = "", [0.45, 0.5, 0.58, 1]
+
+
+def add_bones(spec: mujoco.MjSpec) -> None:
+    """A robot whose links mostly have no shape at all is drawn as a stick figure."""
+    links = [body for body in spec.bodies if body.joints]
+    if 2 * sum(not link.geoms for link in links) <= len(links):
+        return
+    moving = [body for body in spec.bodies if not is_fixed(body)]
+    bones = [(body, child.pos) for body in moving for child in body.bodies if child.pos.any()]
+    longest = max((math.hypot(*end) for _, end in bones), default=0)
+    for body, end in bones:
+        body.add_geom(
+            default=mujoco.MjSpec().default,
+            type=mujoco.mjtGeom.mjGEOM_CAPSULE,
+            fromto=[0, 0, 0, *end],
+            size=[_BONE_SHARE * longest, 0, 0],
+            **{"contype": 0, "conaffinity": 0, "density": 0},
+        )
+    show_collision_shapes(spec)
 
 
 def collides(geom: mujoco.MjsGeom) -> bool:

@@ -15,6 +15,12 @@ def read_model(path: Path, visuals: bool = False) -> mujoco.MjSpec:
     """
     if not visuals:
         return _standing(path, read_spec(path))
+    spec = _as_decorated_as_can_be(path)
+    decoration.add_bones(spec)
+    return spec
+
+
+def _as_decorated_as_can_be(path: Path) -> mujoco.MjSpec:
     for textures in (True, False):
         with suppress(ValueError):
             return _standing(path, read_spec(path, meshes=True, textures=textures))

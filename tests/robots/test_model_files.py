@@ -125,6 +125,15 @@ def test_collision_shapes_stand_in_for_a_visual_mesh_that_cannot_be_read(tmp_pat
     assert read_model(mjcf(tmp_path), visuals=True).compile().geom("foot").group < 3
 
 
+def test_a_robot_with_no_shapes_is_filmed_as_a_stick_figure(tmp_path):
+    link = '<inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/>'
+    shin = f'<body pos="0 0 -0.3"><joint/>{link}</body>'
+    path = mjcf(tmp_path, inertial=f'<body pos="0 0 -0.2"><joint/>{link}{shin}</body>')
+    lean, shown = (read_model(path, visuals).compile() for visuals in (False, True))
+    assert shown.ngeom == lean.ngeom + 2
+    assert resting_height(shown) == resting_height(lean)
+
+
 def test_a_missing_texture_leaves_the_meshes(tmp_path):
     write_mesh(tmp_path / "assets" / "shell.obj")
     paint = '<asset><texture type="2d" file="t.png"/><material name="m" texture="t"/></asset>'
