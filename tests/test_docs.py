@@ -23,7 +23,7 @@ from robust_agents.cli.main import app
 from robust_agents.experiments.spec import read_experiment
 from robust_gym import robots, tabular
 from robust_gym.analysis import audit as auditing
-from robust_gym.analysis import budget, page
+from robust_gym.analysis import baseline, budget, page
 from robust_gym.evaluation.gym import episodes
 from robust_gym.robots import arena
 from tests.helpers import ROOT
@@ -63,7 +63,7 @@ def _short_runs(monkeypatch):
     steps_in = arena.steps_in
     monkeypatch.setattr(arena, "steps_in", lambda *times: min(steps_in(*times), 10))
     monkeypatch.setattr(auditing, "share_out", lambda _, *rest: budget._least(*rest))
-    monkeypatch.setattr(auditing, "_beats", lambda *_: True)  # in ten steps, no policy does
+    monkeypatch.setattr(baseline, "_beats", lambda *_: True)  # in ten steps, no policy does
     monkeypatch.setattr(page, "MOST_CURVES", 2)
     monkeypatch.setattr(page, "_film", lambda *_: page.Film())
 
