@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := install --quiet --no-compile --constraint constraints.txt
+# Nothing is compiled as it installs, so without a cache every process would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-oldest lint docs
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from robust_gym._sources import imported_as, made_by
 from robust_gym.envs import ROBOTS
 
 # A model alone is no robot, and `robots.load` says what it lacks.
@@ -33,7 +34,7 @@ def env_source(name: str) -> Any:
     """An id as it stands, or the function that `package.module:function` names."""
     module, _, tail = name.rpartition(":")
     if module and tail.isidentifier():
-        return resolve(name)
+        return imported_as(resolve(name), name)
     if module:
         resolve(f"{module}:")
     return name
@@ -43,9 +44,9 @@ def instance(path: str) -> Any:
     """What `path` names, or if that is a class, one made with no arguments."""
     found = resolve(path)
     if not isinstance(found, type):
-        return found
+        return imported_as(found, path)
     try:
-        return found()
+        return made_by(found(), path)
     except TypeError as error:
         raise ValueError(
             f"{path} is a class, so it is made with no arguments, and that fails: {error}. "

@@ -18,9 +18,12 @@ from robust_gym.perturbations.wrappers import Perturb
 if TYPE_CHECKING:
     from robust_gym.analysis.audit import audit
     from robust_gym.analysis.certificate import certify
+    from robust_gym.analysis.compare import compare
     from robust_gym.analysis.failure import find_failure
+    from robust_gym.analysis.result import read_audit
     from robust_gym.analysis.sensitivity import sensitivity
     from robust_gym.evaluation.recording import record
+    from robust_gym.evaluation.replay import replay
     from robust_gym.evaluation.report import Report
     from robust_gym.evaluation.sweep import sweep
     from robust_gym.policies.files import load_policy
@@ -31,7 +34,10 @@ else:
         {
             "audit": "analysis.audit",
             "certify": "analysis.certificate",
+            "compare": "analysis.compare",
             "find_failure": "analysis.failure",
+            "read_audit": "analysis.result",
+            "replay": "evaluation.replay",
             "sensitivity": "analysis.sensitivity",
             "Report": "evaluation.report",
             "record": "evaluation.recording",
@@ -52,10 +58,13 @@ __all__ = [
     "Uncertainty",
     "audit",
     "certify",
+    "compare",
     "find_failure",
     "get_params",
     "load_policy",
+    "read_audit",
     "record",
+    "replay",
     "sensitivity",
     "set_params",
     "set_params_now",

@@ -1,20 +1,18 @@
 """Commands that look for what breaks a policy."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import typer
 
 import robust_gym
 from robust_agents.cli import terminal
-from robust_agents.cli.policies import Loader, Policies, Policy
+from robust_agents.cli.policies import Loader, Policy
 from robust_agents.cli.subjects import RobotFiles, Subject
 from robust_agents.cli.terminal import (
     Deterministic,
     Env,
     Limit,
-    Overwrite,
     Ranges,
     Require,
     Seed,
@@ -24,6 +22,8 @@ from robust_agents.cli.terminal import (
 NOT_CERTIFIED = 3  # the exit status; errors have 1 and 2
 
 Threshold = Annotated[float | None, typer.Option(help="The return, or other metric, that passes.")]
+FailureRate = Annotated[float, typer.Option(help="The share of episodes that may fail.")]
+Confidence = Annotated[float, typer.Option(help="With which the answer must be shown.")]
 Worlds = Annotated[int, typer.Option(help="The most worlds to play.")]
 
 
@@ -62,37 +62,6 @@ class Shared(NamedTuple):
         if table is not None:
             terminal.show(table)
         print(result)
-
-
-def audit(
-    env: Env,
-    loader: Loader,
-    files: RobotFiles,
-    shared: Shared,
-    policies: Policies = None,
-    threshold: Annotated[
-        float | None,
-        typer.Option(help="What passes; by default a fifth of the way to a random policy's mean."),
-    ] = None,
-    require: Require = None,
-    episodes: Annotated[int, typer.Option(help="The whole budget of each policy.")] = 8000,
-    output: Annotated[Path, typer.Option(help="The page; resumable.")] = Path("audit.html"),
-    overwrite: Overwrite = False,
-) -> None:
-    """Write one page: what matters most, the nearest failure and the certified ranges."""
-    subject = files.open(env, policies, loader)
-    found = robust_gym.audit(
-        subject.policies,
-        **shared.arguments(subject),
-        threshold=threshold,
-        require=require or None,
-        episodes=episodes,
-        output=output,
-        overwrite=overwrite,
-    )
-    shared.show(found)
-    if not shared.as_json:
-        print(f"\nSaved {output} and {output.with_suffix('.json')}")
 
 
 def sensitivity(
@@ -141,8 +110,8 @@ def certify(
     policy: Policy = None,
     threshold: Threshold = None,
     require: Require = None,
-    failure_rate: Annotated[float, typer.Option(help="The most that is claimed.")] = 0.05,
-    confidence: Annotated[float, typer.Option(help="In that claim.")] = 0.95,
+    failure_rate: FailureRate = 0.05,
+    confidence: Confidence = 0.95,
     episodes: Annotated[
         int | None, typer.Option(help="For each share; 10 / failure rate by default.")
     ] = None,

@@ -9,7 +9,16 @@ from typing import Any
 import typer
 from gymnasium.error import Error
 
-from robust_agents.cli import analysis, check, environments, experiments, models, planning, terminal
+from robust_agents.cli import (
+    analysis,
+    check,
+    deciding,
+    environments,
+    experiments,
+    models,
+    planning,
+    terminal,
+)
 from robust_gym._checks import is_out_of_memory
 
 app = typer.Typer(
@@ -19,8 +28,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 COMMANDS: list[Callable[..., None]] = [
-    *(analysis.audit, analysis.sensitivity, analysis.find_failure, analysis.certify),
-    check.check,
+    *(deciding.audit, deciding.compare, deciding.replay, check.check),
+    *(analysis.sensitivity, analysis.find_failure, analysis.certify),
     *(models.sweep, models.record, models.train, experiments.harden),
     *(experiments.run, experiments.benchmark, environments.envs, planning.solve),
 ]

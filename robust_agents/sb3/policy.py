@@ -22,6 +22,7 @@ from robust_agents.sb3.stacking import ChannelsOrder
 from robust_gym import history as past
 from robust_gym._checks import COUNT, INDEX
 from robust_gym._files import PathLike
+from robust_gym._sources import made_by
 
 # Large or unpicklable parts of an SB3 model that `predict` does not need.
 _TRAINING_STATE = ("env", "_vec_normalize_env", "replay_buffer", "rollout_buffer", "_logger")
@@ -134,7 +135,9 @@ class Policy:
         Both files hold pickles, so load only those that you trust.
         """
         model = load_model(path, agent)
-        return cls(model, vec_normalize, n_stack, channels_order=channels_order, history=history)
+        given: dict[str, Any] = {"channels_order": channels_order, "history": history}
+        given |= {"vec_normalize": vec_normalize, "n_stack": n_stack}
+        return made_by(cls(model, **given), "robust_agents:Policy.load", path, agent=agent, **given)
 
     def save(self, path: Any) -> None:
         """Write the model's own zip, with the preprocessing inside it for `load` to find."""

@@ -1,28 +1,31 @@
 """Every analysis of a policy, on one page."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 import pandas as pd
 
 from robust_gym._checks import COUNT
-from robust_gym._files import PathLike, claimed, replacing_together, write_json, write_text
+from robust_gym._files import PathLike
 from robust_gym.analysis import coverage
-from robust_gym.analysis.baseline import default_threshold, play_baseline
-from robust_gym.analysis.budget import CONFIDENCE, Budget, share_out
-from robust_gym.analysis.certificate import SHARES, Claim, check_shares
+from robust_gym.analysis.baseline import Baseline, played_on, settle_the_threshold
+from robust_gym.analysis.budget import WATCHED, Budget, search_size, share_out
+from robust_gym.analysis.certificate import Certifier, read_claim
 from robust_gym.analysis.criterion import Criterion
-from robust_gym.analysis.failure import search_failure
-from robust_gym.analysis.findings import Audit, Findings
-from robust_gym.analysis.journal import Journal
+from robust_gym.analysis.curves import Curve, trace_curves
+from robust_gym.analysis.evidence import Claim, Rate
+from robust_gym.analysis.exhibit import Case, Exhibit, find_exhibit
+from robust_gym.analysis.failure import Failure, Seen, search_failure
+from robust_gym.analysis.findings import Findings, ranked
+from robust_gym.analysis.outputs import Outputs
+from robust_gym.analysis.result import Audit
 from robust_gym.analysis.sensitivity import measure_effects
 from robust_gym.analysis.study import Setup, Stage, Study, set_up
-from robust_gym.evaluation.grid import Worlds
+from robust_gym.analysis.verdict import Decision
 from robust_gym.evaluation.players import Player
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.requirements import Require
-from robust_gym.evaluation.simulator import EnvSource, Options
+from robust_gym.evaluation.simulator import EnvSource, Options, Row, Trial
 from robust_gym.parameters.spans import Ranges
 
 
@@ -35,6 +38,9 @@ def audit(
     output: PathLike = "audit.html",
     *,
     require: Require = None,
+    failure_rate: float = 0.05,
+    confidence: float = 0.95,
+    summary: PathLike | None = None,
     metric: str = "episode_return",
     higher_is_better: bool | None = None,
     seed: int = 0,
@@ -45,104 +51,150 @@ def audit(
     overwrite: bool = False,
     progress: bool = True,
 ) -> Audit:
-    """Write a page with what matters most, the nearest failure and the certified ranges.
+    """Write a page with a verdict, the limits of each parameter and the nearest failure.
 
     Args:
-        policy: One policy, or a dict of them to show side by side; as for `sweep`, whose other
-            arguments these are.
-        env: An id, or a function that makes an env.
+        policy: One policy, or a dict of them to rank on the same worlds; as for `sweep`, whose
+            other arguments these are.
+        env: An id, a function that makes an env, or a robot.
         ranges: `(low, high)` around nominal for each parameter or pattern; `usual_ranges` by
             default.
         threshold: What passes. By default, a fifth of the way from the best nominal mean to a
             random policy's. That is refused if the two cannot be told apart, or if most nominal
             episodes end in a fall.
-        episodes: The most to play for each policy, over all stages. A small budget certifies a
-            failure rate of 10% or 20%, in place of 5%.
+        episodes: The most to play for each policy, over all stages. A fifth go to the verdict. A
+            small budget gives coarser limits, and perhaps the verdict `"undecided"`.
         output: The HTML file. The results go beside it as JSON. An interrupted audit resumes from
             a folder that it keeps there.
         require: In place of a threshold, what each episode must meet, such as
             `["terminated == 0", "episode_return >= 900"]`. A robot has its own by default.
+        failure_rate: The share of episodes that may fail.
+        confidence: A verdict is wrong with a chance of at most `1 - confidence`.
+        summary: A file for the first screen as Markdown.
         metric: A column of the report, or an entry of each episode's last `info`.
         higher_is_better: Needed for any metric but the return and `is_success`.
-        overwrite: Start afresh, and replace both files.
+        overwrite: Start afresh, and replace the files.
     """
-    from robust_gym.analysis.page import render
+    from robust_gym.analysis.page.audit_page import render
 
-    episodes, page = COUNT.check("episodes", episodes), Path(output)
+    episodes, claim = COUNT.check("episodes", episodes), read_claim(failure_rate, confidence)
     criterion = Criterion.read(require, threshold, metric, higher_is_better)
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"output must name an .html file, got {str(output)!r}")
-    data, journal = page.with_suffix(".json"), Journal(page)
+    outputs = Outputs(output, summary, overwrite)
     options = Options(deterministic, n_jobs, info_keys, max_episode_steps)
     with set_up(policy, env, ranges, criterion, seed, options) as setup:
-        evaluator = setup.evaluator
+        players = setup.evaluator.players
+        players.sort(key=lambda player: player[:2])  # so that nothing depends on their order
         setup.space.check_holds_nominal()
-        setup.check_budget(episodes * len(evaluator.players))
-        budget = share_out(episodes, setup.space, coverage.most_episodes(setup))
-        may_replace = overwrite or journal.may_replace_the_page()
-        with claimed(page, may_replace), claimed(data, may_replace):
+        setup.check_budget(episodes * len(players))
+        budget = share_out(episodes, setup.space, claim, coverage.most_episodes(setup))
+        with outputs.resuming(setup) as setup:
             if progress:
-                each = budget.total - budget.nominal
-                random = budget.nominal if setup.criterion.threshold is None else 0
-                evaluator.show_progress("Nominal", each * len(evaluator.players) + random)
-            journal.begin(evaluator, setup.settings(), overwrite)
-            found = _run(setup._replace(play=journal.play), budget, journal)
-            evaluator.note_progress("Drawing")
-            html = render(found, evaluator)
-            with replacing_together(page, data) as (new_page, new_data):
-                write_json(new_data, found.to_dict())
-                write_text(new_page, html)
-            journal.discard()
+                setup.evaluator.show_progress("Nominal", episodes * len(players))
+            with outputs.unless_refused():
+                setup, baselines, random = settle_the_threshold(setup, budget.nominal)
+            found = _run(setup, baselines, random, claim, budget)
+            setup.evaluator.finish_progress()
+            names = dict(zip(labels(players), players, strict=True))
+            page = render(found, setup, names, policy, env)
+            outputs.write(page, found.to_dict(), found.to_markdown())
     return found
 
 
-def _run(setup: Setup, budget: Budget, journal: Journal) -> Audit:
-    players, random = setup.evaluator.players, None
-    try:
-        baselines = [play_baseline(setup, player, budget.nominal) for player in players]
-        if setup.criterion.threshold is None:
-            threshold, random = default_threshold(setup, baselines, budget.nominal)
-            setup = setup._replace(criterion=replace(setup.criterion, threshold=threshold))
-    except ValueError:
-        if not journal.is_resumed:  # the same call would be refused again
-            journal.discard()
-        raise
-
-    curves = [_curves(setup, player, budget) for player in players]
+def labels(players: Sequence[Player]) -> list[str]:
     several = {player.name for player in players if player.run}
-    names = [f"{name}, run {run}" if name in several else name for name, run, _ in players]
-    tables = [each.episodes.assign(policy=name) for each, name in zip(curves, names, strict=True)]
-    return Audit(
-        policies={
-            name: _examine(setup, player, budget, float(baseline.values.mean()))
-            for name, player, baseline in zip(names, players, baselines, strict=True)
-        },
-        threshold=setup.criterion.line,
-        random_score=random,
-        curves=Report(pd.concat(tables, ignore_index=True), curves[0].settings),
-        _criterion=setup.criterion,
-    )
+    return [f"{name}, run {run}" if name in several else name for name, run, _ in players]
 
 
-def _curves(setup: Setup, player: Player, budget: Budget) -> Report:
-    setup.evaluator.note_progress("Sweeping")
-    study = Study(setup, player, Stage.CURVES)
-    points = Worlds(setup.evaluator.simulator, budget.levels).points
-    seed = study.fresh_seeds(budget.each_level).start
-    study.play_points(points, [seed] * len(points), budget.each_level)
-    return study.report(grid=budget.levels)
+def _run(
+    setup: Setup, baselines: list[Baseline], random: float | None, claim: Claim, budget: Budget
+) -> Audit:
+    policies, tables = {}, []
+    for name, baseline in zip(labels(setup.evaluator.players), baselines, strict=True):
+        policies[name], curves = _Examiner(setup, baseline, claim, budget).examine()
+        tables.append(curves.episodes.assign(policy=name))
+    episodes = pd.concat(tables, ignore_index=True)
+    grid = {
+        name: sorted(set(episodes[name][episodes["parameter"] == name].tolist()))
+        for name in budget.levels
+    }
+    curves = Report(episodes, curves.settings | {"grid": grid})
+    return Audit(ranked(policies), setup.criterion.line, random, curves, setup.criterion)
 
 
-def _examine(setup: Setup, player: Player, budget: Budget, nominal: float) -> Findings:
-    note = setup.evaluator.note_progress
-    note("Ranking")
-    effects = measure_effects(Study(setup, player, Stage.EFFECTS), budget.effect_worlds)
-    note("Searching")
-    study = Study(setup, player, Stage.SEARCH)
-    failure = search_failure(study, budget.search_worlds, budget.each_search_world)
-    note("Certifying", unspent=budget.search - len(failure.report.episodes))
-    claim, before = Claim(budget.failure_rate, CONFIDENCE), setup.evaluator.played
-    study = Study(setup, player, Stage.CERTIFICATE)
-    certificate = check_shares(study, claim, budget.each_share, SHARES)
-    note("Certifying", unspent=budget.certificate - (setup.evaluator.played - before))
-    return Findings(nominal, effects, failure, certificate)
+class _Examiner:
+    """Takes one policy through every stage, and counts what it spends."""
+
+    def __init__(self, setup: Setup, baseline: Baseline, claim: Claim, budget: Budget) -> None:
+        self._left = budget.total - 2 * budget.nominal - WATCHED
+
+        def play(player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
+            self._left -= sum(trial.episodes for trial in trials)
+            return setup.play(player, trials)
+
+        self._setup, self._baseline = setup._replace(play=play), baseline
+        self._claim, self._budget = claim, budget
+
+    def _study(self, stage: Stage, label: str) -> Study:
+        self._setup.evaluator.note_progress(label)
+        return Study(self._setup, self._baseline.player, stage)
+
+    def examine(self) -> tuple[Findings, Report]:
+        setup, budget, claim = self._setup, self._budget, self._claim
+        baseline = played_on(setup, self._baseline, budget.spare)
+        certifier = Certifier(self._study(Stage.CERTIFICATE, "Certifying"), claim)
+        whole = certifier.test(1.0, budget.verdict)
+        if not whole.passed:
+            certifier.test_in_turn(budget.shares, budget.each_share)
+        certificate = certifier.certificate()
+
+        study = self._study(Stage.CURVES, "Sweeping")
+        curves = trace_curves(
+            study, baseline, claim, budget.levels, budget.each_level, budget.spare_levels
+        )
+        effects = None
+        if budget.effect_worlds:
+            effects = measure_effects(self._study(Stage.EFFECTS, "Ranking"), budget.effect_worlds)
+        worlds, each = search_size(self._left, len(setup.space))
+        seen = [world for world, failed in zip(whole.worlds, whole.failed, strict=True) if failed]
+        failure = search_failure(
+            self._study(Stage.SEARCH, "Searching"), worlds, each, baseline, _failing(curves), seen
+        )
+
+        setup.evaluator.note_progress("Watching")
+        nominal = next(each for each in curves[0].levels if each.value == curves[0].span.nominal)
+        diagnosis: Sequence[str] = ()
+        if nominal.fails:
+            diagnosis = setup.evaluator.simulator.diagnose(baseline.player.actor)
+        found = Findings(
+            decision=Decision(
+                Rate.of(whole.failed), claim, _diverged(whole.rows), tuple(whole.reasons)
+            ),
+            failed=whole.failed,
+            nominal=nominal,
+            nominal_diverged=_diverged(baseline.rows),
+            curves=curves,
+            effects=effects,
+            failure=failure,
+            certificate=certificate,
+            exhibit=self._exhibit(failure),
+            diagnosis=tuple(diagnosis),
+        )
+        return found, study.report()
+
+    def _exhibit(self, failure: Failure) -> Exhibit | None:
+        if not failure.found:
+            return None
+        player, nominal = self._baseline.player, self._setup.space.nominal
+        cases = [Case("nominal", player, nominal)]
+        if failure.params:
+            cases.append(Case("shifted", player, nominal | failure.params))
+        return find_exhibit(self._setup, cases, failure.failed_seeds)
+
+
+def _failing(curves: Sequence[Curve]) -> list[Seen]:
+    levels = [(curve.span.name, level) for curve in curves for level in curve.levels]
+    return [Seen({name: level.value}, level.margins) for name, level in levels if level.fails]
+
+
+def _diverged(rows: Sequence[Row]) -> int:
+    return int(np.isnan([row["episode_return"] for row in rows]).sum())

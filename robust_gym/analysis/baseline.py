@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
 from robust_gym.analysis import words
+from robust_gym.analysis.evidence import world_is_shown_to_fail
 from robust_gym.analysis.study import Setup, Stage, Study
 from robust_gym.evaluation.players import Player, random_player
-from robust_gym.evaluation.simulator import Row
+from robust_gym.evaluation.simulator import Row, Trial
 
 TOWARD_RANDOM = 0.2  # where the default threshold lies
 SURE_OF_A_GAIN = 0.99
@@ -37,10 +39,35 @@ def play_baseline(setup: Setup, player: Player, episodes: int) -> Baseline:
     return Baseline(player, seed, rows, setup.criterion.values(rows))
 
 
-def default_threshold(
+def played_on(setup: Setup, baseline: Baseline, spare: int) -> Baseline:
+    """Double the episodes, within `spare`, while the nominal world seems to fail but may not."""
+    player, seed, rows, _ = baseline
+    while len(rows) <= spare:
+        margins = setup.criterion.margins(rows)
+        if margins.mean() >= 0 or world_is_shown_to_fail(setup.criterion, margins):
+            break
+        spare -= len(rows)
+        (more,) = setup.play(player, [Trial(setup.space.nominal, seed + len(rows), len(rows))])
+        rows = rows + [row | {"episode": len(rows) + row["episode"]} for row in more]
+    return Baseline(player, seed, rows, setup.criterion.values(rows))
+
+
+def settle_the_threshold(setup: Setup, episodes: int) -> tuple[Setup, list[Baseline], float | None]:
+    """Play each policy's baseline. A threshold that is derived comes with a random mean."""
+    baselines = [play_baseline(setup, player, episodes) for player in setup.evaluator.players]
+    if setup.criterion.threshold is not None:
+        return setup, baselines, None
+    threshold, random = _default_threshold(setup, baselines, episodes)
+    return (
+        setup._replace(criterion=replace(setup.criterion, threshold=threshold)),
+        baselines,
+        random,
+    )
+
+
+def _default_threshold(
     setup: Setup, baselines: Sequence[Baseline], episodes: int
 ) -> tuple[float, float]:
-    """The threshold, and the random policy's mean that it rests on."""
     metric = setup.criterion.metric
     random = play_baseline(setup, random_player(setup.evaluator.simulator.interface), episodes)
     chance = random.values[np.isfinite(random.values)]
@@ -62,7 +89,9 @@ def default_threshold(
             "average, with no sign of success. A default threshold would certify a policy that "
             f"falls. If that is meant, {_SAY_IT}"
         )
-    return float(mean + TOWARD_RANDOM * (chance.mean() - mean)), float(chance.mean())
+    step = TOWARD_RANDOM * (chance.mean() - mean)
+    digits = 2 - math.floor(math.log10(abs(step)))  # so that the page can give it exactly
+    return round(float(mean + step), digits), float(chance.mean())
 
 
 def _beats(first: np.ndarray, second: np.ndarray) -> bool:

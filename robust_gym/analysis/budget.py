@@ -1,84 +1,112 @@
 """How an audit shares one policy's episodes among its stages."""
 
+import math
 from typing import Any, NamedTuple
 
 from robust_gym.analysis import search, sensitivity
-from robust_gym.analysis.certificate import SHARES, Claim
+from robust_gym.analysis.certificate import SHARES
+from robust_gym.analysis.evidence import FEWEST_TO_CONFIRM, Claim
 from robust_gym.analysis.space import Space, level
 
-CONFIDENCE = 0.95
-FAILURE_RATES = 0.05, 0.1, 0.2  # a smaller budget can show only a weaker claim
-CURVE = (-1, -0.75, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1)  # shares of the way to a range's ends
-FEWEST_NOMINAL, MOST_NOMINAL, FEWEST_IN_A_WORLD = 10, 50, 2
+FOR_THE_VERDICT = 0.2  # of the whole budget
+FEWEST_NOMINAL, MOST_NOMINAL, FEWEST_FOR_A_VERDICT = 10, 50, 10
+FEWEST_IN_A_WORLD, MOST_IN_A_WORLD, MOST_AT_A_LEVEL = 2, 5, 100
+WATCHED = 10  # episodes that are played again for the page
+_FEWEST_FOR_A_FAILURE = 2 * FEWEST_TO_CONFIRM
+# What to try, from the finest that the budget may allow to the coarsest.
+_CURVES = ((0.25, 0.5, 0.75, 1), (0.5, 1), (1,))
+_SHARES = (SHARES[:-1], (0.25, 0.5, 0.75), (0.25, 0.5), (0.25,))
 
 
 class Budget(NamedTuple):
-    """Counts of episodes, but for the two of worlds."""
+    """Counts of episodes, but for those of levels and worlds. The search gets what is left.
 
-    nominal: int  # and as many for a random policy
+    Attributes:
+        nominal: And as many for a random policy.
+        spare_levels: For narrowing the limits.
+        shares: Of the ranges, to try if the whole does not pass.
+        effect_worlds: 0 if the budget is too small to rank the parameters.
+    """
+
+    total: int
+    nominal: int
+    coverage: int
+    verdict: int
     levels: dict[str, list[Any]]
     each_level: int
-    effect_worlds: int
-    search_worlds: int
-    each_search_world: int
-    failure_rate: float
-    each_share: int
-    coverage: int
+    spare_levels: int = 0
+    shares: tuple[float, ...] = ()
+    each_share: int = 0
+    effect_worlds: int = 0
 
     @property
     def curves(self) -> int:
-        return sum(map(len, self.levels.values())) * self.each_level
+        shifted = sum(len(levels) - 1 for levels in self.levels.values())
+        return (shifted + self.spare_levels) * self.each_level
 
     @property
-    def search(self) -> int:
-        return self.search_worlds * self.each_search_world
-
-    @property
-    def certificate(self) -> int:
-        return len(SHARES) * self.each_share + self.coverage
-
-    @property
-    def total(self) -> int:
-        return 2 * self.nominal + self.curves + self.effect_worlds + self.search + self.certificate
+    def spare(self) -> int:
+        """Beyond what every stage has been given, and the least that confirms a failure."""
+        certificate = self.coverage + self.verdict + len(self.shares) * self.each_share
+        given = 2 * self.nominal + self.curves + certificate + self.effect_worlds
+        return self.total - given - _FEWEST_FOR_A_FAILURE - WATCHED
 
 
-def share_out(episodes: int, space: Space, coverage: int = 0) -> Budget:
-    """Every stage gets the least that it needs. The search gets whatever the others leave."""
-    budget = _least(space, coverage)
+def share_out(episodes: int, space: Space, claim: Claim, coverage: int = 0) -> Budget:
+    """A smaller budget gives coarser answers to the same claim, and the verdict comes first."""
+    budget = least(space, coverage)
     if episodes < budget.total:
         raise ValueError(
             f"episodes must be at least {budget.total} to audit {len(space)} parameters, got "
             f"{episodes}. Fewer ranges need fewer."
         )
-
-    def spare(share: float) -> int:
-        return int(share * (episodes - budget.total))
-
-    affordable = budget.each_share + spare(0.3) // len(SHARES)
-    claims = [Claim(rate, CONFIDENCE) for rate in FAILURE_RATES]
-    claim = next((each for each in claims if each.usual_episodes() <= affordable), claims[-1])
-    each_share = min(claim.usual_episodes(), affordable)
-    budget = budget._replace(failure_rate=claim.failure_rate, each_share=each_share)
-    budget = budget._replace(nominal=min(budget.nominal + spare(0.01), MOST_NOMINAL))
-    levels = budget.curves // budget.each_level
-    budget = budget._replace(each_level=budget.each_level + spare(0.15) // levels)
-    effect_worlds = sensitivity.usable_worlds(len(space), budget.effect_worlds + spare(0.6))
-    budget = budget._replace(effect_worlds=effect_worlds)
-    left = budget.search + spare(1)
-    each = min(max(left // max(700, budget.search_worlds), FEWEST_IN_A_WORLD), 5)
-    return budget._replace(search_worlds=left // each, each_search_world=each)
+    budget = budget._replace(total=episodes)
+    wanted = max(int(FOR_THE_VERDICT * episodes), claim.usual_episodes() // 2)
+    budget = budget._replace(verdict=min(wanted, budget.verdict + int(0.6 * budget.spare)))
+    budget = budget._replace(nominal=min(budget.nominal + budget.spare // 50, MOST_NOMINAL))
+    budget = _with_curves(budget, space, budget.curves + int(0.4 * budget.spare))
+    for shares in _SHARES:
+        each = min(int(0.45 * budget.spare) // len(shares), claim.usual_episodes())
+        if each >= claim.least_episodes():
+            budget = budget._replace(shares=shares, each_share=each)
+            break
+    if (worlds := int(0.5 * budget.spare)) >= sensitivity.least_worlds(len(space)):
+        budget = budget._replace(effect_worlds=sensitivity.usable_worlds(len(space), worlds))
+    return budget
 
 
-def _least(space: Space, coverage: int = 0) -> Budget:
-    weakest = Claim(FAILURE_RATES[-1], CONFIDENCE)
-    return Budget(
-        nominal=FEWEST_NOMINAL,
-        levels={s.name: sorted({level(s, share) for share in CURVE}) for s in space.spans},
-        each_level=FEWEST_IN_A_WORLD,
-        effect_worlds=sensitivity.least_worlds(len(space)),
-        search_worlds=search.least_worlds(len(space)),
-        each_search_world=FEWEST_IN_A_WORLD,
-        failure_rate=weakest.failure_rate,
-        each_share=weakest.least_episodes(),
-        coverage=coverage,
-    )
+def least(space: Space, coverage: int = 0) -> Budget:
+    levels = _levels(space, _CURVES[-1])
+    budget = Budget(0, FEWEST_NOMINAL, coverage, FEWEST_FOR_A_VERDICT, levels, FEWEST_IN_A_WORLD)
+    return budget._replace(total=-budget.spare)
+
+
+def _levels(space: Space, shares: tuple[float, ...]) -> dict[str, list[Any]]:
+    both_ways = [0, *shares, *(-share for share in shares)]
+    return {span.name: sorted({level(span, share) for share in both_ways}) for span in space.spans}
+
+
+def _with_curves(budget: Budget, space: Space, episodes: int) -> Budget:
+    """A few levels of many episodes say more than many levels of few."""
+    for shares in _CURVES:
+        levels = _levels(space, shares)
+        count = max(1, sum(len(values) - 1 for values in levels.values()))
+        each = min(episodes // (count + max(count // 3, 3)), MOST_AT_A_LEVEL)
+        if each >= FEWEST_TO_CONFIRM or (shares == _CURVES[-1] and each >= FEWEST_IN_A_WORLD):
+            spare_levels = episodes // each - count
+            return budget._replace(levels=levels, each_level=each, spare_levels=spare_levels)
+    return budget
+
+
+def search_size(episodes: int, parameters: int) -> tuple[int, int]:
+    """The worlds that these episodes buy, and the episodes in each."""
+    each = episodes // max(700, search.least_worlds(parameters))
+    each = min(max(each, FEWEST_IN_A_WORLD), MOST_IN_A_WORLD)
+    return episodes // each, each
+
+
+def budget_for(verdict_episodes: int) -> int:
+    """A whole budget, in two digits, that gives the verdict at least so many episodes."""
+    exact = math.ceil(verdict_episodes / FOR_THE_VERDICT)
+    step = 10 ** max(len(str(exact)) - 2, 0)
+    return math.ceil(exact / step) * step

@@ -1,22 +1,23 @@
 """Ranges within which a policy's failure rate is shown to be low."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
-from scipy import stats
 
 from robust_gym._checks import COUNT, Range
 from robust_gym._files import PathLike
 from robust_gym.analysis import coverage, words
 from robust_gym.analysis.criterion import Criterion
+from robust_gym.analysis.evidence import Claim, Rate
 from robust_gym.analysis.study import Stage, Study, set_up
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.requirements import Require
-from robust_gym.evaluation.simulator import EnvSource, Options
+from robust_gym.evaluation.simulator import EnvSource, Options, Row
+from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ends, Ranges
 
 if TYPE_CHECKING:
@@ -26,23 +27,8 @@ SHARES = tuple(tenths / 10 for tenths in range(1, 11))
 CHANCE = Range(0, 1, open_low=True, open_high=True)
 
 
-class Claim(NamedTuple):
-    """With `confidence`, at most `failure_rate` of episodes fail."""
-
-    failure_rate: float
-    confidence: float
-
-    def least_episodes(self) -> int:
-        """The fewest that could show it, if none failed."""
-        return math.ceil(math.log1p(-self.confidence) / math.log1p(-self.failure_rate))
-
-    def usual_episodes(self) -> int:
-        return math.ceil(10 / self.failure_rate)
-
-    def bound(self, failures: int, episodes: int) -> float:
-        """Clopper and Pearson's upper limit on the failure rate."""
-        test = stats.binomtest(failures, episodes, alternative="less")
-        return float(test.proportion_ci(self.confidence, method="exact").high)
+def read_claim(failure_rate: float, confidence: float) -> Claim:
+    return Claim(CHANCE.check("failure_rate", failure_rate), CHANCE.check("confidence", confidence))
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,6 +42,7 @@ class Certificate(words.Told):
             uncovered. It is empty if the share is 0.
         uncovered: The parameters that the certificate says nothing about.
         reasons: Why each of those is uncovered.
+        idle: Those of the reasons that would hold at any share.
         broken: How many episodes of the last share tested broke each requirement that any did.
         table: `share, episodes, failures, bound, passed` for each share that was tested. `bound`
             is the upper confidence limit on its failure rate.
@@ -66,6 +53,7 @@ class Certificate(words.Told):
     share: float
     ranges: dict[str, Ends]
     reasons: dict[str, str]
+    idle: dict[str, str]
     broken: dict[str, int]
     table: pd.DataFrame
     report: Report
@@ -77,7 +65,7 @@ class Certificate(words.Told):
         return list(self.reasons)
 
     def sentences(self) -> list[str]:
-        claim, last = self._claim, self.table.iloc[-1]
+        claim, refused = self._claim, self.table[~self.table["passed"]].to_dict("records")
         rate, confidence = words.percent(claim.failure_rate), words.percent(claim.confidence)
         failing, found = self._criterion.failing(), []
         if self.share:
@@ -87,7 +75,7 @@ class Certificate(words.Told):
                 f"confidence, at most {rate} of episodes {failing}.",
                 "That is an average over worlds drawn evenly, not a promise about each world.",
             ]
-        if not last["passed"]:
+        for last in refused[-1:]:
             found.append(
                 f"Not certified over {words.part_of_the_ranges(last['share'])}: "
                 f"{last['failures']:,} of {last['episodes']:,} episodes {failing}, too many to "
@@ -163,13 +151,10 @@ def certify(
         higher_is_better: Needed for any metric but the return and `is_success`.
     """
     criterion = Criterion.read(require, threshold, metric, higher_is_better)
-    claim = Claim(
-        failure_rate=CHANCE.check("failure_rate", failure_rate),
-        confidence=CHANCE.check("confidence", confidence),
-    )
+    claim = read_claim(failure_rate, confidence)
     least = claim.least_episodes()
     if episodes is None:
-        episodes = max(claim.usual_episodes(), least)
+        episodes = claim.usual_episodes()
     if (episodes := COUNT.check("episodes", episodes)) < least:
         raise ValueError(
             f"episodes must be at least {least} to show a failure rate of {failure_rate} with "
@@ -185,39 +170,81 @@ def certify(
         setup.check_budget(most)
         if progress:
             setup.evaluator.show_progress("Certifying", most)
-        certificate = check_shares(Study(setup, player, Stage.CERTIFICATE), claim, episodes, shares)
-        setup.evaluator.note_progress("Certifying", unspent=most - setup.evaluator.played)
-        return certificate
+        certifier = Certifier(Study(setup, player, Stage.CERTIFICATE), claim)
+        certifier.test_in_turn(shares, episodes)
+        setup.evaluator.finish_progress()
+        return certifier.certificate()
 
 
-def check_shares(study: Study, claim: Claim, episodes: int, shares: Iterable[float]) -> Certificate:
-    """Stopping at the first that does not pass keeps the confidence, with no correction."""
-    setup, criterion = study.setup, study.criterion
-    table, certified, ranges = [], 0.0, {}
-    reasons = dict.fromkeys(study.space.nominal, coverage.NOMINAL_ONLY)
-    idle = cache(lambda: coverage.find_idle(setup, study.player))
-    for share in shares:
+class Tested(NamedTuple):
+    """One share of the ranges, its episodes, and the parameters that they say nothing of."""
+
+    share: float
+    worlds: list[Values]
+    rows: list[Row]
+    failed: np.ndarray
+    passed: bool
+    reasons: dict[str, str]
+
+
+class Certifier:
+    """Tests shares of the ranges against a claim, and certifies the largest that passes."""
+
+    def __init__(self, study: Study, claim: Claim) -> None:
+        self._study, self._claim = study, claim
+        self._tested: list[Tested] = []
+
+    @cached_property
+    def _idle(self) -> dict[str, str]:
+        return coverage.find_idle(self._study.setup, self._study.player)
+
+    def test(self, share: float, episodes: int) -> Tested:
+        study = self._study
         space = study.space.shrunk(share)
         worlds = space.draw(study.rng.random((episodes, len(space))))
         rows = study.play(worlds, study.fresh_seeds(episodes))
-        failures = int((criterion.margins(rows) < 0).sum())
-        bound = claim.bound(failures, episodes)
-        table.append((share, episodes, failures, bound, bound <= claim.failure_rate))
-        if bound > claim.failure_rate:
-            break
-        reasons = coverage.uncovered(setup, space, worlds, rows, idle())
-        certified = share
-        ranges = space.ranges | {name: (space.nominal[name],) * 2 for name in reasons}
-    if len(reasons) == len(study.space):
-        certified, ranges = 0.0, {}
-    return Certificate(
-        passed=certified == 1 and not reasons,
-        share=certified,
-        ranges=ranges,
-        reasons=reasons,
-        broken=criterion.broken(pd.DataFrame(rows)),
-        table=pd.DataFrame(table, columns=["share", "episodes", "failures", "bound", "passed"]),
-        report=study.report(),
-        _criterion=criterion,
-        _claim=claim,
-    )
+        failed = study.criterion.margins(rows) < 0
+        passed = self._claim.is_shown(Rate.of(failed))
+        reasons = coverage.uncovered(study.setup, space, worlds, rows, self._idle)
+        self._tested.append(Tested(share, worlds, rows, failed, passed, reasons))
+        return self._tested[-1]
+
+    def test_in_turn(self, shares: Iterable[float], episodes: int) -> None:
+        """Stopping at the first that does not pass keeps the confidence, with no correction."""
+        for share in shares:
+            if not self.test(share, episodes).passed:
+                return
+
+    def certificate(self) -> Certificate:
+        study, tested = self._study, sorted(self._tested, key=lambda each: each.share)
+        share, ranges = 0.0, {}
+        reasons = dict.fromkeys(study.space.nominal, coverage.NOMINAL_ONLY)
+        if passed := [each for each in tested if each.passed]:
+            reasons = passed[-1].reasons
+        if len(reasons) < len(study.space):
+            share = passed[-1].share
+            ranges = study.space.shrunk(share).ranges
+            ranges |= {name: (study.space.nominal[name],) * 2 for name in reasons}
+        table = []
+        for each in tested:
+            rate = Rate.of(each.failed)
+            table.append(
+                (each.share, rate.episodes, rate.failures, self._claim.bound(*rate), each.passed)
+            )
+        widest = tested[-1]
+        return Certificate(
+            passed=share == 1 and not reasons,
+            share=share,
+            ranges=ranges,
+            reasons=reasons,
+            idle={
+                name: why
+                for name, why in widest.reasons.items()
+                if why != coverage.NOMINAL_ONLY or widest.share == 1
+            },
+            broken=study.criterion.broken(pd.DataFrame(widest.rows)),
+            table=pd.DataFrame(table, columns=["share", "episodes", "failures", "bound", "passed"]),
+            report=study.report(),
+            _criterion=study.criterion,
+            _claim=self._claim,
+        )

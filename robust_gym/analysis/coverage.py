@@ -84,6 +84,4 @@ def uncovered(
 
 def sentences(reasons: Mapping[str, str]) -> list[str]:
     named = {why: [name for name in reasons if reasons[name] == why] for why in reasons.values()}
-    return [
-        f"It says nothing of {words.listed(names, 'or')}: {why}." for why, names in named.items()
-    ]
+    return [f"It says nothing of {words.few(names)}: {why}." for why, names in named.items()]

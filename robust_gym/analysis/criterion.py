@@ -87,6 +87,10 @@ class Criterion:
         return self.threshold
 
     @property
+    def shown_line(self) -> str:
+        return f"{self.line:,.15g}"
+
+    @property
     def columns(self) -> list[str]:
         """Those that it reads."""
         named = [requirement.column for requirement in self.requirements]
@@ -143,7 +147,7 @@ class Criterion:
         """What an episode that fails does: "5% of episodes ..."."""
         if self.requirements:
             return f"break {words.listed(map(str, self.requirements), 'or')}"
-        return f"have {self.metric.noun} {self.metric.worse} {words.number(self.line)}"
+        return f"have {self.metric.noun} {self.metric.worse} {self.shown_line}"
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -1,8 +1,10 @@
 """The smallest change, of any mix of parameters, that breaks a policy."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,18 +13,23 @@ import pandas as pd
 from robust_gym._checks import COUNT
 from robust_gym._files import PathLike
 from robust_gym.analysis import words
+from robust_gym.analysis.baseline import Baseline, play_baseline, played_on
 from robust_gym.analysis.criterion import Criterion
-from robust_gym.analysis.search import Box, Search, least_worlds
+from robust_gym.analysis.evidence import FEWEST_TO_CONFIRM, world_is_shown_to_fail
+from robust_gym.analysis.search import SIMPLICITY, Box, Search, least_worlds
 from robust_gym.analysis.space import Space
 from robust_gym.analysis.study import Stage, Study, set_up
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.requirements import Require
 from robust_gym.evaluation.rows import check_table
-from robust_gym.evaluation.simulator import EnvSource, Options
+from robust_gym.evaluation.simulator import EnvSource, Options, Row
+from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ranges
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+MOST_KNOWN, MOST_HINTS = 3, 16  # failures from other stages to confirm, and to start from
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,12 +37,13 @@ class Failure(words.Told):
     """What `find_failure` found. A nearer failure may exist, and finding none is no proof.
 
     Attributes:
-        found: Whether a world failed, and failed again on fresh seeds.
+        found: Whether a world failed, and was then shown to fail on fresh seeds.
         params: The parameters that had to move, the furthest first.
         distance: From the nominal world. One parameter at the end of its range is 1. It is 0 if
             the nominal world fails, and infinite if no failure was found.
         score: The metric's mean in that world, over the episodes that confirmed it.
         seeds: Those episodes' seeds.
+        failed_seeds: Those of them that failed, the worst first.
         nominal_score: The mean in the nominal world.
         threshold: The mean that passes. With `require`, it and the scores are pass rates.
         broken: How many of the confirming episodes broke each requirement that any did.
@@ -47,6 +55,7 @@ class Failure(words.Told):
     distance: float
     score: float
     seeds: range
+    failed_seeds: list[int]
     nominal_score: float
     threshold: float
     broken: dict[str, int]
@@ -54,37 +63,45 @@ class Failure(words.Told):
     _criterion: Criterion
     _space: Space
 
-    def sentences(self) -> list[str]:
-        noun, limit = self._criterion.metric.noun, words.number(self.threshold)
-        flagged = words.on_divergence(self.report, "failed their worlds")
-        failing = f"whose mean {noun} stayed {self._criterion.metric.worse} {limit}"
-        if self._criterion.requirements:
-            failing = "in which most episodes failed"
-            flagged = words.on_divergence(self.report, "count as failures")
-            flagged += [words.on_broken(self.broken)] if self.found else []
+    def findings(self) -> list[str]:
+        """What was found, and how surely."""
+        criterion = self._criterion
         if not self.found:
+            if criterion.metric.margins(np.array(self.nominal_score), self.threshold) < 0:
+                return ["The nominal world is itself too near failing for a search to mean much."]
             count = self.report.settings["worlds"]
             return [
-                f"A search of {count:,} worlds found none {failing} on fresh seeds.",
+                f"None of the {count:,} worlds searched was shown to fail on fresh seeds.",
                 "That is not proof that there is none.",
-                *flagged,
             ]
-        outcome = (
-            f"the mean {noun} is {words.number(self.score)}, {self._criterion.metric.worse} {limit}"
-        )
-        if self._criterion.requirements:
-            outcome = f"the pass rate is {words.percent(self.score)}"
-        elif math.isnan(self.score):
-            outcome = "episodes diverge"
         if not self.params:
-            return [f"The policy already fails in the nominal world, where {outcome}.", *flagged]
+            return ["It already fails in the nominal world.", *self._on_what_broke()]
+        spans = {span.name: span for span in self._space.spans}
+        outcome = f"There, {len(self.failed_seeds):,} of {len(self.seeds):,} fresh episodes failed"
+        if math.isnan(self.score):
+            outcome += ", and episodes diverge"
+        elif not criterion.requirements:
+            mean = words.number(self.score, unlike=self.threshold)
+            outcome += f", and the mean {criterion.metric.noun} was {mean}"
         return [
-            f"The nearest failure found has {words.levels(self.params)}.",
-            f"There, on {len(self.seeds)} fresh episodes, {outcome}; in the nominal world it is "
-            f"{words.number(self.nominal_score)}.",
-            f"Its distance is {self.distance:.2g}, where one parameter at its range's end is 1.",
-            *flagged,
+            f"It breaks with {words.levels(self.params, spans)}.",
+            f"{outcome}.",
+            *self._on_what_broke(),
         ]
+
+    def _on_what_broke(self) -> list[str]:
+        return [words.on_broken(self.broken)] if len(self._criterion.requirements) > 1 else []
+
+    def sentences(self) -> list[str]:
+        found = self.findings()
+        nominal = words.number(self.nominal_score, unlike=self.threshold)
+        found.append(f"The nominal world's mean {self._criterion.metric.noun} is {nominal}.")
+        if self.params:
+            found.append(
+                f"The failure's distance is {self.distance:.2g}, where one parameter at the end "
+                "of its range is 1."
+            )
+        return found + words.on_divergence(self.report, "count as failures")
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw the search and the parameters that moved, and save them to `path`."""
@@ -98,7 +115,8 @@ class Failure(words.Told):
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data, ready for JSON."""
         names = "found", "params", "distance", "score", "nominal_score", "threshold", "broken"
-        replay = {"seed": self.seeds.start, "episodes": len(self.seeds), "text": str(self)}
+        replay: dict[str, Any] = {"seed": self.seeds.start, "episodes": len(self.seeds)}
+        replay |= {"failed_seeds": self.failed_seeds, "text": str(self)}
         return words.for_json({name: getattr(self, name) for name in names} | replay)
 
 
@@ -149,8 +167,11 @@ def find_failure(
         setup.check_budget(worlds * episodes)
         if progress:
             setup.evaluator.show_progress("Searching", worlds * episodes)
-        failure = search_failure(Study(setup, player, Stage.SEARCH), worlds, episodes)
-        setup.evaluator.note_progress("Searching", worlds * episodes - setup.evaluator.played)
+        first = episodes * _repeats(worlds, episodes)
+        nominal = played_on(setup, play_baseline(setup, player, first), worlds * episodes // 2)
+        left = worlds - len(nominal.rows) // episodes
+        failure = search_failure(Study(setup, player, Stage.SEARCH), left, episodes, nominal)
+        setup.evaluator.finish_progress()
         return failure
 
 
@@ -163,42 +184,101 @@ def check_search(space: Space, worlds: int, episodes: int) -> None:
     check_table(worlds * episodes, space.nominal, info_keys=())
 
 
-class _Outcome(NamedTuple):
-    score: float
-    seeds: range
-    broken: dict[str, int]
+def _repeats(worlds: int, episodes: int) -> int:
+    """The worlds' worth of episodes that confirm a failure."""
+    return max(4 if worlds >= 256 else 2, math.ceil(FEWEST_TO_CONFIRM / episodes))
 
 
-def search_failure(study: Study, worlds: int, episodes: int) -> Failure:
+class Seen(NamedTuple):
+    """A world that another stage saw fail, and the margins of those episodes."""
+
+    world: Values
+    margins: np.ndarray
+
+
+class _Evidence(NamedTuple):
+    """A world, and episodes in it whose seeds count up from `seed`."""
+
+    world: Values
+    seed: int
+    rows: list[Row]
+
+
+def search_failure(
+    study: Study,
+    worlds: int,
+    episodes: int,
+    nominal: Baseline,
+    known: Sequence[Seen] = (),
+    suspected: Sequence[Values] = (),
+) -> Failure:
+    """The answer is no further than the nearest of the `known` failing worlds that fails again.
+
+    `suspected` are worlds in which one episode failed.
+    """
     space, criterion = study.space, study.criterion
-    thorough: dict[bytes, _Outcome] = {}  # of the positions that were played more than once over
+    study.adopt(study.listed(space.nominal), nominal.seed, nominal.rows)
+    if (margins := criterion.margins(nominal.rows)).mean() < 0:
+        is_shown = world_is_shown_to_fail(criterion, margins)
+        found = _Evidence(space.nominal, nominal.seed, nominal.rows) if is_shown else None
+        return _result(study, found, nominal)
 
-    def oracle(positions: np.ndarray, repeats: int) -> np.ndarray:
-        seeds = study.fresh_seeds(episodes * repeats)
-        shifted = [space.world(position) for position in positions]
+    repeats, confirmed = _repeats(worlds, episodes), {}
+
+    def play(shifted: Sequence[Values], times: int, earlier: Sequence[float] = ()) -> np.ndarray:
+        seeds = study.fresh_seeds(episodes * times)
         rows = study.play(shifted, [seeds.start] * len(shifted), episodes=len(seeds))
         margins = criterion.margins(rows).reshape(len(shifted), -1)
-        if repeats > 1 and (margins.mean() < 0 or not thorough):
-            score = float(criterion.values(rows).mean())
-            thorough[positions.tobytes()] = _Outcome(
-                score, seeds, criterion.broken(pd.DataFrame(rows))
-            )
+        fails_again = times == repeats and margins.mean() < 0
+        if fails_again and world_is_shown_to_fail(criterion, np.append(earlier, margins)):
+            confirmed[space.distance(shifted[0])] = _Evidence(shifted[0], seeds.start, rows)
         return margins
 
-    position = Search(oracle, Box(*space.steps()), worlds, study.rng).run()
-    world, outcome = space.nominal, _Outcome(math.nan, range(0), {})
-    if position is not None:
-        world, outcome = space.world(position), thorough[position.tobytes()]
-    moved = space.positions(world)
+    nearest_first = sorted(known, key=lambda seen: space.distance(seen.world))
+    clearest = [seen for seen in nearest_first if world_is_shown_to_fail(criterion, seen.margins)]
+    doubtful = list(takewhile(lambda seen: not clearest or seen is not clearest[0], nearest_first))
+    tried = [*doubtful[: min(MOST_KNOWN, worlds // repeats - 1)], *clearest[:MOST_KNOWN]]
+    for seen in tried:
+        if worlds >= repeats and not confirmed:
+            play([space.nominal | dict(seen.world)], repeats, seen.margins.tolist())
+            worlds -= repeats
+    best_known = min(confirmed, default=math.inf)
+    if worlds >= 2 * repeats + len(space):
+        hints = [space.nominal | dict(seen.world) for seen in tried]
+        hints += [dict(each) for each in sorted(suspected, key=space.distance)[:MOST_HINTS]]
+        search = Search(
+            lambda positions, times: play([space.world(each) for each in positions], times),
+            Box(*space.steps()),
+            worlds,
+            study.rng,
+            repeats,
+            partial(world_is_shown_to_fail, criterion),
+        )
+        search.run(
+            np.array([[s.position(w[s.name]) for s in space.spans] for w in hints])
+            if hints
+            else None
+        )
+    nearest = min(confirmed, default=math.inf)
+    is_as_near = best_known <= SIMPLICITY * nearest  # and it moves one parameter alone
+    return _result(study, confirmed.get(best_known if is_as_near else nearest), nominal)
+
+
+def _result(study: Study, found: _Evidence | None, nominal: Baseline) -> Failure:
+    space, criterion = study.space, study.criterion
+    world, seed, rows = found or _Evidence(space.nominal, 0, [])
+    margins = criterion.margins(rows) if rows else np.zeros(0)
+    worst_first = np.argsort(margins, kind="stable")[: (margins < 0).sum()]
     return Failure(
-        found=position is not None,
-        params={name: world[name] for name in moved},
-        distance=math.inf if position is None else math.hypot(*moved.values()),
-        score=outcome.score,
-        seeds=outcome.seeds,
-        nominal_score=next(iter(thorough.values())).score,
+        found=found is not None,
+        params={name: world[name] for name in space.positions(world)},
+        distance=space.distance(world) if found else math.inf,
+        score=float(criterion.values(rows).mean()) if rows else math.nan,
+        seeds=range(seed, seed + len(rows)),
+        failed_seeds=(seed + worst_first).tolist(),
+        nominal_score=float(criterion.values(nominal.rows).mean()),
         threshold=criterion.line,
-        broken=outcome.broken,
+        broken=criterion.broken(pd.DataFrame(rows)) if rows else {},
         report=study.report(),
         _criterion=criterion,
         _space=space,

@@ -1,157 +1,121 @@
-"""The results of an audit, as data and in words."""
+"""The results of an audit. Every figure is worked out here, and other modules only show it."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from robust_gym._files import PathLike
-from robust_gym.analysis import words
+from robust_gym.analysis.budget import budget_for
 from robust_gym.analysis.certificate import Certificate
-from robust_gym.analysis.criterion import Criterion
+from robust_gym.analysis.curves import Curve, Level
+from robust_gym.analysis.evidence import Paired
+from robust_gym.analysis.exhibit import Exhibit
 from robust_gym.analysis.failure import Failure
+from robust_gym.analysis.limits import limits_table
 from robust_gym.analysis.sensitivity import Effects
-from robust_gym.evaluation.report import Report
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-AUDIT_FORMAT = 1
+from robust_gym.analysis.verdict import Decision, Word
 
 
-class Findings(NamedTuple):
-    """One policy's results."""
+@dataclass(frozen=True)
+class Findings:
+    """One policy's results.
 
-    nominal_score: float
-    effects: Effects
+    Attributes:
+        decision: The episodes over the whole ranges, on which `verdict` rests.
+        failed: Which of those failed. Every policy meets the same ones.
+        nominal: What was seen with nothing shifted.
+        nominal_diverged: How many of those episodes diverged or gave NaN.
+        curves: Each parameter moved alone.
+        effects: None if the budget was too small to rank the parameters.
+        exhibit: An episode of the nearest failure, if there is one.
+        diagnosis: What the simulator makes of a policy that fails in the nominal world.
+    """
+
+    decision: Decision
+    failed: np.ndarray
+    nominal: Level
+    nominal_diverged: int
+    curves: list[Curve]
+    effects: Effects | None
     failure: Failure
     certificate: Certificate
+    exhibit: Exhibit | None = None
+    diagnosis: tuple[str, ...] = ()
 
-    def verdict(self) -> str:
-        failure, share = self.failure, self.certificate.share
-        if failure.found and not failure.params:
-            return "It already fails in the nominal world."
-        holds = "No share of the ranges is certified."
-        if share:
-            holds = f"It is certified over {words.part_of_the_ranges(share)}."
-            if uncovered := self.certificate.uncovered:
-                holds = f"{holds[:-1]}, but for {words.listed(uncovered)}."
-        if failure.found:
-            return f"It breaks with {words.levels(failure.params)}. {holds}"
-        return f"The search found no failure, which is not proof that there is none. {holds}"
+    @property
+    def verdict(self) -> Word:
+        return self.decision.verdict
+
+    @property
+    def nominal_score(self) -> float:
+        return self.nominal.mean
+
+    @cached_property
+    def limits(self) -> pd.DataFrame:
+        return limits_table(self.curves, self.certificate)
+
+    @property
+    def episodes_needed(self) -> int | None:
+        """A budget that might decide an undecided verdict."""
+        needed = self.decision.episodes_to_decide
+        return None if needed is None else budget_for(needed)
+
+    @property
+    def failure_is_certified(self) -> bool:
+        """The nearest failure lies inside the ranges that hold together."""
+        ranges, params = self.certificate.ranges, self.failure.params
+        inside = (ranges[name][0] <= value <= ranges[name][1] for name, value in params.items())
+        return self.failure.found and bool(ranges) and all(inside)
+
+    @property
+    def unconfirmed(self) -> int:
+        """Levels of the curves that failed, and lie nearer than the nearest confirmed failure."""
+        return sum(
+            level.fails and 0 < abs(curve.span.position(level.value)) < self.failure.distance
+            for curve in self.curves
+            for level in curve.levels
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            "verdict": self.verdict(),
+            "verdict": self.verdict,
+            "whole_ranges": self.decision.to_dict(),
+            "episodes_needed": self.episodes_needed,
+            "nominal": {**self.nominal.rate._asdict(), "diverged": self.nominal_diverged},
             "nominal_score": self.nominal_score,
-            "effects": self.effects.to_dict(),
+            "limits": self.limits,
+            "levels": {
+                curve.span.name: [
+                    {"value": level.value, **level.rate._asdict(), "mean": level.mean}
+                    for level in curve.levels
+                ]
+                for curve in self.curves
+            },
+            "effects": self.effects.to_dict() if self.effects else None,
             "failure": self.failure.to_dict(),
             "certificate": self.certificate.to_dict(),
+            "diagnosis": self.diagnosis,
         }
 
 
-@dataclass(frozen=True, repr=False)
-class Audit:
-    """What `audit` found.
+def ranked(policies: Mapping[str, Findings]) -> dict[str, Findings]:
+    """The one that fails least comes first, whatever order they were given in."""
+    order = sorted(policies, key=lambda name: (policies[name].decision.rate.failures, name))
+    return {name: policies[name] for name in order}
 
-    Attributes:
-        policies: Each policy's `nominal_score`, `effects`, `failure` and `certificate`, by name.
-            With one policy, the last three are attributes here too.
-        threshold: What passes.
-        random_score: A random policy's mean, if the threshold was derived from it.
-        curves: A sweep of each parameter alone.
-    """
 
-    policies: Mapping[str, Findings]
-    threshold: float
-    random_score: float | None
-    curves: Report
-    _criterion: Criterion
-
-    @property
-    def effects(self) -> Effects:
-        return self._only().effects
-
-    @property
-    def failure(self) -> Failure:
-        return self._only().failure
-
-    @property
-    def certificate(self) -> Certificate:
-        return self._only().certificate
-
-    def _only(self) -> Findings:
-        if len(self.policies) > 1:
-            raise AttributeError(f"Choose one of .policies first: {list(self.policies)}")
-        return next(iter(self.policies.values()))
-
-    @cached_property
-    def breaking_points(self) -> pd.DataFrame:
-        """Of the curves, as `Report.breaking_point` gives them."""
-        if rules := self._criterion.requirements:
-            return self.curves.breaking_point(require=map(str, rules))
-        name, higher_is_better = self._criterion.metric
-        return self.curves.breaking_point(
-            self.threshold, metric=name, higher_is_better=higher_is_better
-        )
-
-    @cached_property
-    def report(self) -> Report:
-        """The episodes of the curves, the effects, the search and the certificate."""
-        stages = [each.report for found in self.policies.values() for each in found[1:]]  # type: ignore[attr-defined]
-        episodes = pd.concat([each.episodes for each in (*stages, self.curves)], ignore_index=True)
-        episodes["diverged"] = episodes["episode_return"].isna()
-        worlds = sum(each.settings["worlds"] for each in stages)
-        return Report(episodes, self.curves.settings | {"worlds": worlds})
-
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        """Draw the curves, and save them to `path`."""
-        name, higher_is_better = self._criterion.metric
-        return self.curves.plot(
-            path, name, threshold=self.threshold, higher_is_better=higher_is_better
-        )
-
-    def on_the_threshold(self) -> str:
-        metric = self._criterion.metric
-        rule = f"A {metric.noun} {metric.worse} {words.number(self.threshold)} counts as failure."
-        if self._criterion.requirements:
-            return f"Episodes fail if they {self._criterion.failing()}."
-        if self.random_score is None:
-            return rule
-        sign = 1 if metric.higher_is_better else -1
-        scored = {k: v for k, v in self.policies.items() if not math.isnan(v.nominal_score)}
-        name, first = max(scored.items(), key=lambda item: sign * item[1].nominal_score)
-        whose = "the" if len(self.policies) == 1 else f"{name}'s"
-        return (
-            f"{rule} That is a default: a fifth of the way from {whose} nominal mean, "
-            f"{words.number(first.nominal_score)}, to a random policy's, "
-            f"{words.number(self.random_score)}."
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        """The results as plain data, as the JSON file holds them."""
-        name, higher_is_better = self._criterion.metric
-        kept = "env", "max_episode_steps", "deterministic", "seed", "metric", "nominal", "ranges"
-        found = {
-            "format_version": AUDIT_FORMAT,
-            **{key: self.curves.settings[key] for key in kept},
-            **self._criterion.to_dict(),
-            "random_score": self.random_score,
-            "policies": {name: each.to_dict() for name, each in self.policies.items()},
-            "curves": self.curves.summary(name, higher_is_better=higher_is_better),
-            "breaking_points": self.breaking_points,
-            "versions": self.curves.versions,
-        }
-        return words.for_json(found)
-
-    def __repr__(self) -> str:
-        parts = [[self.on_the_threshold()]]
-        for name, found in self.policies.items():
-            parts.append([f"{name}: {found.verdict()}"])
-            parts += [
-                each.sentences() for each in (found.effects, found.failure, found.certificate)
-            ]
-        return "\n\n".join(map(words.paragraph, parts))
+def ranking(policies: Mapping[str, Findings]) -> pd.DataFrame:
+    """Of policies that are `ranked`. The intervals hold together, so each is a little wider."""
+    best, rows = next(iter(policies.values())), []
+    pairs = max(1, len(policies) * (len(policies) - 1) // 2)  # any of them might have been the best
+    confidence = 1 - (1 - best.decision.claim.confidence) / pairs
+    for name, found in policies.items():
+        paired = Paired.of(best.failed, found.failed)
+        low, high = (0.0, 0.0) if found is best else paired.interval(confidence)
+        rate = found.decision.rate
+        rows.append([name, found.verdict, *rate, rate.share, paired.difference, low, high])
+    columns = "policy verdict failures episodes failure_rate difference low high"
+    return pd.DataFrame(rows, columns=columns.split())

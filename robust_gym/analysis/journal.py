@@ -1,4 +1,4 @@
-"""What an unfinished audit keeps on disk."""
+"""What an unfinished audit or comparison keeps on disk."""
 
 import hashlib
 import json
@@ -42,12 +42,13 @@ class Journal:
 
     def begin(self, evaluator: Evaluator, settings: dict[str, Any], overwrite: bool) -> None:
         self._evaluator = evaluator
-        settings = storage.plain(settings | {"policies": [p.name for p in evaluator.players]})
+        settings = storage.plain(settings | {"policies": sorted(p.name for p in evaluator.players)})
         stored = [] if overwrite else list(self._batches.glob("*.json"))
         if stored and self._header.exists():
             before = read_versioned(self._header, checkpoint.CHECKPOINT_FORMAT)
             if before["format_version"] < 3:  # the metric's name stood beside its direction
                 before["settings"]["metric"] = before["settings"]["metric"][0]
+            before["settings"]["policies"].sort()  # their order does not matter
             checkpoint.check_settings(self._folder, before, settings)
             worlds = sum(len(read_json(path)) for path in stored)
             self._stride = max(1, worlds // (checkpoint.MOST_REPLAYED * len(evaluator.players)))

@@ -16,21 +16,10 @@ from robust_gym.evaluation.plots import THRESHOLD, colour, literal, save
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.statistics import metric_values
 
-__all__ = ["certificate", "curve", "effects", "save", "search"]
+__all__ = ["certificate", "effects", "save", "search"]
 
 MOST_EFFECTS = 25
 WIDTH = 5.2  # inches, which still reads on a phone
-
-
-def curve(report: Report, name: str, scale: plots.Scale) -> Figure:
-    """One parameter of a sweep, on the same scale as all the others."""
-    figure, (ax,) = plots.panels(1, "", height=1.5, least_width=0)
-    summary = report.summary(scale.metric, higher_is_better=scale.higher_is_better)
-    plots.draw_curve(ax, name, list(report._by_policy(summary)), scale)
-    ends = pd.Series([*np.concatenate(scale.band(summary)), *summary["mean"], scale.threshold])
-    margin = (ends.max() - ends.min()) / 20 or 1
-    ax.set_ylim(ends.min() - margin, ends.max() + margin)
-    return figure
 
 
 def effects(table: pd.DataFrame, metric: Metric) -> Figure:

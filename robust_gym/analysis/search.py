@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from robust_gym.analysis.evidence import mean_is_below_zero
+
 BATCH, ELITE, RETESTED = 32, 8, 2
 LADDER = (1, 1.01, 1.025, 1.05, 1.1, 1.2, 1.4, 2)  # outward, until a failure repeats
 SIMPLICITY = 1.015  # the distance that one parameter fewer is worth
@@ -59,21 +61,32 @@ def least_worlds(dimensions: int) -> int:
 class Search:
     """Tries the axes and the whole box, closes in on the nearest failures, then confirms one."""
 
-    def __init__(self, oracle: Oracle, box: Box, budget: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        oracle: Oracle,
+        box: Box,
+        budget: int,
+        rng: np.random.Generator,
+        repeats: int = 4,
+        is_shown: Callable[[np.ndarray], bool] = mean_is_below_zero,
+    ) -> None:
+        """A failure is confirmed if the margins of so many `repeats` make `is_shown` true."""
         self._oracle, self._box, self._rng = oracle, box, rng
         self._left, self._size = budget, len(box.low)
-        self._repeats = 4 if budget >= 256 else 2
+        self._repeats, self._is_shown = repeats, is_shown
         pruning = 3 * self._size
-        self._reserve = max(pruning + 8, min(budget // 4, 2 * (pruning + 32)))
+        self._reserve = max(pruning + 2 * repeats, min(budget // 4, 2 * (pruning + 8 * repeats)))
         self._points = np.zeros((0, self._size))
         self._margins = np.zeros(0)
         self._retested = np.zeros(0, bool)
 
-    def run(self) -> np.ndarray | None:
-        """The position of a failure that has repeated on fresh seeds, if it finds one."""
-        origin = np.zeros(self._size)
-        if self._ask(origin[None], self._repeats).mean() < 0:
-            return origin
+    def run(self, hints: np.ndarray | None = None) -> np.ndarray | None:
+        """The position of a failure that has repeated on fresh seeds, if it finds one.
+
+        The origin must pass. `hints` are positions that have been seen to fail.
+        """
+        if hints is not None:
+            self._try(self._box.snap(hints[: self._spare // 4]))
         self._try_the_axes()
         self._explore(self._spare // 4)
         while self._spare:
@@ -204,20 +217,14 @@ class Search:
         return point
 
     def _confirmed(self, point: np.ndarray) -> np.ndarray | None:
-        """The first position along this ray that fails by more than its standard error.
-
-        If none does, the first that fails at all.
-        """
-        narrowly, rungs = None, self._box.snap(np.outer(LADDER, point))
+        """The first position along this ray that is shown to fail."""
+        rungs = self._box.snap(np.outer(LADDER, point))
         for index, rung in enumerate(rungs):
             if self._left < self._repeats or (index and np.array_equal(rung, rungs[index - 1])):
                 continue
-            margins = self._ask(rung[None], self._repeats)[0]
-            if np.isinf(margins).any() or margins.mean() + stats.sem(margins) < 0:
+            if self._is_shown(self._ask(rung[None], self._repeats)[0]):
                 return rung
-            if narrowly is None and margins.mean() < 0:
-                narrowly = rung
-        return narrowly
+        return None
 
 
 def _norms(points: np.ndarray) -> np.ndarray:

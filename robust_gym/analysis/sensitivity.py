@@ -49,18 +49,19 @@ class Effects(words.Told):
         flagged = words.on_divergence(self.report, "were given the worst finite value")
         if not self.varies:
             return [f"The {noun} never varied in {count:,} worlds, so nothing ranks.", *flagged]
-        clear = self.table[self.table["total_low"] >= UNCLEAR]
-        if clear.empty:
-            return [f"In {count:,} worlds, no effect on the {noun} can be told from 0.", *flagged]
-        top = clear.head(3)
-        shares = (f"{row.parameter} ({row.total:.0%})" for row in top.itertuples())
-        found = [
-            f"Over {count:,} worlds, the {noun} depends most on {words.listed(shares)}.",
-            "Those are shares of its variance, interactions included.",
-        ]
-        if unclear := len(self.table) - len(clear):
-            found.append(f"For {unclear} of {len(self.table)}, the effect cannot be told from 0.")
-        return [*found, *flagged]
+        top, others = self.table.iloc[0], self.table.iloc[1:]
+        if top["total_low"] < UNCLEAR:
+            return [f"{count:,} worlds are too few to say which parameter matters most.", *flagged]
+        rivals = others["parameter"][others["total_high"] >= top["total_low"]]
+        ends = f"{top['total_low']:.0%} to {top['total_high']:.0%}"
+        size = f"{top['total']:.0%} of the variance ({ends})"
+        found = [f"Over {count:,} worlds, the {noun} depends most on {top['parameter']}: {size}."]
+        if len(rivals):
+            found = [
+                f"Over {count:,} worlds, {top['parameter']} had the largest share: {size}.",
+                f"The share of {words.few(rivals)} may be as large.",
+            ]
+        return [*found, "Shares include interactions, so they can add up to over 100%.", *flagged]
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw the ranked shares, and save them to `path`."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from robust_gym.analysis import words
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ends, Span
 
@@ -67,6 +68,9 @@ class Space:
         pairs = zip(self.spans, position.tolist(), strict=True)
         return {span.name: level(span, share) for span, share in pairs}
 
+    def distance(self, world: Mapping[str, Any]) -> float:
+        return math.hypot(*self.positions(world).values())
+
     def positions(self, world: Mapping[str, Any]) -> dict[str, float]:
         """Of the parameters that have moved, the furthest first."""
         shares = {s.name: s.position(world[s.name]) for s in self.spans if s.name in world}
@@ -75,9 +79,17 @@ class Space:
 
 
 def level(span: Span, share: float) -> Any:
-    """`span.at(share)`, to four digits of its shift."""
+    """`span.at(share)`, in the digits that are shown of it."""
     value = span.at(share)
     if span.whole_numbers or value in (span.nominal, span.low, span.high):
         return value
-    size = min(abs(value - span.nominal), value if span.in_logs else math.inf)
-    return min(max(round(value, 3 - math.floor(math.log10(size))), span.low), span.high)
+    return min(max(round(value, words.decimals(span, value)), span.low), span.high)
+
+
+def inward(span: Span, value: float) -> float:
+    """Rounded toward nominal, so that a limit never claims more than was shown."""
+    if span.whole_numbers or value in (span.nominal, span.low, span.high):
+        return value
+    digits = words.decimals(span, value)
+    toward = math.floor if value > span.nominal else math.ceil
+    return round(toward(round(value * 10**digits, 6)) / 10**digits, digits)

@@ -36,6 +36,8 @@ class Stage(enum.IntEnum):
     SEARCH = 4
     CERTIFICATE = 5
     COVERAGE = 6
+    COMPARISON = 7
+    REGRESSIONS = 8
 
 
 class Setup(NamedTuple):
@@ -125,8 +127,7 @@ class Study:
 
     def play(self, worlds: Sequence[Values], seeds: Iterable[int], episodes: int = 1) -> list[Row]:
         """The rows of each world's episodes, world after world."""
-        numbered = enumerate(worlds, start=len(self._points))
-        points = [Point(LISTED, float(i), dict(each), f"{self._label} {i}") for i, each in numbered]
+        points = [self.listed(world, ahead) for ahead, world in enumerate(worlds)]
         return self.play_points(points, seeds, episodes)
 
     def play_points(
@@ -135,13 +136,23 @@ class Study:
         pairs = zip(points, seeds, strict=True)
         trials = [Trial(point.params, seed, episodes) for point, seed in pairs]
         played = self.setup.play(self.player, trials)
-        self._points += points
-        self._rows += played
-        self._seeds += [trial.seed + number for trial in trials for number in range(episodes)]
+        for point, trial, some in zip(points, trials, played, strict=True):
+            self.adopt(point, trial.seed, some)
         rows = [row for some in played for row in some]
         self.setup.check_columns(rows)
         self.criterion.values(rows)  # so that the report has what this adds to them
         return rows
+
+    def adopt(self, point: Point, seed: int, rows: list[Row]) -> None:
+        """Put in the report some episodes whose seeds count up from `seed`."""
+        self._points.append(point)
+        self._rows.append(rows)
+        self._seeds += range(seed, seed + len(rows))
+
+    def listed(self, world: Values, ahead: int = 0) -> Point:
+        """The next world of the report, or one that many after it."""
+        index = len(self._points) + ahead
+        return Point(LISTED, float(index), dict(world), f"{self._label} {index}")
 
     def report(self, **settings: Any) -> Report:
         """Every episode so far, with the `seed` that it was reset with."""

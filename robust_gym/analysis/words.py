@@ -3,13 +3,17 @@
 import json
 import math
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.statistics import has_diverged
+from robust_gym.parameters.spans import Span
+
+MOST_LISTED = 5
 
 
 class Told:
@@ -26,14 +30,92 @@ def paragraph(sentences: Iterable[str]) -> str:
     return textwrap.fill(" ".join(sentences), 100, break_long_words=False, break_on_hyphens=False)
 
 
-def number(value: float) -> str:
+def number(value: float, unlike: float | None = None) -> str:
+    """In four digits, or as many more as tell it from `unlike`."""
     if pd.isna(value):
         return "-"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+
+    def shown(each: float, digits: int) -> str:
+        return (
+            f"{each:,.{max(digits - 4, 0)}f}" if 1000 <= abs(each) < 1e9 else f"{each:.{digits}g}"
+        )
+
+    digits = 4
+    while unlike is not None and unlike != value and digits < 17:
+        if (float(shown(value, digits).replace(",", "")) - unlike) * (value - unlike) > 0:
+            break
+        digits += 1
+    return shown(value, digits)
 
 
 def percent(share: float) -> str:
+    """Of a share that the user gave, or that is round."""
     return f"{100 * share:.6g}%"
+
+
+def share(measured: float) -> str:
+    """To a tenth of a point; but never 0% or 100%, unless it is."""
+    if 0 < measured < 0.001:
+        return "under 0.1%"
+    return "over 99.9%" if 0.999 < measured < 1 else f"{round(100 * measured, 1):g}%"
+
+
+def at_most(limit: float, line: float) -> str:
+    return _outward(limit, line, math.ceil)
+
+
+def at_least(limit: float, line: float) -> str:
+    return _outward(limit, line, math.floor)
+
+
+def _outward(limit: float, line: float, rounded: Callable[[float], int]) -> str:
+    """A confidence limit, rounded the safe way, and kept on its own side of `line`."""
+    for digits in range(3, 12):
+        shown = rounded(round(limit * 10**digits, 9)) / 10**digits
+        if (shown > line) == (limit > line):
+            break
+    return f"{100 * shown:.10g}%"
+
+
+def points(difference: float, signed: bool = True) -> str:
+    """A difference of two rates, in percentage points."""
+    size = 100 * difference
+    text = f"{round(size, 1):+g}" if abs(size) >= 0.1 else f"{size:+.1g}"
+    return text if signed and size else text.lstrip("+-")
+
+
+def interval(low: float, high: float) -> str:
+    """Of a difference of two rates, rounded outward."""
+    ends = math.floor(round(1e4 * low, 6)) / 100, math.ceil(round(1e4 * high, 6)) / 100
+    return " to ".join(f"{end:+g}" if end else "0" for end in ends)
+
+
+def decimals(span: Span, value: float) -> int:
+    """Those that give three digits of its shift from nominal."""
+    size = abs(value - span.nominal) or span.high - span.low or abs(value) or 1
+    return 2 - math.floor(math.log10(min(size, value) if span.in_logs and value else size))
+
+
+def value(span: Span, given: float) -> str:
+    """The same text wherever the same value is shown, however narrow its range."""
+    if span.whole_numbers:
+        return f"{int(given):,}"
+    typed = f"{given:.6g}"
+    is_short = math.isclose(float(typed), given, rel_tol=1e-14) and given in (span.low, span.high)
+    return typed if is_short else f"{round(given, decimals(span, given)) + 0.0:.15g}"
+
+
+def amount(span: Span, given: float) -> str:
+    unit = span.unit.removesuffix("s") if given == 1 and span.unit == "steps" else span.unit
+    return f"{value(span, given)}{' ' * (unit not in ('', '°'))}{unit}"
+
+
+def stretch(span: Span, low: float, high: float) -> str:
+    if low == span.low == span.nominal:
+        return f"up to {amount(span, high)}"
+    if high == span.high == span.nominal:
+        return f"down to {amount(span, low)}"
+    return f"from {value(span, low)} to {amount(span, high)}"
 
 
 def part_of_the_ranges(share: float) -> str:
@@ -45,13 +127,19 @@ def listed(items: Iterable[str], joiner: str = "and") -> str:
     return f"{', '.join(first)} {joiner} {last}" if first else last
 
 
-def levels(params: Mapping[str, float]) -> str:
-    return listed(f"{name} at {value:.6g}" for name, value in params.items())
+def few(names: Iterable[str], joiner: str = "or") -> str:
+    names = list(names)
+    rest = len(names) - MOST_LISTED
+    return listed([*names[:MOST_LISTED], f"{rest} more"] if rest > 1 else names, joiner)
+
+
+def levels(params: Mapping[str, float], spans: Mapping[str, Span]) -> str:
+    return listed(f"{name} at {amount(spans[name], given)}" for name, given in params.items())
 
 
 def on_broken(broken: Mapping[str, int]) -> str:
-    counts = (f"{rule} in {count:,}" for rule, count in broken.items())
-    return f"What broke, and in how many episodes: {listed(counts)}."
+    counts = (f"{rule} ({count:,} of them)" for rule, count in broken.items())
+    return f"They broke {listed(counts)}."
 
 
 def on_divergence(report: Report, consequence: str) -> list[str]:
@@ -69,4 +157,5 @@ def for_json(data: Any) -> Any:
         return {key: for_json(value) for key, value in data.items()}
     if isinstance(data, list | tuple):
         return [for_json(item) for item in data]
+    data = data.item() if isinstance(data, np.generic) else data
     return None if isinstance(data, float) and not math.isfinite(data) else data

@@ -76,6 +76,11 @@ class Evaluator:
             self._bar.total -= unspent
             self._bar.set_description(label)
 
+    def finish_progress(self) -> None:
+        """Take every episode that was not needed off the total."""
+        if not self._bar.disable:
+            self.note_progress("Done", unspent=self._bar.total - self._bar.n)
+
     def skip_progress(self, episodes: int) -> None:
         """Take off the total some episodes whose rows were kept from before."""
         if not self._bar.disable:

@@ -1,20 +1,15 @@
 """A GIF of one policy in the nominal and a shifted world, side by side."""
 
-import io
 from typing import Any
-
-import numpy as np
-from PIL import Image, ImageDraw
 
 from robust_gym._checks import INDEX, Range
 from robust_gym._files import PathLike, claimed, write_bytes
+from robust_gym.evaluation import film
 from robust_gym.evaluation.evaluator import Evaluator
-from robust_gym.evaluation.players import Player
 from robust_gym.evaluation.simulator import EnvSource, Options
 from robust_gym.parameters.knobs import Values
 
-PANEL_WIDTH, CAPTION_HEIGHT, MOST_FPS = 360, 40, 25
-LONGEST_TITLE = 50  # letters
+LONGEST_TITLE = 40  # letters
 STEPS = Range(1, 2000, integer=True)
 
 
@@ -47,54 +42,19 @@ def record(
     steps, seed = STEPS.check("steps", steps), INDEX.check("seed", seed)
     options = Options(deterministic=deterministic)
     with claimed(output, overwrite), Evaluator(policy, env, options) as evaluator:
-        write_bytes(output, side_by_side(evaluator, evaluator.players[0], shift, seed, steps))
+        simulator, actor = evaluator.simulator, evaluator.players[0].actor
+        cut = film.cut(0, steps, simulator.steps_per_second, most_frames=steps)
+        shifted, nominal = (
+            film.Take(title_of(params), simulator.watch(actor, params, seed, set(cut.steps), steps))
+            for params in (shift, {})
+        )
+        write_bytes(output, film.as_gif(film.side_by_side([nominal, shifted], cut.steps), cut))
 
 
-def side_by_side(
-    evaluator: Evaluator,
-    player: Player,
-    shift: Values,
-    seed: int,
-    steps: int,
-    most_frames: int = 2000,
-) -> bytes:
-    """Show up to `steps` steps from one seed. A panel whose episode has ended stands still."""
-    fps = evaluator.simulator.steps_per_second
-    stride = max(1, round(fps / MOST_FPS), steps // most_frames)
-
-    def film(params: Values, title: str) -> list[Image.Image]:
-        shown = range(0, steps + 1, stride)
-        row, trace, frames = evaluator.simulator.watch(player.actor, params, seed, shown, steps)
-        panels = []
-        for step, pixels in frames.items():
-            total = trace["return"].iloc[step - 1] if step else 0.0
-            ended = ", ended" * (step == row["length"] and (step < steps or row["terminated"]))
-            panels.append(_panel(pixels, f"{title}\nreturn {total:.4g}{ended}"))
-        return panels
-
-    values = ", ".join(f"{name}={_short(value)}" for name, value in shift.items())
-    right = film(shift, values if len(values) <= LONGEST_TITLE else "shifted")
-    left = film({}, "nominal")
-    frames = []
-    for index in range(max(len(left), len(right))):
-        frames.append(Image.new("RGB", (2 * PANEL_WIDTH + 4, left[0].height), "grey"))
-        for offset, panels in (0, left), (PANEL_WIDTH + 4, right):
-            frames[-1].paste(panels[min(index, len(panels) - 1)], (offset, 0))
-    gif, milliseconds = io.BytesIO(), 1000 * stride / fps
-    frames[0].save(
-        gif, "GIF", save_all=True, append_images=frames[1:], duration=milliseconds, loop=0
-    )
-    return gif.getvalue()
+def title_of(params: Values) -> str:
+    values = ", ".join(f"{name}={_short(value)}" for name, value in params.items())
+    return (values or "nominal") if len(values) <= LONGEST_TITLE else "shifted"
 
 
-def _short(value: Any) -> str:
+def _short(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
-def _panel(pixels: np.ndarray, caption: str) -> Image.Image:
-    scene = Image.fromarray(pixels)
-    scene = scene.resize((PANEL_WIDTH, scene.height * PANEL_WIDTH // scene.width))
-    panel = Image.new("RGB", (PANEL_WIDTH, scene.height + CAPTION_HEIGHT), "white")
-    panel.paste(scene, (0, CAPTION_HEIGHT))
-    ImageDraw.Draw(panel).text((6, 2), caption, "black", font_size=14)
-    return panel

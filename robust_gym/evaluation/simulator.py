@@ -82,11 +82,13 @@ class Recording(NamedTuple):
     Attributes:
         trace: A row for each step: `step`, `reward`, `return`, and the simulator's own signals.
         frames: Pictures, `(height, width, 3)` of bytes, by the number of steps before each.
+        headline: The signals that a reader should see first, if the simulator knows.
     """
 
     row: Row
     trace: pd.DataFrame
     frames: dict[int, np.ndarray]
+    headline: tuple[str, ...] = ()
 
 
 def shrunk(pixels: np.ndarray) -> np.ndarray:
@@ -114,6 +116,7 @@ class Simulator(Tunable, Protocol):
         name: What to call it.
         interface: What policies see and do.
         columns: Those that every row has, with no need for `info_keys`.
+        compared: Those among them whose means say how two policies differ.
         requirements: What must hold unless the user says otherwise; perhaps nothing.
         steps_per_second: At which a film runs at its true speed.
     """
@@ -121,6 +124,7 @@ class Simulator(Tunable, Protocol):
     name: str
     interface: Interface
     columns: tuple[str, ...]
+    compared: tuple[str, ...]
     requirements: tuple[str, ...]
     steps_per_second: float
 

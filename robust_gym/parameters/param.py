@@ -42,6 +42,7 @@ class Knob:
         live: It can change in mid-episode.
         parts: What `name:part` can pick out.
         unit: What its values count, such as `"steps"`. A factor or a chance has none.
+        phrase: What a policy that copes with it does, such as `"carries {}"` for "up to 5 kg".
     """
 
     nominal: Any
@@ -52,6 +53,7 @@ class Knob:
     live: bool = True
     parts: Parts | None = None
     unit: str = ""
+    phrase: str = ""
 
 
 SCALE = Knob(1.0, POSITIVE, usual=(0.5, 2.0), is_factor=True)

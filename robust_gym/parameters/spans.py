@@ -41,6 +41,7 @@ class Span:
         whole_numbers: It takes only those.
         in_logs: It is a built-in scale or gain, and stays above 0.
         unit: What its values count, such as `"steps"`.
+        phrase: As its knob has it, if it is a whole parameter.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Span:
     whole_numbers: bool
     in_logs: bool
     unit: str = ""
+    phrase: str = ""
 
     def quantile(self, share: np.ndarray) -> np.ndarray:
         """Turns even draws from [0, 1) into even draws from the range."""
@@ -136,4 +138,5 @@ def _span(subject: Tunable, name: str, ends: Any, nominal: Any) -> Span:
         whole_numbers=whole_numbers,
         in_logs=knob.is_factor and low > 0,
         unit=knob.unit,
+        phrase=knob.phrase if name in subject.knobs else "",
     )

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from robust_gym._extras import needs_extra
 from robust_gym._files import PathLike
+from robust_gym._sources import written_as
 from robust_gym.policies.actor import Actor, Batch, Interface
 from robust_gym.policies.coding import MisfitError, draw_probes, find_decoder, find_encoders
 from robust_gym.policies.lanes import PROBED_LANES, InTurn, choose_lanes
@@ -117,7 +118,7 @@ def load_policy(path: PathLike) -> FilePolicy:
     path = Path(path)
     if not path.is_file():
         raise FileNotFoundError(f"There is no policy file {path}")
-    return FilePolicy(path, _read(path))
+    return written_as(FilePolicy(path, _read(path)), path)
 
 
 def is_network_file(path: PathLike) -> bool:

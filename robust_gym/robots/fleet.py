@@ -24,7 +24,7 @@ from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.film import Still
 from robust_gym.robots.plant import no_mujoco_log
 from robust_gym.robots.rig import Rig
-from robust_gym.robots.trace import signals
+from robust_gym.robots.trace import HEADLINE, signals
 from robust_gym.robots.wiring import Wiring
 
 # A network's last bits can depend on the size of its batch, so it always gets this many lanes.
@@ -47,6 +47,7 @@ class Fleet(RobotFaults):
     """A trial's rows are the same alone, among others and on any number of threads."""
 
     columns: tuple[str, ...] = (*COLUMNS, *task.COLUMNS)
+    compared: tuple[str, ...] = task.COMPARED
     requirements: tuple[str, ...] = task.REQUIREMENTS
 
     def __init__(
@@ -197,7 +198,8 @@ class Fleet(RobotFaults):
                 draw(is_last=not arena.live[0] or len(trace) == most_steps)
         pictures = develop(self._rig.description, list(stills.values())) if stills else []
         row = {"episode": 0, **arena.row(0)}
-        return Recording(row, pd.DataFrame(trace), dict(zip(stills, pictures, strict=True)))
+        drawn = dict(zip(stills, pictures, strict=True))
+        return Recording(row, pd.DataFrame(trace), drawn, HEADLINE)
 
 
 def _lanes_for(episodes: int, most: int) -> int:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from robust_gym._checks import POSITIVE
 from robust_gym._files import PathLike
+from robust_gym._sources import made_by, part_of
 from robust_gym.robots import vendors
 from robust_gym.robots.description import Description
 from robust_gym.robots.robot import Robot
@@ -42,8 +43,12 @@ def load(
         )
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
-    if description.policy is not None and (policy is not None or not is_built_in):
+    origin = source if is_built_in else path
+    given = {"model": _absolute(model), "policy": _absolute(policy), "control_dt": control_dt}
+    made_by(robot, "robust_gym:robots.load", origin, **given)
+    if description.policy is not None:
         robot.policy.fit(description.policy.name, robot.wiring.interface)
+        part_of(robot.policy, robot, "policy")
     return robot
 
 

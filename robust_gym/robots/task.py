@@ -11,6 +11,7 @@ COLUMNS = (
     *("fell", "tracking_error", "yaw_error", "speed_x", "speed_y", "speed_yaw"),
     *("torque_peak", "power_w", "shake"),
 )
+COMPARED = ("episode_return", "tracking_error", "yaw_error", "shake", "power_w", "torque_peak")
 REQUIREMENTS = ("fell == 0", "tracking_error <= 0.4")
 MOST_TILT_DEG, LEAST_HEIGHT = 60, 0.4  # the second is a share of the starting height
 SETTLING_S = 1.0  # after a new command, which the errors and speeds leave out

@@ -6,6 +6,8 @@ import numpy as np
 
 from robust_gym.robots.arena import Arena, Outcome
 
+HEADLINE = ("tilt_deg", "height_m", "tracking_error", "speed_x", "torque_peak", "power_w")
+
 
 def signals(
     arena: Arena, outcome: Outcome, actions: np.ndarray, return_before: float

@@ -44,6 +44,7 @@ class GymSimulator(EnvParameters):
     """Its `env` is one to check settings against, which plays no episode."""
 
     columns: tuple[str, ...] = COLUMNS
+    compared: tuple[str, ...] = ("episode_return",)
     requirements: tuple[str, ...] = ()
 
     def __init__(self, source: GymSource, options: Options) -> None:

@@ -88,7 +88,13 @@ def machine_faults(
         "kd_scale": Fault(factor((0.8, 1.2), has_no_kd), scale_kd, needs="kd"),
         "torque_scale": Fault(factor((0.7, 1.0), has_no_limit), scale_torque, needs="torque limit"),
         "latency_ms": Fault(
-            Knob(latency_ms, Range(0, MOST_LATENCY_MS), (0.0, max(30.0, latency_ms)), unit="ms"),
+            Knob(
+                latency_ms,
+                Range(0, MOST_LATENCY_MS),
+                (0.0, max(30.0, latency_ms)),
+                unit="ms",
+                phrase="takes {} of latency",
+            ),
             set_latency,
         ),
     }

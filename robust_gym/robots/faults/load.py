@@ -20,7 +20,9 @@ def load_faults(rig: Rig) -> dict[str, Fault[World]]:
     quarter = float(f"{rig.model.body_subtreemass[rig.base] / 4:.3g}")
     shift = Knob(0.0, Range(-1, 1), (-0.05, 0.05), unit="m")
     return {
-        "payload_kg": Fault(Knob(0.0, NON_NEGATIVE, (0.0, quarter), unit="kg"), add_payload),
+        "payload_kg": Fault(
+            Knob(0.0, NON_NEGATIVE, (0.0, quarter), unit="kg", phrase="carries {}"), add_payload
+        ),
         "com_x_m": Fault(shift, partial(move_centre, 0)),
         "com_y_m": Fault(shift, partial(move_centre, 1)),
         "com_z_m": Fault(shift, partial(move_centre, 2)),

@@ -34,13 +34,20 @@ def _fix_command(part: int, world: World, speed: np.ndarray) -> None:
 
 def surrounding_faults(rig: Rig) -> dict[str, Fault[World]]:
     own = rig.footing.friction
-    friction = Knob(own, POSITIVE, (min(0.3, own), max(1.25, own)))
-    bumps = Knob(0.0, Range(0, MOST_BUMPS_MM / 1000), (0.0, 0.03), unit="m")
+    friction = Knob(own, POSITIVE, (min(0.3, own), max(1.25, own)), phrase="walks on friction {}")
+    bumps = Knob(
+        0.0, Range(0, MOST_BUMPS_MM / 1000), (0.0, 0.03), unit="m", phrase="walks over bumps of {}"
+    )
     return {
         "friction": Fault(friction, _set_friction),
-        "slope_deg": Fault(Knob(0.0, Range(-60, 60), (-10.0, 10.0), unit="°"), _set_slope),
+        "slope_deg": Fault(
+            Knob(0.0, Range(-60, 60), (-10.0, 10.0), unit="°", phrase="walks on slopes {}"),
+            _set_slope,
+        ),
         "bumps_m": Fault(bumps, _set_bumps),
-        "push_mps": Fault(Knob(0.0, NON_NEGATIVE, (0.0, 1.0), unit="m/s"), _set_push),
+        "push_mps": Fault(
+            Knob(0.0, NON_NEGATIVE, (0.0, 1.0), unit="m/s", phrase="takes shoves of {}"), _set_push
+        ),
     }
 
 

@@ -1,0 +1,75 @@
+"""Code that a reader can paste, to play a page's failure again."""
+
+from collections.abc import Mapping, Sequence
+
+from robust_gym._sources import source_of
+from robust_gym.analysis.criterion import Criterion
+from robust_gym.analysis.study import Setup
+from robust_gym.evaluation.players import Player
+from robust_gym.parameters.knobs import Values
+
+
+def policy_of(player: Player, policies: object) -> object:
+    """What the user handed in for this player."""
+    if isinstance(policies, Mapping):
+        policies = next(given for name, given in policies.items() if str(name) == player.name)
+    return policies[player.run] if isinstance(policies, list | tuple) else policies
+
+
+def replay_code(
+    setup: Setup,
+    env: object,
+    policies: Mapping[str, object],
+    world: Values,
+    seeds: range,
+    shown_seed: int | None,
+) -> str:
+    """It prints what the page says of this world, for each of `policies`, named by variable."""
+    sources = {name: source_of(thing, name) for name, thing in {"env": env, **policies}.items()}
+    imports = sorted({"import robust_gym", *(line for s in sources.values() for line in s.imports)})
+    lines = [*imports, ""]
+    if needed := [source.expression for source in sources.values() if source.is_the_users]:
+        lines.append(f"# Run this where your own {' and '.join(needed)} can be found.")
+    assigned = {name: s.expression for name, s in sources.items() if s.expression != name}
+    if assigned:  # at once, since one of the user's names may be another of ours
+        values = "".join(f"    {expression},\n" for expression in assigned.values())
+        lines.append(
+            f"{', '.join(assigned)} = (\n{values})"
+            if len(assigned) > 1
+            else " = ".join(*assigned.items())
+        )
+    lines.append("world = {\n" + "".join(f"    {k!r}: {v!r},\n" for k, v in world.items()) + "}")
+    options = "".join(f", {name}={value!r}" for name, value in _options(setup).items())
+    for name in policies:
+        lines.append(
+            f"\nepisodes = robust_gym.sweep(\n    {name}, env, worlds=[world], seed={seeds.start}, "
+            f"episodes={len(seeds)}{options}\n).episodes"
+        )
+        lines += _printing(setup.criterion, f"{name}: " * (len(policies) > 1))
+    if shown_seed is not None:
+        lines.append(f"\nrun = robust_gym.replay({name}, env, world, seed={shown_seed}{options})")
+        lines.append('print(run)  # run.trace has every step, and run.save("failure.gif") films it')
+    return "\n".join(lines)
+
+
+def _options(setup: Setup) -> dict[str, object]:
+    options, found = setup.evaluator.options, dict[str, object]()
+    if options.max_episode_steps:
+        found["max_episode_steps"] = options.max_episode_steps
+    if not options.deterministic:
+        found["deterministic"] = False
+    if keys := [key for key in options.info_keys if key not in setup.evaluator.simulator.columns]:
+        found["info_keys"] = keys
+    return found
+
+
+def _printing(criterion: Criterion, label: str) -> Sequence[str]:
+    rules = [f"(episodes[{r.column!r}] {r.operator} {r.number:.15g})" for r in criterion.rules]
+    lines = [
+        f"passed = {' & '.join([*rules, '~episodes.diverged'])}",
+        f'print(f"{label}{{(~passed).sum():,}} of {{len(passed):,}} episodes failed")',
+    ]
+    if not criterion.requirements:
+        column = f"episodes[{criterion.metric.name!r}]"
+        lines.append(f'print("mean:", {column}.mean(skipna=False))')
+    return lines

@@ -1,0 +1,46 @@
+"""The page of a comparison."""
+
+from collections.abc import Mapping
+
+from robust_gym.analysis import words
+from robust_gym.analysis.comparison import Comparison
+from robust_gym.analysis.page import charts, parts
+from robust_gym.analysis.page.code import policy_of, replay_code
+from robust_gym.analysis.slices import Slices
+from robust_gym.analysis.study import Setup
+
+MOST_FIGURES = 24
+KEYS = [(parts.style(0), "old"), (parts.style(1), "new")]
+
+
+def render(change: Comparison, setup: Setup, policies: Mapping[str, object], env: object) -> str:
+    code, exhibit = "", change._exhibit
+    for first in change._regressions[:1]:
+        given = {each.name: policy_of(each, policies) for each in setup.evaluator.players}
+        seed = exhibit.seed if exhibit else None
+        code = replay_code(setup, env, given, first.world, first.seeds, seed)
+    figures = [_figure(each, change.confidence) for each in change._slices[:MOST_FIGURES]]
+    return parts.fill(
+        "comparison.html",
+        screen=change.screen,
+        shown=parts.show(exhibit),
+        keys=KEYS,
+        figures=figures,
+        left_out=len(change._slices) - len(figures),
+        confidence=words.percent(change.confidence),
+        code=code,
+        seed=setup.seed,
+        versions=change.report.versions,
+    )
+
+
+def _figure(slices: Slices, confidence: float) -> parts.Figure:
+    span = slices.span
+    labels = [f"around {words.amount(span, middle)}" for middle in slices.middles]
+    lines = [
+        parts.rate_line(style, slices.middles, labels, rates, confidence)
+        for (style, _), rates in zip(KEYS, (slices.old, slices.new), strict=True)
+    ]
+    ends = (span.low, span.high) if span.low < span.high else None
+    chart = charts.chart(lines, of_shares=True, in_logs=span.in_logs, x_ends=ends)
+    return parts.Figure(f"{span.name} ({span.unit})" if span.unit else span.name, chart)

@@ -1,0 +1,200 @@
+"""The first screen of an audit, in an engineer's words. It works out no figure."""
+
+import math
+from collections.abc import Mapping
+
+from robust_gym.analysis import coverage, words
+from robust_gym.analysis.criterion import Criterion
+from robust_gym.analysis.curves import Curve
+from robust_gym.analysis.evidence import Rate
+from robust_gym.analysis.findings import Findings, ranking
+from robust_gym.analysis.limits import tightest_first
+from robust_gym.analysis.screen import Block, Card, Screen, Table
+from robust_gym.parameters.spans import Span
+
+MOST_LIMITS_TOLD = 4
+
+
+def audit_screen(
+    env: str, policies: Mapping[str, Findings], criterion: Criterion, random_score: float | None
+) -> Screen:
+    claim = next(iter(policies.values())).decision.claim
+    several = len(policies) > 1
+    terms = [
+        *on_what_passes(criterion, random_score, "the best" if several else "the"),
+        f"Up to {words.percent(claim.failure_rate)} of episodes may fail, and that must be shown "
+        f"with {words.percent(claim.confidence)} confidence.",
+    ]
+    cards = [_card(name * several, found, criterion) for name, found in policies.items()]
+    title = f"Audit of {words.listed(sorted(policies))}" + f" on {env}" * (list(policies) != [env])
+    return Screen(title, terms, cards, _ranking(policies) if several else None)
+
+
+def on_what_passes(criterion: Criterion, random_score: float | None, whose: str) -> list[str]:
+    """A default threshold rests on `whose` nominal mean."""
+    side = "at least" if criterion.metric.higher_is_better else "at most"
+    rule = f"its {criterion.metric.noun} is {side} {criterion.shown_line}"
+    if criterion.requirements:
+        rule = words.listed(map(str, criterion.requirements))
+    said = [f"An episode passes if {rule}."]
+    if random_score is not None:
+        said.append(
+            f"That is a default: a fifth of the way from {whose} nominal mean to a random "
+            f"policy's, which is {words.number(random_score)}."
+        )
+    return said
+
+
+def count(rate: Rate) -> str:
+    return f"{rate.failures:,} of {rate.episodes:,}"
+
+
+def _card(name: str, found: Findings, criterion: Criterion) -> Card:
+    facts = [*_on_the_rate(found), _on_nominal(found, criterion), *found.diagnosis]
+    blocks = [_limits(found), _failure(found)]
+    return Card(name, found.verdict, _headline(found), facts, blocks)
+
+
+def _headline(found: Findings) -> str:
+    decision = found.decision
+    if found.verdict == "pass":
+        return "It meets the requirement over the whole of the ranges."
+    if found.verdict == "fail":
+        if decision.claim.is_refuted(found.nominal.rate):
+            return "It fails too often, even with nothing shifted."
+        return "It fails too often within these ranges."
+    if decision.claim.is_shown(decision.rate):
+        return (
+            f"Few enough episodes failed, but they say nothing of {words.few(decision.uncovered)}."
+        )
+    return "These episodes cannot tell whether it fails too often."
+
+
+def _on_the_rate(found: Findings) -> list[str]:
+    decision, allowed = found.decision, found.decision.claim.failure_rate
+    low, high = words.at_least(decision.low, allowed), words.at_most(decision.high, allowed)
+    limit = f"could be anywhere from {low} to {high}"
+    if decision.claim.is_shown(decision.rate):
+        limit = f"is at most {high}"
+    elif decision.claim.is_refuted(decision.rate):
+        limit = f"is at least {low}"
+    found_so = [
+        f"With every parameter drawn from its range, {count(decision.rate)} episodes failed "
+        f"({words.share(decision.rate.share)}), so the true rate {limit}."
+    ]
+    if decision.diverged:
+        found_so.append(f"Of those, {decision.diverged:,} diverged or gave NaN.")
+    if found.episodes_needed:
+        found_so.append(f"A budget of {found.episodes_needed:,} episodes might decide it.")
+    elif found.verdict == "undecided" and not decision.claim.is_shown(decision.rate):
+        found_so.append("It is so near the allowed rate that no budget is likely to decide it.")
+    return found_so
+
+
+def _on_nominal(found: Findings, criterion: Criterion) -> str:
+    failed = f"With nothing shifted, {count(found.nominal.rate)} failed"
+    if found.nominal_diverged:
+        return f"{failed}, and {found.nominal_diverged:,} of those diverged or gave NaN."
+    if criterion.requirements:
+        return f"{failed}."
+    mean = words.number(found.nominal_score, unlike=criterion.line)
+    return f"{failed}, and the mean {criterion.metric.noun} was {mean}."
+
+
+def _limits(found: Findings) -> Block:
+    curves = [c for c in tightest_first(found.curves) if c.span.name not in found.certificate.idle]
+    limited = [curve for curve in curves if curve.reach <= 1]
+    sentences = [_on_a_limit(curve) for curve in limited[:MOST_LIMITS_TOLD]]
+    if (more := len(limited) - MOST_LIMITS_TOLD) > 0:
+        sentences.append(f"The table has the limits of {more} more.")
+    if (free := len(curves) - len(limited)) and limited:
+        others = "the other parameter" if free == 1 else f"each of the other {free} parameters"
+        sentences.append(f"It takes the whole range of {others}.")
+    elif free:
+        sentences.append("It takes the whole range of each parameter alone.")
+    if curves and all(c.limit(side).value is None for c in curves for side in (-1, 1)):
+        sentences = ["It has no limit to give, since it fails too often with nothing shifted."]
+    sentences.append(_on_together(found))
+    sentences += coverage.sentences(found.certificate.idle)
+    return Block("limits", "Limits", sentences, _limits_table(found))
+
+
+def _on_a_limit(curve: Curve) -> str:
+    span = curve.span
+    low, high = (curve.limit(side).value for side in (-1, 1))
+    low, high = (span.nominal if end is None else end for end in (low, high))
+    if low == high:
+        return f"No shift of {span.name} that was tried holds."
+    reach = words.stretch(span, low, high)
+    return f"It {span.phrase.format(reach)}." if span.phrase else f"It takes {span.name} {reach}."
+
+
+def _on_together(found: Findings) -> str:
+    share = found.certificate.share
+    if not share:
+        return "With all of them moving together, no part of the ranges is certified."
+    part = "the whole of each range" if share == 1 else f"{words.percent(share)} of each range"
+    but = ", but for those that are uncovered" if found.certificate.reasons else ""
+    return f"With all of them moving together, {part} is certified{but}."
+
+
+def _limits_table(found: Findings) -> Table:
+    spans, rows = {curve.span.name: curve.span for curve in found.curves}, []
+    for row in found.limits.itertuples():
+        span = spans[row.parameter]
+        alone = _between(span, row.alone_low, row.alone_high)
+        together = _between(span, row.together_low, row.together_high)
+        audited = _between(span, row.low, row.high)
+        rows.append(
+            [span.name, *(["uncovered"] * 2 if row.uncovered else [alone, together]), audited]
+        )
+    claim = found.decision.claim
+    fewest = min(level.rate.episodes for curve in found.curves for level in curve.levels)
+    note = (
+        f"Alone, a limit is the furthest level at which at most {words.percent(claim.failure_rate)}"
+        f" of {fewest:,} or more episodes failed. That is a measurement, where the limits together "
+        "are certified."
+    )
+    return Table(["Parameter", "Alone", "All together", "Audited"], rows, note)
+
+
+def _between(span: Span, low: float, high: float) -> str:
+    if math.isnan(low) and math.isnan(high):
+        return "none"
+    low, high = (span.nominal if math.isnan(end) else end for end in (low, high))
+    if low == high:
+        return f"only {words.amount(span, low)}"
+    return f"{words.value(span, low)} to {words.amount(span, high)}"
+
+
+def _failure(found: Findings) -> Block:
+    sentences = found.failure.findings()
+    if found.failure_is_certified:
+        allowed = words.percent(found.decision.claim.failure_rate)
+        sentences.append(
+            f"That world lies inside the certified ranges, where up to {allowed} of episodes may "
+            "fail. It is one of the places where they do."
+        )
+    if found.unconfirmed and not found.nominal.fails:
+        nearer = "nearer " * found.failure.found
+        sentences.append(
+            f"The curves show {nearer}levels that failed too, but no fresh episodes confirmed them."
+        )
+    return Block("failure", "The nearest failure", sentences)
+
+
+def _ranking(policies: Mapping[str, Findings]) -> Block:
+    table = ranking(policies)
+    best, others = table["policy"][0], table[1:]
+    level = others["policy"][others["low"] <= 0].tolist()
+    sentence = f"{best} fails less often than each of the others."
+    if level:
+        rivals = words.listed(level, "or")
+        sentence = f"None failed less often than {best}, but it cannot be told from {rivals}."
+    rows = [[best, table["verdict"][0], words.share(table["failure_rate"][0]), "-"]]
+    for row in others.itertuples():
+        more = f"{words.points(row.difference)} ({words.interval(row.low, row.high)})"
+        rows.append([row.policy, row.verdict, words.share(row.failure_rate), more])
+    headings = ["Policy", "Verdict", "Episodes that failed", "Points more than the best"]
+    note = "All played the same worlds and seeds."
+    return Block("ranking", "Ranking", [sentence], Table(headings, rows, note))
