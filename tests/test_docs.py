@@ -19,11 +19,12 @@ from examples.papers import benchmark, rfltv
 from examples.papers.__main__ import FIGURES
 from examples.papers.__main__ import main as make_figure
 from robust_agents.cli.analysis import NOT_CERTIFIED
+from robust_agents.cli.deciding import STATUS
 from robust_agents.cli.main import app
 from robust_agents.experiments.spec import read_experiment
 from robust_gym import robots, tabular
 from robust_gym.analysis import audit as auditing
-from robust_gym.analysis import baseline, budget, page
+from robust_gym.analysis import baseline, budget, exhibit
 from robust_gym.evaluation.gym import episodes
 from robust_gym.robots import arena
 from tests.helpers import ROOT
@@ -36,6 +37,7 @@ MANUAL = "\n".join(path.read_text() for path in PAGES)
 # tests/robots runs the one that makes a policy, and no picture.
 DRAWING = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/train_quadruped.py"})
 FIGURE_DATA = ROOT / "docs" / "figures"
+GATES = {"certify": {NOT_CERTIFIED}, "compare": set(STATUS.values())}  # their other exit codes
 OTHER_GRIDS = ("beyond", "acrobot", "lander")
 
 
@@ -62,10 +64,11 @@ def _short_runs(monkeypatch):
     monkeypatch.setattr(episodes, "time_limit", lambda env: min(limit(env) or 10, 10))
     steps_in = arena.steps_in
     monkeypatch.setattr(arena, "steps_in", lambda *times: min(steps_in(*times), 10))
-    monkeypatch.setattr(auditing, "share_out", lambda _, *rest: budget._least(*rest))
+    monkeypatch.setattr(
+        auditing, "share_out", lambda _, space, claim, coverage: budget.least(space, coverage)
+    )
     monkeypatch.setattr(baseline, "_beats", lambda *_: True)  # in ten steps, no policy does
-    monkeypatch.setattr(page, "MOST_CURVES", 2)
-    monkeypatch.setattr(page, "_film", lambda *_: page.Film())
+    monkeypatch.setattr(exhibit, "_with_film", lambda unfilmed, *_: unfilmed)
 
 
 def run_page(text):
@@ -77,7 +80,7 @@ def run_page(text):
             Path(title).write_text(code)
         for line in re.findall(r"^robust-gym (.+)", code, re.MULTILINE):
             status = app(shlex.split(line), standalone_mode=False)
-            assert not status or (line.startswith("certify") and status == NOT_CERTIFIED)
+            assert not status or status in GATES.get(line.split()[0], ())
         ran += 1
     return ran
 

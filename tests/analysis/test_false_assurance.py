@@ -159,7 +159,7 @@ def test_a_full_disk_leaves_the_page_and_its_json_both_old(suffix, tmp_path, mon
         return write(path, text, **options)
 
     monkeypatch.setattr(Path, "write_text", write_until_full)
-    monkeypatch.setattr("robust_gym.analysis.page.render", lambda *_: "the new page")
+    monkeypatch.setattr("robust_gym.analysis.page.audit_page.render", lambda *_: "the new page")
     arguments = still, lambda: Lottery(0), GAINS, 1, 400, files[0]
     with pytest.raises(OSError, match="No space"):
         audit(*arguments, overwrite=True, progress=False)

@@ -16,11 +16,6 @@ POLICY = {"p": functools.partial(operator.and_, 3)}
 OTHER = {"p": functools.partial(operator.pow, 1)}
 
 
-@pytest.fixture(autouse=True)
-def _no_drawing(monkeypatch):
-    monkeypatch.setattr("robust_gym.analysis.page.render", lambda *_: "the page")
-
-
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*.json")}
 
