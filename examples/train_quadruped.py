@@ -55,7 +55,7 @@ if __name__ == "__main__":
     model = PPO(
         "MlpPolicy",
         VecNormalize(envs, norm_reward=False),
-        learning_rate=lambda left: 1e-3 * left + 2e-5,
+        learning_rate=lambda left: 1e-3 * max(left, 0) + 2e-5,  # the last rollout overshoots
         n_steps=24,
         batch_size=1536,
         n_epochs=4,

@@ -181,7 +181,7 @@ def test_an_experiment_resumes_and_its_params_are_its_nominal_world(folder, tmp_
 
     description = folder / "dog.toml"
     description.write_text(description.read_text().replace("scale = 0.25\n", "scale = 0.5\n"))
-    with pytest.raises(FileExistsError, match="has changed"):
+    with pytest.raises(ValueError, match="has changed"):
         run_experiment(plan, tmp_path / "out")
 
 
