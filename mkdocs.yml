@@ -6,6 +6,7 @@ theme:
 nav:
   - Starting out: index.md
   - robots.md
+  - check.md
   - robot-files.md
   - audit.md
   - stress-testing.md

@@ -70,7 +70,8 @@ def _symptom(walks: Sequence[Walk], subject: str = "The robot") -> str:
     faults = []
     for verdict, words in ("astray", "goes astray"), ("weak", "is slow"), ("loose", "is inexact"):
         if names := [walk.direction.name for walk in walks if walk.verdict == verdict]:
-            faults.append(f"{words} ({', '.join(names)})")
+            where = "in every direction" if len(names) == len(walks) else f"({', '.join(names)})"
+            faults.append(f"{words} {where}")
     if not faults:
         return f"{subject} stays up and follows in every direction."
     return f"{subject} stays up, but {' and '.join(faults)}."
