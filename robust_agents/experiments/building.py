@@ -33,7 +33,7 @@ def env_factory(
         make = (RobotMaker if params else FleetMaker)(name, params or {}, max_episode_steps)
     else:
         make = partial(EnvMaker(env_source(name), max_episode_steps), params)
-    make.__qualname__ = name  # type: ignore[attr-defined]  # what a report calls it
+    make.__qualname__ = name  # type: ignore[union-attr]  # what a report calls it
     return make
 
 
