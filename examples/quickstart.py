@@ -18,5 +18,5 @@ models = {
 }
 audit = robust_gym.audit(models, ENV, threshold=475, episodes=4_000, overwrite=True)
 for name, found in audit.policies.items():
-    print(f"{name} averages {found.nominal_score:.0f} of 500 as trained. {found.verdict()}")
+    print(f"{name} averages {found.nominal_score:.0f} of 500 as trained. Verdict: {found.verdict}.")
 print("That is one run of each. Open audit.html for the rest.")

@@ -1,7 +1,9 @@
 """Is a new policy worse than the old one anywhere?"""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +29,17 @@ from robust_gym.evaluation.simulator import EnvSource, Options, Row
 from robust_gym.parameters.spans import Ranges
 
 FOR_REGRESSIONS = 0.25  # of the budget
+FEWEST_PAIRS = 2
+FIRST_BATCH, LATER_BATCHES = 10, 500  # worlds; a mistake shows early, and an interruption loses few
+
+
+class _Budget(NamedTuple):
+    """One policy's episodes. `nominal` are for a default threshold, as are as many random ones."""
+
+    nominal: int
+    checks_coverage: bool
+    pairs: int
+    confirming: int
 
 
 def compare(
@@ -64,10 +77,12 @@ def compare(
         margin: Failure rates that are shown to differ by no more than this are the same.
         confidence: A policy that is nowhere worse is called worse or mixed with a chance of at
             most `1 - confidence`.
-        output: An HTML file, with the results beside it as JSON. With none, no page is written.
+        output: An HTML file, with the results beside it as JSON. An interrupted comparison resumes
+            from a folder that it keeps there. With none, no page is written.
+        summary: A file for the first screen as Markdown.
         extras: More sections for the page, as `repair` adds them.
     """
-    episodes = Range(2, integer=True).check("episodes", episodes)
+    episodes = Range(FEWEST_PAIRS, integer=True).check("episodes", episodes)
     margin, confidence = PROBABILITY.check("margin", margin), CHANCE.check("confidence", confidence)
     criterion = Criterion.read(require, threshold, metric, higher_is_better)
     outputs = Outputs(output, summary, overwrite)
@@ -77,11 +92,11 @@ def compare(
         if len(setup.evaluator.players) > 2:
             raise ValueError("old and new must be one policy each. `audit` ranks any number.")
         setup.check_budget(2 * episodes)
+        budget = _share_out(episodes, setup)
         with outputs.resuming(setup) as setup:
             if progress:
                 setup.evaluator.show_progress("Comparing", 2 * episodes)
-            with outputs.unless_refused():
-                change = _run(setup, episodes, margin, confidence, outputs.has_page)
+            change = _run(setup, budget, margin, confidence, outputs)
             change = replace(change, _extras=tuple(extras))
             setup.evaluator.finish_progress()
             page = ""
@@ -95,35 +110,55 @@ def compare(
 
 def _one(name: str, policy: object) -> object:
     """The command line gives a policy by its name, as a list of runs."""
-    if isinstance(policy, dict) and len(policy) != 1:
+    if isinstance(policy, Mapping) and len(policy) != 1:
         raise ValueError(f"{name} must be one policy, got {len(policy)}. `audit` ranks any number.")
-    return next(iter(policy.values())) if isinstance(policy, dict) else policy
+    return next(iter(policy.values())) if isinstance(policy, Mapping) else policy
+
+
+def _share_out(episodes: int, setup: Setup) -> _Budget:
+    """It is the same with a page and without, and so are the results."""
+    nominal = 0
+    if setup.criterion.threshold is None:
+        nominal = min(max(episodes // 50, FEWEST_NOMINAL), MOST_NOMINAL)
+    if episodes < (least := 2 * nominal + FEWEST_PAIRS):
+        raise ValueError(
+            f"episodes must be at least {least} to find a default threshold, got {episodes}. With "
+            "require or a threshold, fewer will do."
+        )
+    left = episodes - 2 * nominal
+    checks_coverage = coverage.most_episodes(setup) <= left - FEWEST_PAIRS
+    left -= coverage.most_episodes(setup) * checks_coverage
+    confirming = int(FOR_REGRESSIONS * (left - WATCHED))
+    if confirming < regressions.FEWEST_EPISODES:
+        return _Budget(nominal, checks_coverage, left, 0)
+    return _Budget(nominal, checks_coverage, left - WATCHED - confirming, confirming)
 
 
 def _run(
-    setup: Setup, episodes: int, margin: float, confidence: float, has_page: bool
+    setup: Setup, budget: _Budget, margin: float, confidence: float, outputs: Outputs
 ) -> Comparison:
     random, players = None, setup.evaluator.players
-    if setup.criterion.threshold is None:
-        nominal = min(max(episodes // 50, FEWEST_NOMINAL), MOST_NOMINAL)
-        setup, _, random = settle_the_threshold(setup, nominal)
-        episodes -= 2 * nominal
-    episodes -= coverage.most_episodes(setup) + WATCHED * has_page
-    kept = int(FOR_REGRESSIONS * episodes)
-    pairs = max(episodes - kept, 2)
-
-    studies = [Study(setup, player, Stage.COMPARISON) for player in players]
-    worlds = setup.space.draw(studies[0].rng.random((pairs, len(setup.space))))
-    rows = [study.play(worlds, study.fresh_seeds(pairs)) for study in studies]
+    with outputs.unless_refused():
+        if budget.nominal:
+            setup, _, random = settle_the_threshold(setup, budget.nominal)
+        studies = [Study(setup, player, Stage.COMPARISON) for player in players]
+        worlds = setup.space.draw(studies[0].rng.random((budget.pairs, len(setup.space))))
+        first = worlds[:FIRST_BATCH]
+        rows = [study.play(first, study.fresh_seeds(len(first))) for study in studies]
+    for start, end in pairwise([*range(FIRST_BATCH, len(worlds), LATER_BATCHES), len(worlds)]):
+        for study, some in zip(studies, rows, strict=True):
+            some += study.play(worlds[start:end], study.fresh_seeds(end - start))
     old, new = (setup.criterion.margins(some) < 0 for some in rows)
-    idle = coverage.find_idle(setup, players[1])
+    idle = coverage.unchecked(setup)
+    if budget.checks_coverage:
+        idle = coverage.find_idle(setup, players[1])
 
     setup.evaluator.note_progress("Confirming")
     again = [Study(setup, player, Stage.REGRESSIONS) for player in players]
     suspects = [worlds[index] for index in np.flatnonzero(new & ~old)]
-    found = regressions.confirm_regressions(again, suspects, kept, (1 - confidence) / 2)
+    found = regressions.confirm_regressions(again, suspects, budget.confirming, (1 - confidence) / 2)
     exhibit = None
-    if found and has_page:
+    if found and outputs.has_page:
         cases = [Case(player.name, player, found[0].world) for player in players]
         exhibit = find_exhibit(setup, cases, found[0].failed_seeds)
 
@@ -140,7 +175,7 @@ def _run(
         ),
         _paired=Paired.of(old, new),
         _regressions=found,
-        _could_confirm=kept >= regressions.FEWEST_EPISODES,
+        _could_confirm=budget.confirming > 0,
         _criterion=setup.criterion,
         _space=setup.space,
         _slices=slice_up(setup.space, worlds, old, new),

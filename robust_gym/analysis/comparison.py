@@ -40,7 +40,8 @@ class Comparison:
         confidence: Of the interval from `low` to `high`.
         changes: `column, old, new, difference, low, high`: the means of the other columns, over
             the episodes that both policies passed.
-        uncovered: The parameters that were not seen to act, each with why.
+        uncovered: The parameters that were not seen to act, each with why. While a shift may
+            never have been played, the verdict is not `"better"` or `"same"`.
         report: The episodes.
     """
 
@@ -87,11 +88,16 @@ class Comparison:
             return "worse"
         if self._regressions:
             return "mixed"
-        if self._paired.only_second_fails and not self._could_confirm:
+        if self._has_idle_shifts or (self._paired.only_second_fails and not self._could_confirm):
             return "undecided"
         if is_within_margin:
             return "same"
         return "better" if self.high < 0 else "undecided"
+
+    @property
+    def _has_idle_shifts(self) -> bool:
+        """A range that holds the nominal value alone asks for no shift."""
+        return bool(set(self.uncovered.values()) - {coverage.NOMINAL_ONLY})
 
     @cached_property
     def screen(self) -> Screen:
@@ -115,7 +121,7 @@ class Comparison:
             f"That is a change of {words.points(self.difference)} points "
             f"({words.interval(self.low, self.high)}).",
         ]
-        if self.verdict == "undecided":
+        if self.verdict == "undecided" and not self._has_idle_shifts:
             facts.append("More episodes, or a wider margin, might decide it.")
         facts += words.on_divergence(self.report, "count as failures")
         return facts + coverage.sentences(self.uncovered)

@@ -17,6 +17,7 @@ NOMINAL_ONLY = "no value but the nominal one is certified"
 TOO_LATE = "every episode ended before the onset and the ramp were over"
 NO_EFFECT = "the range's ends changed no observation or reward, so the shift may never act"
 UNREPEATABLE = "episodes do not repeat from their seed, so nothing shows that the shift acts"
+UNCHECKED = "the budget was too small to see whether the shift acts"
 
 
 def most_episodes(setup: Setup) -> int:
@@ -28,6 +29,11 @@ def most_episodes(setup: Setup) -> int:
 def _doubtful(setup: Setup) -> list[Span]:
     simulator = setup.evaluator.simulator
     return [span for span in setup.space.spans if simulator.may_be_idle(span.name)]
+
+
+def unchecked(setup: Setup) -> dict[str, str]:
+    """In place of `find_idle`, where there are no episodes for it."""
+    return {span.name: UNCHECKED for span in _doubtful(setup)}
 
 
 def find_idle(setup: Setup, player: Player) -> dict[str, str]:

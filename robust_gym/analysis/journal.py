@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from robust_gym._files import read_json, read_versioned, write_json
+from robust_gym.analysis.budget import MOST_NOMINAL
 from robust_gym.evaluation import checkpoint, storage
 from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.players import Player
@@ -60,9 +61,10 @@ class Journal:
         write_json(self._replaces, self._page_digest())
 
     def play(self, player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
-        asked = json.dumps([[player[:2]], trials])
-        path = self._batches / f"{_digest(asked.encode())}.json"
+        path = self._path(player, trials)
         if not path.exists():
+            if self.is_resumed and not self._recalled:
+                self._check_ownership(player, trials)
             rows = self._evaluator.rows([player], trials)
             write_json(path, rows)
             self._written.append(path)
@@ -79,6 +81,19 @@ class Journal:
             raise
         self._evaluator.skip_progress(sum(trial.episodes for trial in trials))
         return rows
+
+    def _path(self, player: Player, trials: Sequence[Trial]) -> Path:
+        asked = json.dumps([[player[:2]], trials])
+        return self._batches / f"{_digest(asked.encode())}.json"
+
+    def _check_ownership(self, player: Player, first: Sequence[Trial]) -> None:
+        """Under another budget, the same run began with another number of nominal episodes."""
+        for episodes in range(1, MOST_NOMINAL + 1):
+            trials = [trial._replace(episodes=episodes) for trial in first]
+            if self._path(player, trials).exists():
+                self.play(player, trials)
+                return
+        raise checkpoint.refusal(self._folder, "other settings")
 
     def discard(self) -> None:
         """Whatever else a user has put in the folder stays."""

@@ -2,12 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
+
+import numpy as np
+from scipy import stats
 
 from robust_gym.analysis.evidence import Claim, Rate
 
 Word = Literal["pass", "fail", "undecided"]
 MOST_NEEDED = 10_000_000
+LIKELY = 0.8
 
 
 @dataclass(frozen=True)
@@ -38,17 +43,22 @@ class Decision:
             return "fail"
         return "pass" if self.claim.is_shown(self.rate) and not self.uncovered else "undecided"
 
-    @property
+    @cached_property
     def episodes_to_decide(self) -> int | None:
-        """How many would settle it, if as many of them failed. None if more would not help."""
+        """How many fresh ones would be `LIKELY` to settle it. None if more would not help.
+
+        The chance is an average over the true rates that these episodes allow (Jeffreys's prior).
+        """
         if self.claim.is_shown(self.rate) or self.claim.is_refuted(self.rate):
             return None
-        episodes, share = self.rate.episodes, self.rate.share
-        rounded = math.ceil if share < self.claim.failure_rate else math.floor  # the harder way
+        (failures, episodes), (allowed, confidence) = self.rate, self.claim
+        evenly = np.linspace(0.005, 0.995, 100)
+        rates = stats.beta.ppf(evenly, failures + 0.5, episodes - failures + 0.5)
         while episodes < MOST_NEEDED:
-            episodes = math.ceil(1.1 * episodes)
-            rate = Rate(rounded(share * episodes), episodes)
-            if self.claim.is_shown(rate) or self.claim.is_refuted(rate):
+            episodes = math.ceil(1.2 * episodes)
+            fewest, most = stats.binom.ppf([1 - confidence, confidence], episodes, allowed)
+            up_to = stats.binom.cdf([[fewest - 1], [most]], episodes, rates)
+            if np.mean(up_to[1] - up_to[0]) <= 1 - LIKELY:  # the counts that decide nothing
                 return episodes
         return None
 
