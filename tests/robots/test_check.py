@@ -231,7 +231,6 @@ def test_a_robot_that_walks_but_hardly_turns_is_miswired_if_a_change_cures_it(ri
         "joint_pos_rel and joint_vel swapped",
         "command in place 6",
         "action scale 1",
-        "control period 0.04",
     ],
 )
 def test_a_usual_mistake_is_undone(right, name):
@@ -239,6 +238,13 @@ def test_a_usual_mistake_is_undone(right, name):
     assert not found.ok
     assert wiring_of(found.fixed) == wiring_of(right)
     assert tomllib.loads("\n".join(found.edits))
+
+
+@pytest.mark.slow
+def test_a_control_period_is_changed_only_if_it_stops_the_robot(right):
+    assert robots.check(changed(right, control_dt=0.04)).ok  # the quadruped shrugs this off
+    found = robots.check(changed(right, control_dt=0.08))
+    assert found.change == "The control period is 0.02 s, and not 0.08 s. Set control_dt = 0.02."
 
 
 @pytest.mark.slow
