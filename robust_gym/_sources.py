@@ -52,7 +52,7 @@ def part_of(thing: Thing, owner: object, attribute: str) -> Thing:
 
 def _imported(path: str) -> Source:
     module, _, name = path.partition(":")
-    return Source(name, (f"from {module} import {name.partition('.')[0]}",))
+    return Source(f"{module}.{name}", (f"import {module}",))  # two modules may use one name
 
 
 def _noted(thing: Thing, source: Source) -> Thing:

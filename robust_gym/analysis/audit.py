@@ -16,7 +16,7 @@ from robust_gym.analysis.curves import Curve, trace_curves
 from robust_gym.analysis.evidence import Claim, Rate
 from robust_gym.analysis.exhibit import Case, Exhibit, find_exhibit
 from robust_gym.analysis.failure import Failure, Seen, search_failure
-from robust_gym.analysis.findings import Findings, ranked
+from robust_gym.analysis.findings import Findings, ranked, reconciled
 from robust_gym.analysis.outputs import Outputs
 from robust_gym.analysis.result import Audit
 from robust_gym.analysis.sensitivity import measure_effects
@@ -172,7 +172,7 @@ class _Examiner:
             failed=whole.failed,
             nominal=nominal,
             nominal_diverged=_diverged(baseline.rows),
-            curves=curves,
+            curves=reconciled(curves, failure, setup.criterion),
             effects=effects,
             failure=failure,
             certificate=certificate,

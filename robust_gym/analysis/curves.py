@@ -66,9 +66,24 @@ class Curve(NamedTuple):
         return Limit(outward[last].value if last >= 0 else None, beyond)
 
     @property
+    def sides(self) -> list[int]:
+        """Those on which the range leaves the nominal value; or one, if it never does."""
+        ends = {-1: self.span.low, 1: self.span.high}
+        return [side for side, end in ends.items() if end != self.span.nominal] or [1]
+
+    def knowing(self, failing: Level) -> "Curve":
+        """With a failure that was confirmed elsewhere, if its limit would reach past that."""
+        side = 1 if failing.value > self.span.nominal else -1
+        held = self.limit(side).value
+        if held is None or side * (held - failing.value) < 0:
+            return self
+        others = [each for each in self.levels if each.value != failing.value]
+        return self._replace(levels=sorted([*others, failing], key=lambda each: each.value))
+
+    @property
     def reach(self) -> float:
         """The share of the way to a range's end at which its nearer limit lies; 2 with no limit."""
-        found = [limit for side in (-1, 1) if (limit := self.limit(side)).beyond]
+        found = [limit for side in self.sides if (limit := self.limit(side)).beyond]
         values = [self.span.nominal if limit.value is None else limit.value for limit in found]
         return min((abs(self.span.position(value)) for value in values), default=2.0)
 

@@ -10,8 +10,9 @@ import pandas as pd
 
 from robust_gym.analysis.budget import budget_for
 from robust_gym.analysis.certificate import Certificate
+from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.curves import Curve, Level
-from robust_gym.analysis.evidence import Paired
+from robust_gym.analysis.evidence import Paired, Rate
 from robust_gym.analysis.exhibit import Exhibit
 from robust_gym.analysis.failure import Failure
 from robust_gym.analysis.limits import limits_table
@@ -99,6 +100,16 @@ class Findings:
             "certificate": self.certificate.to_dict(),
             "diagnosis": self.diagnosis,
         }
+
+
+def reconciled(curves: list[Curve], failure: Failure, criterion: Criterion) -> list[Curve]:
+    """A search can find a failure between two levels that held. No limit may then cover it."""
+    if len(failure.params) != 1:
+        return curves
+    ((name, value),) = failure.params.items()
+    margin = criterion.metric.margins(np.array([failure.score]), criterion.line)
+    level = Level(value, Rate(len(failure.failed_seeds), len(failure.seeds)), failure.score, margin)
+    return [curve.knowing(level) if curve.span.name == name else curve for curve in curves]
 
 
 def ranked(policies: Mapping[str, Findings]) -> dict[str, Findings]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from robust_gym.analysis import words
 
-_MARKUP = re.compile(r"([\\`*_\[\]<>|&~$#!@:])")
+_MARKUP = re.compile(r"([\\`*_\[\]<>|&~$#!@:]|(?<=www)\.)")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Table(NamedTuple):
@@ -43,14 +44,12 @@ class Screen(NamedTuple):
     lead: Block | None = None
 
     def as_text(self) -> str:
-        parts = [self.title, *([] if self.lead is None else _block_as_text(self.lead))]
+        parts = [_plain(self.title), *([] if self.lead is None else _block_as_text(self.lead))]
         for card in self.cards:
             name = f"{card.name}: " if card.name else ""
-            parts.append(
-                words.paragraph([f"{name}{card.verdict.upper()}.", card.headline, *card.facts])
-            )
+            parts.append(_paragraph([f"{name}{card.verdict.upper()}.", card.headline, *card.facts]))
             if card is self.cards[0]:
-                parts.append(words.paragraph(self.terms))
+                parts.append(_paragraph(self.terms))
             parts += [part for block in card.blocks for part in _block_as_text(block)]
         return "\n\n".join(parts)
 
@@ -70,13 +69,13 @@ class Screen(NamedTuple):
 
 
 def _block_as_text(block: Block) -> Iterator[str]:
-    yield words.paragraph([f"{block.heading}.", *block.sentences])
+    yield _paragraph([f"{block.heading}.", *block.sentences])
     if table := block.table:
-        lines = [table.headings, *table.rows]
+        lines = [list(map(_plain, line)) for line in (table.headings, *table.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         yield "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
         if table.note:
-            yield words.paragraph([table.note])
+            yield _paragraph([table.note])
 
 
 def _block_as_markdown(block: Block) -> Iterator[str]:
@@ -88,6 +87,15 @@ def _block_as_markdown(block: Block) -> Iterator[str]:
             yield _escaped(table.note)
 
 
+def _paragraph(sentences: list[str]) -> str:
+    return words.paragraph(map(_plain, sentences))
+
+
+def _plain(text: str) -> str:
+    """On one line, with nothing that a terminal would obey."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], " ".join(text.split()))
+
+
 def _escaped(text: str) -> str:
     """On one line, with nothing that Markdown would read as markup, a link or a mention."""
-    return _MARKUP.sub(r"\\\1", " ".join(text.split()))
+    return _MARKUP.sub(r"\\\1", _plain(text))

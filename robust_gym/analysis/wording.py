@@ -12,7 +12,8 @@ from robust_gym.analysis.limits import tightest_first
 from robust_gym.analysis.screen import Block, Card, Screen, Table
 from robust_gym.parameters.spans import Span
 
-MOST_LIMITS_TOLD = 4
+MOST_LIMITS_TOLD, MOST_SHIFTS_TOLD = 4, 3
+MOST_LETTERS = 200  # of the limits that are told, unless there is only one
 
 
 def audit_screen(
@@ -26,8 +27,15 @@ def audit_screen(
         f"with {words.percent(claim.confidence)} confidence.",
     ]
     cards = [_card(name * several, found, criterion) for name, found in policies.items()]
-    title = f"Audit of {words.listed(sorted(policies))}" + f" on {env}" * (list(policies) != [env])
+    who = "a policy" if list(policies) == ["lambda"] else words.listed(sorted(policies))
+    title = f"Audit of {who}{on_env(env) * (who != env)}"
     return Screen(title, terms, cards, _ranking(policies) if several else None)
+
+
+def on_env(env: str) -> str:
+    """For a title. A lambda goes by the function that made it, if one did."""
+    name = env.partition(".<locals>")[0]
+    return "" if name.endswith("<lambda>") else f" on {name}"
 
 
 def on_what_passes(criterion: Criterion, random_score: float | None, whose: str) -> list[str]:
@@ -105,13 +113,19 @@ def _limits(found: Findings) -> Block:
     curves = [c for c in tightest_first(found.curves) if c.span.name not in found.certificate.idle]
     limited = [curve for curve in curves if curve.reach <= 1]
     sentences = [_on_a_limit(curve) for curve in limited[:MOST_LIMITS_TOLD]]
-    if (more := len(limited) - MOST_LIMITS_TOLD) > 0:
+    while len(sentences) > 1 and sum(map(len, sentences)) > MOST_LETTERS:
+        sentences.pop()
+    more = len(limited) - len(sentences)
+    if sentences and len(found.curves) > 1:
+        sentences[0] = f"With one change at a time, {sentences[0][0].lower()}{sentences[0][1:]}"
+    if more:
         sentences.append(f"The table has the limits of {more} more.")
     if (free := len(curves) - len(limited)) and limited:
         others = "the other parameter" if free == 1 else f"each of the other {free} parameters"
         sentences.append(f"It takes the whole range of {others}.")
     elif free:
-        sentences.append("It takes the whole range of each parameter alone.")
+        covered = " that is covered" * (free < len(found.curves))
+        sentences.append(f"It takes the whole range of each parameter{covered}, one at a time.")
     if curves and all(c.limit(side).value is None for c in curves for side in (-1, 1)):
         sentences = ["It has no limit to give, since it fails too often with nothing shifted."]
     sentences.append(_on_together(found))
@@ -124,18 +138,24 @@ def _on_a_limit(curve: Curve) -> str:
     low, high = (curve.limit(side).value for side in (-1, 1))
     low, high = (span.nominal if end is None else end for end in (low, high))
     if low == high:
-        return f"No shift of {span.name} that was tried holds."
+        tried = min(curve.levels, key=lambda level: abs(span.position(level.value)) or math.inf)
+        return (
+            f"{count(tried.rate)} episodes failed with {span.name} at "
+            f"{words.amount(span, tried.value)}, the smallest shift that was tried."
+        )
     reach = words.stretch(span, low, high)
     return f"It {span.phrase.format(reach)}." if span.phrase else f"It takes {span.name} {reach}."
 
 
 def _on_together(found: Findings) -> str:
     share = found.certificate.share
+    part = {0.0: "no part", 1.0: "the whole"}.get(share, words.percent(share))
+    if len(found.curves) == 1:
+        return f"{part.capitalize()} of its range is certified."
     if not share:
         return "With all of them moving together, no part of the ranges is certified."
-    part = "the whole of each range" if share == 1 else f"{words.percent(share)} of each range"
     but = ", but for those that are uncovered" if found.certificate.reasons else ""
-    return f"With all of them moving together, {part} is certified{but}."
+    return f"With all of them moving together, {part} of each range is certified{but}."
 
 
 def _limits_table(found: Findings) -> Table:
@@ -152,23 +172,27 @@ def _limits_table(found: Findings) -> Table:
     fewest = min(level.rate.episodes for curve in found.curves for level in curve.levels)
     note = (
         f"Alone, a limit is the furthest level at which at most {words.percent(claim.failure_rate)}"
-        f" of {fewest:,} or more episodes failed. That is a measurement, where the limits together "
-        "are certified."
+        f" of {fewest:,} or more episodes failed. Only the limits together are certified."
     )
     return Table(["Parameter", "Alone", "All together", "Audited"], rows, note)
 
 
 def _between(span: Span, low: float, high: float) -> str:
-    if math.isnan(low) and math.isnan(high):
-        return "none"
+    held_nowhere = math.isnan(low) and math.isnan(high)
     low, high = (span.nominal if math.isnan(end) else end for end in (low, high))
+    if held_nowhere or (low == high and span.low < span.high):
+        return "none found"
     if low == high:
         return f"only {words.amount(span, low)}"
     return f"{words.value(span, low)} to {words.amount(span, high)}"
 
 
 def _failure(found: Findings) -> Block:
-    sentences = found.failure.findings()
+    sentences, shifts = found.failure.findings(), list(found.failure.params.items())
+    if (more := len(shifts) - MOST_SHIFTS_TOLD) > 1:
+        spans = {curve.span.name: curve.span for curve in found.curves}
+        largest = words.levels(dict(shifts[:MOST_SHIFTS_TOLD]), spans)
+        sentences[0] = f"It breaks with {largest}, together with {more} smaller shifts."
     if found.failure_is_certified:
         allowed = words.percent(found.decision.claim.failure_rate)
         sentences.append(

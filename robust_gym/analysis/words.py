@@ -13,7 +13,7 @@ from robust_gym.evaluation.report import Report
 from robust_gym.evaluation.statistics import has_diverged
 from robust_gym.parameters.spans import Span
 
-MOST_LISTED = 5
+MOST_LISTED, MOST_LETTERS = 5, 140  # of the names in one sentence
 
 
 class Told:
@@ -32,20 +32,17 @@ def paragraph(sentences: Iterable[str]) -> str:
 
 def number(value: float, unlike: float | None = None) -> str:
     """In four digits, or as many more as tell it from `unlike`."""
-    if pd.isna(value):
-        return "-"
+    return "-" if pd.isna(value) else format(value, number_format(value, unlike))
 
-    def shown(each: float, digits: int) -> str:
-        return (
-            f"{each:,.{max(digits - 4, 0)}f}" if 1000 <= abs(each) < 1e9 else f"{each:.{digits}g}"
-        )
 
-    digits = 4
-    while unlike is not None and unlike != value and digits < 17:
-        if (float(shown(value, digits).replace(",", "")) - unlike) * (value - unlike) > 0:
+def number_format(value: float, unlike: float | None = None) -> str:
+    for digits in range(4, 18):
+        spec = f",.{digits - 4}f" if 1000 <= abs(value) < 1e9 else f".{digits}g"
+        if unlike is None or unlike == value or math.isnan(value):
             break
-        digits += 1
-    return shown(value, digits)
+        if (float(format(value, spec.lstrip(","))) - unlike) * (value - unlike) > 0:
+            break
+    return spec
 
 
 def percent(share: float) -> str:
@@ -86,7 +83,11 @@ def points(difference: float, signed: bool = True) -> str:
 
 def interval(low: float, high: float) -> str:
     """Of a difference of two rates, rounded outward."""
-    ends = math.floor(round(1e4 * low, 6)) / 100, math.ceil(round(1e4 * high, 6)) / 100
+    parts = (
+        10 if min(abs(low), abs(high)) >= 0.05 else 100
+    )  # of a point; finer near a verdict's edge
+    low, high = (round(100 * parts * end, 6) for end in (low, high))
+    ends = math.floor(low) / parts, math.ceil(high) / parts
     return " to ".join(f"{end:+g}" if end else "0" for end in ends)
 
 
@@ -129,8 +130,9 @@ def listed(items: Iterable[str], joiner: str = "and") -> str:
 
 def few(names: Iterable[str], joiner: str = "or") -> str:
     names = list(names)
-    rest = len(names) - MOST_LISTED
-    return listed([*names[:MOST_LISTED], f"{rest} more"] if rest > 1 else names, joiner)
+    most = max(1, min(MOST_LISTED, MOST_LETTERS // max(map(len, names))))
+    rest = len(names) - most
+    return listed([*names[:most], f"{rest} more"] if rest > 1 else names, joiner)
 
 
 def levels(params: Mapping[str, float], spans: Mapping[str, Span]) -> str:

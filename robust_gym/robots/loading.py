@@ -45,7 +45,7 @@ def load(
         raise ValueError(f"{path}: {error}") from error
     origin = source if is_built_in else path
     given = {"model": _absolute(model), "policy": _absolute(policy), "control_dt": control_dt}
-    made_by(robot, "robust_gym:robots.load", origin, **given)
+    made_by(robot, "robust_gym.robots:load", origin, **given)
     if description.policy is not None:
         robot.policy.fit(description.policy.name, robot.wiring.interface)
         part_of(robot.policy, robot, "policy")

@@ -14,6 +14,7 @@ from robust_gym.analysis.study import Setup
 from robust_gym.analysis.wording import count
 from robust_gym.evaluation.players import Player
 
+MOST_LIMITS = 8  # rows of the table on the first screen
 MOST_PASSING_CURVES, MOST_EFFECTS = 24, 12  # every curve with a limit is shown
 
 
@@ -39,7 +40,7 @@ def render(
             policy = {"policy": policy_of(players[name], policies)}
             world = failure.params | setup.space.nominal | failure.params  # the shifts come first
             seed = found.exhibit.seed if found.exhibit else None
-            code = replay_code(setup, env, policy, world, failure.seeds, seed)
+            code = replay_code(setup, env, policy, world, failure.seeds, seed, failure.score)
         shown = parts.show(found.exhibit)
         details.append(Detail(name, styles[name], found, shown, _shares(found), code))
     limited, passing = _curves(audit, styles)
@@ -52,6 +53,7 @@ def render(
         limited=limited,
         passing=passing[:MOST_PASSING_CURVES],
         left_out=max(0, len(passing) - MOST_PASSING_CURVES),
+        most_limits=MOST_LIMITS,
         most_effects=MOST_EFFECTS,
         allowed=words.percent(claim.failure_rate),
         confidence=words.percent(claim.confidence),
@@ -87,16 +89,17 @@ def _curves(
 
 def _caption(curve: Curve) -> str:
     span, said = curve.span, []
-    for side, way in (-1, "down"), (1, "up"):
-        held, beyond = curve.limit(side)
+    for side in curve.sides:
+        (held, beyond), way = curve.limit(side), "up" if side > 0 else "down"
         if beyond and beyond.value != span.nominal:
-            holds = f"Holds {way} to {words.amount(span, held)}. " if held is not None else ""
+            has_moved = held not in (None, span.nominal)
+            holds = f"Holds {way} to {words.amount(span, held)}. " if has_moved else ""
             said.append(
                 f"{holds}At {words.amount(span, beyond.value)}, {count(beyond.rate)} failed."
             )
         elif beyond:
             said.append(f"With nothing shifted, {count(beyond.rate)} failed.")
-    return " ".join(dict.fromkeys(said)) or "Holds at both ends."
+    return " ".join(dict.fromkeys(said)) or "Holds over the whole range."
 
 
 def _shares(found: Findings) -> Table:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 
 from robust_gym._sources import source_of
+from robust_gym.analysis import words
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.study import Setup
 from robust_gym.evaluation.players import Player
+from robust_gym.evaluation.simulator import COLUMNS
 from robust_gym.parameters.knobs import Values
 
 
@@ -23,8 +25,12 @@ def replay_code(
     world: Values,
     seeds: range,
     shown_seed: int | None,
+    mean: float | None = None,
 ) -> str:
-    """It prints what the page says of this world, for each of `policies`, named by variable."""
+    """It prints what the page says of this world, for each of `policies`, named by variable.
+
+    If the page gives a `mean` there, the code prints its own in as many digits.
+    """
     sources = {name: source_of(thing, name) for name, thing in {"env": env, **policies}.items()}
     imports = sorted({"import robust_gym", *(line for s in sources.values() for line in s.imports)})
     lines = [*imports, ""]
@@ -38,14 +44,15 @@ def replay_code(
             if len(assigned) > 1
             else " = ".join(*assigned.items())
         )
-    lines.append("world = {\n" + "".join(f"    {k!r}: {v!r},\n" for k, v in world.items()) + "}")
+    entries = (f"    {name!r}: {value!r},\n" for name, value in words.for_json(world).items())
+    lines.append("world = {\n" + "".join(entries) + "}")
     options = "".join(f", {name}={value!r}" for name, value in _options(setup).items())
     for name in policies:
         lines.append(
             f"\nepisodes = robust_gym.sweep(\n    {name}, env, worlds=[world], seed={seeds.start}, "
             f"episodes={len(seeds)}{options}\n).episodes"
         )
-        lines += _printing(setup.criterion, f"{name}: " * (len(policies) > 1))
+        lines += _printing(setup.criterion, f"{name}: " * (len(policies) > 1), mean)
     if shown_seed is not None:
         lines.append(f"\nrun = robust_gym.replay({name}, env, world, seed={shown_seed}{options})")
         lines.append('print(run)  # run.trace has every step, and run.save("failure.gif") films it')
@@ -63,13 +70,21 @@ def _options(setup: Setup) -> dict[str, object]:
     return found
 
 
-def _printing(criterion: Criterion, label: str) -> Sequence[str]:
-    rules = [f"(episodes[{r.column!r}] {r.operator} {r.number:.15g})" for r in criterion.rules]
+def _printing(criterion: Criterion, label: str, mean: float | None) -> Sequence[str]:
+    """A column that episodes lack becomes NaN, which meets no requirement."""
+    rules = [f"(seen[{rule.column!r}] {rule.operator} {rule.number!r})" for rule in criterion.rules]
+    seen = f"seen = episodes.reindex(columns={criterion.columns!r}).astype(float)"
+    if not criterion.requirements:
+        if criterion.metric.name == "is_success":
+            seen += ".fillna(0)"
+        elif criterion.metric.name not in COLUMNS:  # a metric that is not finite has diverged
+            seen += '\nseen = seen[seen.abs() < float("inf")]'
     lines = [
+        seen,
         f"passed = {' & '.join([*rules, '~episodes.diverged'])}",
         f'print(f"{label}{{(~passed).sum():,}} of {{len(passed):,}} episodes failed")',
     ]
-    if not criterion.requirements:
-        column = f"episodes[{criterion.metric.name!r}]"
-        lines.append(f'print("mean:", {column}.mean(skipna=False))')
+    if mean is not None and not criterion.requirements:
+        column, spec = criterion.metric.name, words.number_format(mean, unlike=criterion.line)
+        lines.append(f'print("mean:", format(seen[{column!r}].mean(skipna=False), "{spec}"))')
     return lines
