@@ -9,6 +9,7 @@ nav:
   - check.md
   - robot-files.md
   - audit.md
+  - gate.md
   - stress-testing.md
   - environments.md
   - training.md

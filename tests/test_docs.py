@@ -27,7 +27,7 @@ from robust_gym.analysis import audit as auditing
 from robust_gym.analysis import baseline, budget, exhibit
 from robust_gym.evaluation.gym import episodes
 from robust_gym.robots import arena
-from tests.helpers import ROOT
+from tests.helpers import ROOT, balance, lean
 
 BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 LONG = re.compile(r"\b\d+_?000\b")
@@ -91,6 +91,21 @@ def run_page(text):
 )
 def test_a_pages_examples_run(path):
     assert run_page(LONG.sub("150", path.read_text()))
+
+
+@pytest.mark.parametrize(("new", "status"), [(balance, None), (lean, 3)])
+def test_the_manuals_job_gates_a_policy(new, status, monkeypatch):
+    """Controllers stand in for what the zips hold, in episodes of 70 steps."""
+    job = re.search(r"```yaml\n(.+?)```", (ROOT / "docs/gate.md").read_text(), re.DOTALL)[1]
+    (command,) = re.findall(r"robust-gym (compare .+?)\n +- ", job, re.DOTALL)
+    Path("step.md").touch()
+    command = LONG.sub("30", command).replace("$GITHUB_STEP_SUMMARY", "step.md")
+    zips = {"old.zip": lean if new is balance else balance, "new.zip": new}
+    monkeypatch.setattr(robust_agents.Policy, "load", lambda path, *_, **__: zips[path])
+    monkeypatch.setattr(episodes, "time_limit", lambda env: 70)
+    assert app(shlex.split(command), standalone_mode=False) == status
+    assert Path("step.md").read_text()
+    assert sorted(map(str, Path().glob("compare.*"))) == ["compare.html", "compare.json"]
 
 
 @pytest.mark.slow

@@ -156,7 +156,9 @@ def _run(
     setup.evaluator.note_progress("Confirming")
     again = [Study(setup, player, Stage.REGRESSIONS) for player in players]
     suspects = [worlds[index] for index in np.flatnonzero(new & ~old)]
-    found = regressions.confirm_regressions(again, suspects, budget.confirming, (1 - confidence) / 2)
+    found = regressions.confirm_regressions(
+        again, suspects, budget.confirming, (1 - confidence) / 2
+    )
     exhibit = None
     if found and outputs.has_page:
         cases = [Case(player.name, player, found[0].world) for player in players]

@@ -183,7 +183,9 @@ class Search:
         for index in dict.fromkeys([*order[:2], plainest, *order[2:]]):
             if self._left < self._repeats:
                 break
-            if (found := self._confirmed(self._pruned(self._points[index]))) is not None:
+            is_last = self._left < 2 * self._repeats
+            point = self._points[plainest if is_last else index]
+            if (found := self._confirmed(self._pruned(point))) is not None:
                 return found
         return None
 
@@ -217,14 +219,36 @@ class Search:
         return point
 
     def _confirmed(self, point: np.ndarray) -> np.ndarray | None:
-        """The first position along this ray that is shown to fail."""
-        rungs = self._box.snap(np.outer(LADDER, point))
+        """The first position along this ray that is shown to fail.
+
+        A small budget skips rungs of the ladder, so that it still reaches the top.
+        """
+        tries = self._left // self._repeats
+        tries = min(tries - (tries > 3), len(LADDER))  # one is kept for the plainest failure
+        factors = np.take(LADDER, np.linspace(0, len(LADDER) - 1, tries).astype(int))
+        rungs = self._box.snap(np.outer(factors, point))
         for index, rung in enumerate(rungs):
-            if self._left < self._repeats or (index and np.array_equal(rung, rungs[index - 1])):
+            if index and np.array_equal(rung, rungs[index - 1]):
                 continue
-            if self._is_shown(self._ask(rung[None], self._repeats)[0]):
-                return rung
+            if self._fails_afresh(rung):
+                return self._drawn_in(rungs[max(index - 1, 0)], rung)
         return None
+
+    def _drawn_in(self, unconfirmed: np.ndarray, confirmed: np.ndarray) -> np.ndarray:
+        """Halve the gap between two rungs, while the budget lasts and the gap is worth it."""
+        while self._left >= self._repeats:
+            middle = self._box.snap((unconfirmed + confirmed) / 2)
+            near, between, far = _norms(np.array([unconfirmed, middle, confirmed]))
+            if not near < between < far or far < LADDER[1] * near:
+                break
+            if self._fails_afresh(middle):
+                confirmed = middle
+            else:
+                unconfirmed = middle
+        return confirmed
+
+    def _fails_afresh(self, point: np.ndarray) -> bool:
+        return self._is_shown(self._ask(point[None], self._repeats)[0])
 
 
 def _norms(points: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from scipy import stats
 from robust_gym import certify
 from robust_gym.analysis.certificate import Claim
 from tests.analysis.cases import formula, idle
+from tests.analysis.wagers import Gambler, Wagers
 from tests.helpers import CARTPOLE, balance
 
 
@@ -67,9 +68,8 @@ def test_a_claim_that_cannot_be_shown_is_refused(changes, message):
 @pytest.mark.parametrize("shrink", [False, True])
 def test_a_false_claim_passes_no_more_often_than_the_confidence_allows(shrink):
     """Every share fails at 5.1%, so any that is certified is a false claim."""
-    env, ranges = formula(lambda x, rng: rng.random() - 0.051, size=1)
-    options = {"threshold": 0, "shrink": shrink, "progress": False}
-    passes = sum(certify(idle, env, ranges, seed=seed, **options).share > 0 for seed in range(400))
+    options = {"policy": Gambler(0.051), "env": Wagers(), "shrink": shrink, "progress": False}
+    passes = sum(certify(seed=seed, **options).share > 0 for seed in range(400))
     print(f"{passes} of 400")
     assert passes <= 0.05 * 400
     assert stats.binomtest(passes, 400, stats.binom.cdf(4, 200, 0.051)).pvalue > 0.01

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from robust_gym import find_failure, sweep
 from robust_gym.analysis.search import Box, Search, least_worlds
 from tests.analysis.cases import Formula, formula, idle
+from tests.analysis.wagers import Gambler, Wagers
 from tests.helpers import CARTPOLE, balance
 
 CENTRE = np.array([0.6, -0.6, 0.5, 0, 0, 0])
@@ -41,7 +43,8 @@ def search(region, seed, cliff, noise):
 def test_the_search_comes_close_and_moves_nothing_needless(region, cliff, noise):
     distance, needed = REGIONS[region][2:]
     found = np.array([search(region, seed, cliff, noise) for seed in range(20)])
-    assert np.median(np.linalg.norm(found, axis=1)) <= 1.05 * distance
+    depth = stats.t.ppf(0.99, 19) * noise / 20**0.5  # at which 20 episodes can show a failure
+    assert np.median(np.linalg.norm(found, axis=1)) <= 1.05 * distance + depth
     assert set(found.nonzero()[1]) == needed
 
 
@@ -98,6 +101,12 @@ def test_one_unlucky_episode_is_no_failure():
     failure = find_failure(idle, env, ranges, threshold=0, worlds=600, episodes=1)
     assert (failure.report.episodes["episode_return"] < 0).any()
     assert not failure.found
+
+
+def test_a_small_search_still_confirms_a_noisy_failure():
+    options = {"worlds": 40, "progress": False}
+    rising = Gambler(lambda worlds: 1.5 * worlds[:, 0])
+    assert all(find_failure(rising, Wagers(), seed=seed, **options).found for seed in range(10))
 
 
 def test_a_cost_fails_above_its_threshold():

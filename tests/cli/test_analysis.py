@@ -40,7 +40,7 @@ def test_audit_saves_its_page(tmp_path):
     done = run(
         f"audit {SHORT} --range force_scale=0.9,1 --threshold 5 --episodes 300 --output {page}"
     )
-    assert "found no failure" in done.stdout
+    assert "PASS" in done.stdout
     assert "tests.helpers:balance" in page.read_text()
 
 
