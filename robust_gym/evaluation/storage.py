@@ -8,6 +8,7 @@ import json
 import math
 from contextlib import suppress
 from decimal import Decimal
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,12 @@ _ADVICE = (
 
 
 def library_versions() -> dict[str, str]:
-    versions = {"robust-gym": robust_gym.__version__}
+    return {"robust-gym": robust_gym.__version__, **_installed()}
+
+
+@cache  # reading them takes longer than making a small report
+def _installed() -> dict[str, str]:
+    versions = {}
     for name in _LIBRARIES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
