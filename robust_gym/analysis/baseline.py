@@ -90,7 +90,7 @@ def _default_threshold(
             f"falls. If that is meant, {_SAY_IT}"
         )
     step = TOWARD_RANDOM * (chance.mean() - mean)
-    digits = 2 - math.floor(math.log10(abs(step)))  # so that the page can give it exactly
+    digits = 2 - math.floor(math.log10(abs(step) or 1))  # so that the page can give it exactly
     return round(float(mean + step), digits), float(chance.mean())
 
 

@@ -93,7 +93,7 @@ class Journal:
             if self._path(player, trials).exists():
                 self.play(player, trials)
                 return
-        raise checkpoint.refusal(self._folder, "other settings")
+        raise checkpoint.refusal(self._folder, "other settings, or from an earlier release")
 
     def discard(self) -> None:
         """Whatever else a user has put in the folder stays."""

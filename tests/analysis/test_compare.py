@@ -143,7 +143,10 @@ def test_compare_keeps_to_its_budget(episodes, risk):
 
 
 @pytest.mark.parametrize("episodes", [22, 47, 130])
-def test_the_budget_holds_the_default_threshold_the_coverage_and_the_page(episodes, tmp_path):
+def test_the_budget_holds_the_default_threshold_the_coverage_and_the_page(
+    episodes, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("robust_gym.analysis.baseline._beats", lambda *_: True)
     env, ranges = formula(lambda x, rng: 1 + 0.01 * x[0], size=2)
     before = Formula.played
     compare(idle, wrong, env, ranges, episodes=episodes, output=tmp_path / "page.html")

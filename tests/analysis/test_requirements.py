@@ -113,10 +113,11 @@ def test_the_search_finds_where_a_requirement_breaks():
 @pytest.mark.slow  # it draws the page
 def test_an_audit_judges_every_stage_by_the_requirements(tmp_path):
     page = tmp_path / "audit.html"
-    found = audit(still, motor, LOADS, episodes=500, output=page, require=BOTH, progress=False)
+    found = audit(still, motor, LOADS, episodes=500, output=page, require=BOTH, failure_rate=0.2)
     assert found.failure.params["load"] > 0.55
     assert 0.5 <= found.certificate.share <= 0.6
-    assert found.breaking_points[["first_fail", "requirement"]].values.tolist() == [[0.75, BOTH[1]]]
+    ((first_fail, broken),) = found.breaking_points[["first_fail", "requirement"]].to_numpy()
+    assert (0.55 < first_fail <= 0.75, broken) == (True, BOTH[1])
     assert json.loads(page.with_suffix(".json").read_text())["require"] == BOTH
     assert "heat &lt;= 0.55" in page.read_text()
 

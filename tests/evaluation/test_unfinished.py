@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 
 from robust_gym import audit, sweep
 from robust_gym.analysis.journal import Journal
+from tests.analysis.wagers import Gambler, Wagers
 from tests.habits import GAINS, ZERO, Lottery
 from tests.helpers import FIXTURES
 
@@ -33,18 +34,29 @@ def test_a_format_3_unfinished_sweep_resumes(tmp_path):
     assert_frame_equal(run(POLICY, output=tmp_path), run(POLICY))
 
 
-def test_a_format_2_unfinished_audit_is_kept_for_another_policy_and_resumes_for_its_own(tmp_path):
-    def run(policy, name):
-        arguments = "FrozenLake-v1", {"action_noise": (0, 1)}, 0.5, 400, tmp_path / name
-        return audit(policy, *arguments, max_episode_steps=10, progress=False).to_dict()
-
+@pytest.mark.parametrize("policy", [POLICY, OTHER], ids=["its own", "another"])
+def test_a_format_2_unfinished_audit_is_kept_whole_until_it_is_overwritten(policy, tmp_path):
+    arguments = policy, "FrozenLake-v1", {"action_noise": (0, 1)}, 0.5, 400, tmp_path / "audit.html"
     shutil.copytree(FIXTURES / "unfinished-audit-2", tmp_path, dirs_exist_ok=True)
     before = contents(tmp_path)
-    with pytest.raises(FileExistsError, match="now plays otherwise"):
-        run(OTHER, "audit.html")
+    with pytest.raises(FileExistsError, match="earlier release"):
+        audit(*arguments, max_episode_steps=10, progress=False)
     assert contents(tmp_path) == before
-    assert run(POLICY, "audit.html") == run(POLICY, "fresh.html")
+    audit(*arguments, max_episode_steps=10, progress=False, overwrite=True)
     assert not (tmp_path / "audit.html.unfinished").exists()
+
+
+def test_under_another_budget_an_audit_is_kept_for_another_policy_and_ends_for_its_own(tmp_path):
+    def run(risk, episodes, env):
+        return audit(Gambler(risk), env, episodes=episodes, output=tmp_path / "audit.html")
+
+    with pytest.raises(KeyboardInterrupt):
+        run(0, 2000, Wagers(most=600))
+    before = contents(tmp_path)
+    with pytest.raises(FileExistsError, match="now plays otherwise"):
+        run(1, 500, Wagers())
+    assert contents(tmp_path) == before
+    assert run(0, 500, Wagers()).verdict == "pass"
 
 
 class Capped(Lottery):
