@@ -14,7 +14,7 @@ from robust_gym.analysis.regressions import Regression
 from robust_gym.analysis.screen import Block, Card, Screen, Table
 from robust_gym.analysis.slices import Slices
 from robust_gym.analysis.space import Space
-from robust_gym.analysis.wording import count, on_what_passes
+from robust_gym.analysis.wording import count, on_env, on_what_passes
 from robust_gym.evaluation.report import Report
 
 COMPARISON_FORMAT = 1
@@ -110,7 +110,7 @@ class Comparison:
         blocks = [self._on_regressions(), *self._on_changes(), *self._extras]
         card = Card("", self.verdict, _HEADLINES[self.verdict], self._facts(), blocks)
         return Screen(
-            f"The new policy against the old, on {self.report.settings['env']}", terms, [card]
+            f"The new policy against the old{on_env(self.report.settings['env'])}", terms, [card]
         )
 
     def _facts(self) -> list[str]:

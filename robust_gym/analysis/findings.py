@@ -59,6 +59,20 @@ class Findings:
         return limits_table(self.curves, self.certificate)
 
     @property
+    def rate_at_the_limits(self) -> float | None:
+        """The highest of the upper confidence limits at the levels that are limits alone."""
+        confidence = self.decision.claim.confidence
+        bounds = [
+            level.rate.high(confidence)
+            for curve in self.curves
+            if curve.span.name not in self.certificate.idle
+            for held in {curve.limit(side).value for side in curve.sides} - {curve.span.nominal}
+            for level in curve.levels
+            if level.value == held
+        ]
+        return max(bounds, default=None)
+
+    @property
     def episodes_needed(self) -> int | None:
         """A budget that might decide an undecided verdict."""
         needed = self.decision.episodes_to_decide
@@ -88,6 +102,7 @@ class Findings:
             "nominal": {**self.nominal.rate._asdict(), "diverged": self.nominal_diverged},
             "nominal_score": self.nominal_score,
             "limits": self.limits,
+            "rate_at_the_limits": self.rate_at_the_limits,
             "levels": {
                 curve.span.name: [
                     {"value": level.value, **level.rate._asdict(), "mean": level.mean}

@@ -162,26 +162,28 @@ def _limits_table(found: Findings) -> Table:
     spans, rows = {curve.span.name: curve.span for curve in found.curves}, []
     for row in found.limits.itertuples():
         span = spans[row.parameter]
-        alone = _between(span, row.alone_low, row.alone_high)
-        together = _between(span, row.together_low, row.together_high)
+        alone = _between(span, row.alone_low, row.alone_high, "no shift held")
+        together = _between(span, row.together_low, row.together_high, "not certified")
         audited = _between(span, row.low, row.high)
         rows.append(
             [span.name, *(["uncovered"] * 2 if row.uncovered else [alone, together]), audited]
         )
-    claim = found.decision.claim
-    fewest = min(level.rate.episodes for curve in found.curves for level in curve.levels)
+    allowed = found.decision.claim.failure_rate
     note = (
-        f"Alone, a limit is the furthest level at which at most {words.percent(claim.failure_rate)}"
-        f" of {fewest:,} or more episodes failed. Only the limits together are certified."
+        f"Alone, a limit is the furthest level at which at most {words.percent(allowed)} of the "
+        "episodes failed. "
     )
+    if (bound := found.rate_at_the_limits) is not None:
+        note += f"The true rate there may be as high as {words.at_most(bound, allowed)}. "
+    note += "Only the limits together are certified."
     return Table(["Parameter", "Alone", "All together", "Audited"], rows, note)
 
 
-def _between(span: Span, low: float, high: float) -> str:
+def _between(span: Span, low: float, high: float, otherwise: str = "") -> str:
     held_nowhere = math.isnan(low) and math.isnan(high)
     low, high = (span.nominal if math.isnan(end) else end for end in (low, high))
     if held_nowhere or (low == high and span.low < span.high):
-        return "none found"
+        return otherwise
     if low == high:
         return f"only {words.amount(span, low)}"
     return f"{words.value(span, low)} to {words.amount(span, high)}"
@@ -197,7 +199,7 @@ def _failure(found: Findings) -> Block:
         allowed = words.percent(found.decision.claim.failure_rate)
         sentences.append(
             f"That world lies inside the certified ranges, where up to {allowed} of episodes may "
-            "fail. It is one of the places where they do."
+            "fail. That is an average, so a rare world can fail every time."
         )
     if found.unconfirmed and not found.nominal.fails:
         nearer = "nearer " * found.failure.found
@@ -219,6 +221,6 @@ def _ranking(policies: Mapping[str, Findings]) -> Block:
     for row in others.itertuples():
         more = f"{words.points(row.difference)} ({words.interval(row.low, row.high)})"
         rows.append([row.policy, row.verdict, words.share(row.failure_rate), more])
-    headings = ["Policy", "Verdict", "Episodes that failed", "Points more than the best"]
+    headings = ["Policy", "Verdict", "Episodes that failed", "Points behind the best"]
     note = "All played the same worlds and seeds."
     return Block("ranking", "Ranking", [sentence], Table(headings, rows, note))

@@ -134,7 +134,10 @@ def _space(random):
 def an_audit(random):
     claim = Claim(random.choice([0.05, 0.05, 0.001, 0.2]), random.choice([0.95, 0.8, 0.999]))
     criterion, space = random.choice(CRITERIA), _space(random)
-    episodes, names = random.choice([20, 300, 4000]), random.choice(["A", "A", "A", "AB", "ABC"])
+    episodes, names = (
+        random.choice([20, 300, 4000, 500_000]),
+        random.choice(["A", "A", "A", "AB", "ABC"]),
+    )
     policies = {name: _findings(random, criterion, claim, space, episodes) for name in names}
     derived = None if criterion.requirements else random.choice([None, 17.123456])
     return replace(

@@ -5,7 +5,9 @@ import re
 
 
 def text_of(page):
-    markup = re.sub(r"<style>.*?</style>", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    markup = re.sub(
+        r"<style>.*?</style>|<wbr>", "", page.read_text(encoding="utf-8"), flags=re.DOTALL
+    )
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
 
 

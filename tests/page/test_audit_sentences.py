@@ -3,13 +3,14 @@
 import math
 import re
 from random import Random
-from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from robust_gym.analysis.budget import share_out
+from robust_gym.analysis.evidence import Rate
 from tests.page import rules as read
 from tests.page.drawn import an_audit
 from tests.page.rules import counts, is_percent, parse, rounds, value
@@ -75,7 +76,7 @@ def _(audit, name):
     others = [found.failed for other, found in audit.policies.items() if other != name]
     confidence = audit.policies[name].decision.claim.confidence
     pairs = [((each & ~best).sum(), (each ^ best).sum()) for each in others]
-    rates = [SimpleNamespace(failures=worse, episodes=differ) for worse, differ in pairs]
+    rates = [Rate(worse, differ) for worse, differ in pairs]
     return all(read.rules_out_less(rate, 0.5, confidence) for rate in rates)
 
 
@@ -123,9 +124,11 @@ def _(r, failures, episodes, share, most, least, *both):
 @TOLD("A budget of # episodes might decide it")
 def _(r, budget):
     episodes = share_out(int(value(budget)), r.failure._space, r.found.decision.claim).verdict
-    rate = SimpleNamespace(failures=round(r.rate.share * episodes), episodes=episodes)
-    decides = r.too_often(rate) or read.rules_out_more(rate, r.allowed, r.confidence)
-    return decides and not (r.is_low or r.is_high)
+    rng, (failed, played) = np.random.default_rng(0), r.rate
+    true_rates = rng.beta(failed + 0.5, played - failed + 0.5, 1000)
+    reruns = Rate(rng.binomial(episodes, true_rates), episodes)
+    decides = r.too_often(reruns) | read.rules_out_more(reruns, r.allowed, r.confidence)
+    return decides.mean() > 0.7 and not (r.is_low or r.is_high)
 
 
 @TOLD(r"With nothing shifted, # of # failed(?:, and # of those diverged or gave NaN)?")
@@ -230,7 +233,7 @@ def _(r, nearer):
     return bool(nearer) == r.failure.found and 0 < min(failing) < r.failure.distance
 
 
-TOLD("It is one of the places where they do")(lambda r: r.failure.found)
+TOLD("That is an average, so a rare world can fail every time")(lambda r: r.failure.found)
 TOLD("It already fails in the nominal world")(lambda r: r.failure.found and not r.failure.params)
 TOLD("That is not proof that there is none")(lambda r: not r.failure.found)
 TOLD("The nominal world is itself too near failing for a search to mean much")(
@@ -242,10 +245,22 @@ TOLD("None of the # worlds searched was shown to fail on fresh seeds")(
 TOLD("Only the limits together are certified")(lambda r: True)  # `check_limits` holds them to it
 
 
-@TOLD("Alone, a limit is the furthest level at which at most #% of # or more episodes failed")
-def _(r, allowed, fewest):
-    played = [level.rate.episodes for curve in r.curves.values() for level in curve.levels]
-    return is_percent(allowed, r.allowed) and value(fewest) == min(played)
+TOLD("Alone, a limit is the furthest level at which at most #% of the episodes failed")(
+    lambda r, allowed: is_percent(allowed, r.allowed)
+)
+
+
+@TOLD("The true rate there may be as high as #%")
+def _(r, bound):
+    rates = [
+        level.rate
+        for row in r.found.limits.itertuples()
+        for level in r.curves[row.parameter].levels
+        if level.value in {row.alone_low, row.alone_high} - {row.nominal}
+    ]
+    said, lower = value(bound) / 100, value(bound) / 100 - 0.00101
+    is_safe = all(read.rules_out_more(rate, said, r.confidence) for rate in rates)
+    return is_safe and not all(read.rules_out_more(rate, lower, r.confidence) for rate in rates)
 
 
 def check_limits(r, table):
@@ -256,7 +271,7 @@ def check_limits(r, table):
         assert audited == (span.low, span.high)
         assert (cells[:2] == ["uncovered"] * 2) == (name not in r.covered)
         if name in r.covered:
-            assert cells[0] == "none found" or r.holds(name, *alone)
+            assert cells[0] == "no shift held" or r.holds(name, *alone)
             assert r.is_furthest(name, *alone)
             low, high = r.certificate.ranges.get(name, (span.nominal,) * 2)
             assert low - 1e-12 <= together[0] <= together[1] <= high + 1e-12
@@ -264,7 +279,7 @@ def check_limits(r, table):
 
 
 def ends_of(cell, nominal):
-    if cell in ("none found", "uncovered"):
+    if cell in ("no shift held", "not certified", "uncovered"):
         return nominal, nominal
     return tuple(map(value, parse("# to #~", cell).groups()))
 

@@ -124,10 +124,9 @@ def check_the_first_screen(tab, name, view):
     assert asked in tab.locator(".terms").first.inner_text()
     wanted = [".word", ".lead", ".terms"]
     if view != "phone" and name != "three":  # whose ranking comes first
-        wanted += [".limits tbody tr:nth-child(-n+3)", ".failure p:first-of-type", ".film img"]
+        wanted += [".limits li", ".limits tbody tr:nth-child(3)", ".failure p", ".film img"]
     for selector in wanted:
-        found = boxes(tab, selector)[: 3 if "tr" in selector.split(":")[0].split() else 1]
-        assert all(box["bottom"] <= VIEWS[view][1] for box in found), selector
+        assert all(box["bottom"] <= VIEWS[view][1] for box in boxes(tab, selector)[:1]), selector
 
 
 def check_the_colours(tab, view):

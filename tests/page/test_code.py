@@ -125,6 +125,7 @@ COMMANDS = {
 @pytest.mark.parametrize("kind", COMMANDS)
 def test_a_commands_page_replays_in_a_fresh_process(tmp_path, monkeypatch, kind):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MUJOCO_GL", "disable")  # a page is due with no OpenGL too
     arguments, prepare = COMMANDS[kind]
     if prepare:
         prepare()

@@ -108,6 +108,7 @@ def test_an_effect_is_named_only_if_it_is_the_largest_and_with_its_interval(run,
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("load", "failing"), [(heaviest_of_most, 23), (lambda x, rng: x[39], 1)])
 def test_among_forty_parts_every_failing_curve_is_shown_and_comes_first(run, page, load, failing):
     run(holding(0.6), *ledge(load, LONG_NAMES, steps=1), episodes=900, **STANDS)
@@ -158,7 +159,7 @@ class Blind(Ledge):
 def test_an_env_that_cannot_draw_still_gets_its_page(run, page):
     run(holding(0.5), *ledge(weighed, kind=Blind), episodes=250, **STANDS)
     assert re.search("There is no film: .*no <display>", text_of(page))
-    assert "Why it failed" in text_of(page)
+    assert "Why that episode failed" in text_of(page)
     assert page.with_suffix(".json").exists()
 
 

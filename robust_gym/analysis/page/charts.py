@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 WIDTH, HEIGHT = 300, 150
-TOP, BOTTOM, RIGHT, LETTER = 8, 24, 12, 6.6  # margins, and the width of a digit
+TOP, BOTTOM, RIGHT, LETTER = 8, 24, 12, 7.4  # margins, and the width of a digit
 MOST_POINTS = 300
 
 
@@ -70,7 +70,7 @@ def chart(
         ys = [np.asarray(line.y, float) for line in lines]
         y_low, y_high = _ends(np.concatenate([*ys, [np.nan if level is None else level]]))
         y_ticks = _ticks(y_low, y_high, 3)
-    left = 10 + LETTER * max(len(label) for _, label in y_ticks)
+    left = 11 + LETTER * max(len(label) for _, label in y_ticks)
     across = _scale(x_low, x_high, left + 6, WIDTH - RIGHT - 6, in_logs)
     up = _scale(y_low, y_high, HEIGHT - BOTTOM - 4, TOP, in_logs=False)
     x_ticks = _spaced([(across(x), text) for x, text in _x_ticks(x_low, x_high, xs, in_logs)])

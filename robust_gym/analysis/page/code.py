@@ -35,7 +35,7 @@ def replay_code(
     imports = sorted({"import robust_gym", *(line for s in sources.values() for line in s.imports)})
     lines = [*imports, ""]
     if needed := [source.expression for source in sources.values() if source.is_the_users]:
-        lines.append(f"# Run this where your own {' and '.join(needed)} can be found.")
+        lines.append(f"# Run this where your own {words.listed(needed)} can be found.")
     assigned = {name: s.expression for name, s in sources.items() if s.expression != name}
     if assigned:  # at once, since one of the user's names may be another of ours
         values = "".join(f"    {expression},\n" for expression in assigned.values())
@@ -70,9 +70,16 @@ def _options(setup: Setup) -> dict[str, object]:
     return found
 
 
+def _exactly(number: float) -> str:
+    return repr(float(number)).removesuffix(".0")
+
+
 def _printing(criterion: Criterion, label: str, mean: float | None) -> Sequence[str]:
     """A column that episodes lack becomes NaN, which meets no requirement."""
-    rules = [f"(seen[{rule.column!r}] {rule.operator} {rule.number!r})" for rule in criterion.rules]
+    rules = [
+        f"(seen[{rule.column!r}] {rule.operator} {_exactly(rule.number)})"
+        for rule in criterion.rules
+    ]
     seen = f"seen = episodes.reindex(columns={criterion.columns!r}).astype(float)"
     if not criterion.requirements:
         if criterion.metric.name == "is_success":

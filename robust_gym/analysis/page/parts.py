@@ -1,9 +1,11 @@
 """What the two pages share."""
 
 import base64
+import re
 from typing import NamedTuple
 
 import jinja2
+from markupsafe import Markup
 
 from robust_gym.analysis import words
 from robust_gym.analysis.evidence import Rate
@@ -11,6 +13,8 @@ from robust_gym.analysis.exhibit import Exhibit
 from robust_gym.analysis.page import charts
 
 STYLES = 6  # of line that the style sheet has
+_LONG_WORD = re.compile(r"(\S{15,})")
+_JOINT = re.compile(r"(?<=[_/:\[])|(?<=\.)(?=[A-Za-z])|(?<=[a-z])(?=[A-Z])")
 
 
 class Figure(NamedTuple):
@@ -39,7 +43,16 @@ def fill(template: str, **values: object) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.filters["breakable"] = _breakable
     return templates.get_template(template).render(**values)
+
+
+def _breakable(text: str) -> Markup:
+    """As HTML in which a long name wraps between its own words."""
+    pieces = enumerate(_LONG_WORD.split(text))  # the odd ones are long
+    return Markup().join(
+        Markup("<wbr>").join(_JOINT.split(piece)) if place % 2 else piece for place, piece in pieces
+    )
 
 
 def style(index: int) -> str:
@@ -73,7 +86,7 @@ def show(exhibit: Exhibit | None) -> Shown | None:
     broken = words.listed(exhibit.broken) if exhibit.broken else "the requirement"
     caption = f"The {exhibit.titles[-1]} run {happened}, and breaks {broken}."
     if len(exhibit.titles) > 1:
-        caption = f"One seed, {words.listed(exhibit.titles)}. {caption}"
+        caption = f"Both runs start from one seed. {caption}"
     if exhibit.speed > 1.05:
         caption += f" The film runs at {exhibit.speed:.2g} times the true speed."
     marked = "where it ends"
