@@ -56,7 +56,7 @@ class Gains(NamedTuple):
     torque_limit: np.ndarray | None = None
 
 
-class _Motor(NamedTuple):
+class Motor(NamedTuple):
     """What the model has at one joint. A `kp` of 0 is a torque motor, or no actuator at all."""
 
     actuator: int | None
@@ -119,7 +119,7 @@ def _check_is_simple(model: mujoco.MjModel, index: int) -> None:
         )
 
 
-def _motor_at(model: mujoco.MjModel, name: str) -> _Motor:
+def motor_at(model: mujoco.MjModel, name: str) -> Motor:
     joint = model.joint(name).id
     ranges = [np.array([-np.inf, np.inf])]
     if model.jnt_actfrclimited[joint]:
@@ -137,7 +137,7 @@ def _motor_at(model: mujoco.MjModel, name: str) -> _Motor:
         elif actuator.ctrllimited[0]:
             ranges.append(np.sort(actuator.ctrlrange * gain * gear))
     lows, highs = np.transpose(ranges)
-    return _Motor(index, gear, kp, kd, (lows.max(), highs.min()), target_range)
+    return Motor(index, gear, kp, kd, (lows.max(), highs.min()), target_range)
 
 
 def gather_in_joints(spec: mujoco.MjSpec) -> None:
@@ -169,7 +169,7 @@ def fit_servos(
     its own servo or else with the highest gains of the others.
     """
     names = tuple(dict.fromkeys([*joints, *actuated_joints(model)]))
-    motors, given = [_motor_at(model, name) for name in names], slice(len(joints))
+    motors, given = [motor_at(model, name) for name in names], slice(len(joints))
     kp, kd = np.array([m.kp for m in motors]), np.array([m.kd for m in motors])
     dofs = np.array([model.joint(name).dofadr[0] for name in names])
     has_servo = kp > 0
@@ -206,7 +206,7 @@ def fit_servos(
     )
 
 
-def _convert(spec: mujoco.MjSpec, joint: str, motor: _Motor, default: float | None) -> None:
+def _convert(spec: mujoco.MjSpec, joint: str, motor: Motor, default: float | None) -> None:
     """Each episode sets its gains and limits. With `default`, it keeps its range of targets."""
     if motor.actuator is None:
         actuator = spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_JOINT, target=joint)

@@ -63,6 +63,7 @@ RECOMPILED = [
         ),
     ),
     ({"armature_scale": 3}, xml(joint='armature="0.03"')),
+    ({"armature_kgm2": 0.04}, xml(joint='armature="0.04"')),
     ({"joint_friction_nm": 0.4}, xml(joint='armature="0.01" frictionloss="0.4"')),
     ({"joint_friction_nm:left_knee": 0.4}, edited(KNEE, f'{KNEE} frictionloss="0.4"')),
     ({"joint_damping": 0.5}, xml(joint='armature="0.01" damping="0.5"')),

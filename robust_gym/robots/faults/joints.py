@@ -32,6 +32,9 @@ def machine_faults(
         mechanics.mass[bodies] *= factors
         mechanics.inertia[bodies] *= factors[:, None]
 
+    def set_armature(mechanics: Mechanics, inertias: np.ndarray) -> None:
+        mechanics.armature[:] = inertias
+
     def scale_armature(mechanics: Mechanics, factors: np.ndarray) -> None:
         mechanics.armature *= factors
 
@@ -73,6 +76,7 @@ def machine_faults(
         "mass_scale": Fault(
             Knob(1.0, POSITIVE, (0.9, 1.1), is_factor=True, parts=links), scale_mass, needs="mass"
         ),
+        "armature_kgm2": Fault(outright(own.armature, None, "kg m²"), set_armature, own.armature),
         "armature_scale": Fault(
             factor((0.5, 2.0), own.armature == 0), scale_armature, needs="armature"
         ),

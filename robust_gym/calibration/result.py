@@ -1,0 +1,185 @@
+"""What a calibration found."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from robust_gym._files import PathLike, claimed, write_text
+from robust_gym.calibration.saving import fitted_xml, is_in_a_model
+from robust_gym.calibration.stand import Stand
+from robust_gym.parameters.spans import Fitted
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One parameter. If it is not `determined`, it has its nominal value and its usual range."""
+
+    parameter: str
+    nominal: float
+    value: float
+    low: float
+    high: float
+    determined: bool
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """Parameters that the log cannot determine, with a sentence on why and what would.
+
+    Attributes:
+        parameters: The undetermined ones.
+        rivals: Those that they could not be told from. It is empty if they had little effect.
+        sentence: For the user.
+    """
+
+    parameters: tuple[str, ...]
+    rivals: tuple[str, ...]
+    sentence: str
+
+
+@dataclass(frozen=True, eq=False)
+class Replayed:
+    """One window of the log. Positions are in rad, `(samples, joints)`, for `Fit.joints`.
+
+    Attributes:
+        time: Seconds, `(samples,)`, with the stretches of all the logs laid end to end.
+        logged: The real machine's.
+        before: The model's, as the user gave it.
+        after: The model's, with `Fit.params`.
+        held_out: The fit never saw it.
+    """
+
+    time: np.ndarray
+    logged: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+    held_out: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """A machine's parameters, fitted to its log. `print(fit)` tells it in words.
+
+    Attributes:
+        stand: The machine.
+        estimates: One for each parameter.
+        joints: Those that the log has.
+        missing: Those of the model that it lacks. They were held still.
+        windows: The log, beside the model before and after.
+        confusions: Why some parameters are not determined.
+        problem: Why the whole fit is not to be trusted, if so. Nothing is then determined.
+    """
+
+    stand: Stand
+    estimates: tuple[Estimate, ...]
+    joints: tuple[str, ...]
+    missing: tuple[str, ...]
+    windows: tuple[Replayed, ...]
+    confusions: tuple[Confusion, ...] = ()
+    problem: str | None = None
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The columns are `parameter`, `nominal`, `value`, `low`, `high` and `determined`."""
+        return pd.DataFrame([asdict(one) for one in self.estimates]).drop(columns="unit")
+
+    @property
+    def params(self) -> dict[str, float]:
+        return {one.parameter: one.value for one in self.estimates}
+
+    @property
+    def ranges(self) -> dict[str, Fitted]:
+        """The 95% ranges. An analysis that gets them takes `params` as its nominal world."""
+        return {one.parameter: Fitted(one.low, one.high, one.value) for one in self.estimates}
+
+    @property
+    def errors(self) -> pd.DataFrame:
+        """Each joint's RMS error `before` and `after`, rad, on the windows that were held out."""
+        unseen = [window for window in self.windows if window.held_out]
+        before = np.concatenate([window.before - window.logged for window in unseen])
+        after = np.concatenate([window.after - window.logged for window in unseen])
+        squares = {"before": np.mean(before**2, axis=0), "after": np.mean(after**2, axis=0)}
+        return pd.DataFrame(squares, pd.Index(self.joints, name="joint")) ** 0.5
+
+    @property
+    def error_before(self) -> float:
+        """rad, RMS, on the windows that were held out."""
+        return float(np.sqrt(np.mean(self.errors["before"] ** 2)))
+
+    @property
+    def error_after(self) -> float:
+        """As `error_before`, with `params`."""
+        return float(np.sqrt(np.mean(self.errors["after"] ** 2)))
+
+    @property
+    def unsaved(self) -> dict[str, float]:
+        """The fitted values that a model's file cannot hold: the latency, gains and limits."""
+        shifted = (one for one in self.estimates if one.value != one.nominal)
+        return {one.parameter: one.value for one in shifted if not is_in_a_model(one.parameter)}
+
+    @property
+    def sentences(self) -> list[str]:
+        """What the user should know, with the most important first."""
+        before, after = 1000 * self.error_before, 1000 * self.error_after
+        known = [one.parameter for one in self.estimates if one.determined]
+        said = [
+            self.problem
+            or f"On stretches that the fit never saw, the model's error goes from {before:.1f} to "
+            f"{after:.1f} mrad. The log determines {len(known)} of {len(self.estimates)} "
+            "parameters."
+        ]
+        if self.missing:
+            said.append(f"The log lacks {', '.join(self.missing)}, which the fit held still.")
+        said += [confusion.sentence for confusion in self.confusions]
+        if len(known) < len(self.estimates):
+            said.append("What is not determined keeps its nominal value and its usual range.")
+        if "mass_scale" in known:
+            said.append(
+                "mass_scale was measured on the links that move. It scales the base too, whose "
+                "mass a log on a stand cannot show."
+            )
+        if self.unsaved:
+            values = ", ".join(f"{name} = {value:g}" for name, value in self.unsaved.items())
+            said.append(f"A saved model cannot hold {values}. The ranges and params do.")
+        return said
+
+    def to_dict(self) -> dict[str, object]:
+        """All but the windows, ready for JSON."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "model": self.stand.name,
+            "problem": self.problem,
+            "error_before": self.error_before,
+            "error_after": self.error_after,
+            "parameters": [asdict(one) for one in self.estimates],
+            "joints": list(self.joints),
+            "missing": list(self.missing),
+            "sentences": self.sentences,
+        }
+
+    def to_xml(self, folder: PathLike) -> str:
+        """The text that `save` would write to a file in `folder`."""
+        if self.problem:
+            raise ValueError(f"There is no fitted model to save. {self.problem}")
+        return fitted_xml(self.stand, self.params, Path(folder).expanduser().resolve())
+
+    def save(self, path: PathLike, overwrite: bool = False) -> None:
+        """Write the user's model as MJCF, with all the fitted values but those in `unsaved`."""
+        path = Path(path).expanduser()
+        if path.suffix.lower() != ".xml":
+            raise ValueError(f"path must end in .xml, got {str(path)!r}")
+        text = self.to_xml(path.parent)
+        with claimed(path, overwrite):
+            write_text(path, text)
+
+    def __str__(self) -> str:
+        first, *others = self.sentences
+        table = self.table.to_string(index=False, float_format="{:.4g}".format)
+        return "\n".join([first, "", table, "", *others]).rstrip()
+
+    __repr__ = __str__

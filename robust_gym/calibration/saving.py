@@ -1,0 +1,74 @@
+"""The user's own model, written again with fitted values."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+
+from robust_gym.calibration.stand import Stand
+from robust_gym.robots.model_files import read_spec
+
+# The others belong to the controller, which a model's file does not describe.
+IN_A_MODEL = ("mass_scale", "armature_kgm2", "armature_scale", "joint_friction_nm", "joint_damping")
+
+
+def is_in_a_model(name: str) -> bool:
+    return name.partition(":")[0] in IN_A_MODEL
+
+
+def fitted_xml(stand: Stand, params: Mapping[str, float], folder: Path) -> str:
+    """MJCF for a file in `folder`. It has all the decoration whose files can be read."""
+    spec, model = _most_of(stand)
+    own = stand.mechanics({})
+    fitted = stand.mechanics({name: params[name] for name in params if is_in_a_model(name)})
+    for index, name in enumerate(stand.joints):
+        joint = spec.joint(name)
+        joint.armature, joint.frictionloss = fitted.armature[index], fitted.dry_friction[index]
+        if fitted.damping[index] != own.damping[index]:
+            joint.damping[0] = fitted.damping[index]
+    if (fitted.mass != own.mass).any():
+        _set_masses(spec, model, fitted.mass, fitted.inertia)
+    spec.compile()
+    return _with_paths_from(spec, folder)
+
+
+def _most_of(stand: Stand) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
+    """Calibration needs no texture or visual mesh, so their files may well be missing."""
+    for textures in (True, False):
+        try:
+            spec = read_spec(stand.path, meshes=True, textures=textures)
+            return spec, stand.prepare(spec)
+        except ValueError:
+            continue
+    spec = read_spec(stand.path, stand_ins=True)
+    return spec, stand.prepare(spec)
+
+
+def _set_masses(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, mass: np.ndarray, inertia: np.ndarray
+) -> None:
+    """Each body states its own inertia, so that no rule of the compiler's undoes the fit."""
+    spec.compiler.settotalmass = -1
+    spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO
+    for body in spec.bodies[1:]:
+        body.explicitinertial, body.fullinertia[0] = True, np.nan
+        body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+        body.mass, body.inertia = mass[body.id], inertia[body.id]
+        body.ipos, body.iquat = model.body_ipos[body.id], model.body_iquat[body.id]
+
+
+def _with_paths_from(spec: mujoco.MjSpec, folder: Path) -> str:
+    root = ElementTree.fromstring(spec.to_xml())
+    compiler = root.find("compiler")
+    places = {} if compiler is None else compiler.attrib
+    meshes, textures = places.pop("meshdir", ""), places.pop("texturedir", "")
+    for asset in root.iter():
+        inner = textures if asset.tag == "texture" else meshes
+        for key in [key for key in asset.attrib if key.startswith("file")]:
+            file = Path(spec.modelfiledir, inner, asset.attrib[key]).resolve()
+            is_near = file.drive == folder.drive
+            asset.set(key, Path(os.path.relpath(file, folder) if is_near else file).as_posix())
+    return ElementTree.tostring(root, encoding="unicode") + "\n"

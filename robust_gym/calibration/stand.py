@@ -1,0 +1,136 @@
+"""A machine with its base held still, and nothing for it to touch."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from robust_gym._checks import NON_NEGATIVE
+from robust_gym._files import PathLike
+from robust_gym.robots import urdf
+from robust_gym.robots.faults.joints import machine_faults
+from robust_gym.robots.faults.table import FaultTable
+from robust_gym.robots.mechanics import Mechanics
+from robust_gym.robots.model_files import read_spec
+from robust_gym.robots.rig import one_for_each
+from robust_gym.robots.robot import Robot
+from robust_gym.robots.servos import (
+    Gains,
+    actuated_joints,
+    fit_servos,
+    gather_in_joints,
+    motor_at,
+    movable_joints,
+)
+
+Gain = float | Sequence[float] | None  # one for all the driven joints, or one for each
+_Off = mujoco.mjtDisableBit
+
+
+class Stand:
+    """The user's model, with a servo on each joint. It never changes once built.
+
+    Attributes:
+        path: The model's file.
+        name: What pages call it.
+        is_robot: It came from a robot, which frees a URDF's base.
+        driven: The joints that have a motor.
+        joints: Those, and then the passive ones. Every array here follows this order.
+        limits: rad, `(joints, 2)`; infinite where there is none.
+        is_hinge: `(joints,)`. The others slide, and their unit is the metre.
+        pose: The robot's default pose, or the first keyframe's, or else the model's; rad.
+        servos: Their `kp` is 0 where neither the model nor the user gave one.
+        model: Compiled. Its gains are in `servos`, until a lane gets them.
+        parameters: Those of a robot's that need no floor.
+    """
+
+    def __init__(self, subject: PathLike | Robot, kp: Gain = None, kd: Gain = None) -> None:
+        if not isinstance(subject, Robot | str | os.PathLike):
+            raise TypeError(f"model must be an MJCF or URDF file, or a robot, got {subject!r}")
+        robot = subject if isinstance(subject, Robot) else None
+        given = subject.description.model if isinstance(subject, Robot) else subject
+        self.path = Path(given).expanduser().resolve()
+        self.name, self.is_robot = robot.name if robot else self.path.stem, robot is not None
+        spec = read_spec(self.path)
+        whole = self.prepare(spec)
+        pose = robot.rig.start if robot else whole.key_qpos[0] if whole.nkey else whole.qpos0
+        angles = {name: pose[whole.joint(name).qposadr[0]] for name in movable_joints(whole)}
+        self.driven = robot.rig.joints if robot else tuple(actuated_joints(whole))
+        self.joints = (
+            robot.rig.servos.names if robot else (*dict.fromkeys([*self.driven, *angles]),)
+        )
+        if not self.driven:
+            raise ValueError(f"{self.path} has no named hinge or slide to drive")
+        self.pose = robot.rig.servos.default if robot else np.array([*map(angles.get, self.joints)])
+
+        _hold_still(spec, whole, pose if robot else whole.qpos0)
+        if robot:
+            spec.option.timestep = robot.rig.model.opt.timestep
+        plain = spec.compile()
+        gains = self._gains(plain, robot, kp, kd)
+        self.servos = fit_servos(spec, plain, self.joints, np.zeros(plain.nq), gains)
+        self.model = model = spec.compile()
+        joints = [model.joint(name) for name in self.joints]
+        self.limits = np.array([j.range if j.limited[0] else [-np.inf, np.inf] for j in joints])
+        self.is_hinge = np.array([j.type[0] == mujoco.mjtJoint.mjJNT_HINGE for j in joints])
+        roots = model.body_rootid[[joint.bodyid[0] for joint in joints]]
+        bodies = np.flatnonzero(np.isin(model.body_rootid, roots))
+        self.parameters = FaultTable(machine_faults(model, self.servos, bodies))
+
+    def prepare(self, spec: mujoco.MjSpec) -> mujoco.MjModel:
+        """Give a fresh reading of the file the bodies and joints that parameters reach."""
+        try:
+            if self.is_robot and urdf.is_urdf(self.path):
+                urdf.set_free(spec)
+            if spec.compiler.fusestatic:
+                spec.fuse_static()  # now, or a base that is held still would join the world
+                spec.compiler.fusestatic = False
+            gather_in_joints(spec)
+            return spec.compile()
+        except ValueError as error:
+            cause = " ".join(str(error).replace("Error: ", "").split())
+            raise ValueError(f"Cannot use the model {self.path}: {cause}") from error
+
+    def mechanics(self, params: Mapping[str, float]) -> Mechanics:
+        mechanics = Mechanics.of(self.model, self.servos)
+        self.parameters.apply(mechanics, params)
+        return mechanics
+
+    def _gains(self, plain: mujoco.MjModel, robot: Robot | None, kp: Gain, kd: Gain) -> Gains:
+        """The user's come first, then the robot's, then the model's."""
+        motors = [motor_at(plain, name) for name in self.joints]
+        damping = np.array([plain.joint(name).damping[0] for name in self.joints])
+        own_kp, own_kd = np.array([[motor.kp, motor.kd] for motor in motors]).T
+        has_servo = own_kp > 0
+        own_kd = np.where(has_servo & (own_kd == 0), damping, own_kd)
+        torque_limit = None
+        if robot:
+            servos, action = robot.rig.servos, robot.description.action
+            own_kp, torque_limit = servos.kp.copy(), servos.torque_range[:, 1]
+            joint_kd = robot.rig.model.dof_damping[servos.dofs]
+            own_kd = np.where(servos.kd_in_joint, joint_kd, servos.kd)
+            torque_limit = None if action.torque_limit is None else torque_limit
+        elif (kp is None) != (kd is None) and not has_servo[: len(self.driven)].all():
+            raise ValueError("Give both kp and kd, since the model has no position servos")
+        for name, given, gains in ("kp", kp, own_kp), ("kd", kd, own_kd):
+            if given is not None:
+                numbers = [NON_NEGATIVE.check(name, gain) for gain in np.ravel(given).tolist()]
+                gains[: len(self.driven)] = one_for_each(name, numbers, len(self.driven), "joints")
+        keeps_servos = has_servo.all() and kp is None and not (robot and action.kp is not None)
+        return Gains(None if keeps_servos else own_kp, own_kd, torque_limit)
+
+
+def _hold_still(spec: mujoco.MjSpec, whole: mujoco.MjModel, pose: np.ndarray) -> None:
+    """A free body is fixed, turned as in `pose`, which is a `qpos` of `whole`."""
+    for element in [*spec.keys, *spec.sensors]:
+        spec.delete(element)
+    for joint, place in zip(list(spec.joints), whole.jnt_qposadr, strict=True):
+        if joint.type == mujoco.mjtJoint.mjJNT_FREE:
+            if not np.allclose(pose[place + 3 : place + 7], whole.qpos0[place + 3 : place + 7]):
+                joint.parent.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+                joint.parent.quat = pose[place + 3 : place + 7]
+            spec.delete(joint)
+    spec.option.disableflags |= int(_Off.mjDSBL_CONTACT)
+    spec.option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
