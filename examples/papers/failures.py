@@ -14,7 +14,7 @@ from robust_gym.parameters.spans import read_ranges
 from robust_gym.perturbations.ranges import EnvParameters
 
 PASSING = 0.8  # of the nominal mean
-CONFIRMING = 4  # fresh episodes, as for find_failure's own answer
+CONFIRMING = 4  # fresh episodes, for the simpler searches
 
 
 class Trials:

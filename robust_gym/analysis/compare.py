@@ -103,7 +103,8 @@ def compare(
             if outputs.has_page:
                 from robust_gym.analysis.page.comparison_page import render
 
-                page = render(change, setup, policies, env)
+                settled = setup._replace(criterion=change._criterion)  # with a default threshold
+                page = render(change, settled, policies, env)
             outputs.write(page, change.to_dict(), change.to_markdown())
     return change
 
