@@ -9,7 +9,9 @@ from robust_gym import envs
 from robust_gym._lazy import lazy_getattr
 from robust_gym.discretize import Discretize
 from robust_gym.history import History
+from robust_gym.parameters.fitted import Fitted
 from robust_gym.parameters.param import Param
+from robust_gym.parameters.ranges_file import load_ranges
 from robust_gym.perturbations.access import get_params, set_params, set_params_now
 from robust_gym.perturbations.randomization import DomainRandomization
 from robust_gym.perturbations.ranges import usual_ranges
@@ -51,6 +53,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Discretize",
     "DomainRandomization",
+    "Fitted",
     "History",
     "Param",
     "Perturb",
@@ -62,6 +65,7 @@ __all__ = [
     "find_failure",
     "get_params",
     "load_policy",
+    "load_ranges",
     "read_audit",
     "record",
     "replay",

@@ -14,6 +14,7 @@ from robust_agents.cli.terminal import (
     Env,
     Limit,
     Ranges,
+    RangesFile,
     Require,
     Seed,
     Workers,
@@ -31,6 +32,7 @@ class Shared(NamedTuple):
     """The options of every analysis."""
 
     ranges: Ranges = None
+    ranges_file: RangesFile = None
     metric: Annotated[str, typer.Option(help="A column, or a key of the last info.")] = (
         "episode_return"
     )
@@ -46,7 +48,7 @@ class Shared(NamedTuple):
     def arguments(self, subject: Subject) -> dict[str, Any]:
         return {
             "env": subject.env,
-            "ranges": terminal.ranges(self.ranges),
+            "ranges": terminal.ranges(self.ranges, self.ranges_file),
             "metric": self.metric,
             "higher_is_better": self.higher_is_better,
             "deterministic": self.deterministic,

@@ -7,7 +7,16 @@ from typing import Annotated
 import typer
 
 from robust_agents.cli import terminal
-from robust_agents.cli.terminal import Agent, Env, Jobs, Overwrite, Ranges, Settings, Steps
+from robust_agents.cli.terminal import (
+    Agent,
+    Env,
+    Jobs,
+    Overwrite,
+    Ranges,
+    RangesFile,
+    Settings,
+    Steps,
+)
 from robust_gym._files import claimed, write_bytes, write_text
 
 Redo = Annotated[bool, typer.Option("--overwrite", help="Redo finished runs, and replace files.")]
@@ -68,6 +77,7 @@ def harden(
     agent: Agent,
     env: Env,
     ranges: Ranges = None,
+    ranges_file: RangesFile = None,
     steps: Steps = 200_000,
     output: Annotated[Path, typer.Option(help="A folder; resumable.")] = Path("hardened"),
     settings: Settings = None,
@@ -85,7 +95,7 @@ def harden(
     result = robust_agents.harden(
         agent,
         env,
-        terminal.ranges(ranges),
+        terminal.ranges(ranges, ranges_file),
         total_timesteps=steps,
         output=output,
         settings=terminal.values("--set", settings),

@@ -3,10 +3,13 @@
 import ast
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+
+from robust_gym import load_ranges
 
 Env = Annotated[
     str,
@@ -29,6 +32,12 @@ Ranges = Annotated[
         "--range",
         metavar="NAME=LOW,HIGH",
         help="A parameter or pattern, with its ends or else its usual ones. By default, all.",
+    ),
+]
+RangesFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--ranges", metavar="FILE", help="A TOML file of ranges. --range adds to it, or overrides."
     ),
 ]
 Require = Annotated[
@@ -116,14 +125,20 @@ def number_lists(option: str, items: Iterable[str] | None) -> dict[str, list[flo
     return lists
 
 
-def ranges(items: Iterable[str] | None) -> dict[str, list[float] | None] | list[str] | None:
-    """An item is a name or a pattern, with its ends or else for its usual range."""
+def ranges(
+    items: Iterable[str] | None, file: Path | None = None
+) -> dict[str, Sequence[float] | None] | list[str] | None:
+    """An item is a name or a pattern, with its ends or else for its usual range.
+
+    It takes the place of the file's range of the same name.
+    """
     items = [item.strip() for item in items or ()]
     given = number_lists("--range", [item for item in items if "=" in item])
-    if not given:
+    if not given and file is None:
         return items or None
     names = [_cut(item)[0].strip() if "=" in item else item for item in items]
-    return {name: given.get(name) for name in names}
+    stored = {} if file is None else load_ranges(file)
+    return stored | {name: given.get(name) for name in names}
 
 
 def show(table: Any) -> None:

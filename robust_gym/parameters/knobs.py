@@ -46,6 +46,10 @@ class Knobs(dict[str, Knob]):
             raise ValueError(f"{name!r}: {whole} has no parts here. These have: {divisible}.")
         return Place(whole, parts.find(whole, label))
 
+    def is_shared(self, pattern: str) -> bool:
+        """Can this pattern take one value, for all the parts that fit it?"""
+        return False
+
     def describe(self, name: str) -> Knob:
         """The knob of a parameter or of a part."""
         whole, part = self.locate(name)

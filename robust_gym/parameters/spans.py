@@ -1,6 +1,7 @@
 """The ranges over which parameters are drawn or searched."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -8,11 +9,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from robust_gym._checks import FINITE, Range
+from robust_gym._files import PathLike
+from robust_gym.parameters.fitted import Fitted
 from robust_gym.parameters.knobs import Knobs, Place, Values
 from robust_gym.parameters.param import Choice
+from robust_gym.parameters.ranges_file import load_ranges
 
 Ends = tuple[Any, Any]
-Ranges = Mapping[str, Sequence[float] | None] | Sequence[str] | None
+Ranges = Mapping[str, Sequence[float] | None] | Sequence[str] | PathLike | None
 WHOLE_ENDS = Range(-1e15, 1e15, integer=True)  # each of these is exact as a float
 REAL_ENDS = Range(-1e300, 1e300)  # so that a range's width is finite
 
@@ -91,21 +95,26 @@ def read_ranges(subject: Tunable, ranges: Ranges) -> list[Span]:
     """Check ranges against a simulator. None means the usual ones, and a list names some of those.
 
     A key may be a pattern, and None in place of its ends means the usual range. A pattern gives
-    way to a key that names the parameter, and a usual range to one that was given.
+    way to a key that names the parameter, and a usual range to one that was given. A path names
+    a ranges file.
     """
+    if isinstance(ranges, str | os.PathLike):
+        ranges = load_ranges(ranges)
     if ranges is None or _are_patterns(ranges):
         ranges = subject.usual_ranges(*(ranges or ()))
     if not isinstance(ranges, Mapping) or not ranges:
         raise ValueError(f"ranges must map parameters to (low, high) or None, got {ranges!r}")
     knobs = subject.knobs
     named = [key for key in ranges if knobs.matching(key) == [key]]
+    named += [key for key in ranges if isinstance(ranges[key], Fitted) and knobs.is_shared(key)]
     knobs.check({name: knobs.describe(name).nominal for name in named})  # no part twice
     chosen: dict[Place, tuple[str, Any]] = {}
     precedence: dict[Place, tuple[bool, bool]] = {}
     for key, ends in ranges.items():
         rank = key in named, ends is not None
+        names = [key] if key in named else knobs.matching(key)
         found: Mapping[str, Any] = (
-            subject.usual_ranges(key) if ends is None else dict.fromkeys(knobs.matching(key), ends)
+            subject.usual_ranges(key) if ends is None else dict.fromkeys(names, ends)
         )
         for name in found:
             place = knobs.locate(name)
@@ -130,6 +139,8 @@ def _span(subject: Tunable, name: str, ends: Any, nominal: Any) -> Span:
     whole_numbers = isinstance(knob.domain, Range) and knob.domain.integer
     limits = WHOLE_ENDS if whole_numbers else REAL_ENDS
     low, high = (limits.check(f"Each end of ranges[{name!r}]", end) for end in pair)
+    if isinstance(ends, Fitted):
+        nominal = limits.check(f"The nominal value of ranges[{name!r}]", ends.nominal)
     return Span(
         name=name,
         low=low,

@@ -45,6 +45,9 @@ class GroupedKnobs(Knobs):
             raise ValueError(f"{name!r} fits no {parts.kind}. Valid: {', '.join(parts.labels())}.")
         return found
 
+    def is_shared(self, pattern: str) -> bool:
+        return bool(self.group(pattern))
+
     def locate(self, name: str) -> Place:
         return Place(name, None) if self.group(name) else super().locate(name)
 

@@ -1,0 +1,173 @@
+"""Logs as people record them, cut into stretches that have no gap."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from robust_gym.calibration.columns import COMMANDED, KINDS, TIME, Columns, Renames, column
+from robust_gym.calibration.log_files import Source, read_numbers
+
+LONGEST_PERIOD = 0.11  # s, between rows: 10 Hz, with some jitter
+GAP_IN_PERIODS, SHORTEST_GAP = 4, 0.02  # a gap is longer than both; the second is in s
+FEWEST_SAMPLES = 10  # in a stretch
+_DIGITS = 6  # of a second, which is what a time from the epoch keeps as a float
+_UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
+
+Logs = Source | Sequence[Source]
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """One stretch with no gap. A joint's column is all NaN where the log has none of that kind.
+
+    Attributes:
+        source: The file's name, or what stands for it.
+        start: s, from the source's first row.
+        time: (samples,), s; from 0, and strictly rising.
+        position: (samples, joints), rad, or m for a joint that slides.
+        velocity: (samples, joints), rad/s.
+        target: (samples, joints), rad.
+        torque: (samples, joints), N m.
+    """
+
+    source: str
+    start: float
+    time: np.ndarray
+    position: np.ndarray
+    velocity: np.ndarray
+    target: np.ndarray
+    torque: np.ndarray
+
+    @property
+    def has_velocity(self) -> np.ndarray:
+        """(joints,), as the next two are."""
+        return ~np.isnan(self.velocity[0])
+
+    @property
+    def has_target(self) -> np.ndarray:
+        return ~np.isnan(self.target[0])
+
+    @property
+    def has_torque(self) -> np.ndarray:
+        return ~np.isnan(self.torque[0])
+
+
+def read_logs(
+    logs: Logs, joints: Sequence[str], columns: Renames | None = None, passive: Collection[str] = ()
+) -> list[Log]:
+    """Every stretch of every log. Each joint needs a position, and a target or a torque.
+
+    Args:
+        columns: As `Columns` takes them.
+        passive: The joints that have no motor, and so need only a position.
+    """
+    sources = [logs] if isinstance(logs, str | os.PathLike | pd.DataFrame) else logs
+    if not isinstance(sources, Sequence) or not sources:
+        raise ValueError(f"log must be a file, a DataFrame or a list of them, got {logs!r:.80}")
+    names, stretches = Columns(joints, columns, passive), []
+    for number, source in enumerate(sources, 1):
+        if not isinstance(source, str | os.PathLike | pd.DataFrame):
+            raise ValueError(f"Each log must be a file or a DataFrame, got {source!r:.80}")
+        unnamed = "the log" if len(sources) == 1 else f"log {number}"
+        name = unnamed if isinstance(source, pd.DataFrame) else str(source)
+        stretches += _read(source, name, names)
+    return stretches
+
+
+def _read(source: Source, name: str, columns: Columns) -> list[Log]:
+    table = read_numbers(source, name, columns).dropna(subset=TIME).dropna(axis=1, how="all")
+    if table.empty:
+        raise ValueError(f"{name} is empty: it has no row with a time")
+    if lacking := columns.lacking(table.columns):
+        raise ValueError(f"{name} has {lacking}: those columns are blank")
+    table[TIME] = (table[TIME] - table[TIME].min()).round(_DIGITS)
+    positions = [column(joint, "position") for joint in columns.joints]
+    stretches: list[Log] = []
+    for recording in _recordings(table, positions):
+        merged = recording.groupby(TIME).mean()  # in order, and one row for each stamp
+        _check_the_clock(merged.index.to_numpy(), len(recording), name)
+        stretches += _stretches(merged, name, columns.joints)
+    if not stretches:
+        raise ValueError(
+            f"{name} is too short: it has no {FEWEST_SAMPLES} rows in a row without a gap"
+        )
+    return stretches
+
+
+def _recordings(table: pd.DataFrame, positions: list[str]) -> list[pd.DataFrame]:
+    """Rows may be out of order. But if sorting makes the motion jagged, the clock was restarted."""
+    restarts = (table[TIME].diff() < 0).cumsum()
+    if not restarts.iloc[-1]:
+        return [table]
+
+    def travel(rows: pd.DataFrame) -> float:
+        return float(rows[positions].ffill().diff().abs().sum().sum())
+
+    if travel(table.sort_values(TIME, kind="stable")) <= 2 * travel(table):
+        return [table]
+    restarts = (table[TIME].diff() < -LONGEST_PERIOD).cumsum()
+    return [rows for _, rows in table.groupby(restarts)]
+
+
+def _check_the_clock(stamps: np.ndarray, rows: int, name: str) -> None:
+    period = float(np.median(np.diff(stamps))) if len(stamps) > 1 else np.inf
+    if rows < FEWEST_SAMPLES or period <= LONGEST_PERIOD:
+        return
+    if rows > 5 * len(stamps):
+        raise ValueError(
+            f"{name} has only {len(stamps):,} different times in {rows:,} rows. Its times were "
+            "probably rounded: save them with their fractions of a second."
+        )
+    unit = next((unit for unit, per in _UNITS.items() if period / per <= LONGEST_PERIOD), None)
+    cause = f"It is probably in {unit}: divide it by {_UNITS[unit]:,.0f}. " if unit else ""
+    raise ValueError(
+        f"{name}: time must be in seconds, and its rows are {period:g} apart. {cause}A log needs "
+        "at least 10 rows a second."
+    )
+
+
+def _stretches(table: pd.DataFrame, name: str, joints: Sequence[str]) -> Iterator[Log]:
+    """`table` is indexed by time."""
+    time = table.index.to_numpy(float)
+    if len(time) < FEWEST_SAMPLES:
+        return
+    filled = {str(ours): _filled(time, cells) for ours, cells in table.items()}
+    whole = np.flatnonzero(np.all([~np.isnan(each) for each in filled.values()], axis=0))
+    breaks = (np.diff(whole) > 1) | (np.diff(time[whole]) > _longest_step(time))
+    blank = np.full(len(time), np.nan)
+    arrays = {
+        kind: np.column_stack([filled.get(column(joint, kind), blank) for joint in joints])
+        for kind in KINDS
+    }
+    for rows in np.split(whole, np.flatnonzero(breaks) + 1):
+        if len(rows) >= FEWEST_SAMPLES:
+            start = float(time[rows[0]])
+            since = (time[rows] - start).round(_DIGITS)
+            yield Log(name, start, since, **{kind: arrays[kind][rows] for kind in KINDS})
+
+
+def _longest_step(time: np.ndarray) -> float:
+    """The longest that is no gap. Rows may come in bursts, so the period is a long step."""
+    period = np.quantile(np.diff(time), 0.9, method="lower") if len(time) > 1 else 0
+    return max(GAP_IN_PERIODS * float(period), SHORTEST_GAP)
+
+
+def _filled(time: np.ndarray, cells: pd.Series) -> np.ndarray:
+    """Across a few blank cells a command holds, and a measurement is interpolated."""
+    values = cells.to_numpy(float)
+    known = ~np.isnan(values)
+    if known.all() or not known.any():
+        return values
+    stamps = pd.Series(np.where(known, time, np.nan))
+    before, after = stamps.ffill().to_numpy(), stamps.bfill().to_numpy()
+    longest = _longest_step(time[known])
+    if str(cells.name).endswith(COMMANDED):
+        hole = np.nan_to_num(after, nan=time[-1]) - before
+        guess = cells.ffill().to_numpy(float)
+    else:
+        hole = after - before
+        guess = np.interp(time, time[known], values[known])
+    return np.where(hole <= longest, guess, np.nan)

@@ -1,0 +1,95 @@
+"""Ranges as a TOML file."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from robust_gym._checks import FINITE
+from robust_gym._files import PathLike
+from robust_gym.parameters.fitted import Fitted
+
+VERSION = 1
+USUAL = "usual"
+_FORMS = f'[low, high], {{ low = ..., high = ..., nominal = ... }} or "{USUAL}"'
+_MOST_BYTES = 10_000_000
+
+
+def load_ranges(path: PathLike) -> dict[str, Sequence[float] | None]:
+    """Read a ranges file, such as the `ranges.toml` of a calibration.
+
+    Returns:
+        `(low, high)` for each parameter or pattern, or None for its usual range. A range that
+        has a nominal value in the file is a `Fitted`, which carries it.
+    """
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise ValueError(
+            f"There is no ranges file {str(path)!r}. Give a TOML file, or the ranges themselves."
+        )
+    if path.stat().st_size > _MOST_BYTES:
+        raise ValueError(f"{path} is past the limit of {_MOST_BYTES:,} bytes for a ranges file")
+    try:
+        return _read(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(
+            f"{path} is not TOML: {error}. A name that holds : or * needs quotes round it."
+        ) from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _read(data: dict[str, object]) -> dict[str, Sequence[float] | None]:
+    version = data.pop("version", None)
+    if type(version) is not int or version < 1:
+        raise ValueError(f"a ranges file starts with the line: version = {VERSION}")
+    if version > VERSION:
+        raise ValueError(
+            f"it is in version {version}, and this robust-gym reads up to version {VERSION}. "
+            "Upgrade robust-gym to open it."
+        )
+    table = data.pop("ranges", None)
+    if data:
+        raise ValueError(f"{next(iter(data))!r} must come under the line: [ranges]")
+    if not isinstance(table, dict) or not table:
+        raise ValueError(f"it has no ranges. Under the line [ranges], give each name {_FORMS}.")
+    return {name: _range(name, entry) for name, entry in table.items()}
+
+
+def _range(name: str, entry: object) -> Sequence[float] | None:
+    if entry == USUAL:
+        return None
+    ends, nominal = entry, None
+    if isinstance(entry, dict) and entry.keys() - {"nominal"} == {"low", "high"}:
+        ends, nominal = [entry["low"], entry["high"]], entry.get("nominal")
+    if not (isinstance(ends, list) and len(ends) == 2 and all(end in FINITE for end in ends)):
+        raise ValueError(f"{name!r} must be {_FORMS}, got {entry!r}")
+    low, high = ends
+    if low > high:
+        raise ValueError(f"{name!r} must have its low end first, got {entry!r}")
+    try:
+        return (low, high) if nominal is None else Fitted(low, high, nominal)
+    except ValueError as error:
+        raise ValueError(f"for {name!r}, {error}") from None
+
+
+def as_toml(
+    ranges: Mapping[str, Sequence[float] | None], remarks: Mapping[str, str] | None = None
+) -> str:
+    """The text of a ranges file. Each remark is one line, which goes after that name's range."""
+    import tomli_w
+
+    lines = [f"version = {VERSION}", "", "[ranges]"]
+    for name, ends in ranges.items():
+        key = tomli_w.dumps({name: 0}).removesuffix("0\n")
+        remark = f"  # {remarks[name]}" if remarks and name in remarks else ""
+        lines.append(f"{key}{_entry(ends)}{remark}")
+    return "\n".join(lines) + "\n"
+
+
+def _entry(ends: Sequence[float] | None) -> str:
+    if ends is None:
+        return f'"{USUAL}"'
+    low, high = map(float, ends)
+    if isinstance(ends, Fitted):
+        return f"{{ low = {low}, nominal = {ends.nominal}, high = {high} }}"
+    return f"[{low}, {high}]"
