@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from robust_gym.analysis.failure import find_failure
     from robust_gym.analysis.result import read_audit
     from robust_gym.analysis.sensitivity import sensitivity
+    from robust_gym.calibration.calibrate import calibrate
     from robust_gym.evaluation.recording import record
     from robust_gym.evaluation.replay import replay
     from robust_gym.evaluation.report import Report
@@ -35,6 +36,7 @@ else:
         __name__,
         {
             "audit": "analysis.audit",
+            "calibrate": "calibration.calibrate",
             "certify": "analysis.certificate",
             "compare": "analysis.compare",
             "find_failure": "analysis.failure",
@@ -60,6 +62,7 @@ __all__ = [
     "Report",
     "Uncertainty",
     "audit",
+    "calibrate",
     "certify",
     "compare",
     "find_failure",

@@ -30,12 +30,17 @@ class Columns:
         renames: The user's name for each of ours, or the other way round. None leaves one out. A
             kind, such as `position`, takes a name that holds `{joint}` or `{index}`.
         passive: The joints that need no target or torque.
+        partial: A joint may have no column at all, so long as another has.
     """
 
     def __init__(
-        self, joints: Sequence[str], renames: Renames | None, passive: Collection[str] = ()
+        self,
+        joints: Sequence[str],
+        renames: Renames | None,
+        passive: Collection[str] = (),
+        partial: bool = False,
     ) -> None:
-        self.joints, self._passive = list(joints), passive
+        self.joints, self._passive, self._partial = list(joints), passive, partial
         ours = [TIME, *(column(joint, kind) for joint in joints for kind in KINDS)]
         self._renamed = self._spelled_out(renames or {}, ours)
         taken = {plain(header) for header in self._renamed.values() if header}
@@ -90,8 +95,11 @@ class Columns:
     def lacking(self, found: Collection[str]) -> str:
         """What a log with only these columns lacks, in words."""
 
+        there = [j for j in self.joints if any(column(j, kind) in found for kind in KINDS)]
+        wanted = there if self._partial and there else self.joints
+
         def without(*kinds: str) -> list[str]:
-            return [j for j in self.joints if not any(column(j, kind) in found for kind in kinds)]
+            return [j for j in wanted if not any(column(j, kind) in found for kind in kinds)]
 
         faults = []
         if unfound := [h for name, h in self._renamed.items() if h and name not in found]:

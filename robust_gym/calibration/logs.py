@@ -56,18 +56,23 @@ class Log:
 
 
 def read_logs(
-    logs: Logs, joints: Sequence[str], columns: Renames | None = None, passive: Collection[str] = ()
+    logs: Logs,
+    joints: Sequence[str],
+    columns: Renames | None = None,
+    passive: Collection[str] = (),
+    partial: bool = False,
 ) -> list[Log]:
     """Every stretch of every log. Each joint needs a position, and a target or a torque.
 
     Args:
         columns: As `Columns` takes them.
         passive: The joints that have no motor, and so need only a position.
+        partial: A joint may have no column at all, so long as another has.
     """
     sources = [logs] if isinstance(logs, str | os.PathLike | pd.DataFrame) else logs
     if not isinstance(sources, Sequence) or not sources:
         raise ValueError(f"log must be a file, a DataFrame or a list of them, got {logs!r:.80}")
-    names, stretches = Columns(joints, columns, passive), []
+    names, stretches = Columns(joints, columns, passive, partial), []
     for number, source in enumerate(sources, 1):
         if not isinstance(source, str | os.PathLike | pd.DataFrame):
             raise ValueError(f"Each log must be a file or a DataFrame, got {source!r:.80}")

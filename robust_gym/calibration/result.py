@@ -143,9 +143,10 @@ class Fit:
                 "mass_scale was measured on the links that move. It scales the base too, whose "
                 "mass a log on a stand cannot show."
             )
-        if self.unsaved:
+        if known:
             values = ", ".join(f"{name} = {value:g}" for name, value in self.unsaved.items())
-            said.append(f"A saved model cannot hold {values}. The ranges and params do.")
+            lost = f", so only the ranges and params have {values}" if values else ""
+            said.append(f"A saved model holds neither the servos' gains nor a latency{lost}.")
         return said
 
     def to_dict(self) -> dict[str, object]:

@@ -1,0 +1,104 @@
+"""Bounded least squares on the positions of replayed windows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from robust_gym.calibration.replay import Replayer
+from robust_gym.calibration.unknowns import Unknown
+from robust_gym.calibration.windows import Windows
+
+# What the model lacks may mimic any parameter. This share of the error is taken to do so.
+MIMICRY = 0.1
+LEAST_ERROR = 1e-4  # rad, RMS; no encoder is trusted further
+_STEP = 0.01  # of a finite difference; dry friction makes smaller ones rough
+_MOST_TRIALS = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The best values, and the problem made linear around them.
+
+    Attributes:
+        values: `(unknowns,)`.
+        errors: rad, `(windows, samples, joints)`.
+        slopes: Of `errors` by `values`, `(windows, samples, joints, unknowns)`.
+    """
+
+    unknowns: Sequence[Unknown]
+    values: np.ndarray
+    errors: np.ndarray
+    slopes: np.ndarray
+
+    @property
+    def params(self) -> dict[str, float]:
+        return _named(self.unknowns, self.values)
+
+
+def leeway(unknowns: Sequence[Unknown], values: np.ndarray) -> np.ndarray:
+    """How far from nominal each parameter could lie, for all that is known without the log."""
+    nominal = np.array([one.nominal for one in unknowns])
+    widths = np.array([one.width * (10 if one.is_guess else 1) for one in unknowns])
+    return np.hypot(widths, values - nominal)
+
+
+def doubt(errors: np.ndarray) -> float:
+    """A change in the replay with this norm, or less, is no evidence of anything."""
+    return MIMICRY * max(float(np.linalg.norm(errors)), LEAST_ERROR * errors.size**0.5)
+
+
+def solve(
+    replayer: Replayer,
+    windows: Windows,
+    unknowns: Sequence[Unknown],
+    start: np.ndarray | None = None,
+    bounds: np.ndarray | None = None,
+) -> Solution:
+    """A slight pull keeps at nominal whatever the log leaves open. `bounds` is `(unknowns, 2)`."""
+    nominal = np.array([one.nominal for one in unknowns])
+    widths = np.array([one.width for one in unknowns])
+    low, high = np.transpose([one.bounds for one in unknowns] if bounds is None else bounds)
+    margin = 0.05 * np.minimum(widths, high - low)  # the solver is slow to leave a bound
+    start = np.clip(nominal if start is None else start, low + margin, high - margin)
+    errors = np.empty(0)
+
+    # The solver's first step is as long as its start, so it starts at 1, in usual widths.
+    def values_at(place: np.ndarray) -> np.ndarray:
+        return np.clip(start + (place - 1) * widths, low, high)
+
+    def residuals(place: np.ndarray) -> np.ndarray:
+        nonlocal errors
+        values = values_at(place)
+        errors = replayer.errors(windows, _named(unknowns, values)).ravel()
+        return np.append(errors, doubt(errors) * (values - nominal) / leeway(unknowns, values))
+
+    def jacobian(place: np.ndarray) -> np.ndarray:
+        """The solver asks for it where it has just had the residuals."""
+        values = values_at(place)
+        reach = leeway(unknowns, values)
+        pull = doubt(errors) * (1 - ((values - nominal) / reach) ** 2) / reach
+        steps = np.diag(_STEP * np.maximum(values, widths))
+        moved = (replayer.errors(windows, _named(unknowns, values + step)) for step in steps)
+        slopes = np.column_stack([each.ravel() - errors for each in moved]) / steps.diagonal()
+        return np.vstack([slopes, np.diag(pull)]) * widths
+
+    limits = 1 + (low - start) / widths, 1 + (high - start) / widths
+    best = least_squares(
+        residuals,
+        np.ones(len(unknowns)),
+        jacobian,
+        limits,
+        ftol=2e-3,
+        xtol=1e-3,
+        gtol=None,
+        max_nfev=_MOST_TRIALS,
+    )
+    count, shape = len(errors), windows.position.shape
+    slopes = (best.jac[:count] / widths).reshape(*shape, -1)
+    return Solution(unknowns, values_at(best.x), best.fun[:count].reshape(shape), slopes)
+
+
+def _named(unknowns: Sequence[Unknown], values: np.ndarray) -> dict[str, float]:
+    return {one.name: float(value) for one, value in zip(unknowns, values, strict=True)}

@@ -1,0 +1,124 @@
+"""How far each fitted value may be from the truth.
+
+Two things move a fit. Chance is measured by leaving out one window at a time. Bias, from effects
+that the model lacks, does not shrink with a longer log, and is allowed for by `fitting.doubt`.
+Both let all the parameters move together, so a range holds whatever the others really are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from robust_gym.calibration.fitting import Solution, doubt, leeway
+from robust_gym.calibration.region import Region
+
+CONFIDENCE = 0.95
+NARROW = 0.5  # of the usual range
+_ALIKE = 0.02  # two effects that differ by less than this share of their size count as one
+_LEAST_SHARE = 0.02  # of a value's shift or its usual range; physics steps are no more exact
+
+
+@dataclass(frozen=True, eq=False)
+class Intervals:
+    """Each array has a row for each unknown.
+
+    Attributes:
+        ends: Low and high, within the bounds, `(unknowns, 2)`.
+        determined: The log says clearly more than the usual range does.
+        shows_alone: It would be determined if all the others were known.
+        correlation: Of the parameters' errors, `(unknowns, unknowns)`.
+    """
+
+    ends: np.ndarray
+    determined: np.ndarray
+    shows_alone: np.ndarray
+    correlation: np.ndarray
+
+
+def intervals(solution: Solution) -> Intervals:
+    unknowns, values = solution.unknowns, solution.values
+    nominal = np.array([one.nominal for one in unknowns])
+    widths = np.array([one.width for one in unknowns])
+    # From here on, parameters are in units of their leeway, and errors in units of their doubt.
+    reach, noise = leeway(unknowns, values), doubt(solution.errors)
+    errors = solution.errors.reshape(len(solution.errors), -1) / noise
+    slopes = solution.slopes.reshape(*errors.shape, -1) * (reach / noise)
+    curvatures = slopes.transpose(0, 2, 1) @ slopes
+    gradients = np.einsum("wsp,ws->wp", slopes, errors)
+
+    step, chance = jackknife(curvatures, gradients, (values - nominal) / reach)
+    curvature = curvatures.sum(axis=0)
+    bias = np.linalg.inv(_distinct(curvature) + np.eye(len(values)))
+    spread = np.sqrt(bias.diagonal())
+    least = _LEAST_SHARE * np.maximum(widths, abs(values - nominal))
+    shape = (chance + bias) * np.outer(reach, reach) + np.diag(least**2)
+    bounds = np.array([one.bounds for one in unknowns])
+    region = Region(values + step * reach, shape, bounds)
+    ends = np.sort(np.column_stack([region.ends(), values]))[:, [0, -1]]
+    unbounded = 2 * np.sqrt(shape.diagonal())  # a range that only bounds keep narrow is not narrow
+    is_narrow = unbounded <= np.maximum(NARROW * widths, abs(values - nominal))
+    alone = unbounded / (spread * np.sqrt(curvature.diagonal() + 1))
+    return Intervals(
+        ends=np.clip(ends, bounds[:, :1], bounds[:, 1:]),
+        determined=_determined(solution, region, ends, is_narrow),
+        shows_alone=alone <= NARROW * widths,
+        correlation=bias / np.outer(spread, spread),
+    )
+
+
+def _determined(
+    solution: Solution, region: Region, ends: np.ndarray, is_narrow: np.ndarray
+) -> np.ndarray:
+    """Those with a narrow range, and then as many more as it takes for the rest to be nominal."""
+    unknowns, (low, high) = solution.unknowns, ends.T
+    nominal = np.array([one.nominal for one in unknowns])
+    usual_low, usual_high = np.transpose([one.usual for one in unknowns])
+    is_unusual = (solution.values < usual_low) | (solution.values > usual_high)
+    is_refuted = (nominal < low) | (nominal > high)
+    is_open = ~(is_narrow | (is_unusual & is_refuted))
+
+    # The log may fix a sum, such as the lag from damping and latency, and neither of its terms.
+    # One of them must then carry it, or the fitted model would not follow the log.
+    can_carry = is_refuted | np.array([one.is_guess for one in unknowns])
+    while (is_open & can_carry).any() and region.excess(is_open, nominal) > _bearable(is_open):
+        choices = [
+            is_open & (np.arange(len(unknowns)) != i) for i in np.flatnonzero(is_open & can_carry)
+        ]
+        is_open = min(choices, key=lambda fixed: region.excess(fixed, nominal))
+    return ~is_open
+
+
+def _bearable(fixed: np.ndarray) -> float:
+    """The rise in misfit that chance explains, when this many parameters are fixed rightly."""
+    return float(stats.chi2.ppf(CONFIDENCE, fixed.sum()) / stats.chi2.ppf(CONFIDENCE, 1))
+
+
+def jackknife(
+    curvatures: np.ndarray, gradients: np.ndarray, offset: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The Gauss-Newton step that is left to take, and the covariance times Student's t, squared.
+
+    Args:
+        curvatures: J'J of each window, `(windows, n, n)`, in the order of the log.
+        gradients: J'r of each, `(windows, n)`.
+        offset: From nominal, toward which a pull of unit strength acts, `(n,)`.
+    """
+    count = len(gradients)
+    curvature = curvatures.sum(axis=0) + np.eye(len(offset))
+    gradient = gradients.sum(axis=0) + offset
+    without = -np.linalg.solve(curvature - curvatures, (gradient - gradients)[..., None])[..., 0]
+    swings = without - without.mean(axis=0)
+    scatter = swings.T @ swings
+    neighbours = np.maximum((swings[1:] * swings[:-1]).sum(axis=0), 0)
+    widening = np.sqrt(1 + 2 * neighbours / (scatter.diagonal() + 1e-300))
+    covariance = (count - 1) / count * scatter * np.outer(widening, widening)
+    student = stats.t.ppf((1 + CONFIDENCE) / 2, count - 1)
+    return -np.linalg.solve(curvature, gradient), student**2 * covariance
+
+
+def _distinct(curvature: np.ndarray) -> np.ndarray:
+    """Without the differences between parameters that finite differences could have made up."""
+    sizes = np.sqrt(curvature.diagonal()) + 1e-12
+    strengths, axes = np.linalg.eigh(curvature / np.outer(sizes, sizes))
+    return (axes * np.maximum(strengths - _ALIKE**2, 0)) @ axes.T * np.outer(sizes, sizes)

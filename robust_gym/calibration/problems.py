@@ -1,0 +1,109 @@
+"""Reasons not to fit a log at all, or not to trust the fit."""
+
+from collections.abc import Sequence
+
+import mujoco
+import numpy as np
+
+from robust_gym.calibration.fitting import Solution
+from robust_gym.calibration.intervals import Intervals
+from robust_gym.calibration.logs import Log
+from robust_gym.calibration.stand import Stand
+from robust_gym.calibration.windows import Windows
+
+NOTHING_MOVES = (
+    "Nothing moves in the log, so it determines nothing. Record the machine while it follows "
+    "targets, such as those of `robust-gym calibrate --excite`."
+)
+FAR = 0.5  # of what there is to explain: a joint's motion, or its distance from its targets
+BELIEVABLE_MASS = (0.7, 1.4)  # of mass_scale
+_MATTERS = 0.02  # of a logged joint's inertia, or of the largest torque from gravity
+
+
+def check_gains(stand: Stand, logs: Sequence[Log]) -> None:
+    lacks_gains = np.any([log.has_target for log in logs], axis=0) & (stand.servos.kp == 0)
+    if lacks_gains.any():
+        raise ValueError(
+            f"Give kp and kd: the log has targets for {stand.joints[lacks_gains.argmax()]!r}, and "
+            "the model has no position servo there"
+        )
+
+
+def check_missing(stand: Stand, windows: Windows) -> None:
+    """A joint that the log lacks can be held still, unless its angle matters to the others."""
+    is_logged = windows.is_logged[0]
+    if (windows.is_logged != is_logged).any():
+        uneven = np.array(stand.joints)[(windows.is_logged != is_logged).any(axis=0)]
+        raise ValueError(
+            f"Only some of the logs have {', '.join(uneven)}. All need the same joints."
+        )
+    pose, missing = windows.start.mean(axis=0), np.flatnonzero(~is_logged)
+    inertia, weight = _loads(stand, pose, is_logged)
+    needed = []
+    for joint in missing:
+        for angle in np.clip(pose[joint] + np.array([-1, 1]), *stand.limits[joint]):
+            moved = np.where(np.arange(len(pose)) == joint, angle, pose)
+            new_inertia, new_weight = _loads(stand, moved, is_logged)
+            is_heavy = abs(new_weight - weight).max() > _MATTERS * abs(weight).max() + 1e-9
+            if is_heavy or (abs(new_inertia - inertia) > _MATTERS * inertia).any():
+                needed.append(stand.joints[joint])
+                break
+    if needed:
+        raise ValueError(
+            f"The log lacks {', '.join(stand.joints[joint] for joint in missing)}. The joints that "
+            f"it has depend on the angle of {', '.join(needed)}. Add JOINT.position and "
+            "JOINT.target or JOINT.torque for those, or give their names with `columns`."
+        )
+
+
+def _loads(stand: Stand, pose: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inertia that each chosen joint feels in this pose, and its torque from gravity."""
+    model, dofs = stand.model, stand.servos.dofs[chosen]
+    data = mujoco.MjData(model)
+    data.qpos[stand.servos.qpos] = pose
+    mujoco.mj_fwdPosition(model, data)
+    mujoco.mj_fwdVelocity(model, data)
+    inertia = np.zeros((model.nv, model.nv))
+    for row, unit in zip(inertia, np.eye(model.nv), strict=True):
+        mujoco.mj_mulM(model, data, row, unit)
+    return inertia.diagonal()[dofs], data.qfrc_bias[dofs]
+
+
+def far_miss(stand: Stand, windows: Windows, errors: np.ndarray) -> str | None:
+    """`errors` are the best fit's. Each joint that is meant to move must be mostly explained."""
+    motion = windows.position - windows.position.mean(axis=1, keepdims=True)
+    lag = windows.position - windows.sampled_command
+    at_stake = _rms(np.where(windows.by_torque[:, None], motion, lag))
+    # A joint that barely moves has only its sensor's noise to explain.
+    at_stake = np.maximum(at_stake, at_stake[windows.is_logged[0]].mean() / 2)
+    is_stuck = windows.is_commanded & ~windows.moves & ~windows.by_torque.any(axis=0)
+    is_far = (_rms(errors) > FAR * at_stake) & (windows.moves | is_stuck)
+    if not is_far.any():
+        return None
+    return (
+        f"Do not trust this fit: even the best values miss the log by far, by up to "
+        f"{1000 * _rms(errors)[is_far].max():.0f} mrad at "
+        f"{', '.join(np.array(stand.joints)[is_far])}. Check that the base was held still, that "
+        "nothing touched the machine and its motors were on, and that the gains, the joints' "
+        "zeros and the model are this machine's."
+    )
+
+
+def odd_mass(solution: Solution, found: Intervals, windows: Windows) -> str | None:
+    """Gains that are too high by some factor make the links seem heavier by the same factor."""
+    index = [one.name for one in solution.unknowns].index("mass_scale")
+    mass, (low, high) = solution.values[index], found.ends[index]
+    if BELIEVABLE_MASS[0] <= mass <= BELIEVABLE_MASS[1] or low <= 1 <= high:
+        return None
+    cause = f"the real kp and kd are about {1 / mass:.2g} times those given"
+    if windows.by_torque.all():
+        cause = f"the real torques are about {1 / mass:.2g} times those logged, as through a gear"
+    return (
+        f"Do not trust this fit: it needs links {mass:.2g} times as heavy as the model's. The "
+        f"likely cause is that {cause}. If it is the model's masses that are wrong, correct them, "
+        "or list the parameters in `fit`, with mass_scale among them."
+    )
+
+
+def _rms(values: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.mean(values**2, axis=(0, 1)))

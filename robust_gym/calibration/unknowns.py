@@ -1,0 +1,101 @@
+"""The parameters to fit, and what is known of each before any log."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from robust_gym.calibration.stand import Stand
+from robust_gym.parameters.spans import Ends
+from robust_gym.robots.faults.joints import LEAST_DAMPING
+from robust_gym.robots.rig import MOST_LATENCY_MS
+
+_SIDE = r"[fhrb][lr]|[lr][fhrb]|left|right|front|rear|hind|back|fore|l|r"
+_SIDES = re.compile(rf"(?<![a-z])(?:{_SIDE})(?![a-z])|^(?:left|right)", re.IGNORECASE)
+_LIGHTEST = 0.05  # of mass_scale, which cannot be 0
+
+
+@dataclass(frozen=True, eq=False)
+class Unknown:
+    """One parameter.
+
+    Attributes:
+        usual: Its usual range.
+        bounds: The fit stays within these.
+        joints: Those whose motion could show it, `(joints,)`.
+        is_guess: Its usual range comes from the model's own value, which may be far off.
+    """
+
+    name: str
+    nominal: float
+    usual: Ends
+    bounds: Ends
+    joints: np.ndarray
+    is_guess: bool
+    unit: str
+
+    @property
+    def family(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def width(self) -> float:
+        return self.usual[1] - self.usual[0]
+
+
+def kinds(joints: Sequence[str]) -> dict[str, list[str]]:
+    """A pattern for the joints whose names differ only in their side. Any other stands alone."""
+    groups: dict[str, list[str]] = {}
+    for joint in joints:
+        groups.setdefault(re.sub(r"\*[_\W]*\*", "*", _SIDES.sub("*", joint)), []).append(joint)
+    found = {}
+    for pattern, group in groups.items():
+        is_kind = len(group) > 1 and group == [j for j in joints if fnmatchcase(j, pattern)]
+        found |= {pattern: group} if is_kind else {joint: [joint] for joint in group}
+    return found
+
+
+def default_names(stand: Stand, is_logged: np.ndarray) -> list[str]:
+    """Each kind of joint's friction, damping and armature; the links' mass; and the latency."""
+    logged = {joint for joint, is_there in zip(stand.joints, is_logged, strict=True) if is_there}
+    armature = dict(zip(stand.joints, stand.mechanics({}).armature, strict=True))
+    found = {kind: group for kind, group in kinds(stand.joints).items() if logged & set(group)}
+    names = [
+        f"{whole}:{kind}" for whole in ("joint_friction_nm", "joint_damping") for kind in found
+    ]
+    for kind, group in found.items():
+        whole = "armature_scale" if all(armature[joint] for joint in group) else "armature_kgm2"
+        names.append(f"{whole}:{kind}")
+    return [*names, "mass_scale", "latency_ms"]
+
+
+def read_unknowns(stand: Stand, names: Sequence[str]) -> list[Unknown]:
+    names = [names] if isinstance(names, str) else list(names)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ValueError(f"fit must list parameters, such as ['mass_scale'], got {names!r}")
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"fit names {twice[0]!r} twice")
+    unknowns = [_unknown(stand, name) for name in names]
+    stand.parameters.check({one.name: one.nominal + one.width / 100 for one in unknowns})
+    return unknowns
+
+
+def _unknown(stand: Stand, name: str) -> Unknown:
+    table = stand.parameters
+    whole, parts = table.knobs.reach(name)
+    fault, nominal = table.faults[whole], table.nominal([name])[name]
+    joints = np.ones(len(stand.joints), bool)
+    if parts and whole != "mass_scale":
+        joints = np.isin(np.arange(len(joints)), parts)
+    usual = fault.knob.usual
+    if usual is None and whole == "armature_kgm2":  # a rotor can weigh as much as its links do
+        usual = 0.0, float(f"{2 * stand.model.dof_M0[stand.servos.dofs[joints]].max():.3g}")
+    elif usual is None:  # a damping that holds the servo's kd
+        usual = nominal / 2, max(2 * nominal, LEAST_DAMPING)
+    bounds = {"mass_scale": (_LIGHTEST, np.inf), "latency_ms": (0.0, MOST_LATENCY_MS)}
+    is_guess = fault.own is not None or whole == "armature_scale"
+    return Unknown(
+        name, nominal, usual, bounds.get(whole, (0.0, np.inf)), joints, is_guess, fault.knob.unit
+    )

@@ -1,0 +1,165 @@
+"""A log, cut into windows that can each be replayed from their own start."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import mujoco
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from robust_gym.calibration.logs import Log
+from robust_gym.calibration.stand import Stand
+from robust_gym.robots.rig import MOST_LATENCY_MS
+
+# With no servo to pull it back, a replay drifts from the log, so torques get shorter windows.
+SECONDS, SECONDS_BY_TORQUE = (1.0, 0.5, 0.25), (0.5, 0.25)
+ENOUGH, FEWEST = 16, 8  # windows
+HOLD_OUT_EVERY = 4
+LEAD = 0.04  # s; a stretch's first window starts this late, since earlier commands are unknown
+SAMPLE_DT = 0.01  # s, between the positions that are compared
+_NEAR = 0.015  # s; rows this near a window's start give its state
+_STIRS, _SWINGS = 0.005, 0.1  # rad, under a command that changes and under one that does not
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Every array starts with the axis of windows, and ends with that of the stand's joints.
+
+    Attributes:
+        time: s, `(windows, samples)`, with the stretches laid end to end.
+        position: As logged at those times, rad, `(windows, samples, joints)`.
+        start: The position one sample before the first, `(windows, joints)`.
+        velocity: rad/s, at that start.
+        command: The mean target or torque in each step of the physics, `(windows, steps, joints)`.
+            The first `lead` steps come before the start, for a latency to reach back into.
+        by_torque: `(windows, joints)`. It is true of passive joints too.
+        is_logged: `(windows, joints)`, and the same in every window.
+        stride: Steps of the physics for each sample.
+    """
+
+    time: np.ndarray
+    position: np.ndarray
+    start: np.ndarray
+    velocity: np.ndarray
+    command: np.ndarray
+    by_torque: np.ndarray
+    is_logged: np.ndarray
+    stride: int
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Windows":
+        arrays = {name: value[chosen] for name, value in vars(self).items() if name != "stride"}
+        return replace(self, **arrays)
+
+    @property
+    def steps(self) -> int:
+        return self.time.shape[1] * self.stride
+
+    @property
+    def lead(self) -> int:
+        return self.command.shape[1] - self.steps
+
+    @property
+    def sampled_command(self) -> np.ndarray:
+        """What was in force at each of `position`."""
+        return self.command[:, self.lead + self.stride - 1 :: self.stride]
+
+    @property
+    def held_out(self) -> np.ndarray:
+        return np.arange(len(self)) % HOLD_OUT_EVERY == HOLD_OUT_EVERY - 1
+
+    @property
+    def is_commanded(self) -> np.ndarray:
+        """`(joints,)`: its target or torque changes within some window."""
+        return np.ptp(self.sampled_command, axis=1).max(axis=0) > _STIRS
+
+    @property
+    def moves(self) -> np.ndarray:
+        """`(joints,)`. A joint that is left alone must move by more than a sensor's noise."""
+        travel = np.ptp(self.position, axis=1).max(axis=0)
+        return travel > np.where(self.is_commanded, _STIRS, _SWINGS)
+
+
+def cut(stand: Stand, logs: Sequence[Log]) -> Windows:
+    """The windows are as long as they can be, if there are to be enough of them."""
+    sim_dt = stand.model.opt.timestep
+    stride = max(round(SAMPLE_DT / sim_dt), 1)
+    by_torque = any((log.has_torque & ~log.has_target).any() for log in logs)
+    usable = np.array([max(log.time[-1] - LEAD, 0) for log in logs])
+    for seconds in SECONDS_BY_TORQUE if by_torque else SECONDS:
+        samples = max(round(seconds / (stride * sim_dt)), 1)
+        length = samples * stride * sim_dt
+        counts = (usable / length + 1e-9).astype(int)
+        if counts.sum() >= ENOUGH and counts.sum() * length >= 0.7 * usable.sum():
+            break
+    if counts.sum() < FEWEST:
+        raise ValueError(
+            f"The log is too short: it has {counts.sum() * length:.2g} s in pieces of {length:.2g} "
+            f"s without a gap, and a fit needs {FEWEST * length:.2g} s. Aim for 20 s or more."
+        )
+    offsets = np.cumsum([0, *(log.time[-1] for log in logs)])
+    pieces = [
+        _cut_one(stand, log, LEAD + length * np.arange(count), samples, stride, offset)
+        for log, count, offset in zip(logs, counts, offsets, strict=False)
+        if count
+    ]
+    names = [field.name for field in fields(Windows) if field.name != "stride"]
+    arrays = {name: np.concatenate([vars(piece)[name] for piece in pieces]) for name in names}
+    return Windows(**arrays, stride=stride)
+
+
+def _cut_one(
+    stand: Stand, log: Log, starts: np.ndarray, samples: int, stride: int, offset: float
+) -> Windows:
+    sim_dt = stand.model.opt.timestep
+    is_logged = ~np.isnan(log.position[0])
+    position = np.where(is_logged, log.position, stand.pose)
+    command = np.nan_to_num(np.where(log.has_target, log.target, log.torque))
+    time = starts[:, None] + stride * sim_dt * np.arange(1, samples + 1)
+    lead = math.ceil(MOST_LATENCY_MS / 1000 / sim_dt) + 1
+    edges = starts[:, None] + sim_dt * np.arange(-lead, samples * stride + 1)
+    # MuJoCo's velocity is the one that led to its position, and so is half a step older.
+    is_exact = stand.model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
+    start, velocity = _states(log, position, starts, 0 if is_exact else sim_dt / 2)
+    return Windows(
+        time=time + offset,
+        position=CubicSpline(log.time, position)(time),
+        start=start,
+        velocity=velocity,
+        command=held_means(log.time, command, edges),
+        by_torque=np.tile(~log.has_target, (len(starts), 1)),
+        is_logged=np.tile(is_logged, (len(starts), 1)),
+        stride=stride,
+    )
+
+
+def held_means(time: np.ndarray, values: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The mean between each two `edges` of `values`, each row of which holds until the next.
+
+    The first row also holds before its time. `edges` is `(..., n + 1)`; the result is
+    `(..., n, columns)`.
+    """
+    totals = np.cumsum(np.diff(time)[:, None] * values[:-1], axis=0)
+    totals = np.vstack([np.zeros(values.shape[1]), totals])
+    rows = np.maximum(np.searchsorted(time, edges, side="right") - 1, 0)
+    integral = totals[rows] + (edges - time[rows])[..., None] * values[rows]
+    return np.diff(integral, axis=-2) / np.diff(edges)[..., None]
+
+
+def _states(
+    log: Log, position: np.ndarray, starts: np.ndarray, age: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """From a parabola through the nearest rows. The velocities are those of `age` s earlier."""
+    parabolas = []
+    for start in starts:
+        low, at, high = np.searchsorted(log.time, [start - _NEAR, start, start + _NEAR])
+        near = slice(max(min(low, at - 2), 0), max(high, at + 2))
+        parabolas.append(np.polyfit(log.time[near] - start, position[near], 2))
+    bend, slope, level = np.moveaxis(parabolas, 1, 0)
+    logged = np.column_stack([np.interp(starts, log.time, each) for each in log.velocity.T])
+    # A logged velocity that is noisy, late or in other units is worse than none.
+    agrees = np.linalg.norm(logged - slope, axis=0) < 0.1 * np.linalg.norm(slope, axis=0)
+    return level, np.where(agrees, logged, slope) - 2 * bend * age
