@@ -3,7 +3,7 @@
 import inspect
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -93,7 +93,7 @@ def _names_of(thing: object) -> Iterator[str]:
     }
     yield from (name for name, value in variables.items() if value is thing)
     for name, value in variables.items():
-        items = value.items() if isinstance(value, Mapping) else ()
+        items = value.items() if isinstance(value, dict) else ()  # other mappings may read files
         if isinstance(value, list | tuple):
             items = enumerate(value)  # type: ignore[assignment]
         yield from (f"{name}[{key!r}]" for key, each in items if each is thing)

@@ -30,7 +30,7 @@ def limits_table(curves: Sequence[Curve], certificate: Certificate) -> pd.DataFr
 def _row(curve: Curve, certificate: Certificate) -> list[Any]:
     span, reason = curve.span, certificate.idle.get(curve.span.name, "")
     alone = [None if reason else curve.limit(side).value for side in (-1, 1)]
-    together = [None, None]
+    together: list[float | None] = [None, None]
     if span.name in certificate.ranges and span.name not in certificate.reasons:
         together = [inward(span, end) for end in certificate.ranges[span.name]]
     limits = [math.nan if value is None else value for value in (*alone, *together)]

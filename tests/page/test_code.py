@@ -28,7 +28,9 @@ def check_printed(printed, page):
 
 def test_objects_in_memory_go_by_the_callers_own_names(tmp_path, capsys):
     policy, ranges = ledge(weighed)  # the names that the code itself uses, the other way round
-    env = {"mine": holding(0.5)}
+    np.savez(tmp_path / "weights.npz", strength=0.5)
+    with np.load(tmp_path / "weights.npz") as weights:  # a mapping that then cannot be read
+        env = {"mine": holding(weights["strength"])}
     audit(env, policy, ranges, 2.5, output=tmp_path / "a.html", **SMALL)
     (code,) = codes_of(tmp_path / "a.html")
     exec(code, {"policy": policy, "env": env})

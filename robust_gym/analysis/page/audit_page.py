@@ -67,7 +67,8 @@ def _curves(
 ) -> tuple[list[parts.Figure], list[parts.Figure]]:
     """Those on which some policy has a limit, the tightest first; and the rest."""
     of_each = zip(*(audit.policies[name].curves for name in styles), strict=True)
-    limited, passing = [], []
+    limited: list[parts.Figure] = []
+    passing: list[parts.Figure] = []
     for curves in sorted(of_each, key=lambda curves: min(curve.reach for curve in curves)):
         span, claim = curves[0].span, curves[0].claim
         lines, captions = [], []
@@ -92,8 +93,9 @@ def _caption(curve: Curve) -> str:
     for side in curve.sides:
         (held, beyond), way = curve.limit(side), "up" if side > 0 else "down"
         if beyond and beyond.value != span.nominal:
-            has_moved = held not in (None, span.nominal)
-            holds = f"Holds {way} to {words.amount(span, held)}. " if has_moved else ""
+            holds = ""
+            if held is not None and held != span.nominal:
+                holds = f"Holds {way} to {words.amount(span, held)}. "
             said.append(
                 f"{holds}At {words.amount(span, beyond.value)}, {count(beyond.rate)} failed."
             )
