@@ -145,13 +145,13 @@ def harden(
 def _sweep(space: Space, count: int, seed: int) -> dict[str, Any]:
     """The nominal world many times over, then single and mixed shifts, each on its own seed."""
     rng, names = np.random.default_rng(seed), list(space.nominal)
-    worlds: dict[str, Any] = {f"nominal {index}": {} for index in range(max(count // 6, 2))}
+    worlds = {f"nominal {index}": dict(space.fitted) for index in range(max(count // 6, 2))}
     for index in range(count):
         moved = [names[index // 2 % len(names)]]
         if index % 2:
             moved = rng.permutation(names)[: rng.integers(2, MOST_MIXED + 1)].tolist()
         (drawn,) = space.draw(rng.random((1, len(names))))
-        worlds[f"shifted {index}"] = {name: drawn[name] for name in moved}
+        worlds[f"shifted {index}"] = space.fitted | {name: drawn[name] for name in moved}
     return {"worlds": worlds, "episodes": 1, "seed": seed, "stagger": True}
 
 

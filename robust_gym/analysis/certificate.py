@@ -224,7 +224,8 @@ class Certifier:
         if len(reasons) < len(study.space):
             share = passed[-1].share
             ranges = study.space.shrunk(share).ranges
-            ranges |= {name: (study.space.nominal[name],) * 2 for name in reasons}
+            nominal_alone = study.space.shrunk(0).ranges
+            ranges |= {name: nominal_alone[name] for name in reasons}
         table = []
         for each in tested:
             rate = Rate.of(each.failed)

@@ -63,6 +63,11 @@ class Failure(words.Told):
     _criterion: Criterion
     _space: Space
 
+    @property
+    def world(self) -> dict[str, Any]:
+        """What to replay: `params`, and the nominal values of any other ranges that were fitted."""
+        return self.params | self._space.fitted | self.params
+
     def findings(self) -> list[str]:
         """What was found, and how surely."""
         criterion = self._criterion

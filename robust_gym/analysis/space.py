@@ -29,7 +29,8 @@ class Space:
             )
         self.spans = list(spans)
         self.nominal = {span.name: span.nominal for span in spans}
-        self.ranges: dict[str, Ends] = {span.name: (span.low, span.high) for span in spans}
+        self.ranges: dict[str, Ends] = {span.name: span.ends for span in spans}
+        self.fitted = {span.name: span.nominal for span in spans if span.is_fitted}
 
     def __len__(self) -> int:
         return len(self.spans)

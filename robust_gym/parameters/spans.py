@@ -46,6 +46,7 @@ class Span:
         in_logs: It is a built-in scale or gain, and stays above 0.
         unit: What its values count, such as `"steps"`.
         phrase: As its knob has it, if it is a whole parameter.
+        is_fitted: Its nominal value came with its range, and may not be the simulator's own.
     """
 
     name: str
@@ -56,6 +57,13 @@ class Span:
     in_logs: bool
     unit: str = ""
     phrase: str = ""
+    is_fitted: bool = False
+
+    @property
+    def ends(self) -> Ends:
+        """As `read_ranges` would read them back."""
+        ends = self.low, self.high
+        return Fitted(*ends, self.nominal) if self.is_fitted else ends
 
     def quantile(self, share: np.ndarray) -> np.ndarray:
         """Turns even draws from [0, 1) into even draws from the range."""
@@ -150,4 +158,5 @@ def _span(subject: Tunable, name: str, ends: Any, nominal: Any) -> Span:
         in_logs=knob.is_factor and low > 0,
         unit=knob.unit,
         phrase=knob.phrase if name in subject.knobs else "",
+        is_fitted=isinstance(ends, Fitted),
     )

@@ -1,0 +1,148 @@
+"""The command that fits a machine to its log, or writes targets to record one with."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+import robust_gym
+from robust_agents.cli import terminal
+from robust_agents.cli.subjects import RobotFiles
+from robust_agents.cli.terminal import Overwrite
+from robust_gym._files import claimed, write_text
+
+if TYPE_CHECKING:
+    from robust_gym.robots import Robot
+
+NOT_TRUSTED = 3  # the exit status; errors have 1 and 2
+FOLDER, TARGETS = Path("calibration"), Path("targets.csv")
+_MODELS = (".xml", ".mjcf", ".urdf")
+
+Gain = Annotated[
+    str | None, typer.Option(metavar="NUMBERS", help="The servos' gain: one, or one a joint.")
+]
+
+
+class Fitting(NamedTuple):
+    """The options of a fit."""
+
+    kp: Gain = None
+    kd: Gain = None
+    fit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A parameter to fit; a pattern is one shared value."),
+    ] = None
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OURS=YOURS", help="A column's name, as in position=q_{joint}."),
+    ] = None
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")] = False
+
+
+class Exciting(NamedTuple):
+    """The options of --excite."""
+
+    amplitude: Annotated[
+        str, typer.Option(metavar="RAD", help="With --excite: the furthest from the default pose.")
+    ] = "0.3"
+    speed: Annotated[float, typer.Option(help="With --excite: the top speed, rad/s.")] = 3.0
+    seconds: Annotated[float, typer.Option(help="With --excite: how long it lasts.")] = 40.0
+    rate: Annotated[float, typer.Option(help="With --excite: rows a second.")] = 200.0
+    pose: Annotated[
+        list[str] | None,
+        typer.Option(metavar="JOINT=RAD", help="With --excite: an angle of the default pose."),
+    ] = None
+    seed: Annotated[int, typer.Option(min=0, help="With --excite: the random seed.")] = 0
+
+
+def calibrate(
+    machine: Annotated[
+        str, typer.Argument(help="An MJCF or URDF file, a robot's file, or quadruped.")
+    ],
+    fitting: Fitting,
+    exciting: Exciting,
+    files: RobotFiles,
+    logs: Annotated[list[Path] | None, typer.Argument(help="CSV or Parquet files.")] = None,
+    excite: Annotated[
+        bool, typer.Option("--excite", help="Write targets to play on the machine as you log it.")
+    ] = False,
+    output: Annotated[
+        Path | None, typer.Option(help=f"A folder, {FOLDER} by default; with --excite, {TARGETS}.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit a machine to its log, and write ranges for an audit. Exits with 3 if not trustworthy."""
+    if excite and (logs or fitting != Fitting()):
+        raise ValueError("--excite takes no log, --kp, --kd, --fit, --column or --json")
+    if not excite and not logs:
+        raise ValueError(f"Name a log after {machine}. To record one, start with --excite.")
+    if not excite and exciting != Exciting():
+        raise ValueError(f"These need --excite: --{', --'.join(Exciting._fields)}")
+    model: Path | Robot = Path(machine)
+    if Path(machine).suffix.lower() in _MODELS:
+        files.check_unused(machine)
+    else:
+        model = files.robot(machine)
+    if logs:
+        _fit(model, logs, fitting, output or FOLDER, overwrite)
+    else:
+        _excite(model, exciting, (output or TARGETS).expanduser(), overwrite)
+
+
+def _fit(
+    model: "Path | Robot", logs: list[Path], options: Fitting, folder: Path, overwrite: bool
+) -> None:
+    from robust_gym.calibration.outputs import Outputs
+
+    outputs = Outputs(folder, overwrite)
+    with outputs.claimed():
+        fit = robust_gym.calibrate(
+            model,
+            logs,
+            kp=None if options.kp is None else _numbers("--kp", options.kp),
+            kd=None if options.kd is None else _numbers("--kd", options.kd),
+            fit=options.fit or None,
+            columns=terminal.texts("--column", options.column),
+        )
+        print(json.dumps(fit.to_dict(), indent=1) if options.as_json else fit)
+        saved = ", ".join(map(str, outputs.write(fit)))
+    if not options.as_json:
+        print(f"\nSaved {saved}" + ", and no model or ranges" * bool(fit.problem))
+    if fit.problem:
+        raise typer.Exit(NOT_TRUSTED)
+
+
+def _excite(model: "Path | Robot", options: Exciting, path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() != ".csv":
+        raise ValueError(f"With --excite, --output must end in .csv, got {str(path)!r}")
+    with claimed(path, overwrite):
+        targets = robust_gym.excite(
+            model,
+            _numbers("--amplitude", options.amplitude),
+            options.speed,
+            options.seconds,
+            options.rate,
+            pose=terminal.values("--pose", options.pose),
+            seed=options.seed,
+        )
+        write_text(path, targets.round(6).to_csv(index=False, lineterminator="\n"))
+    moves = targets.set_index("time")
+    furthest = (moves - moves.iloc[0]).abs().max(axis=None)
+    fastest = options.rate * moves.diff().abs().max(axis=None)
+    print(
+        f"Saved {path}: {moves.index[-1]:g} s at {options.rate:g} Hz, up to {furthest:.2g} rad "
+        f"from the default pose and {fastest:.2g} rad/s.\n"
+        "The targets are within the joints' limits, and none of the model's collision shapes meet "
+        "at them.\nThe stand, cables and overshoot are not checked, so try a small --amplitude "
+        "first.\nHold the base still, bring the joints to the first row, and log as you play it."
+    )
+
+
+def _numbers(option: str, text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[]()").split(",")]
+    except ValueError:
+        raise ValueError(
+            f"{option} takes a number, or one for each joint between commas, got {text!r}"
+        ) from None

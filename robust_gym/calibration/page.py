@@ -1,0 +1,78 @@
+"""The page of a calibration."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from robust_gym.analysis.page import charts, parts
+from robust_gym.calibration import traces
+from robust_gym.calibration.traces import Panel
+from robust_gym.evaluation.storage import library_versions
+
+if TYPE_CHECKING:
+    from robust_gym.calibration.result import Estimate, Fit
+
+STYLES = {traces.LOGGED: "logged", traces.BEFORE: parts.style(1), traces.AFTER: parts.style(0)}
+
+
+class Row(NamedTuple):
+    """One parameter. `gauge` has its nominal, value, low and high, in percent of the way across."""
+
+    estimate: "Estimate"
+    gauge: list[float]
+
+
+def render(fit: "Fit") -> str:
+    tone, word, headline = _verdict(fit)
+    advice = [confusion.sentence for confusion in fit.confusions]
+    first, *others = fit.sentences
+    joints, errors = traces.joint_traces(fit), 1000 * fit.errors
+    captions = [
+        f"Unseen stretches: {before:.1f} {each.error.unit} as given, {after:.1f} fitted."
+        for each, before, after in zip(joints, errors["before"], errors["after"], strict=True)
+    ]
+    return parts.fill(
+        "calibration.html",
+        title=f"Calibration of {fit.stand.name}",
+        tone=tone,
+        word=word,
+        headline=headline,
+        first=first,
+        is_trusted=not fit.problem,
+        rows=[Row(one, _gauge(one, fit.estimates)) for one in fit.estimates],
+        advice=advice,
+        notes=[sentence for sentence in others if sentence not in advice],
+        keys=[(style, name) for name, style in STYLES.items()],
+        close_up=traces.CLOSE_UP,
+        throughout=traces.THROUGHOUT,
+        positions=[_figure(each.joint, each.position) for each in joints],
+        errors=[
+            _figure(each.joint, each.error, level=0)._replace(captions=(("", caption),))
+            for each, caption in zip(joints, captions, strict=True)
+        ],
+        versions=library_versions(),
+    )
+
+
+def _verdict(fit: "Fit") -> tuple[str, str, str]:
+    """The style sheet's name for its colour, its word, and a line that explains that."""
+    known = sum(one.determined for one in fit.estimates)
+    if fit.problem:
+        return "fail", "Do not use", "This fit cannot be trusted."
+    if not known:
+        return "undecided", "Undetermined", "This log determines none of the parameters."
+    if known < len(fit.estimates):
+        return "undecided", "Partly fitted", "Trust the parameters that the log determines."
+    return "pass", "Fitted", "The fit can be trusted, and the log determines every parameter."
+
+
+def _gauge(one: "Estimate", estimates: "tuple[Estimate, ...]") -> list[float]:
+    """It starts at 0. Parts of one parameter share a scale, so that a worn joint stands out."""
+    whole = one.parameter.partition(":")[0]
+    alike = [each for each in estimates if each.parameter.partition(":")[0] == whole]
+    most = max(max(each.high, each.nominal) for each in alike) or 1
+    return [round(100 * value / most, 1) for value in (one.nominal, one.value, one.low, one.high)]
+
+
+def _figure(joint: str, panel: Panel, level: float | None = None) -> parts.Figure:
+    time = panel.time.tolist()
+    lines = [charts.Line(STYLES[name], time, each.tolist()) for name, each in panel.lines.items()]
+    return parts.Figure(f"{joint} ({panel.unit})", charts.chart(lines, level=level))
