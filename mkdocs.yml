@@ -8,6 +8,7 @@ nav:
   - robots.md
   - check.md
   - robot-files.md
+  - calibrate.md
   - audit.md
   - gate.md
   - stress-testing.md

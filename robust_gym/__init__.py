@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from robust_gym.analysis.result import read_audit
     from robust_gym.analysis.sensitivity import sensitivity
     from robust_gym.calibration.calibrate import calibrate
+    from robust_gym.calibration.excitation import excite
     from robust_gym.evaluation.recording import record
     from robust_gym.evaluation.replay import replay
     from robust_gym.evaluation.report import Report
@@ -39,6 +40,7 @@ else:
             "calibrate": "calibration.calibrate",
             "certify": "analysis.certificate",
             "compare": "analysis.compare",
+            "excite": "calibration.excitation",
             "find_failure": "analysis.failure",
             "read_audit": "analysis.result",
             "replay": "evaluation.replay",
@@ -65,6 +67,7 @@ __all__ = [
     "calibrate",
     "certify",
     "compare",
+    "excite",
     "find_failure",
     "get_params",
     "load_policy",

@@ -11,6 +11,7 @@ from gymnasium.error import Error
 
 from robust_agents.cli import (
     analysis,
+    calibrating,
     check,
     deciding,
     environments,
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 COMMANDS: list[Callable[..., None]] = [
-    *(deciding.audit, deciding.compare, deciding.replay, check.check),
+    *(deciding.audit, deciding.compare, deciding.replay, check.check, calibrating.calibrate),
     *(analysis.sensitivity, analysis.find_failure, analysis.certify),
     *(models.sweep, models.record, models.train, experiments.harden),
     *(experiments.run, experiments.benchmark, environments.envs, planning.solve),

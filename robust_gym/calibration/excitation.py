@@ -35,7 +35,7 @@ class Motion:
     seed: int
 
     def targets(self, time: np.ndarray) -> np.ndarray:
-        """`(samples, joints)`. Each joint goes by half cosines from one resting point to the next."""
+        """`(samples, joints)`. Each joint goes from point to point by half cosines."""
         columns = [self._of_joint(joint, time) for joint in range(len(self.pose))]
         return np.column_stack(columns)
 

@@ -68,7 +68,9 @@ def _read_csv(path: Path, columns: Columns) -> pd.DataFrame:
     """Its rows are numbered by line."""
     with path.open(encoding="utf-8-sig") as file:
         lines = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _LINES_ABOVE))
-    above, separator, headers = _find_header(lines or [""], columns)
+    if not "".join(lines).strip():
+        raise pd.errors.EmptyDataError
+    above, separator, headers = _find_header(lines, columns)
     table = pd.read_csv(
         path,
         sep=r"\s+" if separator == " " else separator,
@@ -88,6 +90,9 @@ def _read_csv(path: Path, columns: Columns) -> pd.DataFrame:
         )
     if table.iloc[-2:, -1].notna().tolist() == [True, False]:
         table = table.iloc[:-1]  # the logger was stopped within a line, perhaps within a number
+    if not types.is_numeric_dtype(table[0]):  # files that were joined repeat their header
+        first = _text(table[0]).fillna("")
+        table = table[~(first.str.startswith("#") | first.eq(headers[0] or "#"))]
     return table.set_axis(headers, axis=1).set_axis(table.index + above + 2)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,9 @@ from robust_gym._files import PathLike, claimed, write_text
 from robust_gym.calibration.saving import fitted_xml, is_in_a_model
 from robust_gym.calibration.stand import Stand
 from robust_gym.parameters.spans import Fitted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
 
@@ -177,6 +181,24 @@ class Fit:
         text = self.to_xml(path.parent)
         with claimed(path, overwrite):
             write_text(path, text)
+
+    def write(self, folder: PathLike, overwrite: bool = False) -> list[Path]:
+        """Write what the command does: `calibration.html`, `fitted.xml` and `ranges.toml`.
+
+        A fit that has a `problem` gets only a page, `untrusted.html`. It returns the files.
+        """
+        from robust_gym.calibration.outputs import Outputs
+
+        outputs = Outputs(folder, overwrite)
+        with outputs.claimed():
+            return outputs.write(self)
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """Draw each joint's log against the model before and after, and save that to `path`."""
+        from robust_gym.calibration import plots, traces
+        from robust_gym.evaluation.plots import save
+
+        return save(plots.draw(traces.joint_traces(self)), path)
 
     def __str__(self) -> str:
         first, *others = self.sentences

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 LOGGED, BEFORE, AFTER = "the log", "the model as given", "the fitted model"
 CLOSE_UP = "Each joint in the stretch where it moves most, of those that the fit never saw."
-THROUGHOUT = "The RMS error in each stretch of the log. The model starts each from the logged state."
+THROUGHOUT = "The RMS error in each stretch of the log. The model starts each as the log does."
 
 
 class Panel(NamedTuple):

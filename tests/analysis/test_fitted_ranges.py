@@ -86,7 +86,9 @@ def test_a_bad_file_is_refused_with_the_cause(text, message, tmp_path):
 
 
 def test_an_audits_nominal_world_is_the_fitted_one(tmp_path):
-    found = robust_gym.audit(balance, CARTPOLE, RANGES, episodes=80, output=tmp_path / "a.html", **SHORT)
+    found = robust_gym.audit(
+        balance, CARTPOLE, RANGES, episodes=80, output=tmp_path / "a.html", **SHORT
+    )
     rows = found.curves.episodes
     assert set(rows["length_scale"][rows["parameter"] == "gravity_scale"]) == {1.3}
     assert rows["length_scale"].between(1.2, 1.4).all()

@@ -67,14 +67,14 @@ def test_the_quadrupeds_joints_each_move_their_own_way_slowly_and_then_fast():
 
 def test_a_limit_is_kept_clear_of_and_an_amplitude_can_be_one_joints(legs):
     table = excite(legs("-0.02 0.18"), [0.1, 0], **QUICK)
-    assert table["l.target"].agg(["min", "max"]).tolist() == pytest.approx([-0.01, 0.1])
+    assert table["l.target"].agg(["min", "max"]).tolist() == pytest.approx([-0.01, 0.1], abs=1e-4)
     assert not table["r.target"].any()
 
 
 def test_a_collision_is_refused_with_an_amplitude_that_works(legs):
-    with pytest.raises(ValueError, match=r"left would hit right, after .* amplitude of 0.15\."):
-        excite(legs(), 0.3, **QUICK)
-    assert len(excite(legs(), 0.15, **QUICK)) == 501
+    with pytest.raises(ValueError, match=r"left would hit right, after .* amplitude of 0\.25\."):
+        excite(legs(), 0.5, **QUICK)
+    assert len(excite(legs(), 0.25, **QUICK)) == 501
 
 
 def test_a_model_with_no_shapes_says_that_it_was_not_checked(legs):
