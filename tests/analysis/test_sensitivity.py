@@ -42,7 +42,8 @@ def test_the_result_is_ranked_seeded_and_within_its_budget(tmp_path):
     assert first.table["total"].is_monotonic_decreasing
     assert len(first.report.episodes) == 160
     assert set(first.report.episodes["action_delay"]) == {0, 1}
-    assert "cannot be told from 0" in str(first)
+    assert "action_noise had the largest share" in (said := " ".join(str(first).split()))
+    assert "The share of action_delay may be as large" in said
     first.plot(tmp_path / "effects.png")
     assert (tmp_path / "effects.png").exists()
 
