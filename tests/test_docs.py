@@ -27,6 +27,7 @@ from robust_gym.analysis import audit as auditing
 from robust_gym.analysis import baseline, budget, exhibit
 from robust_gym.evaluation.gym import episodes
 from robust_gym.robots import arena
+from tests.calibration.hanging import hanging_log
 from tests.helpers import ROOT, balance, lean
 
 BLOCK = re.compile(r'^```(python|sh|toml)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -90,6 +91,8 @@ def run_page(text):
     "path", [path for path in PAGES if BLOCK.search(path.read_text())], ids=lambda path: path.name
 )
 def test_a_pages_examples_run(path):
+    if path.name == "calibrate.md":  # the reader has recorded this
+        hanging_log(seconds=2.2).to_csv("log.csv", index=False)
     assert run_page(LONG.sub("150", path.read_text()))
 
 

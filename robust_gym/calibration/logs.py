@@ -13,6 +13,7 @@ from robust_gym.calibration.log_files import Source, read_numbers
 LONGEST_PERIOD = 0.11  # s, between rows: 10 Hz, with some jitter
 GAP_IN_PERIODS, SHORTEST_GAP = 4, 0.02  # a gap is longer than both; the second is in s
 FEWEST_SAMPLES = 10  # in a stretch
+_SAME_STAMP = 0.05  # of a period; rows that are nearer were stamped as they arrived together
 _DIGITS = 6  # of a second, which is what a time from the epoch keeps as a float
 _UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 
@@ -94,7 +95,7 @@ def _read(source: Source, name: str, columns: Columns) -> list[Log]:
     for recording in _recordings(table, positions):
         merged = recording.groupby(TIME).mean()  # in order, and one row for each stamp
         _check_the_clock(merged.index.to_numpy(), len(recording), name)
-        stretches += _stretches(merged, name, columns.joints)
+        stretches += _stretches(_without_bursts(merged), name, columns.joints)
     if not stretches:
         raise ValueError(
             f"{name} is too short: it has no {FEWEST_SAMPLES} rows in a row without a gap"
@@ -134,6 +135,13 @@ def _check_the_clock(stamps: np.ndarray, rows: int, name: str) -> None:
     )
 
 
+def _without_bursts(table: pd.DataFrame) -> pd.DataFrame:
+    """Rows with almost one stamp become their mean, or the motion between them would seem fast."""
+    time = table.index.to_numpy(float)
+    bursts = np.cumsum(np.diff(time, prepend=-np.inf) > _SAME_STAMP * _period(time))
+    return table.reset_index().groupby(bursts).mean().set_index(TIME)
+
+
 def _stretches(table: pd.DataFrame, name: str, joints: Sequence[str]) -> Iterator[Log]:
     """`table` is indexed by time."""
     time = table.index.to_numpy(float)
@@ -154,10 +162,14 @@ def _stretches(table: pd.DataFrame, name: str, joints: Sequence[str]) -> Iterato
             yield Log(name, start, since, **{kind: arrays[kind][rows] for kind in KINDS})
 
 
+def _period(time: np.ndarray) -> float:
+    """Rows may come in bursts, so it is one of the longer steps."""
+    return float(np.quantile(np.diff(time), 0.9, method="lower")) if len(time) > 1 else 0.0
+
+
 def _longest_step(time: np.ndarray) -> float:
-    """The longest that is no gap. Rows may come in bursts, so the period is a long step."""
-    period = np.quantile(np.diff(time), 0.9, method="lower") if len(time) > 1 else 0
-    return max(GAP_IN_PERIODS * float(period), SHORTEST_GAP)
+    """The longest that is no gap."""
+    return max(GAP_IN_PERIODS * _period(time), SHORTEST_GAP)
 
 
 def _filled(time: np.ndarray, cells: pd.Series) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from robust_gym.analysis import words
 from robust_gym.analysis.page import charts, parts
 from robust_gym.calibration import traces
 from robust_gym.calibration.traces import Panel
@@ -10,6 +11,7 @@ from robust_gym.evaluation.storage import library_versions
 if TYPE_CHECKING:
     from robust_gym.calibration.result import Estimate, Fit
 
+NOTICEABLY = 1.05  # times the error
 STYLES = {traces.LOGGED: "logged", traces.BEFORE: parts.style(1), traces.AFTER: parts.style(0)}
 
 
@@ -26,7 +28,8 @@ def render(fit: "Fit") -> str:
     first, *others = fit.sentences
     joints, errors = traces.joint_traces(fit), 1000 * fit.errors
     captions = [
-        f"Unseen stretches: {before:.1f} {each.error.unit} as given, {after:.1f} fitted."
+        f"Unseen stretches: {before:.1f} {each.error.unit} as given"
+        + ("." if fit.problem else f", {after:.1f} fitted.")
         for each, before, after in zip(joints, errors["before"], errors["after"], strict=True)
     ]
     return parts.fill(
@@ -39,8 +42,8 @@ def render(fit: "Fit") -> str:
         is_trusted=not fit.problem,
         rows=[Row(one, _gauge(one, fit.estimates)) for one in fit.estimates],
         advice=advice,
-        notes=[sentence for sentence in others if sentence not in advice],
-        keys=[(style, name) for name, style in STYLES.items()],
+        notes=[*(sentence for sentence in others if sentence not in advice), *_on_worse(fit)],
+        keys=[(STYLES[name], name) for name in joints[0].position.lines],
         close_up=traces.CLOSE_UP,
         throughout=traces.THROUGHOUT,
         positions=[_figure(each.joint, each.position) for each in joints],
@@ -62,6 +65,18 @@ def _verdict(fit: "Fit") -> tuple[str, str, str]:
     if known < len(fit.estimates):
         return "undecided", "Partly fitted", "Trust the parameters that the log determines."
     return "pass", "Fitted", "The fit can be trusted, and the log determines every parameter."
+
+
+def _on_worse(fit: "Fit") -> list[str]:
+    errors = fit.errors
+    worse = errors.index[errors["after"] > NOTICEABLY * errors["before"]].tolist()
+    if not worse:
+        return []
+    return [
+        f"The fitted model follows {words.few(worse, 'and')} less well than the given one does. "
+        "If joints of one kind differ, fit each on its own, as with "
+        f"--fit joint_friction_nm:{worse[0]}."
+    ]
 
 
 def _gauge(one: "Estimate", estimates: "tuple[Estimate, ...]") -> list[float]:

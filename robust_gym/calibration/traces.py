@@ -40,8 +40,10 @@ def joint_traces(fit: "Fit") -> list[JointTraces]:
         unit = "rad" if fit.stand.is_hinge[fit.stand.joints.index(joint)] else "m"
         shown = unseen[liveliest[index]]
         positions = {LOGGED: shown.logged, BEFORE: shown.before, AFTER: shown.after}
-        position = Panel(unit, shown.time, {k: each[:, index] for k, each in positions.items()})
         errors = {BEFORE: 1000 * before[:, index], AFTER: 1000 * after[:, index]}
+        if fit.problem:  # there is no fitted model
+            del positions[AFTER], errors[AFTER]
+        position = Panel(unit, shown.time, {k: each[:, index] for k, each in positions.items()})
         traces.append(JointTraces(joint, position, Panel(f"m{unit}", middles, errors)))
     return traces
 

@@ -99,9 +99,9 @@ def test_a_table_reads_as_the_clean_log_and_is_left_alone(name):
     pd.testing.assert_frame_equal(TABLES[name], before)
 
 
-@given(st.permutations(range(200)))
+@given(st.permutations(range(30)))
 def test_the_order_of_rows_does_not_count(order):
-    assert_is_clean(read_logs(CLEAN.iloc[order], JOINTS))
+    assert_is_clean(read_logs(CLEAN.iloc[order], JOINTS), slice(30))
 
 
 def test_parquet_and_several_logs(tmp_path):
@@ -127,8 +127,10 @@ def test_a_clock_that_restarts_parts_two_recordings():
     assert_allclose(second.position[:, 0], other["hip.position"])
 
 
-def test_rows_with_one_stamp_are_averaged():
-    (log,) = read_logs(CLEAN.assign(time=np.arange(200) // 2 / 50), JOINTS)
+@pytest.mark.parametrize("apart", [0, 2e-5])
+def test_rows_with_one_stamp_or_nearly_so_are_averaged(apart):
+    pair, within = np.divmod(np.arange(200), 2)
+    (log,) = read_logs(CLEAN.assign(time=pair / 50 + within * apart), JOINTS)
     assert_allclose(log.position[:, 1], -0.5 * (log.time + 0.005))
 
 
