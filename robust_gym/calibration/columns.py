@@ -42,18 +42,22 @@ class Columns:
     ) -> None:
         self.joints, self._passive, self._partial = list(joints), passive, partial
         ours = [TIME, *(column(joint, kind) for joint in joints for kind in KINDS)]
-        self._renamed = self._spelled_out(renames or {}, ours)
+        self._given = self._ours_first(renames or {}, [*KINDS, *ours])
+        self._renamed = self._spelled_out(self._given)
         taken = {plain(header) for header in self._renamed.values() if header}
         headers = {name: name for name in ours if plain(name) not in taken} | self._renamed
         self._headers = {name: header for name, header in headers.items() if header}
         self._plain = {plain(header) for header in self._headers.values()}
 
-    def _spelled_out(self, renames: Renames, ours: list[str]) -> dict[str, str | None]:
-        known = [*KINDS, *ours]
+    @staticmethod
+    def _ours_first(renames: Renames, known: list[str]) -> Renames:
         if not set(renames) <= set(known) and set(renames.values()) <= set(known):
             renames = {str(name): header for header, name in renames.items()}
         for name in renames:
             check_choice("name in columns", name, known)
+        return renames
+
+    def _spelled_out(self, renames: Renames) -> dict[str, str | None]:
         spelled: dict[str, str | None] = {}
         for kind in renames.keys() & KINDS:
             form = renames[kind]
@@ -102,7 +106,8 @@ class Columns:
             return [j for j in wanted if not any(column(j, kind) in found for kind in kinds)]
 
         faults = []
-        if unfound := [h for name, h in self._renamed.items() if h and name not in found]:
+        met = {*found, *(name.rpartition(".")[2] for name in found)}  # a kind, by any one joint
+        if unfound := [h for name, h in self._given.items() if h and name not in met]:
             faults.append(f"no column {', '.join(map(repr, unfound))}")
         if TIME not in found and not self._renamed.get(TIME):
             faults.append(f"no column {TIME!r}")

@@ -90,7 +90,9 @@ def _read_csv(path: Path, columns: Columns) -> pd.DataFrame:
         )
     if table.iloc[-2:, -1].notna().tolist() == [True, False]:
         table = table.iloc[:-1]  # the logger was stopped within a line, perhaps within a number
-    if not types.is_numeric_dtype(table[0]):  # files that were joined repeat their header
+    if not _text(table.iloc[:1].stack()).str.contains(r"\d").any():
+        table = table.iloc[1:]  # a row of units
+    if not types.is_numeric_dtype(table[0]):  # comments, or the header of a file that was joined on
         first = _text(table[0]).fillna("")
         table = table[~(first.str.startswith("#") | first.eq(headers[0] or "#"))]
     return table.set_axis(headers, axis=1).set_axis(table.index + above + 2)

@@ -90,7 +90,7 @@ def _read(source: Source, name: str, columns: Columns) -> list[Log]:
     if lacking := columns.lacking(table.columns):
         raise ValueError(f"{name} has {lacking}: those columns are blank")
     table[TIME] = (table[TIME] - table[TIME].min()).round(_DIGITS)
-    positions = [column(joint, "position") for joint in columns.joints]
+    positions = [ours for ours in table.columns if ours.endswith(".position")]
     stretches: list[Log] = []
     for recording in _recordings(table, positions):
         merged = recording.groupby(TIME).mean()  # in order, and one row for each stamp

@@ -100,6 +100,14 @@ def test_a_certificate_shrinks_toward_the_fitted_value_and_keeps_it():
     assert repr(promise.ranges["length_scale"]) == repr(RANGES["length_scale"])
 
 
+def test_a_robot_is_compared_with_one_value_for_the_pattern():
+    robot = robots.load("quadruped")
+    options = {"episodes": 12, "max_episode_steps": 2, "output": None, "progress": False}
+    change = robust_gym.compare(robot.policy, robot.policy, robot, FIXTURE, **options)
+    assert change.report.settings["nominal"][KNEES] == 0.86
+    assert change.report.episodes[KNEES].between(0.73, 0.99).all()
+
+
 def test_a_failures_world_has_the_fitted_values_that_did_not_move():
     ranges = {"length_scale": RANGES["length_scale"], "force_scale": (0.0, 1.0)}
     options = SHORT | {"max_episode_steps": 60, "threshold": 60}

@@ -126,7 +126,8 @@ def test_the_page_has_the_verdict_then_the_values_the_advice_and_the_joints(fit,
 
 
 def test_the_page_names_a_joint_that_got_worse_and_keeps_names_as_text(fit, tmp_path, monkeypatch):
-    windows = tuple(replace(each, after=each.after + [0, 0.1, 0]) for each in fit.windows)
+    thigh_off = np.array([0, 0.1, 0])
+    windows = tuple(replace(each, after=each.after + thigh_off) for each in fit.windows)
     monkeypatch.setattr(fit.stand, "name", "<img src=x>")
     page, *_ = replace(fit, windows=windows).write(tmp_path)
     assert "follows FL_thigh_joint less well" in text_of(page)

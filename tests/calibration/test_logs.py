@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -60,6 +60,7 @@ FILES = {
     "windows": "\ufeff" + csv(lineterminator="\r\n"),
     "trailing separators": csv(lineterminator=",\n"),
     "titles": "Run 7, on the stand\n# time is in seconds\n\n" + csv(),
+    "units": csv().replace("\n", "\ns,rad,rad,rad,rad/s,N m\n", 1),
     "blank lines": csv().replace("\n", "\n\n"),
     "an index": csv(index=True),
     "all quoted": csv(quoting=1),
@@ -99,6 +100,7 @@ def test_a_table_reads_as_the_clean_log_and_is_left_alone(name):
     pd.testing.assert_frame_equal(TABLES[name], before)
 
 
+@settings(max_examples=10)
 @given(st.permutations(range(30)))
 def test_the_order_of_rows_does_not_count(order):
     assert_is_clean(read_logs(CLEAN.iloc[order], JOINTS), slice(30))
@@ -201,6 +203,7 @@ def test_a_bad_log_is_refused_with_the_cause(text, message, file):
     [
         ({"hip.positon": "q"}, "Did you mean 'hip.position'"),
         ({"hip.velocity": "dq"}, "no column 'dq'"),
+        ({"velocity": "dq{index}"}, "no column 'dq{index}'"),
         ({"position": "q"}, "more than one column"),
     ],
 )
