@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from robust_agents.episodic.orbit import ORBIT
     from robust_agents.experiments.hardening import harden
     from robust_agents.experiments.running import run_experiment
+    from robust_agents.repairs.repairing import repair
     from robust_agents.sb3.callback import RobustEvalCallback
     from robust_agents.sb3.exporting import export
     from robust_agents.sb3.policy import Policy
@@ -35,6 +36,7 @@ else:
             "harden": "experiments.hardening",
             "run_experiment": "experiments.running",
             "export": "sb3.exporting",
+            "repair": "repairs.repairing",
             "Policy": "sb3.policy",
             "RobotVecEnv": "sb3.robot_vec_env",
             "RobustEvalCallback": "sb3.callback",
@@ -56,5 +58,6 @@ __all__ = [
     "Transitions",
     "export",
     "harden",
+    "repair",
     "run_experiment",
 ]

@@ -44,13 +44,19 @@ def export(model: BaseAlgorithm | Policy, path: PathLike, *, overwrite: bool = F
     if path.suffix.lower() != ".onnx":
         raise ValueError(f"path must end in .onnx, got {str(path)!r}")
     policy = model if isinstance(model, Policy) else Policy(model)
-    _check_exportable(policy)
+    data = as_onnx(policy)
     with claimed(path, overwrite):
-        probes = _probes(policy)
-        data = _trace(policy, probes)
-        _verify(policy, data, probes)
         write_bytes(path, data)
     return path
+
+
+def as_onnx(policy: Policy) -> bytes:
+    """Each weight is named `network.` and then its key in the policy's `state_dict`."""
+    _check_exportable(policy)
+    probes = _probes(policy)
+    data = _trace(policy, probes)
+    _verify(policy, data, probes)
+    return data
 
 
 def _check_exportable(policy: Policy) -> None:
@@ -112,6 +118,7 @@ def _trace(policy: Policy, probes: dict[str, np.ndarray]) -> bytes:
                 output_names=["actions"],
                 dynamic_axes={name: {0: "batch"} for name in (*probes, "actions")},
                 opset_version=OPSET,
+                do_constant_folding=False,  # which would rename weights
                 dynamo=False,
             )
     except th.onnx.errors.OnnxExporterError as error:

@@ -38,6 +38,9 @@ class Stage(enum.IntEnum):
     COVERAGE = 6
     COMPARISON = 7
     REGRESSIONS = 8
+    SELECTION = 9
+    SIDE_EFFECTS = 10
+    UNSEEN = 11
 
 
 class Setup(NamedTuple):

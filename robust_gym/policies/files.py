@@ -31,6 +31,7 @@ class FilePolicy(Actor[State]):
         output_size: The numbers in one output, or None.
         is_recurrent: Whether it has a memory.
         metadata: The texts that an ONNX file carries, by key.
+        onnx_bytes: The whole file, weights included, if it is ONNX.
     """
 
     takes_batches = restarts_lanes = is_pure = True
@@ -41,6 +42,7 @@ class FilePolicy(Actor[State]):
         sizes = [math.prod(port.shape) for port in network.ports if port.shape is not None]
         self.input_size = sum(sizes) if len(sizes) == len(network.ports) else None
         self.output_size, self.metadata = network.output_size, network.metadata
+        self.onnx_bytes = network.onnx_bytes
         self.is_recurrent = bool(network.blank)
         self._fitted: tuple[object, ...] = ()
 

@@ -40,6 +40,7 @@ class Network(ABC):
             None if they cannot.
         output_size: The numbers in one output, if the file tells.
         is_squashed: It is the actor of SB3's SAC or TD3 alone, whose output lies within ±1.
+        onnx_bytes: The whole file, weights included, if it is ONNX.
     """
 
     source: str
@@ -49,6 +50,7 @@ class Network(ABC):
     output_size: int | None
     is_squashed: bool
     metadata: Mapping[str, str]
+    onnx_bytes: bytes | None = None
 
     @abstractmethod
     def run(self, inputs: Sequence[np.ndarray], state: State) -> tuple[np.ndarray, State]:

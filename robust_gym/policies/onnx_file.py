@@ -49,7 +49,7 @@ class OnnxNetwork(Network):
     """An input is memory if an output is named after it, as `h_out` is after `h_in`."""
 
     def __init__(self, source: str, data: bytes) -> None:
-        self.source, self._data = source, data
+        self.source, self.onnx_bytes = source, data
         model = onnx.load_from_string(data)
         graph = model.graph
         self.metadata = {entry.key: entry.value for entry in model.metadata_props}
@@ -81,7 +81,7 @@ class OnnxNetwork(Network):
         self._session = _open(source, model)
 
     def __reduce__(self) -> tuple[type, tuple[str, bytes]]:
-        return OnnxNetwork, (self.source, self._data)
+        return OnnxNetwork, (self.source, self.onnx_bytes)
 
     def run(self, inputs: Sequence[np.ndarray], state: State) -> tuple[np.ndarray, State]:
         feed = dict(zip(self._memory_names, state, strict=True))

@@ -1,0 +1,48 @@
+"""Scoring checkpoints, on worlds and seeds that neither the training nor the last comparison has."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from robust_gym.analysis.evidence import Rate
+from robust_gym.analysis.study import Setup, Stage, Study
+from robust_gym.evaluation.players import Player
+
+WORLDS, NOMINAL_EPISODES = 256, 32
+GAIT = ("shake", "power_w")  # which a robot's rows have
+
+
+class Score(NamedTuple):
+    """`nominal` has the mean return and the gait's means in the nominal world."""
+
+    failures: int
+    nominal: dict[str, float]
+
+    @property
+    def rate(self) -> Rate:
+        return Rate(self.failures, WORLDS)
+
+    def drift(self, original: "Score") -> float:
+        """By what share its nominal behaviour is worse than the original's, at the most."""
+        shares = []
+        for name, before in original.nominal.items():
+            change = (self.nominal[name] - before) * (1 if name in GAIT else -1)
+            shares.append(change / max(abs(before), 1e-12))
+        return float(np.nan_to_num(np.max(shares), nan=np.inf))
+
+
+def score(setup: Setup, player: Player) -> Score:
+    """Every player meets the same worlds and seeds."""
+    study, space = Study(setup, player, Stage.SELECTION), setup.space
+    worlds = space.draw(study.rng.random((WORLDS, len(space))))
+    failed = setup.criterion.margins(study.play(worlds, study.fresh_seeds(WORLDS))) < 0
+    rows = study.play(
+        [space.nominal], [study.fresh_seeds(NOMINAL_EPISODES).start], NOMINAL_EPISODES
+    )
+    names = [
+        "episode_return",
+        *(name for name in GAIT if name in setup.evaluator.simulator.columns),
+    ]
+    return Score(
+        int(failed.sum()), {name: float(np.mean([r[name] for r in rows])) for name in names}
+    )
