@@ -1,4 +1,4 @@
-"""Scoring checkpoints, on worlds and seeds that neither the training nor the last comparison has."""
+"""Scoring checkpoints, on worlds and seeds that are new to training and to the comparison."""
 
 from typing import NamedTuple
 
