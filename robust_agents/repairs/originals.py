@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -77,12 +78,15 @@ class Original(ABC):
 
 def _outputs(graph: onnx.ModelProto, name: str, probes: np.ndarray) -> np.ndarray:
     """One of the graph's values for each probe, as onnxruntime works it out."""
-    cut = copy.deepcopy(graph)
-    del cut.graph.output[:]
-    cut.graph.output.append(onnx.ValueInfoProto(name=name))
-    runner = OnnxNetwork("the network", cut.SerializeToString())
-    is_bare = probes.ndim == 2
-    return np.array([runner.run([p[None] if is_bare else p], ())[0].ravel() for p in probes])
+    cut, options = copy.deepcopy(graph), onnxruntime.SessionOptions()
+    if name not in [port.name for port in cut.graph.output]:
+        cut.graph.output.append(onnx.ValueInfoProto(name=name))
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(
+        cut.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+    (port,) = session.get_inputs()
+    return np.array([session.run([name], {port.name: probe})[0].ravel() for probe in probes])
 
 
 def playable(network: Network) -> FilePolicy:
