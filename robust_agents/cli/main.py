@@ -18,6 +18,7 @@ from robust_agents.cli import (
     experiments,
     models,
     planning,
+    repair,
     terminal,
 )
 from robust_gym._checks import is_out_of_memory
@@ -29,7 +30,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 COMMANDS: list[Callable[..., None]] = [
-    *(deciding.audit, deciding.compare, deciding.replay, check.check, calibrating.calibrate),
+    *(
+        deciding.audit,
+        deciding.compare,
+        deciding.replay,
+        check.check,
+        repair.repair,
+        calibrating.calibrate,
+    ),
     *(analysis.sensitivity, analysis.find_failure, analysis.certify),
     *(models.sweep, models.record, models.train, experiments.harden),
     *(experiments.run, experiments.benchmark, environments.envs, planning.solve),

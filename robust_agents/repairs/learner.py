@@ -6,7 +6,6 @@ policy, and the policy is held near the original.
 """
 
 import copy
-import os
 from typing import Any
 
 import torch as th
@@ -16,16 +15,11 @@ from robust_agents.repairs.exploring import Noise
 from robust_agents.repairs.network import Network
 from robust_agents.repairs.rollouts import Rollout
 
-
-def _env(name, default):
-    return float(os.environ.get(name, default))
-
-
-EPOCHS, BATCH, CLIP, LAMBDA = 2, 1024, 0.2, _env("LAM", 0.95)
+EPOCHS, BATCH, CLIP, LAMBDA = 2, 1024, 0.2, 0.95
 FIRST_RATE, LEAST_RATE, MOST_RATE, CRITICS_RATE = 1e-5, 1e-6, 1e-3, 1e-3
-TARGET_DIVERGENCE = _env("KL", 0.01)  # of one update
-FAILURE_COST = _env("COST", 1.0)  # of an episode that ends in failure, in usual discounted returns
-ANCHOR, CALM_ANCHOR = _env("ANC", 0.001), _env("CALM", 0.005)  # on the divergence from the original
+TARGET_DIVERGENCE = 0.01  # of one update
+FAILURE_COST = 1.0  # of an episode that ends in failure, in usual discounted returns
+ANCHOR, CALM_ANCHOR = 0.001, 0.005  # on the divergence from the original
 AVERAGING = 0.95  # of the weights, over updates, which removes the jitter of the last few
 
 

@@ -133,7 +133,7 @@ def repair(
             else:
                 network.load_state_dict(trainer.progress.best)
                 found = _judge(
-                    setup, env, original, network, folder, episodes, progress, checkpoints
+                    setup, env, ranges, original, network, folder, episodes, progress, checkpoints
                 )
             shutil.rmtree(folder / UNFINISHED)
     return found
@@ -241,6 +241,7 @@ def _train(
 def _judge(
     setup: Setup,
     env: EnvSource,
+    ranges: Ranges,
     original: Original,
     network: Network,
     folder: Path,
@@ -260,7 +261,7 @@ def _judge(
         original.policy,
         candidate,
         env,
-        setup.space.ranges,
+        ranges,
         require=[str(rule) for rule in setup.criterion.rules],
         episodes=episodes,
         output=folder / PAGE,

@@ -160,7 +160,9 @@ class Comparison:
                 row.column,
                 words.number(row.old),
                 words.number(row.new),
-                f"{row.difference:+.3g} ({row.low:+.3g} to {row.high:+.3g})",
+                f"{row.difference:+.3g} ({row.low:+.3g} to {row.high:+.3g})"
+                if row.low or row.high
+                else "none",
             ]
             for row in self.changes.itertuples()
         ]
