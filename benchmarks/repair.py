@@ -32,16 +32,16 @@ RANGES = {
     },
     "quadruped": {
         "payload_kg": (0, 5),
-        "latency_ms": (0, 40),
-        "friction": (0.3, 1.25),
+        "latency_ms": (0, 30),
+        "friction": (0.4, 1.25),
         "kp_scale": (0.7, 1.3),
         "push_mps": (0, 1.2),
-        "slope_deg": (-10, 10),
+        "slope_deg": (-8, 8),
     },
     "InvertedPendulum-v5": {
         "mass_scale": (0.5, 3),
         "force_scale": (0.4, 2),
-        "action_delay": (0, 2),
+        "action_delay": (0, 1),
     },
     "Hopper-v5": {
         "mass_scale": (0.8, 1.25),

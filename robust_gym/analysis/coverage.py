@@ -14,7 +14,7 @@ from robust_gym.parameters.spans import Span
 TRIES = 6  # worlds in which a parameter may show that it acts: the nominal one, then drawn ones
 
 NOMINAL_ONLY = "no value but the nominal one is certified"
-TOO_LATE = "every episode ended before the onset and the ramp were over"
+TOO_LATE = "every episode ended before the shift had set in"
 NO_EFFECT = "the range's ends changed no observation or reward, so the shift may never act"
 UNREPEATABLE = "episodes do not repeat from their seed, so nothing shows that the shift acts"
 UNCHECKED = "the budget was too small to see whether the shift acts"
@@ -75,13 +75,16 @@ def uncovered(
 ) -> dict[str, str]:
     """Each with why. `rows` are the episodes that certified the ranges, one for each world."""
     simulator = setup.evaluator.simulator
-    pairs = zip(worlds, rows, strict=True)
-    was_felt = any(row["length"] >= simulator.steps_to_shift(world) for world, row in pairs)
+    played = list(zip(worlds, (row["length"] for row in rows), strict=True))
+
+    def was_felt(name: str) -> bool:
+        return any(length >= simulator.steps_to_shift(name, world) for world, length in played)
+
     reasons = {}
     for span in certified.spans:
         if span.low == span.high == span.nominal:
             reasons[span.name] = NOMINAL_ONLY
-        elif not was_felt:
+        elif not was_felt(span.name):
             reasons[span.name] = TOO_LATE
         elif span.name in idle:
             reasons[span.name] = idle[span.name]

@@ -145,8 +145,8 @@ class Simulator(Tunable, Protocol):
             OSError: It cannot draw.
         """
 
-    def steps_to_shift(self, params: Values) -> int:
-        """How long an episode in this world must last to feel the whole of its shifts."""
+    def steps_to_shift(self, name: str, params: Values) -> int:
+        """How long an episode in this world must last to feel the whole of this shift."""
 
     def may_be_idle(self, name: str) -> bool:
         """Might this parameter never reach the simulation? It must then be seen to act."""

@@ -73,8 +73,8 @@ class Fleet(RobotFaults):
     def close(self) -> None:
         """It holds nothing between calls."""
 
-    def steps_to_shift(self, params: Values) -> int:
-        is_pushed = params.get("push_mps", 0) > 0
+    def steps_to_shift(self, name: str, params: Values) -> int:
+        is_pushed = name == "push_mps"
         return 1 + is_pushed * steps_in(task.PUSH_PERIOD_S, self._rig.control_dt)
 
     def may_be_idle(self, name: str) -> bool:

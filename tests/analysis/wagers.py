@@ -88,7 +88,7 @@ class Wagers:
         paid = row["episode_return"]
         return Recording(row, pd.DataFrame({"step": [1], "reward": paid, "return": paid}), {})
 
-    def steps_to_shift(self, params):
+    def steps_to_shift(self, name, params):
         return 1
 
     def may_be_idle(self, name):

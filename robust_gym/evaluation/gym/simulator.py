@@ -113,10 +113,10 @@ class GymSimulator(EnvParameters):
                 play_alone(actor, episode, note)
         return Recording(episode.row(self._options.info_keys), pd.DataFrame(steps), pictures)
 
-    def steps_to_shift(self, params: Values) -> int:
+    def steps_to_shift(self, name: str, params: Values) -> int:
         if robot := own_parameters(self.env):
-            return robot.steps_to_shift(params)
-        own = {name: params[name] for name in Timing._fields if name in params}
+            return robot.steps_to_shift(name, params)
+        own = {key: params[key] for key in Timing._fields if key in params}
         onset, ramp = worlds_of(self.env)[-1].timing(own)
         return onset + max(ramp, 1)
 
