@@ -10,7 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from robust_gym._files import replacing
 
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 
 
 def save_atomically(

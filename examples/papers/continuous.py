@@ -128,7 +128,7 @@ def hardening(options):
 
 
 def lander(options):
-    """Where the default radius ruins `RFLTV`."""
+    """Where a radius of 0.15 ruins `RFLTV`."""
     result = robust_agents.harden(
         "RFLTV",
         "RobustLunarLander-v0",

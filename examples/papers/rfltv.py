@@ -67,7 +67,7 @@ def binned_cartpole():
     return Discretize(gym.make(CARTPOLE), [1, 1, 8, 8], [-bound for bound in bounds], bounds)
 
 
-ROBUST_OR_NOT = {"RFLTV": last_policy(), "RFLTV radius=0": last_policy(radius=0.0)}
+ROBUST_OR_NOT = {f"RFLTV radius={radius:g}": last_policy(radius=radius) for radius in (0.15, 0.0)}
 RANDOMIZED = {
     "PPO, has seen the shifts": {
         **agent("PPO"),

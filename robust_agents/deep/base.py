@@ -173,6 +173,7 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
         infos: list[dict[str, Any]],
     ) -> None:
         self._meet_preloaded_steps()
+        self._stepped(reward, dones, infos)
         ended = True in dones.tolist()
         # SB3's buffer for Dict observations reshapes what it is given, in place.
         if ended or self._vec_normalize_env or isinstance(new_obs, dict):
@@ -191,6 +192,9 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
             self._chosen = None  # an env or a schedule that holds the model has changed it
         if self._keeper and self._keeper.is_due(self) and can_interrupt(self, dones):
             self._keeper.check(self)
+
+    def _stepped(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> None:
+        """For whatever the agent takes from each of its own steps, which is one in every env."""
 
     def _episodes_ended(self, dones: np.ndarray) -> None:
         """For whatever lasts one episode."""

@@ -42,7 +42,8 @@ PRESETS = {
         },
         episodes=500,
         exploration_episodes=200,
-        where_taken={"keep_best": False},  # the paper scores the last policy
+        # The paper scores the last policy, and its radius stays fixed.
+        where_taken={"keep_best": False, "radius": 0.15},
     )
 }
 ENDLESS = 2**62

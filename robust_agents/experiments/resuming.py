@@ -37,6 +37,7 @@ class Review:
         self._damaged: list[Run] = []
         self._unrepeatable: list[Run] = []
         self._unchecked: list[Run] = []
+        self._fixed_radius: list[Run] = []
         self._format_1: list[tuple[Run, dict[str, Any]]] = []
         for run in filter(folder.is_begun, runs):
             self._read(run)
@@ -57,6 +58,8 @@ class Review:
             return
         if record and "format_version" not in record:
             self._format_1.append((run, record))
+        if run.adapts_radius and record and not record.get("adapts_radius"):
+            self._fixed_radius.append(run)
         if report is None:
             if not is_traced and not (trace and self._replay_an_earlier_sweep(run)):
                 self._unchecked.append(run)
@@ -144,6 +147,11 @@ class Review:
             _warn(
                 f"{self._folder.path} holds runs that were trained without keep_best, which is now "
                 f"the default, so each holds its last policy: {_named(without)}. {RETRAIN}"
+            )
+        if self._fixed_radius:
+            _warn(
+                f"{self._folder.path} holds runs that were trained at radius 0.15, where the "
+                f"default is now 'auto': {_named(self._fixed_radius)}. {RETRAIN}"
             )
         for run in self._damaged:
             self._folder.outdate(run)

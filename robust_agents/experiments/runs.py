@@ -52,6 +52,7 @@ class Run(NamedTuple):
     make_env: Callable[[], gym.Env]
     make_swept_env: Callable[[], gym.Env]  # with the sweep's time limit
     keeps_best: bool = False
+    adapts_radius: bool = False
 
     def __str__(self) -> str:
         task = f" on {self.columns['task']}" if "task" in self.columns else ""
@@ -166,7 +167,9 @@ def _one_policy(experiment: Experiment, name: str, task: str | None, levels: Fla
     _check_snapshots(runs[0])  # first, since building an agent can take seconds
     with closing(runs[0].make_envs()) as probe:
         model = runs[0].build(probe)
-    return [run._replace(keeps_best=getattr(model, "keep_best", False)) for run in runs]
+    keeps_best = getattr(model, "keep_best", False)
+    adapts_radius = getattr(model, "adapts_radius", False)
+    return [run._replace(keeps_best=keeps_best, adapts_radius=adapts_radius) for run in runs]
 
 
 def _check_snapshots(run: Run) -> None:

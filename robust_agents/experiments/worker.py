@@ -72,6 +72,7 @@ def _train(run: Run) -> tuple[bytes, dict[str, Any]]:
     facts = {
         "steps": model.num_timesteps,
         "keep_best": getattr(model, "keep_best", False),
+        "adapts_radius": run.adapts_radius,
         "check_steps": getattr(model, "check_steps", 0),
         "seconds": round(time.perf_counter() - start, 2),
         "versions": library_versions(),

@@ -21,8 +21,8 @@ from robust_agents.deep.engine.eligibility import is_faster
 from robust_agents.deep.rfltv import eligibility
 from robust_agents.deep.rfltv.backups import Backup, SlackBackup, make_backup
 from robust_agents.deep.rfltv.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
+from robust_agents.deep.rfltv.stakes import AUTO, USUAL_RADIUS, Stakes, check_radius
 from robust_agents.deep.rfltv.update import AutogradUpdate, Settings, Stats, check_one_step
-from robust_gym._checks import BELOW_ONE
 
 LOW_DUAL_START = -5.0  # a logit: g is about 0.07
 
@@ -34,6 +34,8 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
 
     Args:
         radius: The share of probability that the adversary moves, in [0, 1). 0 is not robust.
+            `"auto"` is 0.15 while the rewards so far show that the only aim is not to fail, and 0
+            otherwise; see `current_radius`. With another `backup` than `"action"` it is 0.15.
         backup: Where that probability goes. `"action"`: to the worst next action.
             `"fail_state"`: to a state worth `fail_value`. `"slack"`: the paper's Algorithm 2 as
             printed. Or a `Backup` of your own.
@@ -87,7 +89,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         device: th.device | str = "auto",
         _init_setup_model: bool = True,
         *,
-        radius: float = 0.15,
+        radius: float | str = AUTO,
         backup: str | Backup = "action",
         fail_value: float = 0.0,
         slack: float = 0.0,
@@ -131,10 +133,23 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         self.slack = slack
         self.compiled = compiled
         self.keep_best = keep_best
+        self._stakes = Stakes()
         self._stamp()
         if _init_setup_model:
             self._setup_model()
             self._warn_of_dqns_settings(tau_given=tau is not None)
+
+    @property
+    def adapts_radius(self) -> bool:
+        """Is the radius chosen by the rewards? The rule holds for the default backup alone."""
+        return self.radius == AUTO and self.backup == "action"
+
+    @property
+    def current_radius(self) -> float:
+        """The radius of the next update, which is logged as `train/radius`."""
+        if self.adapts_radius:
+            return USUAL_RADIUS if self._stakes.only_lasting_counts(self.gamma) else 0.0
+        return USUAL_RADIUS if self.radius == AUTO else float(self.radius)
 
     def _warn_of_dqns_settings(self, tau_given: bool) -> None:
         """Settings written for `DQN` often name one of these two and rely on the other."""
@@ -155,6 +170,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
 
     def _setup_model(self) -> None:
         self._check_format()
+        self._stakes = Stakes(*self._stakes)  # a zip holds it as a list
         self._check_settings()
         backup = make_backup(self.backup, self.fail_value, self.slack)
         if not issubclass(self.policy_class, self.policy_aliases["MlpPolicy"]):
@@ -178,7 +194,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        self.radius = BELOW_ONE.check("radius", self.radius)
+        self.radius = check_radius(self.radius)
         check_one_step(self.n_steps)
         check_one_step(self.replay_buffer_kwargs.get("n_steps", 1))
         if self.replay_buffer_class and issubclass(self.replay_buffer_class, NStepReplayBuffer):
@@ -206,7 +222,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         self._meet_preloaded_steps()
         self._update_learning_rate([self.policy.optimizer, self.policy.dual_optimizer])
         tau = self.tau if self.target_update_interval == 1 else 0.0
-        numbers = self.radius, self.gamma, self.max_grad_norm, tau, self._ceiling()
+        numbers = self.current_radius, self.gamma, self.max_grad_norm, tau, self._ceiling()
         settings = Settings(*map(float, numbers))
         assert self.replay_buffer is not None
         source = self.replay_buffer, batch_size, self._vec_normalize_env
@@ -216,6 +232,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
 
         stats = history[0] if gradient_steps == 1 else Stats(*np.mean(history, axis=0).tolist())
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
+        self.logger.record("train/radius", settings.radius)
         self.logger.record("train/loss", stats.loss)
         self.logger.record("train/dual_loss", stats.dual_loss)
         self.logger.record("train/mean_q", stats.mean_q)
@@ -230,6 +247,14 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
                 f"The replay buffer holds the action {unknown[0]}, which is not in "
                 f"{self.action_space}"
             )
+        self._stakes = self._stakes.after_rows(buffer, rows)
+
+    def _stepped(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> None:
+        if self._vec_normalize_env is not None:
+            rewards = self._vec_normalize_env.get_original_reward()
+        for reward, done, info in zip(rewards.tolist(), dones.tolist(), infos, strict=True):
+            terminated = done and not info.get("TimeLimit.truncated", False)
+            self._stakes = self._stakes.after(reward, terminated)
 
     def _ceiling(self) -> float:
         """The most that a next state can be worth in a target."""
