@@ -66,10 +66,10 @@ def calibrate(
     windows = cut(stand, logs)
     is_logged = windows.is_logged[0]
     unknowns = read_unknowns(stand, default_names(stand, is_logged) if fit is None else fit)
-    mistakes.check_limits(stand, windows)
+    replayer = Replayer(stand)
+    mistakes.check_limits(replayer, windows)
     problems.check_missing(stand, windows)
 
-    replayer = Replayer(stand)
     findings = _find(replayer, windows, unknowns, doubts_mass=fit is None)
     estimates = tuple(findings.determined.get(one.name) or _left_open(one) for one in unknowns)
     return Fit(

@@ -1,6 +1,7 @@
 """Why a log leaves some parameters open, and what motion would settle them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,7 +45,13 @@ def explain(unknowns: Sequence[Unknown], found: Intervals) -> list[Confusion]:
         closeness[group] = 0
         is_rival = has_rival & (closeness > 0) & (closeness >= min(_RIVALRY, closeness.max()))
         rivals = [unknowns[index] for index in np.flatnonzero(is_rival)]
-        confusions.append(_confusion([unknowns[index] for index in group], rivals))
+        confusion = _confusion([unknowns[index] for index in group], rivals)
+        beyond = [
+            f" For all the log shows, {one.name} could be {high:.2g}, far past its usual range."
+            for one, high in ((unknowns[index], found.ends[index, 1]) for index in group)
+            if one.nominal == 0 and one.is_guess and high > 2 * one.usual[1]
+        ]
+        confusions.append(replace(confusion, sentence=confusion.sentence + "".join(beyond)))
     return confusions
 
 

@@ -10,8 +10,9 @@ from robust_gym.calibration.replay import Replayer
 from robust_gym.calibration.unknowns import Unknown
 from robust_gym.calibration.windows import Windows
 
-# What the model lacks may mimic any parameter. This share of the error is taken to do so.
-MIMICRY = 0.1
+# What the model lacks may mimic any parameter. These shares are taken to do so: of the error that
+# is left, and of all that there was to explain, since a good mimic leaves no error.
+OF_THE_ERROR, OF_THE_WHOLE = 0.1, 0.003
 LEAST_ERROR = 1e-4  # rad, RMS; no encoder is trusted further
 _STEP = 0.01  # of a finite difference; dry friction makes smaller ones rough
 _MOST_TRIALS = 25
@@ -25,12 +26,14 @@ class Solution:
         values: `(unknowns,)`.
         errors: rad, `(windows, samples, joints)`.
         slopes: Of `errors` by `values`, `(windows, samples, joints, unknowns)`.
+        doubt: As the function gives it.
     """
 
     unknowns: Sequence[Unknown]
     values: np.ndarray
     errors: np.ndarray
     slopes: np.ndarray
+    doubt: float
 
     @property
     def params(self) -> dict[str, float]:
@@ -44,9 +47,10 @@ def leeway(unknowns: Sequence[Unknown], values: np.ndarray) -> np.ndarray:
     return np.hypot(widths, values - nominal)
 
 
-def doubt(errors: np.ndarray) -> float:
+def doubt(errors: np.ndarray, at_stake: np.ndarray) -> float:
     """A change in the replay with this norm, or less, is no evidence of anything."""
-    return MIMICRY * max(float(np.linalg.norm(errors)), LEAST_ERROR * errors.size**0.5)
+    error = max(float(np.linalg.norm(errors)), LEAST_ERROR * errors.size**0.5)
+    return float(np.hypot(OF_THE_ERROR * error, OF_THE_WHOLE * np.linalg.norm(at_stake)))
 
 
 def solve(
@@ -62,7 +66,7 @@ def solve(
     low, high = np.transpose([one.bounds for one in unknowns] if bounds is None else bounds)
     margin = 0.05 * np.minimum(widths, high - low)  # the solver is slow to leave a bound
     start = np.clip(nominal if start is None else start, low + margin, high - margin)
-    errors = np.empty(0)
+    errors, at_stake = np.empty(0), windows.at_stake
 
     # The solver's first step is as long as its start, so it starts at 1, in usual widths.
     def values_at(place: np.ndarray) -> np.ndarray:
@@ -72,13 +76,14 @@ def solve(
         nonlocal errors
         values = values_at(place)
         errors = replayer.errors(windows, _named(unknowns, values)).ravel()
-        return np.append(errors, doubt(errors) * (values - nominal) / leeway(unknowns, values))
+        pull = doubt(errors, at_stake) * (values - nominal) / leeway(unknowns, values)
+        return np.append(errors, pull)
 
     def jacobian(place: np.ndarray) -> np.ndarray:
         """The solver asks for it where it has just had the residuals."""
         values = values_at(place)
         reach = leeway(unknowns, values)
-        pull = doubt(errors) * (1 - ((values - nominal) / reach) ** 2) / reach
+        pull = doubt(errors, at_stake) * (1 - ((values - nominal) / reach) ** 2) / reach
         steps = np.diag(_STEP * np.maximum(values, widths))
         moved = (replayer.errors(windows, _named(unknowns, values + step)) for step in steps)
         slopes = np.column_stack([each.ravel() - errors for each in moved]) / steps.diagonal()
@@ -97,7 +102,8 @@ def solve(
     )
     count, shape = len(errors), windows.position.shape
     slopes = (best.jac[:count] / widths).reshape(*shape, -1)
-    return Solution(unknowns, values_at(best.x), best.fun[:count].reshape(shape), slopes)
+    errors = best.fun[:count].reshape(shape)
+    return Solution(unknowns, values_at(best.x), errors, slopes, doubt(errors, at_stake))
 
 
 def _named(unknowns: Sequence[Unknown], values: np.ndarray) -> dict[str, float]:

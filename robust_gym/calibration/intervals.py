@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from robust_gym.calibration.fitting import Solution, doubt, leeway
+from robust_gym.calibration.fitting import Solution, leeway
 from robust_gym.calibration.region import Region
 
 CONFIDENCE = 0.95
 NARROW = 0.5  # of the usual range
 _ALIKE = 0.02  # two effects that differ by less than this share of their size count as one
-_LEAST_SHARE = 0.02  # of a value's shift or its usual range; physics steps are no more exact
+_LEAST_SHARE = 0.02  # of a value or its usual range; an effect that it absorbs leaves no error
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ def intervals(solution: Solution) -> Intervals:
     nominal = np.array([one.nominal for one in unknowns])
     widths = np.array([one.width for one in unknowns])
     # From here on, parameters are in units of their leeway, and errors in units of their doubt.
-    reach, noise = leeway(unknowns, values), doubt(solution.errors)
+    reach, noise = leeway(unknowns, values), solution.doubt
     errors = solution.errors.reshape(len(solution.errors), -1) / noise
     slopes = solution.slopes.reshape(*errors.shape, -1) * (reach / noise)
     curvatures = slopes.transpose(0, 2, 1) @ slopes
@@ -51,7 +51,7 @@ def intervals(solution: Solution) -> Intervals:
     curvature = curvatures.sum(axis=0)
     bias = np.linalg.inv(_distinct(curvature) + np.eye(len(values)))
     spread = np.sqrt(bias.diagonal())
-    least = _LEAST_SHARE * np.maximum(widths, abs(values - nominal))
+    least = _LEAST_SHARE * np.maximum(widths, values)
     shape = (chance + bias) * np.outer(reach, reach) + np.diag(least**2)
     bounds = np.array([one.bounds for one in unknowns])
     region = Region(values + step * reach, shape, bounds)

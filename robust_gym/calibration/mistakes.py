@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from robust_gym.calibration.fitting import LEAST_ERROR, Solution, solve
-from robust_gym.calibration.replay import Replayer
+from robust_gym.calibration.replay import LANES, Replayer
 from robust_gym.calibration.stand import Stand
 from robust_gym.calibration.windows import Windows
 
@@ -18,6 +18,7 @@ DEGREE = np.pi / 180
 PAST_A_LIMIT = 0.3  # rad; a real joint's stop can lie a little past the model's
 # What is left of the error in the joints that a repair touches:
 _PLAIN, _SUSPECT, _PROVEN = 0.1, 0.8, 0.6
+_WILD = 3  # an error, as a multiple of the motion
 _PROBES = 3  # windows on which each repair is tried
 _SHOWN = 4  # causes, in a message
 
@@ -67,8 +68,9 @@ class Repair:
         return abs(self.factor) if self.positions else 1.0
 
 
-def check_limits(stand: Stand, windows: Windows) -> None:
+def check_limits(replayer: Replayer, windows: Windows) -> None:
     """Refuse positions that the machine cannot reach."""
+    stand = replayer.stand
     outside = _past_limits(stand, windows)
     if not outside.any():
         return
@@ -76,13 +78,13 @@ def check_limits(stand: Stand, windows: Windows) -> None:
     causes, explained = [], ~outside
     for repair in _repairs(stand, windows):
         if repair.positions and not explained[repair.joints].all():
-            few = repair.of(ends)
-            if not _past_limits(stand, few)[repair.joints].any() and _tracks(repair, windows):
+            is_within = not _past_limits(stand, repair.of(ends))[repair.joints].any()
+            if is_within and _tracks(repair, windows) and _obeys(replayer, repair, windows):
                 causes.append(repair.cause)
                 explained[repair.joints] = True
     first = int(outside.argmax())
     (low, high), (least, most) = stand.limits[first], ends.position[0, :, first]
-    cause = _listed(causes) or "its zero or its units are not the model's, or columns are mixed up"
+    cause = _listed(causes) or "the model has another zero, or limits that are too tight"
     raise ValueError(
         f"In the log, {stand.joints[first]} goes from {least:.3g} to {most:.3g}, and its limits in "
         f"the model are {low:.3g} and {high:.3g}. The likely cause is that {cause}."
@@ -156,6 +158,15 @@ def _tracks(repair: Repair, windows: Windows) -> bool:
     few = windows[:: max(len(windows) // _PROBES, 1)]
     gaps = [_by_joint(each.position - each.sampled_command) for each in (few, repair.of(few))]
     return _share(gaps[0], gaps[1], repair.joints) < _SUSPECT
+
+
+def _obeys(replayer: Replayer, repair: Repair, windows: Windows) -> bool:
+    """The repaired motion is of the size that its torques would cause, if it has torques."""
+    if not windows.by_torque[:, repair.joints].any():
+        return True
+    few = repair.of(windows[:: max(len(windows) // LANES, 1)])
+    errors = _by_joint(replayer.errors(few, {}))
+    return _share(_by_joint(few.at_stake), errors, repair.joints) < _WILD
 
 
 def _ends(windows: Windows) -> Windows:

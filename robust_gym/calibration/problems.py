@@ -71,9 +71,7 @@ def _loads(stand: Stand, pose: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarr
 
 def far_miss(stand: Stand, windows: Windows, errors: np.ndarray) -> str | None:
     """`errors` are the best fit's. Each joint that is meant to move must be mostly explained."""
-    motion = windows.position - windows.position.mean(axis=1, keepdims=True)
-    lag = windows.position - windows.sampled_command
-    at_stake = _rms(np.where(windows.by_torque[:, None], motion, lag))
+    at_stake = _rms(windows.at_stake)
     # A joint that barely moves has only its sensor's noise to explain.
     at_stake = np.maximum(at_stake, at_stake[windows.is_logged[0]].mean() / 2)
     is_stuck = windows.is_commanded & ~windows.moves & ~windows.by_torque.any(axis=0)

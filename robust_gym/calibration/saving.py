@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
 
-from robust_gym.calibration.stand import Stand
+from robust_gym.calibration.stand import Stand, read_bare
 from robust_gym.robots.model_files import read_spec
 
 # The others belong to the controller, which a model's file does not describe.
@@ -21,7 +22,7 @@ def is_in_a_model(name: str) -> bool:
 
 def fitted_xml(stand: Stand, params: Mapping[str, float], folder: Path) -> str:
     """MJCF for a file in `folder`. It has all the decoration whose files can be read."""
-    spec, model = _most_of(stand)
+    spec, model, lost = _most_of(stand)
     own = stand.mechanics({})
     fitted = stand.mechanics({name: params[name] for name in params if is_in_a_model(name)})
     for index, name in enumerate(stand.joints):
@@ -32,19 +33,23 @@ def fitted_xml(stand: Stand, params: Mapping[str, float], folder: Path) -> str:
     if (fitted.mass != own.mass).any():
         _set_masses(spec, model, fitted.mass, fitted.inertia)
     spec.compile()
-    return _with_paths_from(spec, folder)
+    note = f"<!-- The {lost} are left out, since some of their files cannot be read. -->\n"
+    return (note if lost else "") + _with_paths_from(spec, folder)
 
 
-def _most_of(stand: Stand) -> tuple[mujoco.MjSpec, mujoco.MjModel]:
-    """Calibration needs no texture or visual mesh, so their files may well be missing."""
-    for textures in (True, False):
-        try:
-            spec = read_spec(stand.path, meshes=True, textures=textures)
-            return spec, stand.prepare(spec)
-        except ValueError:
-            continue
-    spec = read_spec(stand.path, stand_ins=True)
-    return spec, stand.prepare(spec)
+def _most_of(stand: Stand) -> tuple[mujoco.MjSpec, mujoco.MjModel, str]:
+    """A fit needs no texture and few meshes, so their files may be missing. It names those lost."""
+    path = stand.path
+    for lost, read in {
+        "": lambda: read_spec(path, meshes=True, textures=True),
+        "textures": lambda: read_spec(path, meshes=True),
+        "textures and visual meshes": lambda: read_spec(path, stand_ins=True),
+    }.items():
+        with suppress(ValueError):
+            spec = read()
+            return spec, stand.prepare(spec), lost
+    spec = read_bare(path)
+    return spec, stand.prepare(spec), "textures and meshes, even those that collide,"
 
 
 def _set_masses(

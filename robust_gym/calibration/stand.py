@@ -9,7 +9,7 @@ import numpy as np
 
 from robust_gym._checks import NON_NEGATIVE
 from robust_gym._files import PathLike
-from robust_gym.robots import urdf
+from robust_gym.robots import decoration, urdf
 from robust_gym.robots.faults.joints import machine_faults
 from robust_gym.robots.faults.table import FaultTable
 from robust_gym.robots.mechanics import Mechanics
@@ -53,7 +53,7 @@ class Stand:
         given = subject.description.model if isinstance(subject, Robot) else subject
         self.path = Path(given).expanduser().resolve()
         self.name, self.is_robot = robot.name if robot else self.path.stem, robot is not None
-        spec = read_spec(self.path)
+        spec = read_bare(self.path)
         whole = self.prepare(spec)
         pose = robot.rig.start if robot else whole.key_qpos[0] if whole.nkey else whole.qpos0
         angles = {name: pose[whole.joint(name).qposadr[0]] for name in movable_joints(whole)}
@@ -120,6 +120,18 @@ class Stand:
                 gains[: len(self.driven)] = one_for_each(name, numbers, len(self.driven), "joints")
         keeps_servos = has_servo.all() and kp is None and not (robot and action.kp is not None)
         return Gains(None if keeps_servos else own_kp, own_kd, torque_limit)
+
+
+def read_bare(path: Path) -> mujoco.MjSpec:
+    """Nothing collides on a stand, so only a mesh that gives a link its mass needs its file."""
+    spec = read_spec(path, meshes=True)
+    for pair in list(spec.pairs):
+        spec.delete(pair)
+    for geom in spec.geoms:
+        if geom.meshname:
+            geom.contype = geom.conaffinity = 0
+    decoration.drop_meshes(spec)
+    return spec
 
 
 def _hold_still(spec: mujoco.MjSpec, whole: mujoco.MjModel, pose: np.ndarray) -> None:

@@ -68,6 +68,12 @@ class Windows:
         return self.command[:, self.lead + self.stride - 1 :: self.stride]
 
     @property
+    def at_stake(self) -> np.ndarray:
+        """What a model must explain: the distance from the targets, or else the motion itself."""
+        motion = self.position - self.position.mean(axis=1, keepdims=True)
+        return np.where(self.by_torque[:, None], motion, self.position - self.sampled_command)
+
+    @property
     def held_out(self) -> np.ndarray:
         return np.arange(len(self)) % HOLD_OUT_EVERY == HOLD_OUT_EVERY - 1
 

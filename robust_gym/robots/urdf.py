@@ -30,6 +30,12 @@ def read(path: Path) -> mujoco.MjSpec:
         robot = ElementTree.parse(path).getroot()
     except ElementTree.ParseError as error:
         raise ValueError(f"it is not valid XML: {error}") from error
+    namespace = robot.tag.removesuffix("robot")  # Drake's files have one, which MuJoCo refuses
+    for element in robot.iter():
+        element.tag = element.tag.removeprefix(namespace)
+    hangs_from_world = robot.find("joint/parent[@link='world']") is not None
+    if hangs_from_world and robot.find("link[@name='world']") is None:
+        ElementTree.SubElement(robot, "link", name="world")  # Drake takes it for granted
     compiler = _child(_child(robot, "mujoco"), "compiler")
     for mesh in robot.iterfind("link/*/geometry/mesh"):
         found = _find_mesh(mesh.get("filename", ""), path.parent, compiler.get("meshdir", ""))
