@@ -7,7 +7,7 @@ import sys
 
 GROUPS = (
     *("perturbing", "sweeping", "worlds", "training", "continuous", "startup"),
-    *("planning", "logs", "orbit", "experiments", "robots"),
+    *("planning", "logs", "orbit", "experiments", "robots", "calibration"),
 )
 
 parser = argparse.ArgumentParser(description=__doc__)

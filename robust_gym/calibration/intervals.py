@@ -15,7 +15,7 @@ from robust_gym.calibration.region import Region
 
 CONFIDENCE = 0.95
 NARROW = 0.5  # of the usual range
-_ALIKE = 0.02  # two effects that differ by less than this share of their size count as one
+_ALIKE = 0.05  # two effects that differ by less than this share of their size count as one
 _LEAST_SHARE = 0.02  # of a value or its usual range; an effect that it absorbs leaves no error
 
 

@@ -3,69 +3,27 @@
 Each suspicion is a repair of the log. It is believed if the model then follows the log far better.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from robust_gym.calibration.fitting import LEAST_ERROR, Solution, solve
-from robust_gym.calibration.replay import LANES, Replayer
+from robust_gym.calibration.repairs import Repair, possible_repairs, repaired
+from robust_gym.calibration.replay import Replayer
 from robust_gym.calibration.stand import Stand
 from robust_gym.calibration.windows import Windows
 
-DEGREE = np.pi / 180
 PAST_A_LIMIT = 0.3  # rad; a real joint's stop can lie a little past the model's
 # What is left of the error in the joints that a repair touches:
 _PLAIN, _SUSPECT, _PROVEN = 0.1, 0.8, 0.6
-_WILD = 3  # an error, as a multiple of the motion
+_WILD = 3  # an error, as a multiple of what there was to explain
+_OTHER_CAUSES = (
+    "the model has another zero or tighter limits than the machine, or that several joints are in "
+    "another order"
+)
 _PROBES = 3  # windows on which each repair is tried
 _SHOWN = 4  # causes, in a message
-
-
-@dataclass(frozen=True, eq=False)
-class Repair:
-    """A change to some joints' columns.
-
-    Attributes:
-        cause: The mistake that it undoes, in words.
-        joints: The places of the joints.
-        sources: Whose columns each of them gets.
-        factor: On those columns.
-        positions: It changes the positions.
-        commands: It changes the targets or torques.
-    """
-
-    cause: str
-    joints: list[int]
-    sources: list[int]
-    factor: float = 1.0
-    positions: bool = True
-    commands: bool = True
-
-    def of(self, windows: Windows) -> Windows:
-        def changed(values: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
-            values = values.copy()
-            values[..., self.joints] = factor * values[..., self.sources]
-            return values
-
-        if self.positions:
-            windows = replace(
-                windows,
-                position=changed(windows.position, self.factor),
-                start=changed(windows.start, self.factor),
-                velocity=changed(windows.velocity, self.factor),
-            )
-        if self.commands:
-            is_unit_free = windows.by_torque[:, None, self.joints] & (self.factor == DEGREE)
-            factor = np.where(is_unit_free, 1, self.factor)
-            windows = replace(windows, command=changed(windows.command, factor))
-        return windows
-
-    @property
-    def shrinkage(self) -> float:
-        """Of the positions, and so of any error in them."""
-        return abs(self.factor) if self.positions else 1.0
 
 
 def check_limits(replayer: Replayer, windows: Windows) -> None:
@@ -74,17 +32,18 @@ def check_limits(replayer: Replayer, windows: Windows) -> None:
     outside = _past_limits(stand, windows)
     if not outside.any():
         return
-    ends = _ends(windows)
-    causes, explained = [], ~outside
-    for repair in _repairs(stand, windows):
-        if repair.positions and not explained[repair.joints].all():
-            is_within = not _past_limits(stand, repair.of(ends))[repair.joints].any()
-            if is_within and _tracks(repair, windows) and _obeys(replayer, repair, windows):
-                causes.append(repair.cause)
-                explained[repair.joints] = True
+    ends, probes, shares = _ends(windows), _probes(windows), {}
+    for repair in possible_repairs(stand, windows):
+        joints = repair.joints
+        helps = outside[joints].any() and not _past_limits(stand, repair.of(ends))[joints].any()
+        if helps and _tracks(repair, probes):
+            mended = repair.of(probes)
+            errors = _by_joint(replayer.errors(mended, {}))
+            shares[repair] = _share(_by_joint(mended.at_stake), errors, joints)
+    causes = [repair.cause for repair in _best(shares)]
     first = int(outside.argmax())
     (low, high), (least, most) = stand.limits[first], ends.position[0, :, first]
-    cause = _listed(causes) or "the model has another zero, or limits that are too tight"
+    cause = _listed(causes) or _OTHER_CAUSES
     raise ValueError(
         f"In the log, {stand.joints[first]} goes from {least:.3g} to {most:.3g}, and its limits in "
         f"the model are {low:.3g} and {high:.3g}. The likely cause is that {cause}."
@@ -92,24 +51,30 @@ def check_limits(replayer: Replayer, windows: Windows) -> None:
 
 
 def suspects(replayer: Replayer, windows: Windows, params: Mapping[str, float]) -> list[Repair]:
-    """Repairs that help at these values, no two on one joint. One that is plain is an error."""
-    stand = replayer.stand
-    travel = np.ptp(windows.position, axis=1)
-    liveliness = (travel / (travel.max(axis=0) + LEAST_ERROR)).sum(axis=1)
-    probes = windows[np.argsort(-liveliness, kind="stable")[:_PROBES]]
-    before, ends = _by_joint(replayer.errors(probes, params)), _ends(windows)
-    shares = {}
-    for repair in _repairs(stand, windows):
-        if not _past_limits(stand, repair.of(ends)).any() and _tracks(repair, probes):
-            after = _by_joint(replayer.errors(repair.of(probes), params))
-            shares[repair] = _share(before, after / repair.shrinkage, repair.joints)
+    """Repairs that help at these values, each on top of the last. A plain mistake is an error."""
+    stand, probes, ends = replayer.stand, _probes(windows), _ends(windows)
+
+    def errors_with(repairs: Sequence[Repair]) -> np.ndarray:
+        return _unshrunk(replayer.errors(repaired(probes, repairs), params), repairs)
+
+    alone = {
+        repair: errors_with([repair])
+        for repair in possible_repairs(stand, windows)
+        if not _past_limits(stand, repair.of(ends)).any() and _tracks(repair, probes)
+    }
+    before = errors = errors_with([])
+    helpful = [one for one in alone if _share(before, alone[one], one.joints) < _SUSPECT]
     found: list[Repair] = []
-    for repair in sorted(shares, key=shares.__getitem__):
-        taken = {joint for other in found for joint in other.joints}
-        if shares[repair] < _SUSPECT and taken.isdisjoint(repair.joints):
-            found.append(repair)
-    if plain := [repair for repair in found if shares[repair] < _PLAIN]:
-        raise _refusal(plain)
+    for repair in sorted(helpful, key=lambda one: float(np.linalg.norm(alone[one]))):
+        if any(set(repair.joints) & set(other.joints) for other in found):
+            continue
+        after = errors_with([*found, repair])
+        if _share(errors, after, repair.joints) < _SUSPECT:
+            found, errors = [*found, repair], after
+        elif len(found) == 1 and np.allclose(alone[repair], errors, rtol=0.05):  # a mirror image
+            found = [replace(found[0], cause=f"{found[0].cause}, or that {repair.cause}")]
+    if any(_share(before, errors, one.joints) < _PLAIN for one in found):
+        raise _refusal([one for one in found if _share(before, errors, one.joints) < _PROVEN])
     return found
 
 
@@ -119,54 +84,38 @@ def check_suspects(
     """Fit the repaired log too, and refuse the log if that goes far better."""
     if not repairs:
         return
-    for repair in repairs:
-        windows = repair.of(windows)
     before = _by_joint(solution.errors)
-    after = _by_joint(solve(replayer, windows, solution.unknowns).errors)
-    proven = [one for one in repairs if _share(before, after / one.shrinkage, one.joints) < _PROVEN]
+    after = _unshrunk(
+        solve(replayer, repaired(windows, repairs), solution.unknowns).errors, repairs
+    )
+    proven = [one for one in repairs if _share(before, after, one.joints) < _PROVEN]
     if proven:
         raise _refusal(proven)
-
-
-def _repairs(stand: Stand, windows: Windows) -> Iterator[Repair]:
-    names, logged = stand.joints, np.flatnonzero(windows.is_logged[0]).tolist()
-    hinges = [joint for joint in logged if stand.is_hinge[joint]]
-    slides = [joint for joint in logged if not stand.is_hinge[joint]]
-    for what, parts in ("angles", (1, 1)), ("positions", (1, 0)), ("targets", (0, 1)):
-        cause = f"the {what} are in degrees, and not in radians"
-        if hinges:
-            yield Repair(cause, hinges, hinges, DEGREE, *map(bool, parts))
-    if slides and not windows.by_torque[:, slides].any():
-        yield Repair("the slides are in millimetres, and not in metres", slides, slides, 1e-3)
-    for joint in logged:
-        name, one = names[joint], [joint]
-        command = "torque" if windows.by_torque[0, joint] else "target"
-        yield Repair(f"the sign of {name} is flipped", one, one, -1)
-        yield Repair(f"the sign of {name}.position is flipped", one, one, -1, commands=False)
-        yield Repair(f"the sign of {name}.{command} is flipped", one, one, -1, positions=False)
-    for first, second in combinations(logged, 2):
-        both, places = f"{names[first]} and {names[second]}", ([first, second], [second, first])
-        yield Repair(f"{both} are swapped", *places)
-        yield Repair(f"the positions of {both} are swapped", *places, commands=False)
-        yield Repair(f"the commands of {both} are swapped", *places, positions=False)
 
 
 def _tracks(repair: Repair, windows: Windows) -> bool:
     """Changing only one of position and target must bring them closer. This spares a replay."""
     if (repair.positions and repair.commands) or windows.by_torque[:, repair.joints].any():
         return True
-    few = windows[:: max(len(windows) // _PROBES, 1)]
-    gaps = [_by_joint(each.position - each.sampled_command) for each in (few, repair.of(few))]
-    return _share(gaps[0], gaps[1], repair.joints) < _SUSPECT
+    before, after = _by_joint(windows.at_stake), _by_joint(repair.of(windows).at_stake)
+    return _share(before, after, repair.joints) < _SUSPECT
 
 
-def _obeys(replayer: Replayer, repair: Repair, windows: Windows) -> bool:
-    """The repaired motion is of the size that its torques would cause, if it has torques."""
-    if not windows.by_torque[:, repair.joints].any():
-        return True
-    few = repair.of(windows[:: max(len(windows) // LANES, 1)])
-    errors = _by_joint(replayer.errors(few, {}))
-    return _share(_by_joint(few.at_stake), errors, repair.joints) < _WILD
+def _probes(windows: Windows) -> Windows:
+    """The few in which the joints move most."""
+    travel = np.ptp(windows.position, axis=1)
+    liveliness = (travel / (travel.max(axis=0) + LEAST_ERROR)).sum(axis=1)
+    return windows[np.argsort(-liveliness, kind="stable")[:_PROBES]]
+
+
+def _best(shares: Mapping[Repair, float]) -> list[Repair]:
+    """No two are on one joint. One repair of several joints beats separate ones that do as well."""
+    found: list[Repair] = []
+    for repair in sorted(shares, key=lambda one: shares[one] / min(len(one.joints), 2)):
+        taken = {joint for other in found for joint in other.joints}
+        if shares[repair] < _WILD and taken.isdisjoint(repair.joints):
+            found.append(repair)
+    return found
 
 
 def _ends(windows: Windows) -> Windows:
@@ -182,6 +131,14 @@ def _past_limits(stand: Stand, windows: Windows) -> np.ndarray:
 
 def _by_joint(errors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.mean(errors**2, axis=(0, 1))) + LEAST_ERROR
+
+
+def _unshrunk(errors: np.ndarray, repairs: Sequence[Repair]) -> np.ndarray:
+    """Each joint's error in the log's own units, or making the angles small would look a gain."""
+    sizes = _by_joint(errors)
+    for repair in repairs:
+        sizes[repair.joints] /= abs(repair.factor) if repair.positions else 1
+    return sizes
 
 
 def _share(before: np.ndarray, after: np.ndarray, joints: list[int]) -> float:

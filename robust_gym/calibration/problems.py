@@ -16,6 +16,7 @@ NOTHING_MOVES = (
     "targets, such as those of `robust-gym calibrate --excite`."
 )
 FAR = 0.5  # of what there is to explain: a joint's motion, or its distance from its targets
+FAR_IN_ALL = 0.25  # the same, over all the joints that follow targets
 BELIEVABLE_MASS = (0.7, 1.4)  # of mass_scale
 _MATTERS = 0.02  # of a logged joint's inertia, or of the largest torque from gravity
 
@@ -76,6 +77,9 @@ def far_miss(stand: Stand, windows: Windows, errors: np.ndarray) -> str | None:
     at_stake = np.maximum(at_stake, at_stake[windows.is_logged[0]].mean() / 2)
     is_stuck = windows.is_commanded & ~windows.moves & ~windows.by_torque.any(axis=0)
     is_far = (_rms(errors) > FAR * at_stake) & (windows.moves | is_stuck)
+    by_target = windows.moves & ~windows.by_torque.any(axis=0)
+    if np.linalg.norm(_rms(errors)[by_target]) > FAR_IN_ALL * np.linalg.norm(at_stake[by_target]):
+        is_far |= by_target & (_rms(errors) > FAR_IN_ALL * at_stake)
     if not is_far.any():
         return None
     return (
