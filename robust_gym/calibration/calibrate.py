@@ -117,12 +117,13 @@ def _determined(
     values, ends = best.values[found.determined], found.ends[found.determined]
     if kept and not found.determined.all():
         values = solve(replayer, seen, kept, values, ends).values
-    values = np.where(values < _NIL * np.array([one.width for one in kept]), ends[:, 0], values)
+    nil = _NIL * np.array([one.width for one in kept])
+    lows, values = (np.where(each < nil, 0, each) for each in (ends[:, 0], values))
     return {
         one.name: Estimate(
             one.name, one.nominal, _short(value), _short(low), _short(high), True, one.unit
         )
-        for one, value, (low, high) in zip(kept, values, ends, strict=True)
+        for one, value, low, high in zip(kept, values, lows, ends[:, 1], strict=True)
     }
 
 

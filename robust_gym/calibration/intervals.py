@@ -15,7 +15,9 @@ from robust_gym.calibration.region import Region
 
 CONFIDENCE = 0.95
 NARROW = 0.5  # of the usual range
-_ALIKE = 0.05  # two effects that differ by less than this share of their size count as one
+# Two effects that differ by less than this share of their size count as one. It is about the share
+# of a real robot's motion that no model of this kind explains.
+_ALIKE = 0.15
 _LEAST_SHARE = 0.02  # of a value or its usual range; an effect that it absorbs leaves no error
 
 
@@ -75,7 +77,8 @@ def _determined(
     nominal = np.array([one.nominal for one in unknowns])
     usual_low, usual_high = np.transpose([one.usual for one in unknowns])
     is_unusual = (solution.values < usual_low) | (solution.values > usual_high)
-    is_refuted = (nominal < low) | (nominal > high)
+    slack = 1e-3 * (usual_high - usual_low)  # an end that rests on a bound is not exactly on it
+    is_refuted = (nominal < low - slack) | (nominal > high + slack)
     is_open = ~(is_narrow | (is_unusual & is_refuted))
 
     # The log may fix a sum, such as the lag from damping and latency, and neither of its terms.
@@ -118,7 +121,7 @@ def jackknife(
 
 
 def _distinct(curvature: np.ndarray) -> np.ndarray:
-    """Without the differences between parameters that finite differences could have made up."""
+    """Without those differences between parameters that a model's flaws could make up."""
     sizes = np.sqrt(curvature.diagonal()) + 1e-12
     strengths, axes = np.linalg.eigh(curvature / np.outer(sizes, sizes))
     return (axes * np.maximum(strengths - _ALIKE**2, 0)) @ axes.T * np.outer(sizes, sizes)

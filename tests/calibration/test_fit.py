@@ -9,9 +9,13 @@ import pytest
 
 import robust_gym
 from robust_gym import calibrate
+from robust_gym.calibration.logs import read_logs
 from robust_gym.calibration.replay import Replayer
 from robust_gym.calibration.stand import Stand
+from robust_gym.calibration.windows import cut
+from robust_gym.robots.plant import Plant
 from tests.calibration.arm import GAINS, SLOW, WORN, Arm, drawn
+from tests.calibration.hanging import KNEE_FRICTION, hanging_log
 from tests.robots.files import write
 
 LATE = replace(WORN, latency_ms=20)
@@ -183,10 +187,6 @@ def test_a_model_must_be_a_file_or_a_robot(tmp_path):
 
 def test_latency_and_the_rest_mean_what_they_do_in_an_audit():
     """The robot's own plant makes the log, with its base too heavy to move and no gravity."""
-    from robust_gym.calibration.logs import read_logs
-    from robust_gym.calibration.windows import cut
-    from robust_gym.robots.plant import Plant
-
     robot = robust_gym.robots.load("quadruped")
     rig, rng = robot.rig, np.random.default_rng(0)
     params = {"latency_ms": 20, "joint_friction_nm:*_calf_joint": 0.6, "kp_scale": 1.2}
@@ -210,6 +210,18 @@ def test_latency_and_the_rest_mean_what_they_do_in_an_audit():
         for late in (18, 20, 22)
     }
     assert errors[20] < min(errors[18], errors[22]) / 1.5
+
+
+def test_one_joint_of_a_robot_is_fitted_apart_and_goes_into_a_sweep():
+    robot, worn = robust_gym.robots.load("quadruped"), "joint_friction_nm:FL_calf_joint"
+    fit = calibrate(
+        robot, hanging_log(2.2), fit=["joint_friction_nm:*_calf_joint", worn, "mass_scale"]
+    )
+    assert fit.params[worn] == pytest.approx(KNEE_FRICTION, rel=0.1)
+    report = robust_gym.sweep(
+        robot.policy, robot, {name: [value] for name, value in fit.params.items()}, episodes=1
+    )
+    assert fit.params[worn] in report.episodes[worn].tolist()
 
 
 @pytest.mark.slow
