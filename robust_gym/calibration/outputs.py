@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from robust_gym._files import PathLike, claimed, replacing_together, write_text
 from robust_gym.calibration import page
+from robust_gym.calibration.result import Fit
 from robust_gym.parameters.ranges_file import as_toml
-
-if TYPE_CHECKING:
-    from robust_gym.calibration.result import Fit
 
 PAGE, MODEL, RANGES = "calibration.html", "fitted.xml", "ranges.toml"
 UNTRUSTED = "untrusted.html"  # its own name, so that a bad log leaves an earlier fit whole
@@ -33,7 +30,7 @@ class Outputs:
                 stack.enter_context(claimed(self._folder / name, self._overwrite))
             yield
 
-    def write(self, fit: "Fit") -> list[Path]:
+    def write(self, fit: Fit) -> list[Path]:
         """Call it within `claimed`. A fit that cannot be trusted gets only a page."""
         html = page.render(fit)
         if fit.problem:

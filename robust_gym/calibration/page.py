@@ -1,15 +1,13 @@
 """The page of a calibration."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from robust_gym.analysis import words
 from robust_gym.analysis.page import charts, parts
 from robust_gym.calibration import traces
+from robust_gym.calibration.result import Estimate, Fit
 from robust_gym.calibration.traces import Panel
 from robust_gym.evaluation.storage import library_versions
-
-if TYPE_CHECKING:
-    from robust_gym.calibration.result import Estimate, Fit
 
 NOTICEABLY = 1.05  # times the error
 STYLES = {traces.LOGGED: "logged", traces.BEFORE: parts.style(1), traces.AFTER: parts.style(0)}
@@ -18,15 +16,15 @@ STYLES = {traces.LOGGED: "logged", traces.BEFORE: parts.style(1), traces.AFTER: 
 class Row(NamedTuple):
     """One parameter. `gauge` has its nominal, value, low and high, in percent of the way across."""
 
-    estimate: "Estimate"
+    estimate: Estimate
     gauge: list[float]
 
 
-def render(fit: "Fit") -> str:
+def render(fit: Fit) -> str:
     tone, word, headline = _verdict(fit)
     advice = [confusion.sentence for confusion in fit.confusions]
     first, *others = fit.sentences
-    joints, errors = traces.joint_traces(fit), 1000 * fit.errors
+    joints, errors = fit.traces, 1000 * fit.errors
     captions = [
         f"Unseen stretches: {before:.1f} {each.error.unit} as given"
         + ("." if fit.problem else f", {after:.1f} fitted.")
@@ -55,7 +53,7 @@ def render(fit: "Fit") -> str:
     )
 
 
-def _verdict(fit: "Fit") -> tuple[str, str, str]:
+def _verdict(fit: Fit) -> tuple[str, str, str]:
     """The style sheet's name for its colour, its word, and a line that explains that."""
     known = sum(one.determined for one in fit.estimates)
     if fit.problem:
@@ -67,7 +65,7 @@ def _verdict(fit: "Fit") -> tuple[str, str, str]:
     return "pass", "Fitted", "The fit can be trusted, and the log determines every parameter."
 
 
-def _on_worse(fit: "Fit") -> list[str]:
+def _on_worse(fit: Fit) -> list[str]:
     errors = fit.errors
     worse = errors.index[errors["after"] > NOTICEABLY * errors["before"]].tolist()
     if not worse:
@@ -79,7 +77,7 @@ def _on_worse(fit: "Fit") -> list[str]:
     ]
 
 
-def _gauge(one: "Estimate", estimates: "tuple[Estimate, ...]") -> list[float]:
+def _gauge(one: Estimate, estimates: tuple[Estimate, ...]) -> list[float]:
     """It starts at 0. Parts of one parameter share a scale, so that a worn joint stands out."""
     whole = one.parameter.partition(":")[0]
     alike = [each for each in estimates if each.parameter.partition(":")[0] == whole]

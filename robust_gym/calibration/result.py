@@ -10,6 +10,7 @@ import pandas as pd
 from robust_gym._files import PathLike, claimed, write_text
 from robust_gym.calibration.saving import fitted_xml, is_in_a_model
 from robust_gym.calibration.stand import Stand
+from robust_gym.calibration.traces import JointTraces, Replayed, joint_traces
 from robust_gym.parameters.spans import Fitted
 
 if TYPE_CHECKING:
@@ -44,25 +45,6 @@ class Confusion:
     parameters: tuple[str, ...]
     rivals: tuple[str, ...]
     sentence: str
-
-
-@dataclass(frozen=True, eq=False)
-class Replayed:
-    """One window of the log. Positions are in rad, `(samples, joints)`, for `Fit.joints`.
-
-    Attributes:
-        time: Seconds, `(samples,)`, with the stretches of all the logs laid end to end.
-        logged: The real machine's.
-        before: The model's, as the user gave it.
-        after: The model's, with `Fit.params`.
-        held_out: The fit never saw it.
-    """
-
-    time: np.ndarray
-    logged: np.ndarray
-    before: np.ndarray
-    after: np.ndarray
-    held_out: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,6 +91,13 @@ class Fit:
         after = np.concatenate([window.after - window.logged for window in unseen])
         squares = {"before": np.mean(before**2, axis=0), "after": np.mean(after**2, axis=0)}
         return pd.DataFrame(squares, pd.Index(self.joints, name="joint")) ** 0.5
+
+    @property
+    def traces(self) -> list[JointTraces]:
+        """What the page and `plot` draw."""
+        is_hinge = dict(zip(self.stand.joints, self.stand.is_hinge, strict=True))
+        units = {joint: "rad" if is_hinge[joint] else "m" for joint in self.joints}
+        return joint_traces(self.windows, units, is_fitted=not self.problem)
 
     @property
     def error_before(self) -> float:
@@ -182,23 +171,12 @@ class Fit:
         with claimed(path, overwrite):
             write_text(path, text)
 
-    def write(self, folder: PathLike, overwrite: bool = False) -> list[Path]:
-        """Write what the command does: `calibration.html`, `fitted.xml` and `ranges.toml`.
-
-        A fit that has a `problem` gets only a page, `untrusted.html`. It returns the files.
-        """
-        from robust_gym.calibration.outputs import Outputs
-
-        outputs = Outputs(folder, overwrite)
-        with outputs.claimed():
-            return outputs.write(self)
-
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw each joint's log against the model before and after, and save that to `path`."""
-        from robust_gym.calibration import plots, traces
+        from robust_gym.calibration import plots
         from robust_gym.evaluation.plots import save
 
-        return save(plots.draw(traces.joint_traces(self)), path)
+        return save(plots.draw(self.traces), path)
 
     def __str__(self) -> str:
         first, *others = self.sentences

@@ -1,15 +1,33 @@
 """What the page and the plot show of each joint."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from robust_gym.calibration.result import Fit
 
 LOGGED, BEFORE, AFTER = "the log", "the model as given", "the fitted model"
 CLOSE_UP = "Each joint in the stretch where it moves most, of those that the fit never saw."
 THROUGHOUT = "The RMS error in each stretch of the log. The model starts each as the log does."
+
+
+@dataclass(frozen=True, eq=False)
+class Replayed:
+    """One window of the log. Positions are in rad, `(samples, joints)`, for `Fit.joints`.
+
+    Attributes:
+        time: Seconds, `(samples,)`, with the stretches of all the logs laid end to end.
+        logged: The real machine's.
+        before: The model's, as the user gave it.
+        after: The model's, with `Fit.params`.
+        held_out: The fit never saw it.
+    """
+
+    time: np.ndarray
+    logged: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+    held_out: bool
 
 
 class Panel(NamedTuple):
@@ -28,20 +46,22 @@ class JointTraces(NamedTuple):
     error: Panel
 
 
-def joint_traces(fit: "Fit") -> list[JointTraces]:
-    windows = sorted(fit.windows, key=lambda window: window.time[0])
+def joint_traces(
+    windows: Sequence[Replayed], units: Mapping[str, str], is_fitted: bool
+) -> list[JointTraces]:
+    """`units` has that of each joint's position, in the order of the windows' columns."""
+    windows = sorted(windows, key=lambda window: window.time[0])
     unseen = [window for window in windows if window.held_out]
     middles = np.array([window.time.mean() for window in windows])
     before = np.array([_rms(window.before - window.logged) for window in windows])
     after = np.array([_rms(window.after - window.logged) for window in windows])
     liveliest = np.argmax([np.ptp(window.logged, axis=0) for window in unseen], axis=0)
     traces = []
-    for index, joint in enumerate(fit.joints):
-        unit = "rad" if fit.stand.is_hinge[fit.stand.joints.index(joint)] else "m"
+    for index, (joint, unit) in enumerate(units.items()):
         shown = unseen[liveliest[index]]
         positions = {LOGGED: shown.logged, BEFORE: shown.before, AFTER: shown.after}
         errors = {BEFORE: 1000 * before[:, index], AFTER: 1000 * after[:, index]}
-        if fit.problem:  # there is no fitted model
+        if not is_fitted:
             del positions[AFTER], errors[AFTER]
         position = Panel(unit, shown.time, {k: each[:, index] for k, each in positions.items()})
         traces.append(JointTraces(joint, position, Panel(f"m{unit}", middles, errors)))

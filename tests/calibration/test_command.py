@@ -12,7 +12,6 @@ import pytest
 
 import robust_gym
 from robust_gym.calibration import outputs
-from robust_gym.calibration.traces import joint_traces
 from tests.calibration.hanging import KNEE_FRICTION, MASS_SCALE, RATE, hanging_log, played
 from tests.cli.test_commands import run  # noqa: F401
 from tests.helpers import ROOT
@@ -35,6 +34,12 @@ def log():
 @pytest.fixture(scope="module")
 def fit(log):
     return robust_gym.calibrate(MODEL, log, fit=[KNEES, "mass_scale", "joint_damping:RR_hip_joint"])
+
+
+def write(fit, folder, overwrite=False):
+    files = outputs.Outputs(folder, overwrite)
+    with files.claimed():
+        return files.write(fit)
 
 
 def contents(folder):
@@ -88,14 +93,14 @@ def test_a_failed_write_leaves_the_earlier_files(fit, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(outputs, "write_text", on_a_full_disk)
         with pytest.raises(OSError, match="No space"):
-            fit.write(tmp_path, overwrite=True)
+            write(fit, tmp_path, overwrite=True)
     assert contents(tmp_path) == dict.fromkeys(FILES, b"earlier")
-    fit.write(tmp_path, overwrite=True)
+    write(fit, tmp_path, overwrite=True)
     assert b"earlier" not in contents(tmp_path).values()
 
 
 def test_an_untrusted_fit_gets_only_a_page_and_leaves_an_earlier_fit(run, log, fit):
-    fit.write("calibration")
+    write(fit, "calibration")
     before = contents("calibration")
     log.assign(**log.drop(columns="time").iloc[0]).to_csv("still.csv")
     assert run(f"calibrate {MODEL} still.csv {FIT} --overwrite", fails=True) == "3"
@@ -108,7 +113,7 @@ def test_an_untrusted_fit_gets_only_a_page_and_leaves_an_earlier_fit(run, log, f
 
 
 def test_the_page_has_the_verdict_then_the_values_the_advice_and_the_joints(fit, tmp_path):
-    page, _, ranges = fit.write(tmp_path)
+    page, _, ranges = write(fit, tmp_path)
     text, knees, errors = text_of(page), fit.estimates[0], 1000 * fit.errors.loc["FL_calf_joint"]
     in_order = [
         "Partly fitted",
@@ -129,13 +134,13 @@ def test_the_page_names_a_joint_that_got_worse_and_keeps_names_as_text(fit, tmp_
     thigh_off = np.array([0, 0.1, 0])
     windows = tuple(replace(each, after=each.after + thigh_off) for each in fit.windows)
     monkeypatch.setattr(fit.stand, "name", "<img src=x>")
-    page, *_ = replace(fit, windows=windows).write(tmp_path)
+    page, *_ = write(replace(fit, windows=windows), tmp_path)
     assert "follows FL_thigh_joint less well" in text_of(page)
     assert "<img" not in page.read_text()
 
 
 def test_the_plot_shows_a_stretch_that_was_held_out(fit):
-    knee, figure = joint_traces(fit)[2], fit.plot()
+    knee, figure = fit.traces[2], fit.plot()
     (window,) = [each for each in fit.windows if each.time[0] == knee.position.time[0]]
     drawn = [line.get_ydata() for line in figure.axes[4].lines]
     assert window.held_out
