@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 
 from robust_gym.calibration.stand import Stand, read_bare
+from robust_gym.robots.faults.table import ABSORBED
 from robust_gym.robots.model_files import read_spec
 
 # The others belong to the controller, which a model's file does not describe.
@@ -32,9 +33,20 @@ def fitted_xml(stand: Stand, params: Mapping[str, float], folder: Path) -> str:
             joint.damping[0] = fitted.damping[index]
     if (fitted.mass != own.mass).any():
         _set_masses(spec, model, fitted.mass, fitted.inertia)
+    _note_the_scales(spec, params)
     spec.compile()
     note = f"<!-- The {lost} are left out, since some of their files cannot be read. -->\n"
     return (note if lost else "") + _with_paths_from(spec, folder)
+
+
+def _note_the_scales(spec: mujoco.MjSpec, params: Mapping[str, float]) -> None:
+    """So that the same fit's ranges, which would apply them again, can be refused."""
+    for numeric in [each for each in spec.numerics if each.name.startswith(ABSORBED)]:
+        spec.delete(numeric)
+    for scale in "mass_scale", "armature_scale":
+        factors = [v for name, v in params.items() if name.partition(":")[0] == scale and v != 1]
+        if factors:
+            spec.add_numeric(name=f"{ABSORBED}{scale}", data=factors, size=len(factors))
 
 
 def _most_of(stand: Stand) -> tuple[mujoco.MjSpec, mujoco.MjModel, str]:

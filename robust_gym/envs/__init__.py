@@ -29,5 +29,5 @@ def register() -> None:
         env_id = f"Robust{name}-v0"
         entry_point = f"{__name__}.{module}:Robust{name}Env"
         gym.register(env_id, entry_point, reward_threshold=threshold, max_episode_steps=steps)
-    quadruped = "robust_gym.robots.env:RobustQuadrupedEnv"
+    quadruped = "robust_gym.robots.quadruped_env:RobustQuadrupedEnv"
     gym.register("RobustQuadruped-v0", quadruped, max_episode_steps=500)

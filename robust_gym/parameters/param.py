@@ -43,6 +43,7 @@ class Knob:
         parts: What `name:part` can pick out.
         unit: What its values count, such as `"steps"`. A factor or a chance has none.
         phrase: What a policy that copes with it does, such as `"carries {}"` for "up to 5 kg".
+        absorbed: Fitted factors by which the model's own values have been multiplied already.
     """
 
     nominal: Any
@@ -54,6 +55,7 @@ class Knob:
     parts: Parts | None = None
     unit: str = ""
     phrase: str = ""
+    absorbed: tuple[float, ...] = ()
 
 
 SCALE = Knob(1.0, POSITIVE, usual=(0.5, 2.0), is_factor=True)

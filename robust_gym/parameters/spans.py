@@ -149,6 +149,11 @@ def _span(subject: Tunable, name: str, ends: Any, nominal: Any) -> Span:
     low, high = (limits.check(f"Each end of ranges[{name!r}]", end) for end in pair)
     if isinstance(ends, Fitted):
         nominal = limits.check(f"The nominal value of ranges[{name!r}]", ends.nominal)
+        if any(math.isclose(nominal, factor, rel_tol=1e-3) for factor in knob.absorbed):
+            raise ValueError(
+                f"The model already holds the fitted {name} of {nominal:g}, which would count "
+                "twice. Give fitted ranges to the model that was calibrated, not to the fitted one."
+            )
     return Span(
         name=name,
         low=low,

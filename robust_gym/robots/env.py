@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -13,15 +13,29 @@ from robust_gym.evaluation.simulator import Options
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.perturbations.access import SelfTuned, joined
 from robust_gym.robots.arena import Arena
+from robust_gym.robots.description import Description
+from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.film import Camera
+from robust_gym.robots.fleet import Fleet
 from robust_gym.robots.plant import no_mujoco_log
+from robust_gym.robots.rig import Rig
+from robust_gym.robots.wiring import Wiring
 from robust_gym.robots.world import World
 
-if TYPE_CHECKING:
-    from robust_gym.robots.fleet import Fleet
-    from robust_gym.robots.robot import Robot
-
 _NOT_LIVE = "A robot's parameters change only at a reset. Use set_params, not set_params_now."
+
+
+class Wired(Protocol):
+    """What an env needs of a `Robot`."""
+
+    description: Description
+    rig: Rig
+    wiring: Wiring
+
+    @property
+    def parameters(self) -> RobotFaults: ...
+
+    def simulator(self, options: Options) -> Fleet: ...
 
 
 class RobotEnv(SelfTuned):
@@ -35,7 +49,7 @@ class RobotEnv(SelfTuned):
 
     def __init__(
         self,
-        robot: "Robot",
+        robot: Wired,
         render_mode: str | None = None,
         max_episode_steps: int | None = None,
         **params: float | None,
@@ -56,7 +70,7 @@ class RobotEnv(SelfTuned):
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_arena": None, "_camera": None, "_shifted": None}
 
-    def own_parameters(self) -> "Fleet":
+    def own_parameters(self) -> Fleet:
         return self.robot.simulator(self._options)
 
     def has_diverged(self) -> bool:
@@ -131,12 +145,3 @@ class RobotEnv(SelfTuned):
         if self._camera:
             self._camera.close()
         self._camera = None
-
-
-class RobustQuadrupedEnv(RobotEnv):
-    """The library's own quadruped."""
-
-    def __init__(self, render_mode: str | None = None, **params: Any) -> None:
-        from robust_gym.robots import load  # which imports this module
-
-        super().__init__(load("quadruped"), render_mode, **params)

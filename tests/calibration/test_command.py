@@ -11,7 +11,9 @@ import pandas as pd
 import pytest
 
 import robust_gym
+from robust_gym import robots
 from robust_gym.calibration import outputs
+from robust_gym.parameters.spans import read_ranges
 from tests.calibration.hanging import KNEE_FRICTION, MASS_SCALE, RATE, hanging_log, played
 from tests.cli.test_commands import run  # noqa: F401
 from tests.helpers import ROOT
@@ -171,3 +173,13 @@ def test_excite_writes_the_logs_own_columns(run):
 )
 def test_a_mistake_on_the_command_line_is_named(arguments, message, run):
     assert message in run(f"calibrate {MODEL} {arguments}", fails=True)
+
+
+def test_fitted_ranges_are_refused_on_the_fitted_model(fit, tmp_path):
+    write(fit, tmp_path)
+    ranges = tmp_path / "ranges.toml"
+    assert read_ranges(robots.load("quadruped").parameters, ranges)
+    fitted = robots.load("quadruped", model=tmp_path / "fitted.xml")
+    with pytest.raises(ValueError, match=r"already holds the fitted mass_scale.*twice"):
+        read_ranges(fitted.parameters, ranges)
+    assert read_ranges(fitted.parameters, {"mass_scale": (0.9, 1.2)})

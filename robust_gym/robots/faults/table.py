@@ -18,6 +18,7 @@ from robust_gym.robots.mechanics import Mechanics
 from robust_gym.robots.rig import Rig
 from robust_gym.robots.world import Fault, Subject, World
 
+ABSORBED = "robust-gym fitted "  # then a scale's name, where a fitted model lists its factors
 FAMILIES = (load_faults, surrounding_faults, sensor_faults, command_faults)
 
 
@@ -146,6 +147,11 @@ class RobotFaults(FaultTable[World]):
         self._rig = rig
         machine = machine_faults(rig.model, rig.servos, rig.bodies)
         faults = {name: _on_the_mechanics(fault) for name, fault in machine.items()}
+        for numeric in map(rig.model.numeric, range(rig.model.nnumeric)):
+            if numeric.name.startswith(ABSORBED):
+                fault = faults[name := numeric.name.removeprefix(ABSORBED)]
+                knob = replace(fault.knob, absorbed=tuple(numeric.data.tolist()))
+                faults[name] = replace(fault, knob=knob)
         for family in FAMILIES:
             faults |= family(rig)
         super().__init__(faults)
