@@ -10,6 +10,7 @@ nav:
   - robot-files.md
   - calibrate.md
   - audit.md
+  - repair.md
   - gate.md
   - stress-testing.md
   - environments.md

@@ -21,7 +21,9 @@ from examples.papers.__main__ import main as make_figure
 from robust_agents.cli.analysis import NOT_CERTIFIED
 from robust_agents.cli.deciding import STATUS
 from robust_agents.cli.main import app
+from robust_agents.cli.repair import NOT_IMPROVED
 from robust_agents.experiments.spec import read_experiment
+from robust_agents.repairs import scoring
 from robust_gym import robots, tabular
 from robust_gym.analysis import audit as auditing
 from robust_gym.analysis import baseline, budget, exhibit
@@ -38,7 +40,8 @@ MANUAL = "\n".join(path.read_text() for path in PAGES)
 # tests/robots runs the one that makes a policy, and no picture.
 DRAWING = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/train_quadruped.py"})
 FIGURE_DATA = ROOT / "docs" / "figures"
-GATES = {"certify": {NOT_CERTIFIED}, "compare": set(STATUS.values())}  # their other exit codes
+# These commands' other exit codes.
+GATES = {"certify": {NOT_CERTIFIED}, "compare": set(STATUS.values()), "repair": {NOT_IMPROVED}}
 OTHER_GRIDS = ("beyond", "acrobot", "lander")
 
 
@@ -69,6 +72,8 @@ def _short_runs(monkeypatch):
         auditing, "share_out", lambda _, space, claim, coverage: budget.least(space, coverage)
     )
     monkeypatch.setattr(baseline, "_beats", lambda *_: True)  # in ten steps, no policy does
+    monkeypatch.setattr(scoring, "WORLDS", 1)  # so a repair reads its policy, and trains nothing
+    monkeypatch.setattr(scoring, "NOMINAL_EPISODES", 1)
     monkeypatch.setattr(exhibit, "_with_film", lambda unfilmed, *_: unfilmed)
 
 

@@ -15,7 +15,8 @@ from robust_gym.policies.network import action_output
 _LAYERS = ("Gemm", "MatMul")
 _RECURRENT = ("LSTM", "GRU", "RNN")
 _RESHAPING = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
-_CHOOSING = (*_RESHAPING, "ArgMax", "Softmax")  # after the scores of discrete actions
+_CHOOSING = (*_RESHAPING, "ArgMax", "Softmax", "LogSoftmax")  # after the scores of discrete actions
+_REARRANGING = (*_RESHAPING, "Transpose")
 _CLIPPING = ("Clip", "Min", "Max")
 
 
@@ -37,6 +38,7 @@ class Network(th.nn.Module):
 
     Attributes:
         input_shape: Of one observation in the graph, with its batch axis if it has one.
+        input_type: Of its numbers.
         output: The graph's name for what this gives.
         names: The graph's names for `weights`.
     """
@@ -55,10 +57,9 @@ class Network(th.nn.Module):
                 "takes more than one array"
             )
         self._input = ports[0].name
-        self.input_shape = [dim.dim_value or 1 for dim in ports[0].type.tensor_type.shape.dim] or [
-            1,
-            -1,
-        ]
+        self.input_shape = _shape_of_one(ports[0])
+        self.input_type = onnx.helper.tensor_dtype_to_np_dtype(ports[0].type.tensor_type.elem_type)
+        self._torch_type = th.from_numpy(np.zeros(0, self.input_type)).dtype
         shapes = {
             port.name: [d.dim_value for d in port.type.tensor_type.shape.dim]
             for port in graph.output
@@ -82,7 +83,7 @@ class Network(th.nn.Module):
 
     def _of_one(self, observation: th.Tensor) -> th.Tensor:
         values = self._constants | dict(zip(self.names, self.weights, strict=True))
-        values[self._input] = observation.reshape(self.input_shape)
+        values[self._input] = observation.reshape(self.input_shape).to(self._torch_type)
         for kind, inputs, outputs, attributes in self._nodes:
             found = OPERATORS[kind](*(values[key] if key else None for key in inputs), **attributes)
             values.update(
@@ -97,6 +98,11 @@ class Network(th.nn.Module):
         pairs = zip(self.names, self.weights, strict=True)
         return {name: weight.detach().numpy().copy() for name, weight in pairs}
 
+    def aliases(self) -> dict[str, str]:
+        """Torch's exporter stores equal weights once. This gives the stored name for each other."""
+        copies = [node for node in self._nodes if node.kind == "Identity"]
+        return {node.outputs[0]: node.inputs[0] for node in copies if node.inputs[0] in self.names}
+
     def as_onnx(self) -> bytes:
         """The original file with today's weights, so its names, shapes and metadata are kept."""
         model = copy.deepcopy(self._model)
@@ -104,6 +110,12 @@ class Network(th.nn.Module):
         for name, weights in self.trained().items():
             stored[name].CopyFrom(numpy_helper.from_array(weights, stored[name].name))
         return model.SerializeToString()
+
+
+def _shape_of_one(port: onnx.ValueInfoProto) -> list[int]:
+    """`[48]` is one bare observation. Any longer shape starts with a batch."""
+    sizes = [dim.dim_value or -1 for dim in port.type.tensor_type.shape.dim]
+    return sizes if len(sizes) == 1 else [1, *(sizes[1:] or [-1])]
 
 
 def _tensor(stored: onnx.TensorProto) -> th.Tensor:
@@ -156,11 +168,18 @@ def _needed(nodes: Sequence[Operation], output: str) -> list[Operation]:
 
 
 def _trainable(nodes: Sequence[Operation], constants: dict[str, th.Tensor]) -> list[str]:
-    """Each layer's weights and bias, the last of which may be a separate `Add`."""
+    """Each layer's weights and bias, the last of which may be a separate `Add`.
+
+    A tensor that something else reads too stays frozen, since that may be a normaliser.
+    """
     products = {node.outputs[0] for node in nodes if node.kind == "MatMul"}
-    found = []
+    of_layers: list[str] = []
+    of_others: list[str] = []
     for node in nodes:
+        sources = [_before(nodes, key, _REARRANGING) for key in node.inputs]
         if node.kind in _LAYERS or (node.kind == "Add" and products.intersection(node.inputs)):
-            found += [_before(nodes, key, (*_RESHAPING, "Transpose")) for key in node.inputs]
-    stored = [key for key in dict.fromkeys(found) if key in constants]
+            of_layers += sources
+        elif node.kind not in _REARRANGING:
+            of_others += sources
+    stored = [key for key in dict.fromkeys(of_layers) if key in constants and key not in of_others]
     return [key for key in stored if constants[key].is_floating_point()]

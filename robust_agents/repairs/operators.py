@@ -96,7 +96,8 @@ def _batch_norm(
     epsilon: float = 1e-5,
     **_: float,
 ) -> Tensor:
-    return (x - mean) / (variance + epsilon).sqrt() * scale + bias
+    by_channel = (x.movedim(1, -1) - mean) / (variance + epsilon).sqrt() * scale + bias
+    return by_channel.movedim(-1, 1)
 
 
 def _cast(x: Tensor, to: int, saturate: int = 1) -> Tensor:
@@ -125,6 +126,7 @@ OPERATORS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "Mish": fn.mish,
     "Swish": lambda x, alpha=1.0: x * th.sigmoid(alpha * x),
     "Softmax": lambda x, axis=-1: x.softmax(axis),
+    "LogSoftmax": lambda x, axis=-1: x.log_softmax(axis),
     # Arithmetic
     "Add": th.add,
     "Sub": th.sub,

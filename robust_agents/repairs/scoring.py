@@ -1,5 +1,6 @@
 """Scoring checkpoints, on worlds and seeds that are new to training and to the comparison."""
 
+import hashlib
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,23 @@ import numpy as np
 from robust_gym.analysis.evidence import Rate
 from robust_gym.analysis.study import Setup, Stage, Study
 from robust_gym.evaluation.players import Player
+from robust_gym.evaluation.simulator import OUTCOME
 
 WORLDS, NOMINAL_EPISODES = 256, 32
 GAIT = ("shake", "power_w")  # which a robot's rows have
 
 
 class Score(NamedTuple):
-    """`nominal` has the mean return and the gait's means in the nominal world."""
+    """How one policy did.
+
+    Attributes:
+        nominal: The mean return and the gait's means, in the nominal world.
+        checksum: Of all that its episodes saw and earned.
+    """
 
     failures: int
     nominal: dict[str, float]
+    checksum: str
 
     @property
     def rate(self) -> Rate:
@@ -35,7 +43,8 @@ def score(setup: Setup, player: Player) -> Score:
     """Every player meets the same worlds and seeds."""
     study, space = Study(setup, player, Stage.SELECTION), setup.space
     worlds = space.draw(study.rng.random((WORLDS, len(space))))
-    failed = setup.criterion.margins(study.play(worlds, study.fresh_seeds(WORLDS))) < 0
+    shifted = study.play(worlds, study.fresh_seeds(WORLDS))
+    failed = setup.criterion.margins(shifted) < 0
     rows = study.play(
         [space.nominal], [study.fresh_seeds(NOMINAL_EPISODES).start], NOMINAL_EPISODES
     )
@@ -43,6 +52,6 @@ def score(setup: Setup, player: Player) -> Score:
         "episode_return",
         *(name for name in GAIT if name in setup.evaluator.simulator.columns),
     ]
-    return Score(
-        int(failed.sum()), {name: float(np.mean([r[name] for r in rows])) for name in names}
-    )
+    means = {name: float(np.mean([row[name] for row in rows])) for name in names}
+    outcomes = " ".join(str(row[OUTCOME]) for row in (*shifted, *rows))
+    return Score(int(failed.sum()), means, hashlib.sha256(outcomes.encode()).hexdigest())

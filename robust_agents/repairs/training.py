@@ -2,6 +2,7 @@
 
 import copy
 import math
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -129,7 +130,10 @@ class Trainer:
             th.save(state | asdict(self.progress), scratch)
 
     def resume(self, path: Path, settings: dict[str, Any]) -> None:
-        state = th.load(path, weights_only=True)
+        try:
+            state = th.load(path, weights_only=True)
+        except (pickle.UnpicklingError, EOFError, OSError, RuntimeError) as error:
+            raise ValueError(f"{path} is damaged. Overwrite it, to start afresh.") from error
         if state["format_version"] > STATE_FORMAT:
             raise ValueError(f"{path} is from a later robust-gym. Upgrade to resume it.")
         if changed := [key for key in settings if state["settings"].get(key) != settings[key]]:

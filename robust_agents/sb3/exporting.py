@@ -59,7 +59,8 @@ def as_onnx(policy: Policy) -> bytes:
     return data
 
 
-def _check_exportable(policy: Policy) -> None:
+def find_obstacle(policy: Policy) -> str | None:
+    """Why it is no function of one observation, in words that follow its name."""
     network = policy.model.policy
     is_plain = type(network).predict is BasePolicy.predict
     has_cells = any(isinstance(part, th.nn.RNNBase) for part in network.modules())
@@ -70,12 +71,15 @@ def _check_exportable(policy: Policy) -> None:
         "takes action masks": takes_masks(policy.model.predict),
         "chooses its actions outside a network": not is_plain,
     }
-    for obstacle, is_there in obstacles.items():
-        if is_there:
-            raise ValueError(
-                f"export writes networks that act on one observation alone, but this "
-                f"{type(policy.model).__name__} {obstacle}. Keep it as a zip."
-            )
+    return next((obstacle for obstacle, is_there in obstacles.items() if is_there), None)
+
+
+def _check_exportable(policy: Policy) -> None:
+    if obstacle := find_obstacle(policy):
+        raise ValueError(
+            f"export writes networks that act on one observation alone, but this "
+            f"{type(policy.model).__name__} {obstacle}. Keep it as a zip."
+        )
     if not policy.knows_its_statistics and was_normalized(policy.model):
         raise ValueError(
             "model was trained behind VecNormalize, whose statistics the file needs. Pass "
@@ -128,16 +132,28 @@ def _trace(policy: Policy, probes: dict[str, np.ndarray]) -> bytes:
     return file.getvalue()
 
 
-def _verify(policy: Policy, data: bytes, probes: dict[str, np.ndarray]) -> None:
+def agrees(policy: Policy, data: bytes) -> bool:
+    """Does this ONNX file do what `predict` does?"""
+    return _differing(policy, data, _probes(policy)) <= _allowed(policy)
+
+
+def _allowed(policy: Policy) -> float:
+    return 0 if isinstance(policy.action_space, spaces.Box) else TIES
+
+
+def _differing(policy: Policy, data: bytes, probes: dict[str, np.ndarray]) -> float:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
     is_dict = isinstance(policy.observation_space, spaces.Dict)
     expected, _ = policy.predict(probes if is_dict else probes[OBSERVATION], deterministic=True)
     (found,) = session.run(None, {port.name: probes[port.name] for port in session.get_inputs()})
-    agrees = np.isclose(found.reshape(expected.shape), expected, TOLERANCE, TOLERANCE)
-    differing = 1 - agrees.reshape(PROBES, -1).all(axis=1).mean()
-    if differing > (0 if isinstance(policy.action_space, spaces.Box) else TIES):
+    is_close = np.isclose(found.reshape(expected.shape), expected, TOLERANCE, TOLERANCE)
+    return 1 - is_close.reshape(PROBES, -1).all(axis=1).mean()
+
+
+def _verify(policy: Policy, data: bytes, probes: dict[str, np.ndarray]) -> None:
+    if (differing := _differing(policy, data, probes)) > _allowed(policy):
         raise ValueError(
             f"The exported network differs from {type(policy.model).__name__}.predict on "
             f"{differing:.0%} of test observations, so nothing was written. A `predict` of your "

@@ -1,6 +1,7 @@
 """Every analysis of a policy, on one page."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,10 @@ from robust_gym.analysis.evidence import Claim, Rate
 from robust_gym.analysis.exhibit import Case, Exhibit, find_exhibit
 from robust_gym.analysis.failure import Failure, Seen, search_failure
 from robust_gym.analysis.findings import Findings, ranked, reconciled
+from robust_gym.analysis.limits import tightest_first
 from robust_gym.analysis.outputs import Outputs
 from robust_gym.analysis.result import Audit
+from robust_gym.analysis.retraining import RangesToRetrain
 from robust_gym.analysis.sensitivity import measure_effects
 from robust_gym.analysis.study import Setup, Stage, Study, set_up
 from robust_gym.analysis.verdict import Decision
@@ -179,6 +182,9 @@ class _Examiner:
             exhibit=self._exhibit(failure),
             diagnosis=tuple(diagnosis),
         )
+        if found.verdict == "fail":
+            spans = [curve.span for curve in tightest_first(found.curves)]
+            found = replace(found, retrain=RangesToRetrain.of(setup.evaluator.simulator, spans))
         return found, study.report()
 
     def _exhibit(self, failure: Failure) -> Exhibit | None:

@@ -15,12 +15,11 @@ from robust_gym.analysis import coverage, regressions
 from robust_gym.analysis.baseline import settle_the_threshold
 from robust_gym.analysis.budget import FEWEST_NOMINAL, MOST_NOMINAL, WATCHED
 from robust_gym.analysis.certificate import CHANCE
-from robust_gym.analysis.comparison import Comparison
+from robust_gym.analysis.comparison import Comparison, Extras
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.evidence import Paired, Rate
 from robust_gym.analysis.exhibit import Case, find_exhibit
 from robust_gym.analysis.outputs import Outputs
-from robust_gym.analysis.screen import Block
 from robust_gym.analysis.slices import slice_up
 from robust_gym.analysis.study import Setup, Stage, Study, set_up
 from robust_gym.evaluation.report import Report
@@ -64,7 +63,7 @@ def compare(
     info_keys: Iterable[str] = (),
     overwrite: bool = False,
     progress: bool = True,
-    extras: Sequence[Block] = (),
+    extras: Extras | None = None,
 ) -> Comparison:
     """Play two policies on the same worlds and seeds, and look for regressions.
 
@@ -80,7 +79,7 @@ def compare(
         output: An HTML file, with the results beside it as JSON. An interrupted comparison resumes
             from a folder that it keeps there. With none, no page is written.
         summary: A file for the first screen as Markdown.
-        extras: More sections for the page, as `repair` adds them.
+        extras: What `repair` adds to the page.
     """
     episodes = Range(FEWEST_PAIRS, integer=True).check("episodes", episodes)
     margin, confidence = PROBABILITY.check("margin", margin), CHANCE.check("confidence", confidence)
@@ -97,14 +96,16 @@ def compare(
             if progress:
                 setup.evaluator.show_progress("Comparing", 2 * episodes)
             change = _run(setup, budget, margin, confidence, outputs)
-            change = replace(change, _extras=tuple(extras))
+            if extras:
+                change = replace(change, _extras=extras.blocks)
             setup.evaluator.finish_progress()
             page = ""
             if outputs.has_page:
                 from robust_gym.analysis.page.comparison_page import render
 
                 settled = setup._replace(criterion=change._criterion)  # with a default threshold
-                page = render(change, settled, policies, env)
+                is_kept = not extras or extras.keeps_the_new(change)
+                page = render(change, settled, policies if is_kept else None, env)
             outputs.write(page, change.to_dict(), change.to_markdown())
     return change
 

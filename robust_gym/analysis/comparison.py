@@ -1,8 +1,9 @@
 """What `compare` returns. Every figure is worked out here, and other modules only show it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
@@ -27,6 +28,18 @@ _HEADLINES = {
     "same": "The two fail about as often, and no regression was found.",
     "undecided": "These episodes cannot tell whether the new policy is worse.",
 }
+
+
+class Extras(NamedTuple):
+    """What a repair adds to a comparison.
+
+    Attributes:
+        blocks: For the end of the first screen.
+        keeps_the_new: Will the new policy be kept, given this result? If not, no code can play it.
+    """
+
+    blocks: tuple[Block, ...]
+    keeps_the_new: Callable[["Comparison"], bool]
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,6 +16,7 @@ from robust_gym.analysis.evidence import Paired, Rate
 from robust_gym.analysis.exhibit import Exhibit
 from robust_gym.analysis.failure import Failure
 from robust_gym.analysis.limits import limits_table
+from robust_gym.analysis.retraining import RangesToRetrain
 from robust_gym.analysis.sensitivity import Effects
 from robust_gym.analysis.verdict import Decision, Word
 
@@ -33,6 +34,7 @@ class Findings:
         effects: None if the budget was too small to rank the parameters.
         exhibit: An episode of the nearest failure, if there is one.
         diagnosis: What the simulator makes of a policy that fails in the nominal world.
+        retrain: The ranges to retrain with, the tightest first. None unless the verdict is fail.
     """
 
     decision: Decision
@@ -45,6 +47,7 @@ class Findings:
     certificate: Certificate
     exhibit: Exhibit | None = None
     diagnosis: tuple[str, ...] = ()
+    retrain: RangesToRetrain | None = None
 
     @property
     def verdict(self) -> Word:
@@ -114,6 +117,7 @@ class Findings:
             "failure": self.failure.to_dict(),
             "certificate": self.certificate.to_dict(),
             "diagnosis": self.diagnosis,
+            "retrain": self.retrain.to_dict() if self.retrain else None,
         }
 
 

@@ -178,7 +178,7 @@ def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
             Decision(Rate(whole[0]["failures"], whole[0]["episodes"]), claim) if whole else None
         )
         unrecorded = dict.fromkeys(("episodes_needed", "nominal", "limits", "levels", "diagnosis"))
-        unrecorded["rate_at_the_limits"] = None
+        unrecorded["rate_at_the_limits"] = unrecorded["retrain"] = None
         policies[name] = found | unrecorded | {"text": found["verdict"]}
         policies[name]["verdict"] = decision.verdict if decision else "undecided"
         policies[name]["whole_ranges"] = decision.to_dict() if decision else None

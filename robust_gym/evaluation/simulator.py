@@ -10,7 +10,7 @@ import pandas as pd
 
 from robust_gym._checks import COUNT, check_jobs
 from robust_gym.parameters.knobs import Values
-from robust_gym.parameters.spans import Tunable
+from robust_gym.parameters.spans import Span, Tunable
 from robust_gym.policies.actor import Actor, Interface
 
 # One episode: `episode`, `episode_return` (NaN if it diverged), `length`, `terminated`, the
@@ -91,6 +91,18 @@ class Recording(NamedTuple):
     headline: tuple[str, ...] = ()
 
 
+class Retraining(NamedTuple):
+    """How to draw some ranges in training.
+
+    Attributes:
+        settings: By the name of a trainer, its setting for each range in turn.
+        code: Python that draws them all, if there is such a call.
+    """
+
+    settings: Mapping[str, Sequence[str]]
+    code: str = ""
+
+
 def shrunk(pixels: np.ndarray) -> np.ndarray:
     """A frame no wider than films show it, so that a long recording fits in memory."""
     from PIL import Image
@@ -153,6 +165,9 @@ class Simulator(Tunable, Protocol):
 
     def diagnose(self, actor: Actor) -> list[str]:
         """A few sentences on why this actor may fail in the nominal world; perhaps none."""
+
+    def retraining(self, spans: Sequence[Span]) -> Retraining:
+        """These ranges, as whatever usually trains in such a simulator takes them."""
 
     def close(self) -> None: ...
 

@@ -12,11 +12,20 @@ import joblib
 import pandas as pd
 
 from robust_gym._checks import check_choice
-from robust_gym.evaluation.simulator import COLUMNS, Finished, Options, Recording, Request, Row
+from robust_gym.evaluation.simulator import (
+    COLUMNS,
+    Finished,
+    Options,
+    Recording,
+    Request,
+    Retraining,
+    Row,
+)
 from robust_gym.parameters.knobs import Values
+from robust_gym.parameters.spans import Span
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.seeding import repeatable
-from robust_gym.robots import task, terms
+from robust_gym.robots import task, terms, trainers
 from robust_gym.robots.arena import Arena, steps_in
 from robust_gym.robots.darkroom import develop
 from robust_gym.robots.driver import Driver
@@ -86,6 +95,9 @@ class Fleet(RobotFaults):
 
     def diagnose(self, actor: Actor) -> list[str]:
         return self._diagnose(self._rig, actor)
+
+    def retraining(self, spans: Sequence[Span]) -> Retraining:
+        return trainers.retraining(spans, self._rig.control_dt / self._rig.substeps)
 
     def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
         for place, (actor, trials, wanted, _) in enumerate(requests):

@@ -5,7 +5,7 @@ import pandas as pd
 from gymnasium import spaces
 
 from robust_gym._checks import Range
-from robust_gym.evaluation.simulator import Finished, Recording
+from robust_gym.evaluation.simulator import Finished, Recording, Retraining
 from robust_gym.parameters.knobs import Knobs
 from robust_gym.parameters.param import Knob
 from robust_gym.policies.actor import Actor, Interface
@@ -96,6 +96,9 @@ class Wagers:
 
     def diagnose(self, actor):
         return []
+
+    def retraining(self, spans):
+        return Retraining({})
 
     def close(self):
         pass

@@ -13,9 +13,13 @@ MOST_FIGURES = 24
 KEYS = [(parts.style(0), "old"), (parts.style(1), "new")]
 
 
-def render(change: Comparison, setup: Setup, policies: Mapping[str, object], env: object) -> str:
+def render(
+    change: Comparison, setup: Setup, policies: Mapping[str, object] | None, env: object
+) -> str:
+    """With no `policies`, the page has no code."""
     code, exhibit = "", change._exhibit
-    for first in change._regressions[:1]:
+    if policies and change._regressions:
+        first = change._regressions[0]
         given = {each.name: policy_of(each, policies) for each in setup.evaluator.players}
         seed = exhibit.seed if exhibit else None
         code = replay_code(setup, env, given, first.world, first.seeds, seed)

@@ -24,10 +24,12 @@ from robust_gym.evaluation.simulator import (
     Options,
     Recording,
     Request,
+    Retraining,
     cannot_draw,
     shrunk,
 )
 from robust_gym.parameters.knobs import Values
+from robust_gym.parameters.spans import Span
 from robust_gym.perturbations.access import own_parameters
 from robust_gym.perturbations.ranges import EnvParameters
 from robust_gym.perturbations.timing import Timing
@@ -128,6 +130,12 @@ class GymSimulator(EnvParameters):
 
     def diagnose(self, actor: Actor) -> list[str]:
         return []
+
+    def retraining(self, spans: Sequence[Span]) -> Retraining:
+        entries = "".join(f"    {span.name!r}: ({span.low}, {span.high}),\n" for span in spans)
+        log = ", log=True" * any(span.in_logs for span in spans)  # as an analysis draws them
+        call = f"env = robust_gym.DomainRandomization(env, ranges{log})"
+        return Retraining({}, f"ranges = {{\n{entries}}}\n{call}")
 
 
 def _signals(episode: Episode, action: Any, return_before: float) -> dict[str, float]:

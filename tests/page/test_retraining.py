@@ -1,0 +1,85 @@
+import html
+import re
+
+import pytest
+
+from robust_gym import DomainRandomization, audit, read_audit, robots
+from robust_gym.analysis.retraining import RangesToRetrain
+from robust_gym.evaluation.simulator import Options
+from robust_gym.parameters.spans import read_ranges
+from robust_gym.robots.trainers import NONE
+from tests.analysis.cases import formula, idle
+from tests.page.reading import text_of
+
+HEADING = "Ranges to retrain with"
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    return robots.load("quadruped").simulator(Options())
+
+
+def settings_of(fleet, ranges):
+    found = RangesToRetrain.of(fleet, read_ranges(fleet, ranges)).to_dict()["ranges"]
+    return {row["parameter"]: list(row["settings"].values()) for row in found}
+
+
+def test_a_failed_audit_gives_a_call_that_runs_with_the_tightest_range_first(tmp_path):
+    make, ranges = formula(lambda x, _: -abs(x[1]), 2, labels=["calm", "<b>it's</b>"])
+    audit(idle, make, ranges, -0.3, 300, page := tmp_path / "a.html", progress=False)
+    (found,) = read_audit(tmp_path / "a.json")["policies"].values()
+    assert [row["parameter"] for row in found["retrain"]["ranges"]] == ["<b>it's</b>", "calm"]
+    (code,) = re.findall(r'<pre class="call">([^<]*)</pre>', page.read_text())
+    assert html.unescape(code) == found["retrain"]["code"]
+    exec(f"import robust_gym\n{html.unescape(code)}", names := {"env": make()})
+    assert isinstance(names["env"], DomainRandomization)
+    assert names["env"].ranges == ranges
+
+
+def test_an_audit_that_did_not_fail_has_none(tmp_path):
+    make, ranges = formula(lambda x, _: -abs(x[0]), 1)
+    audit(idle, make, ranges, -2, 100, tmp_path / "a.html", progress=False)
+    (found,) = read_audit(tmp_path / "a.json")["policies"].values()
+    assert found["retrain"] is None
+    assert HEADING not in text_of(tmp_path / "a.html")
+
+
+@pytest.mark.parametrize(
+    ("name", "ends", "isaac_lab", "mjlab", "legged_gym"),
+    [
+        ("payload_kg", (0, 5), 'params=(0, 5), operation="add"', "ranges=(0, 5)", "range=[0, 5]"),
+        ("mass_scale", (0.5, 2), '(0.5, 2), operation="scale"', "(-0.3466, 0.3466)", NONE),
+        ("com_y_m", (-0.1, 0.2), '{"y": (-0.1, 0.2)}', "{1: (-0.1, 0.2)}", NONE),
+        ("kd_scale", (0.5, 1), "damping_distribution_params=(0.5, 1)", "kd_range=(0.5, 1)", NONE),
+        ("slope_deg", (-45, 5), "slope_range=(0, 1)", "slope_range=(0, 1)", NONE),
+        ("push_mps", (0, 2), '"y": (-2, 2)', '"x": (-2, 2)', "max_push_vel_xy=2,"),
+        ("encoder_offset_rad", (0, 0.1), NONE, "bias_range=(-0.1, 0.1)", NONE),
+        ("imu_roll_deg", (-3, 3), NONE, NONE, NONE),
+        ("command_yaw", (-1, 1), "ang_vel_z=(-1, 1)", "ang_vel_z=(-1, 1)", "ang_vel_yaw=[-1, 1]"),
+    ],
+)
+def test_a_range_in_each_trainers_names_and_units(name, ends, isaac_lab, mjlab, legged_gym, fleet):
+    found = settings_of(fleet, {name: ends})[name]
+    for expected, setting in zip((isaac_lab, mjlab, legged_gym), found, strict=True):
+        assert expected in setting
+
+
+def test_a_delay_is_rounded_outward_to_physics_steps(fleet):
+    step_ms = 1000 * robots.load("quadruped").rig.model.opt.timestep
+    isaac_lab, mjlab, _ = settings_of(fleet, {"latency_ms": (1.9 * step_ms, 3.1 * step_ms)})[
+        "latency_ms"
+    ]
+    assert f"min_delay=1, max_delay=4, in physics steps of {step_ms:g} ms" in isaac_lab
+    assert "delay_min_lag=1, delay_max_lag=4" in mjlab
+
+
+def test_a_part_is_named(fleet):
+    name, (isaac_lab, mjlab, _) = settings_of(fleet, {"torque_scale:*": (0.5, 1)}).popitem()
+    assert isaac_lab == NONE
+    assert mjlab.endswith(f", on {name.partition(':')[2]}")
+
+
+def test_only_the_imus_mounting_has_no_setting_anywhere(fleet):
+    found = settings_of(fleet, dict.fromkeys(fleet.knobs, (0.01, 0.02)))
+    lacking = [name for name, settings in found.items() if set(settings) == {NONE}]
+    assert lacking == ["imu_pitch_deg", "imu_roll_deg"]
