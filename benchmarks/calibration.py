@@ -5,11 +5,12 @@ from functools import partial
 
 import robust_gym
 from benchmarks.timing import allocated, interleave, show
+from robust_gym import robots
 from tests.calibration.hanging import hanging_log
 
 SHORT, LONG = 17, 170  # s; both have windows of a second
 
-robot = robust_gym.robots.load("quadruped")
+robot = robots.load("quadruped")
 fit = ["joint_friction_nm:*_calf_joint", "mass_scale", "latency_ms"]
 cases = {n: partial(robust_gym.calibrate, robot, hanging_log(n), fit=fit) for n in (SHORT, LONG)}
 memory = {length: allocated(case) for length, case in cases.items()}

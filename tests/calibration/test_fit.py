@@ -218,9 +218,7 @@ def test_one_joint_of_a_robot_is_fitted_apart_and_goes_into_a_sweep():
         robot, hanging_log(2.2), fit=["joint_friction_nm:*_calf_joint", worn, "mass_scale"]
     )
     assert fit.params[worn] == pytest.approx(KNEE_FRICTION, rel=0.1)
-    report = robust_gym.sweep(
-        robot.policy, robot, {name: [value] for name, value in fit.params.items()}, episodes=1
-    )
+    report = robust_gym.sweep(robot.policy, robot, worlds=[fit.params], episodes=1)
     assert fit.params[worn] in report.episodes[worn].tolist()
 
 
