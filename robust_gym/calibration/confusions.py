@@ -44,7 +44,7 @@ def explain(unknowns: Sequence[Unknown], found: Intervals) -> list[Confusion]:
         closeness = rivalry[group].max(axis=0)
         closeness[group] = 0
         is_rival = has_rival & (closeness > 0) & (closeness >= min(_RIVALRY, closeness.max()))
-        rivals = [unknowns[index] for index in np.flatnonzero(is_rival)]
+        rivals = [unknowns[index] for index in np.flatnonzero(is_rival).tolist()]
         confusion = _confusion([unknowns[index] for index in group], rivals)
         beyond = [
             f" For all the log shows, {one.name} could be {high:.2g}, far past its usual range."

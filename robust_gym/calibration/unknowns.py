@@ -50,7 +50,7 @@ def kinds(joints: Sequence[str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for joint in joints:
         groups.setdefault(re.sub(r"\*[_\W]*\*", "*", _SIDES.sub("*", joint)), []).append(joint)
-    found = {}
+    found: dict[str, list[str]] = {}
     for pattern, group in groups.items():
         is_kind = len(group) > 1 and group == [j for j in joints if fnmatchcase(j, pattern)]
         found |= {pattern: group} if is_kind else {joint: [joint] for joint in group}

@@ -164,7 +164,7 @@ def _states(
         low, at, high = np.searchsorted(log.time, [start - _NEAR, start, start + _NEAR])
         near = slice(max(min(low, at - 2), 0), max(high, at + 2))
         parabolas.append(np.polyfit(log.time[near] - start, position[near], 2))
-    bend, slope, level = np.moveaxis(parabolas, 1, 0)
+    bend, slope, level = np.stack(parabolas, axis=1)
     logged = np.column_stack([np.interp(starts, log.time, each) for each in log.velocity.T])
     # A logged velocity that is noisy, late or in other units is worse than none.
     agrees = np.linalg.norm(logged - slope, axis=0) < 0.1 * np.linalg.norm(slope, axis=0)
