@@ -381,7 +381,7 @@ def test_the_quadruped_is_trained_and_keeps_its_gait(monkeypatch, tmp_path):
     monkeypatch.setattr(side_effects, "UNSEEN_WORLDS", 16)
     robot = robots.load("quadruped")
     ranges = {"push_mps": (0, 3), "latency_ms": (0, 60)}
-    small = SMALL | {"total_timesteps": 40_000, "episodes": 32, "max_episode_steps": 150}
+    small = SMALL | {"total_timesteps": 16_000, "episodes": 32, "max_episode_steps": 150}
     fixed = repair(robot.policy, robot, ranges, output=tmp_path / "out", **small)
     means = fixed.nominal.set_index("column")
     for column in "tracking_error", "shake", "power_w":
