@@ -46,7 +46,8 @@ def load(
     origin = source if is_built_in else path
     given = {"model": _absolute(model), "policy": _absolute(policy), "control_dt": control_dt}
     made_by(robot, "robust_gym.robots:load", origin, **given)
-    if description.policy is not None:
+    is_untrained = is_built_in and policy is None and not (path.parent / "policy.onnx").exists()
+    if description.policy is not None and not is_untrained:
         robot.policy.fit(description.policy.name, robot.wiring.interface)
         part_of(robot.policy, robot, "policy")
     return robot

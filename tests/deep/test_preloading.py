@@ -45,6 +45,7 @@ def by_assigning(model, source, _folder=None):
 @pytest.mark.parametrize(
     ("cls", "options"), [(RobustSAC, {}), (RFLTV, {}), (OptimisticRFLTV, {"prior_scale": 0})]
 )
+@pytest.mark.slow
 def test_it_learns_what_it_would_from_its_own_steps(cls, options, fill, compiled, tmp_path):
     options = options | {"compiled": compiled, "learning_rate": 1e-2}
     own, preloaded = make(cls, **options).learn(STEPS), make(cls, **options)

@@ -117,6 +117,7 @@ def test_among_forty_parts_every_failing_curve_is_shown_and_comes_first(run, pag
     assert set(names[:failing]) == set(LONG_NAMES[-failing:])
 
 
+@pytest.mark.slow
 def test_three_policies_are_ranked_whatever_their_order(run, page):
     env, ranges = formula(lambda x, rng: 10 - 4 * abs(x[0]) + rng.normal(0, 0.1), size=1)
     policies = {name: partial(lambda a, _: a, a) for name, a in (("b", 0), ("c", 0), ("a", 1))}
@@ -131,6 +132,7 @@ def test_three_policies_are_ranked_whatever_their_order(run, page):
         _ = found.failure
 
 
+@pytest.mark.slow
 def test_a_ranking_has_differences_with_intervals(run, page):
     ranking = run(THREE, *ledge(weighed, steps=1), episodes=500, **STANDS).ranking
     assert ranking["policy"].tolist() == ["strong", "middling", "weak"]
@@ -172,6 +174,7 @@ class Late(Ledge):
         return started
 
 
+@pytest.mark.slow
 def test_the_film_shows_a_late_failure_and_pauses_on_it(run, page):
     env, ranges = ledge(lambda x, rng: x[0], names=["payload"], kind=Late)
     run(holding(0.97), env, ranges, episodes=110, **STANDS)

@@ -16,6 +16,7 @@ def values(pattern, text):
 
 
 @pytest.mark.parametrize("strength", [0.05, 0.7, 1.25])
+@pytest.mark.slow
 def test_each_figure_has_one_value(tmp_path, strength):
     page, summary = tmp_path / "a.html", tmp_path / "a.md"
     options = {"output": page, "summary": summary, "progress": False}

@@ -197,6 +197,7 @@ def test_a_path_is_a_policy_in_python_and_at_the_command_line(lean, tmp_path):
     assert list(found) == [lengths["hand"]] * 2
 
 
+@pytest.mark.slow
 def test_an_sb3_zip_with_a_networks_suffix_still_opens_as_a_zip(tmp_path):
     PPO("MlpPolicy", "CartPole-v1").save(tmp_path / "ppo.pt")
     ((policy,),) = Loader().load([str(tmp_path / "ppo.pt")]).values()

@@ -145,6 +145,7 @@ def test_numbers_for_each_joint_stay_or_move_along_with_a_new_order(right):
     assert {(None, 23, 0.01), (None, 24, 0.01)} <= found  # the gains alone, either way
 
 
+@pytest.mark.slow
 def test_a_candidate_scores_in_the_screen_as_it_does_on_a_robot_of_its_own(right):
     terms = right.description.observation.terms
     given = changed(right, action={"kp": 25, "kd": 0.6})
@@ -160,6 +161,7 @@ def test_a_candidate_scores_in_the_screen_as_it_does_on_a_robot_of_its_own(right
 
 
 @pytest.mark.usefixtures("_few_candidates")
+@pytest.mark.slow
 def test_the_command_names_a_mistake_and_writes_its_repair_only_when_told(right, run):
     without_a_scale(right).save("wrong.toml")
     assert run("check wrong.toml", fails=True) == "3"

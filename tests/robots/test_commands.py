@@ -68,6 +68,7 @@ def test_a_robot_plays_its_own_policy_against_its_own_requirement(run, robot):
 
 
 @pytest.mark.usefixtures("_no_plots")
+@pytest.mark.slow
 def test_files_on_the_command_line_take_the_place_of_the_descriptions(run, folder):
     (folder / "model.xml").rename("body.xml")
     (folder / "policy.onnx").rename("brain.onnx")
@@ -85,6 +86,7 @@ def test_a_robot_gets_every_core_by_default():
     assert robot.env.description.control_dt == 0.04
 
 
+@pytest.mark.slow
 def test_the_analyses_take_a_robot(run):
     def found(line, fails=False):
         return run(f"{line} quadruped --max-episode-steps 30 --json", fails)

@@ -107,7 +107,7 @@ def test_a_function_with_too_few_actions_is_refused(robot):
 @pytest.mark.parametrize("policy", [Network(), Controller(), lean], ids=["net", "class", "def"])
 def test_watch_gives_the_row_of_play(robot, policy):
     with Evaluator(policy, robot) as evaluator:
-        row, trace, frames = evaluator.simulator.watch(evaluator.players[0].actor, WORLDS[1], 5)
+        row, trace, frames, _ = evaluator.simulator.watch(evaluator.players[0].actor, WORLDS[1], 5)
     assert row == play(policy, robot, WORLDS, 1)[1][0]
     assert trace["step"].tolist() == list(range(1, 31))
     assert trace["return"].iloc[-1] == pytest.approx(row["episode_return"])
@@ -151,7 +151,9 @@ def press_ctrl_c():
 
 
 @pytest.mark.parametrize(("do", "error"), [(fail, RuntimeError), (press_ctrl_c, KeyboardInterrupt)])
-def test_an_error_or_ctrl_c_stops_every_thread_in_mid_episode(robot, do, error):
+def test_an_error_or_ctrl_c_stops_every_thread_in_mid_episode(robot, do, error, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     threads, (calls, policy) = threading.active_count(), after(5, do)
     with pytest.raises(error):
         play(policy, robot, [{}], 500, n_jobs=2, max_episode_steps=10_000)

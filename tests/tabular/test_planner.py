@@ -121,7 +121,11 @@ def test_rollouts_in_the_worst_case_ids_earn_the_robust_value(env, ball):
     report = sweep(
         plan, lambda: gym.make(env, **adversary), {"radius": [ball.radius]}, episodes=1500
     )
-    assert report.summary()["low"].item() <= plan.value <= report.summary()["high"].item()
+    (found,) = report.summary().itertuples()
+    if "identical" in report.episodes:  # nothing is left to chance, so there is no interval
+        assert found.mean == pytest.approx(plan.value)
+    else:
+        assert found.low <= plan.value <= found.high
 
 
 def test_a_radius_for_each_pair():

@@ -104,6 +104,8 @@ def _takes_turns(env: gym.Env) -> bool:
     """Does a count of its episodes choose the next? A new instance would always play the first."""
     if (scoreboard := scoreboard_of(env)) and not scoreboard.allows_early_resets:
         return False
+    if any(type(layer).__name__ == "EpisodicLifeEnv" for layer in layers(env)):
+        return False  # its resets differ because they go on with the same game
     generators = generators_of(env)
 
     def play(steps: int) -> list[bytes]:
