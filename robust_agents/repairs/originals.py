@@ -7,6 +7,7 @@ import zipfile
 from abc import ABC, abstractmethod
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import onnx
@@ -213,7 +214,7 @@ class SB3Original(Original):
             return True
         if not zipfile.is_zipfile(path):
             return False
-        stored = load_from_zip_file(path, load_data=False, device="cpu")[1].get("policy", {})
+        stored: Any = load_from_zip_file(path, load_data=False, device="cpu")[1].get("policy", {})
         own = self._wrapped.model.policy.state_dict()
         return own.keys() == stored.keys() and all(th.equal(own[k].cpu(), stored[k]) for k in own)
 

@@ -46,7 +46,7 @@ def repair(
     *,
     tolerance: float = 0.15,
     episodes: int = 1400,
-    seeks_the_edge: bool = True,
+    seeks_the_edge: bool = False,
     n_jobs: int = -1,
     max_episode_steps: int | None = None,
     info_keys: Iterable[str] = (),

@@ -80,7 +80,7 @@ class OnnxNetwork(Network):
             _free_batch(graph, dict.fromkeys(inputs, 0) | dict(zip(successors, axes, strict=True)))
         self._session = _open(source, model)
 
-    def __reduce__(self) -> tuple[type, tuple[str, bytes]]:
+    def __reduce__(self) -> tuple[type, tuple[str, bytes | None]]:
         return OnnxNetwork, (self.source, self.onnx_bytes)
 
     def run(self, inputs: Sequence[np.ndarray], state: State) -> tuple[np.ndarray, State]:

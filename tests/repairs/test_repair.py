@@ -101,7 +101,7 @@ def test_a_continuous_policy_learns_to_lean_into_the_wind(whole):
 
 def test_a_discrete_policy_learns_when_to_change_its_action():
     old = upright(Path("old.onnx"), bias=(0.3, 0))
-    before, fixed = old.read_bytes(), run(load_policy(old), choose, seeks_the_edge=False)
+    before, fixed = old.read_bytes(), run(load_policy(old), choose, seeks_the_edge=True)
     assert fixed.improved
     scores = graphs.outputs_of(fixed.path, np.array([[-0.8, 0], [0, 0], [0.8, 0]]))
     assert scores.argmax(axis=1).tolist() == [0, 0, 1]
@@ -167,7 +167,7 @@ def test_the_other_arguments_reach_the_comparison(capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("change", [{"seed": 1}, {"seeks_the_edge": False}])
+@pytest.mark.parametrize("change", [{"seed": 1}, {"seeks_the_edge": True}])
 def test_the_seed_and_the_draws_change_the_training(change, whole):
     found = run(episodes=4, **change).checkpoints
     assert found["episode_return"].tolist() != whole.checkpoints["episode_return"].tolist()

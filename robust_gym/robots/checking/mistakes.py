@@ -153,7 +153,7 @@ def _scales(given: Description) -> Iterator[Candidate]:
                 yield Candidate(f"The term {term} needs a scale of {json.dumps(scale)}.", changed)
     if any(np.any(np.array(scale) != 1) for scale in scales.values()):
         yield Candidate("No term takes a scale.", _with_observation(given, scale={}))
-    frameworks = {
+    frameworks: dict[str, Mapping[str, object]] = {
         "legged_gym": {term: options[0] for term, options in usual.items()},
         "unitree_rl_lab": {"base_ang_vel": 0.2, "joint_vel": 0.05},
     }
