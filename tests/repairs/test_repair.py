@@ -313,7 +313,7 @@ def test_an_unfinished_repair_with_other_settings_is_refused_and_kept():
 def test_version_1_of_the_state_resumes_and_a_later_or_damaged_one_is_refused():
     shutil.copytree(FIXTURES / "unfinished-repair-1", ".", dirs_exist_ok=True)
     stored = th.load(STATE)
-    fixed = run("discrete.onnx", choose)
+    fixed = run("discrete.onnx", choose, seeks_the_edge=True)
     assert fixed.improved
     assert fixed.checkpoints.to_dict("records")[:1] == stored["checkpoints"]
 
