@@ -81,7 +81,13 @@ def first_plain_policy(options, task):
     env, steps = TASKS[task]
     settings = {"total_timesteps": options.pick(5, steps), "worlds": options.pick(2, 120)}
     return robust_agents.harden(
-        "RobustSAC", env, RANGES, output=options.output / task, recipes={}, seeds=1, **settings
+        "RobustSAC",
+        env,
+        RANGES,
+        output=options.output / f"{task}-plain",
+        recipes={},
+        seeds=1,
+        **settings,
     ).policy
 
 
@@ -139,7 +145,10 @@ def lander(options):
         n_jobs=options.jobs,
     )
     print(result)
-    options.save(result.table, result.report.plot())
+    table = (
+        result.table if result.table["diverged"].any() else result.table.drop(columns="diverged")
+    )
+    options.save(table, result.report.plot())
 
 
 FIGURES = {"sac": sac, "harden": hardening, "harden-lander": lander}

@@ -12,11 +12,12 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import mujoco
 import numpy as np
 
 from robust_gym.evaluation.simulator import cannot_draw
 from robust_gym.robots.description import Description
-from robust_gym.robots.film import Camera, Still
+from robust_gym.robots.film import Camera, Still, lacks_a_screen
 
 SCREENLESS = ("egl", "osmesa")
 _PROGRAM = f"import sys, {__name__} as darkroom; darkroom.develop_in_place(sys.argv[1])"
@@ -24,8 +25,8 @@ _PROGRAM = f"import sys, {__name__} as darkroom; darkroom.develop_in_place(sys.a
 
 def develop(description: Description, stills: Sequence[Still]) -> list[np.ndarray]:
     """A picture of each. Raises `OSError` where nothing can draw."""
-    is_chosen = any(map(os.environ.get, ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")))
-    if is_chosen or sys.platform != "linux":
+    is_loaded = "GLContext" in vars(mujoco) or "MUJOCO_GL" in os.environ
+    if os.environ.get("MUJOCO_GL") == "disable" or (is_loaded and not lacks_a_screen()):
         with closing(Camera(description)) as camera:
             return [camera.draw(still) for still in stills]
     with TemporaryDirectory() as folder:

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import os
+import sys
 import warnings
 from typing import NamedTuple
 
@@ -40,10 +42,19 @@ class Still(NamedTuple):
         return cls(batch.qpos[0].copy(), batch.mocap_pos[0].copy(), world.bumps, world.slope)
 
 
+def lacks_a_screen() -> bool:
+    """Did MuJoCo load GLFW, which needs one? Its second failure there aborts the process."""
+    uses_glfw = "glfw" in getattr(vars(mujoco).get("GLContext"), "__module__", "")
+    has_screen = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    return uses_glfw and sys.platform == "linux" and not has_screen
+
+
 class Camera:
     """It has a model of its own, with the decoration that the simulation leaves out."""
 
     def __init__(self, description: Description) -> None:
+        if lacks_a_screen():
+            raise cannot_draw(OSError("there is no display"))
         rig = self._rig = Rig(description, visuals=True)
         model = self._model = _staged(rig)
         self._data = mujoco.MjData(model)

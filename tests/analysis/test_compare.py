@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from stable_baselines3 import A2C
 
 from robust_gym import audit, compare
+from robust_gym.analysis.comparison import Extras
 from robust_gym.analysis.screen import Block
 from tests.analysis.cases import Formula, formula, idle
 from tests.analysis.wagers import CORNERED, Gambler, Wagers
@@ -108,7 +109,7 @@ def test_the_files_agree_and_are_not_replaced_unasked(tmp_path):
         return compare(Gambler(0.12), CORNERED, Wagers(2), **QUIET, **options)
 
     page, summary = tmp_path / "page.html", tmp_path / "summary.md"
-    extras = [Block("changes", "More <b>", ["One more sentence."])]
+    extras = Extras((Block("changes", "More <b>", ["One more sentence."]),), lambda _: True)
     change = run(output=page, summary=summary, extras=extras)
     assert change.regressions == run().regressions != []
     assert json.loads(page.with_suffix(".json").read_text()) == change.to_dict()

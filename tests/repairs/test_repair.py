@@ -58,7 +58,7 @@ def whole(tmp_path_factory):
 
 
 def run(policy="old.onnx", env=aim, ranges=RANGES, require=REQUIRE, **arguments):
-    return repair(policy, env, ranges, require, **SMALL | arguments)
+    return repair(policy, env, ranges, require, **SMALL | {"seeks_the_edge": True} | arguments)
 
 
 def run_until(owner, name, **arguments):
@@ -101,7 +101,7 @@ def test_a_continuous_policy_learns_to_lean_into_the_wind(whole):
 
 def test_a_discrete_policy_learns_when_to_change_its_action():
     old = upright(Path("old.onnx"), bias=(0.3, 0))
-    before, fixed = old.read_bytes(), run(load_policy(old), choose, seeks_the_edge=True)
+    before, fixed = old.read_bytes(), run(load_policy(old), choose, seeks_the_edge=False)
     assert fixed.improved
     scores = graphs.outputs_of(fixed.path, np.array([[-0.8, 0], [0, 0], [0.8, 0]]))
     assert scores.argmax(axis=1).tolist() == [0, 0, 1]
@@ -167,7 +167,7 @@ def test_the_other_arguments_reach_the_comparison(capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("change", [{"seed": 1}, {"seeks_the_edge": True}])
+@pytest.mark.parametrize("change", [{"seed": 1}, {"seeks_the_edge": False}])
 def test_the_seed_and_the_draws_change_the_training(change, whole):
     found = run(episodes=4, **change).checkpoints
     assert found["episode_return"].tolist() != whole.checkpoints["episode_return"].tolist()
@@ -313,7 +313,7 @@ def test_an_unfinished_repair_with_other_settings_is_refused_and_kept():
 def test_version_1_of_the_state_resumes_and_a_later_or_damaged_one_is_refused():
     shutil.copytree(FIXTURES / "unfinished-repair-1", ".", dirs_exist_ok=True)
     stored = th.load(STATE)
-    fixed = run("discrete.onnx", choose, seeks_the_edge=True)
+    fixed = run("discrete.onnx", choose)
     assert fixed.improved
     assert fixed.checkpoints.to_dict("records")[:1] == stored["checkpoints"]
 
