@@ -111,7 +111,7 @@ def harden_runs(options, task):
         env,
         RANGES,
         total_timesteps=options.pick(5, steps),
-        output=options.output / task,
+        output=options.output / f"{task}-harden",
         worlds=options.pick(2, 120),
         n_jobs=options.jobs,
     )

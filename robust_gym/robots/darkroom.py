@@ -26,7 +26,7 @@ _PROGRAM = f"import sys, {__name__} as darkroom; darkroom.develop_in_place(sys.a
 def develop(description: Description, stills: Sequence[Still]) -> list[np.ndarray]:
     """A picture of each. Raises `OSError` where nothing can draw."""
     is_loaded = "GLContext" in vars(mujoco) or "MUJOCO_GL" in os.environ
-    if os.environ.get("MUJOCO_GL") == "disable" or (is_loaded and not lacks_a_screen()):
+    if os.environ.get("MUJOCO_GL") in ("disable", "glfw") or (is_loaded and not lacks_a_screen()):
         with closing(Camera(description)) as camera:
             return [camera.draw(still) for still in stills]
     with TemporaryDirectory() as folder:

@@ -356,9 +356,10 @@ def test_the_pages_code_plays_the_written_file_if_there_is_one(suffix, gain, mon
         assert not new.startswith("new: 0 of")
 
 
-def test_the_commands_exit_status(whole):
+def test_the_commands_exit_status():
     done = command()
-    assert (done.exit_code, Path("out/policy.onnx").read_bytes()) == (0, whole.path.read_bytes())
+    same = run(output="same", seeks_the_edge=False).path.read_bytes()
+    assert (done.exit_code, Path("out/policy.onnx").read_bytes()) == (0, same)
     assert "out/policy.onnx" in done.stdout
     assert command().exit_code == 1
     done = command(steps=1, episodes=4, more="--tolerance 0 --output other --seed 1")
