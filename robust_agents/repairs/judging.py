@@ -29,7 +29,8 @@ class Repaired:
         path: Its file. None unless `improved`.
         comparison: Against the original. None if there was nothing to compare.
         nominal: `column, old, new`: the means in the nominal world, on fresh seeds.
-        checkpoints: Each one's failure rate and nominal behaviour, by which one was chosen.
+        checkpoints: A row for each checkpoint: `timesteps`, `failure_rate`, its nominal means, and
+            its `drift` from the original's. One of them was chosen by these figures.
     """
 
     improved: bool

@@ -50,7 +50,9 @@ class Comparison:
         old: The old policy's `failures` in `episodes` over the ranges, and their `share`.
         new: The new one's, on the same worlds and seeds.
         margin: Failure rates that are shown to differ by no more than this are the same.
-        confidence: Of the interval from `low` to `high`.
+        low (float): The lower end of the interval on `difference`.
+        high (float): Its upper end.
+        confidence: The confidence of that interval.
         changes: `column, old, new, difference, low, high`: the means of the other columns, over
             the episodes that both policies passed.
         uncovered: The parameters that were not seen to act, each with why. While a shift may

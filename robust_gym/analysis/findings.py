@@ -23,15 +23,20 @@ from robust_gym.analysis.verdict import Decision, Word
 
 @dataclass(frozen=True)
 class Findings:
-    """One policy's results.
+    """One policy's results in an audit.
 
     Attributes:
+        verdict (str): `"pass"`, `"fail"` or `"undecided"`.
+        limits (DataFrame): A row for each parameter, as `Audit.limits` describes.
+        nominal_score (float): The metric's mean with no parameter changed.
+        failure: The nearest failure that was found.
+        certificate: The ranges that hold with all the parameters moving at once.
         decision: The episodes over the whole ranges, on which `verdict` rests.
         failed: Which of those failed. Every policy meets the same ones.
         nominal: What was seen with nothing shifted.
         nominal_diverged: How many of those episodes diverged or gave NaN.
         curves: Each parameter moved alone.
-        effects: None if the budget was too small to rank the parameters.
+        effects: Which parameters matter most. None if the budget was too small to rank them.
         exhibit: An episode of the nearest failure, if there is one.
         diagnosis: What the simulator makes of a policy that fails in the nominal world.
         retrain: The ranges to retrain with, the tightest first. None unless the verdict is fail.

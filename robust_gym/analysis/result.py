@@ -32,9 +32,13 @@ class Audit:
     """What `audit` found. It prints as the first screen of its page.
 
     Attributes:
-        policies: Each policy's `verdict`, `limits`, `nominal_score`, `effects`, `failure` and
-            `certificate`, by name, the best first. With one policy, they are attributes here too.
-        threshold: What passes. With `require`, it is a pass rate of a half.
+        policies: Each policy's `Findings` by name, the best first. `verdict`, `limits`,
+            `episodes_needed` and the next four can be read here only if there is one policy.
+        nominal_score (float): The metric's mean with no parameter changed.
+        effects (Effects | None): Which parameters matter most. None if the budget was too small.
+        failure (Failure): The nearest failure that was found.
+        certificate (Certificate): The ranges that hold with all the parameters moving at once.
+        threshold: The value of the metric that passes. With `require`, it is a pass rate of a half.
         random_score: A random policy's mean, if the threshold was derived from it.
         curves: A sweep of each parameter alone.
     """

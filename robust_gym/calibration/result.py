@@ -52,10 +52,11 @@ class Fit:
     """A machine's parameters, fitted to its log. `print(fit)` tells it in words.
 
     Attributes:
-        stand: The machine.
-        estimates: One for each parameter.
-        joints: Those that the log has.
-        missing: Those of the model that it lacks. They were held still.
+        params (dict[str, float]): The fitted values, to pass to `sweep` or `replay` as a world.
+        stand: The machine's model, with its base held still.
+        estimates: Each parameter's row of `table`, with its `unit`.
+        joints: The joints that the log has.
+        missing: The model's joints that the log lacks. They were held still.
         windows: The log, beside the model before and after.
         confusions: Why some parameters are not determined.
         problem: Why the whole fit is not to be trusted, if so. Nothing is then determined.

@@ -33,7 +33,12 @@ MOST_PRINTED = 5  # pairs
 
 
 class LogIntervals(LinedUp):
-    """What a log leaves open. It prints its guarantee, and what that assumes."""
+    """The intervals that `from_log` returns. Print them for the guarantee and its assumptions.
+
+    Attributes:
+        lower (ndarray): The least that each probability can be, shaped like the MDP's `P`.
+        upper (ndarray): The most that each can be.
+    """
 
     def __init__(
         self,
