@@ -50,7 +50,7 @@ class Action(Section):
     kp: Gain | tuple[Gain, ...] | None = None
     kd: Gain | tuple[Gain, ...] | None = None
     torque_limit: Positive | tuple[Positive, ...] | None = None
-    clip: Ends | None = None
+    clip: Ends | tuple[Ends, ...] | None = None
     target_clip: Bounds | tuple[Bounds, ...] | None = None
     joints: tuple[str, ...] | None = None
 
@@ -123,6 +123,7 @@ class Description(Section):
         control_dt: Seconds between the policy's actions.
         sim_dt: Seconds in a step of the physics. By default, the model's.
         keyframe: Where episodes start. By default, the default pose, set down on the floor.
+        obstacles: Accept a model with stairs or walls within the robot's reach.
         imu: A site. By default, the base.
         joints: In the policy's order. By default, the actuators' joints in theirs.
         modules: Where to look first for a term's `module:function`. By default, beside the file.
@@ -133,6 +134,7 @@ class Description(Section):
     control_dt: Positive
     sim_dt: Positive | None = None
     keyframe: str | None = None
+    obstacles: Annotated[bool, Field(strict=True)] = False
     imu: str | None = None
     joints: tuple[str, ...] | None = None
     modules: Path | None = None

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from robust_gym._checks import check_choice
-from robust_gym.robots import ground
+from robust_gym.robots import ground, obstacles
 from robust_gym.robots.description import Description, Numbers
 from robust_gym.robots.mechanics import delay_steps
 from robust_gym.robots.model_files import read_model
@@ -66,6 +66,9 @@ class Rig:
         self._set_time_step(plain)
         pose = self._find_start(plain)
         self._find_axes()
+        if not description.obstacles:
+            distances_m = obstacles.distances_m(plain, self.base, self.start, self.footing)
+            obstacles.check_none_in_reach(distances_m, description.task)
         action = description.action
         gains = Gains(
             kp=self.for_each_joint("kp", action.kp),
