@@ -1,6 +1,6 @@
 """What each input of a policy reads, and what each output drives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from gymnasium import spaces
@@ -8,10 +8,12 @@ from gymnasium import spaces
 from robust_gym._checks import check_choice
 from robust_gym.policies.actor import Interface
 from robust_gym.robots import terms
+from robust_gym.robots.description import Ends
 from robust_gym.robots.rig import Rig, one_for_each
 from robust_gym.robots.terms import Readings
 
-WIDEST_ACTION = 100.0  # the Box of a description with no `action.clip`, as legged_gym has it
+WIDEST_ACTIONS = -100.0, 100.0  # the Box where there is no `action.clip`, as legged_gym has it
+UNLIMITED = -np.inf, np.inf
 
 
 class Wiring:
@@ -32,10 +34,10 @@ class Wiring:
         self._wire_scales()
         self._wire_history()
         self._wire_actions()
-        low, high = rig.description.action.clip or (-WIDEST_ACTION, WIDEST_ACTION)
+        ends = self._for_driven("clip", rig.description.action.clip or WIDEST_ACTIONS)
         self.interface = Interface(
             spaces.Box(-np.inf, np.inf, self._order.shape, np.float32),
-            spaces.Box(low, high, rig.driven.shape, np.float32),
+            spaces.Box(*ends.astype(np.float32)),
             layout=self._layout(),
         )
 
@@ -56,7 +58,7 @@ class Wiring:
             for name, width in zip(settings.terms, self._widths, strict=True)
         ]
         self._scale = np.concatenate(scales)
-        ends = [settings.clip.get(name, (-np.inf, np.inf)) for name in settings.terms]
+        ends = [settings.clip.get(name, UNLIMITED) for name in settings.terms]
         self._low, self._high = np.repeat(ends, self._widths, axis=0).T
 
     def _wire_history(self) -> None:
@@ -83,9 +85,16 @@ class Wiring:
         self._action_scale = one_for_each("action.scale", action.scale, count, "joints")[rig.driven]
         offset = rig.for_each_joint("offset", action.offset)
         self._offset = (rig.servos.default if offset is None else offset)[rig.driven]
-        lows, highs = np.reshape(action.target_clip or (-np.inf, np.inf), (-1, 2)).T
-        self._lowest = one_for_each("action.target_clip", lows, count, "joints")[rig.driven]
-        self._highest = one_for_each("action.target_clip", highs, count, "joints")[rig.driven]
+        self._action_ends = self._for_driven("clip", action.clip or UNLIMITED)
+        self._lowest, self._highest = self._for_driven(
+            "target_clip", action.target_clip or UNLIMITED
+        )
+
+    def _for_driven(self, key: str, ends: Ends | Sequence[Ends]) -> np.ndarray:
+        """`(2, driven joints)`: the lows and the highs, from one pair or a pair for each joint."""
+        rig, sides = self._rig, np.reshape(ends, (-1, 2)).T
+        each = [one_for_each(f"action.{key}", side, len(rig.joints), "joints") for side in sides]
+        return np.array(each)[:, rig.driven]
 
     def _layout(self) -> str:
         sizes = zip(self._settings.terms, self._widths, self._lengths, strict=True)
@@ -112,8 +121,8 @@ class Wiring:
         return history.reshape(len(history), -1).take(self._order, axis=1)
 
     def clipped(self, actions: np.ndarray) -> np.ndarray:
-        ends = self._rig.description.action.clip
-        return actions if ends is None else np.clip(actions, *ends)
+        is_free = self._rig.description.action.clip is None
+        return actions if is_free else np.clip(actions, *self._action_ends)
 
     def targets(self, actions: np.ndarray) -> np.ndarray:
         """rad, `(lanes, servos)`. A joint that the policy does not drive is held at its default."""

@@ -262,3 +262,96 @@ def test_nothing_that_mjlab_leaves_out_is_guessed(model):
     for more, cause in ({"observation_names": "phase"}, "'phase'"), ({"lag": "2"}, "'lag'"):
         write_policy(policy, 11, 4, MJLAB | more)
         assert cause in refusal(policy, model=model, control_dt=0.02)
+
+
+SAR_BASE = f"""
+biped:
+  dt: 0.005
+  decimation: 4
+  fixed_kp: [80, 80, 80, 80]
+  joint_names: {list(JOINTS)}
+  joint_mapping: [0, 1, 2, 3]
+  default_dof_pos: [0, 0, 0, 0]
+"""
+SAR = """
+biped/mine:
+  model_name: net.onnx
+  observations: [commands, actions]
+  observations_history: [0, 1]
+  observations_history_priority: time
+  clip_obs: 1.5
+  clip_actions_lower: [-1, -2, -3, -4]
+  clip_actions_upper: [0.1, 0.2, 0.3, 0.4]
+  rl_kp: [10, 20, 30, 40]
+  rl_kd: [1, 1, 1, 1]
+  action_scale: [0.25, 0.25, 0.5, 0.5]
+  wheel_indices: []
+  lin_vel_scale: 2
+  ang_vel_scale: 0.25
+  dof_pos_scale: 1
+  dof_vel_scale: 0.05
+  commands_scale: [2, 2, 2]
+  default_dof_pos: [0.2, 0.1, -0.2, -0.1]
+  joint_mapping: [2, 0, 3, 1]
+"""
+
+
+def sar_config(model, text=SAR):
+    write(model.parent / "biped" / "base.yaml", SAR_BASE)
+    write_policy(model.parent / "biped" / "mine" / "net.onnx", 14, 4)
+    return write(model.parent / "biped" / "mine" / "config.yaml", text)
+
+
+def test_rl_sar_takes_the_policys_keys_over_the_robots(model):
+    rig = robots.load(sar_config(model), model=model).rig
+    assert rig.joints == (JOINTS[2], JOINTS[0], JOINTS[3], JOINTS[1])
+    assert rig.servos.kp.tolist() == [10, 20, 30, 40]
+    assert rig.servos.default.tolist() == [0.2, 0.1, -0.2, -0.1]
+    assert rig.control_dt == 0.02
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "order"),
+    [
+        ("time", "time", ["command", "action", "command", "rest"]),
+        ("[0, 1]", "[1, 0]", ["command", "rest", "command", "action"]),
+        ("time", "term", ["command", "command", "action", "rest"]),
+    ],
+)
+def test_rl_sar_scales_then_clips_and_orders_its_history(model, old, new, order):
+    robot = robots.load(sar_config(model, edited(SAR, old, new)), model=model)
+    parts = {"command": [1, -0.5, 1.5], "action": [0.1, 0.2, -1.5, 0.25], "rest": [0] * 4}
+    expected = [number for name in order for number in parts[name]]
+    assert seen_after(robot, [9, 9, -9, 0.25]) == pytest.approx(expected)
+    assert seen_after(robot).tolist().count(0) == 11  # the history starts empty
+
+
+def test_a_clip_for_each_action_bounds_the_env_and_survives_saving(model):
+    robots.load(sar_config(model), model=model).save(model.parent / "saved.toml")
+    space = robots.load(model.parent / "saved.toml").env().action_space
+    assert space.low.tolist() == [-1, -2, -3, -4]
+    assert space.high == pytest.approx([0.1, 0.2, 0.3, 0.4])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("wheel_indices: []", "wheel_indices: [3]", "It has wheels"),
+        ("wheel_indices: []", "motion_file: dance.csv", "It tracks a motion"),
+        ("wheel_indices: []", "smoothing: 1", "Unknown key 'smoothing'"),
+        ("[0, 1]", "[0, 2]", "must count up from 0"),
+        ("[2, 0, 3, 1]", "[2, 0, 3, 4]", "goes past the 4 joint_names"),
+        ("[-1, -2, -3, -4]", "[-1]", "must be equally long"),
+        ("[commands, actions]", "[commands, phase]", "Unknown observation 'phase'"),
+        ("biped/mine:", "other: 1\nbiped/mine:", "must hold one table"),
+    ],
+)
+def test_a_mistake_in_rl_sars_config_is_named(model, old, new, cause):
+    assert cause in refusal(sar_config(model, edited(SAR, old, new)), model=model)
+
+
+def test_rl_sar_needs_its_base_file_and_a_model(model):
+    config = sar_config(model)
+    assert "It names no model" in refusal(config)
+    (model.parent / "biped" / "base.yaml").unlink()
+    assert "base.yaml must be in a folder above it" in refusal(config, model=model)

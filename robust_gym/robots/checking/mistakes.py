@@ -21,7 +21,8 @@ SCALES: dict[str, tuple[Numbers, ...]] = {
 }
 ACTION_SCALES = (0.25, 0.5, 1.0)
 CONTROL_PERIODS_S = (0.01, 0.02, 0.04)
-GAINS, POSES = ("kp", "kd", "torque_limit"), ("default", "offset", "scale", "target_clip")
+GAINS = "kp", "kd", "torque_limit"
+POSES = "default", "offset", "scale", "clip", "target_clip"
 
 
 class Candidate(NamedTuple):
@@ -82,7 +83,7 @@ def _moved(
     """Those of `keys` that have a value for each joint, taken from the `old` order to the `new`."""
     moved: dict[str, object] = {}
     for key, values in action:
-        dimensions = 2 if key == "target_clip" else 1
+        dimensions = 2 if key in ("clip", "target_clip") else 1
         if key in keys and np.ndim(values) == dimensions and len(values) == len(old):
             moved[key] = tuple(values[old.index(joint)] for joint in new)
     return moved

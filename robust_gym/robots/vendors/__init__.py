@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from robust_gym.robots.description import Description
 from robust_gym.robots.validation import validated
-from robust_gym.robots.vendors import mjlab, unitree_rl_gym, unitree_rl_lab
+from robust_gym.robots.vendors import mjlab, rl_sar, unitree_rl_gym, unitree_rl_lab
 from robust_gym.robots.vendors.source import Keys, Source, read_metadata, read_yaml
 
 
 class Format(NamedTuple):
-    """A file with any of `marks` among its keys is in this format."""
+    """A file with any of `marks` among its keys, or its tables' keys, is in this format."""
 
     name: str
     marks: tuple[str, ...]
@@ -21,14 +21,16 @@ FORMATS = (
     Format("unitree_rl_gym", ("kps", "control_decimation"), unitree_rl_gym.translate),
     Format("unitree_rl_lab or _mjlab", ("joint_ids_map", "step_dt"), unitree_rl_lab.translate),
     Format("mjlab", ("observation_names", "joint_stiffness"), mjlab.translate),
+    Format("rl_sar", ("rl_kp", "model_name"), rl_sar.translate),
 )
 READERS = {".yaml": read_yaml, ".yml": read_yaml, ".onnx": read_metadata}
 
 
 def read_config(source: Source) -> Description:
     keys = READERS[source.path.suffix.lower()](source.path)
+    names = set(keys).union(*(table for table in keys.values() if isinstance(table, dict)))
     for known in FORMATS:
-        if keys.keys() & known.marks:
+        if names.intersection(known.marks):
             return validated(Description, known.translate(keys, source) | source.given())
     listed = "; ".join(f"{known.name} has {known.marks[0]}" for known in FORMATS)
     raise ValueError(

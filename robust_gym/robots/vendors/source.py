@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import mujoco
 import onnx
@@ -13,6 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from robust_gym.robots.model_files import read_model
 
 Keys = dict[str, object]
+Item = TypeVar("Item")
 _LONGEST_SIM_DT = 0.002  # s, as in the trainers' own MuJoCo loops
 _PYTHON = "tag:yaml.org,2002:python/"
 
@@ -36,11 +38,19 @@ class Source:
         keys = {"model": self.model, "policy": self.policy, "control_dt": self.control_dt}
         return {key: value for key, value in keys.items() if value is not None}
 
-    def compile_model(self) -> mujoco.MjModel:
+    def needed_model(self) -> Path:
         """For a format that names no model."""
         if self.model is None:
             raise ValueError("It names no model. Give the robot's MJCF or URDF file as `model`.")
-        return read_model(self.model).compile()
+        return self.model
+
+    def compile_model(self) -> mujoco.MjModel:
+        return read_model(self.needed_model()).compile()
+
+
+def simplest(values: tuple[Item, ...]) -> Item | tuple[Item, ...]:
+    """One value for all, where they are equal."""
+    return values[0] if len(set(values)) == 1 else values
 
 
 def sim_dt_for(control_dt: float) -> float:

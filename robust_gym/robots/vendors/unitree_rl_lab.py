@@ -9,7 +9,14 @@ from pydantic import Field, InstanceOf, NonNegativeInt, PositiveFloat
 
 from robust_gym._checks import check_choice
 from robust_gym.robots.validation import validated
-from robust_gym.robots.vendors.source import Keys, Record, Source, read_metadata, sim_dt_for
+from robust_gym.robots.vendors.source import (
+    Keys,
+    Record,
+    Source,
+    read_metadata,
+    sim_dt_for,
+    simplest,
+)
 from robust_gym.robots.vendors.unitree_motors import motor_joints, places
 
 Item = TypeVar("Item")
@@ -154,12 +161,12 @@ def _action(config: Config, joints: list[str]) -> Keys:
     offset = for_all("offset", each(given.offset or 0.0), default)
     unlimited = [(-math.inf, math.inf)] * len(joints)
     return {
-        "scale": _simplest(scale),
+        "scale": simplest(scale),
         "default": default,
         "offset": None if offset == default else offset,
         "kp": _by_motor("stiffness", config.stiffness, config),
         "kd": _by_motor("damping", config.damping, config),
-        "target_clip": _simplest(for_all("clip", given.clip, unlimited)) if given.clip else None,
+        "target_clip": simplest(for_all("clip", given.clip, unlimited)) if given.clip else None,
         "joints": None if driven == joints else driven,
     }
 
@@ -167,10 +174,6 @@ def _action(config: Config, joints: list[str]) -> Keys:
 def _check_count(key: str, values: Sequence[object], joints: list[str]) -> None:
     if len(values) != len(joints):
         raise ValueError(f"{key} has {len(values)} items, for {len(joints)} joints")
-
-
-def _simplest(values: tuple[Item, ...]) -> Item | tuple[Item, ...]:
-    return values[0] if len(set(values)) == 1 else values
 
 
 def _only_group(observations: Keys) -> Keys:
@@ -210,7 +213,7 @@ def _observation(group: Keys, joints: list[str], control_dt: float, policy: Path
     if switches.use_gym_history and not is_even:
         raise ValueError("use_gym_history needs the same history_length for every term")
     scales = {name: term.scale for name, term in terms.items() if term.scale not in (None, ())}
-    scales = {name: _simplest(s) if isinstance(s, tuple) else s for name, s in scales.items()}
+    scales = {name: simplest(s) if isinstance(s, tuple) else s for name, s in scales.items()}
     return {
         "terms": list(terms),
         "scale": {name: scale for name, scale in scales.items() if scale != 1},
