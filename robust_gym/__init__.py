@@ -50,6 +50,8 @@ else:
             "sweep": "evaluation.sweep",
             "load_policy": "policies.files",
             "Uncertainty": "uncertainty.sets",
+            "robots": "robots",
+            "tabular": "tabular",
         },
     )
 

@@ -6,11 +6,15 @@ from typing import Any
 
 
 def lazy_getattr(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
-    """Make a module `__getattr__`. `homes` maps each name to the submodule that defines it."""
+    """Make a module `__getattr__`. `homes` maps each name to the submodule that defines it.
+
+    A name that is its own home stands for that submodule.
+    """
 
     def load(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(import_module(f"{package}.{homes[name]}"), name)
+        home = import_module(f"{package}.{homes[name]}")
+        return home if homes[name] == name else getattr(home, name)
 
     return load

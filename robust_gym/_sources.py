@@ -13,7 +13,7 @@ Thing = TypeVar("Thing")
 _OURS = ("robust_gym.", "robust_agents.")
 
 
-class Source(NamedTuple):
+class Expression(NamedTuple):
     """If it `is_the_users`, the expression names a variable that only their own program has."""
 
     expression: str
@@ -21,7 +21,7 @@ class Source(NamedTuple):
     is_the_users: bool = False
 
 
-_made: dict[int, Source] = {}
+_made: dict[int, Expression] = {}
 
 
 def made_by(thing: Thing, function: str, *args: object, **kwargs: object) -> Thing:
@@ -32,7 +32,7 @@ def made_by(thing: Thing, function: str, *args: object, **kwargs: object) -> Thi
     texts = [_literal(each) for each in args]
     texts += [f"{key}={_literal(each)}" for key, each in kwargs.items() if each is not None]
     name, imports, _ = _imported(function)
-    return _noted(thing, Source(f"{name}({', '.join(texts)})", imports))
+    return _noted(thing, Expression(f"{name}({', '.join(texts)})", imports))
 
 
 def imported_as(thing: Thing, path: str) -> Thing:
@@ -41,7 +41,7 @@ def imported_as(thing: Thing, path: str) -> Thing:
 
 def written_as(thing: Thing, file: Path) -> Thing:
     """Note that the path of its file goes wherever it does."""
-    return _noted(thing, Source(_literal(file)))
+    return _noted(thing, Expression(_literal(file)))
 
 
 def part_of(thing: Thing, owner: object, attribute: str) -> Thing:
@@ -50,12 +50,12 @@ def part_of(thing: Thing, owner: object, attribute: str) -> Thing:
     return _noted(thing, whole._replace(expression=f"{whole.expression}.{attribute}"))
 
 
-def _imported(path: str) -> Source:
+def _imported(path: str) -> Expression:
     module, _, name = path.partition(":")
-    return Source(f"{module}.{name}", (f"import {module}",))  # two modules may use one name
+    return Expression(f"{module}.{name}", (f"import {module}",))  # two modules may use one name
 
 
-def _noted(thing: Thing, source: Source) -> Thing:
+def _noted(thing: Thing, source: Expression) -> Thing:
     with suppress(TypeError):  # it has slots, so its end cannot be watched
         finalize(thing, _made.pop, id(thing), None)
         _made[id(thing)] = source
@@ -70,16 +70,16 @@ def _literal(value: object) -> str:
     return repr(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
 
 
-def source_of(thing: object, placeholder: str) -> Source:
+def source_of(thing: object, placeholder: str) -> Expression:
     if isinstance(thing, str | os.PathLike):
-        return Source(_literal(thing))
+        return Expression(_literal(thing))
     if id(thing) in _made:
         return _made[id(thing)]
     if inspect.isfunction(thing) or inspect.isclass(thing):
         module, name = thing.__module__, thing.__name__
         if module != "__main__" and vars(sys.modules.get(module, sys)).get(name) is thing:
             return _imported(f"{module}:{name}")
-    return Source(next(_names_of(thing), placeholder), is_the_users=True)
+    return Expression(next(_names_of(thing), placeholder), is_the_users=True)
 
 
 def _names_of(thing: object) -> Iterator[str]:

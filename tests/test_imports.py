@@ -26,6 +26,11 @@ def test_every_public_name_exists_and_is_documented(package):
         package.Missing  # noqa: B018
 
 
+def test_the_public_subpackages_need_no_import_of_their_own():
+    code = "import robust_gym as g; print(g.robots.load.__name__, g.tabular.solve.__name__)"
+    assert python("-c", code).stdout.split() == ["load", "solve"]
+
+
 def test_no_modules_import_each_other():
     """Imports inside functions, and those for type checking, count too."""
     graph = grimp.build_graph("robust_gym", "robust_agents", cache_dir=None)

@@ -7,16 +7,16 @@ import typer
 
 import robust_gym
 from robust_agents.cli import terminal
-from robust_agents.cli.policies import Loader, Policy
+from robust_agents.cli.policies import Loader, PolicyName
 from robust_agents.cli.subjects import RobotFiles, Subject
 from robust_agents.cli.terminal import (
     Deterministic,
     Env,
-    Limit,
-    Ranges,
     RangesFile,
-    Require,
+    RangeTexts,
+    RequireTexts,
     Seed,
+    TimeLimit,
     Workers,
 )
 
@@ -25,13 +25,13 @@ NOT_CERTIFIED = 3  # the exit status; errors have 1 and 2
 Threshold = Annotated[float | None, typer.Option(help="The return, or other metric, that passes.")]
 FailureRate = Annotated[float, typer.Option(help="The share of episodes that may fail.")]
 Confidence = Annotated[float, typer.Option(help="With which the answer must be shown.")]
-Worlds = Annotated[int, typer.Option(help="The most worlds to play.")]
+MostWorlds = Annotated[int, typer.Option(help="The most worlds to play.")]
 
 
 class Shared(NamedTuple):
     """The options of every analysis."""
 
-    ranges: Ranges = None
+    ranges: RangeTexts = None
     ranges_file: RangesFile = None
     metric: Annotated[str, typer.Option(help="A column, or a key of the last info.")] = (
         "episode_return"
@@ -40,7 +40,7 @@ class Shared(NamedTuple):
         bool | None, typer.Option("--higher-is-better/--lower-is-better")
     ] = None
     deterministic: Deterministic = True
-    max_episode_steps: Limit = None
+    max_episode_steps: TimeLimit = None
     seed: Seed = 0
     jobs: Workers = None
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")] = False
@@ -71,8 +71,8 @@ def sensitivity(
     loader: Loader,
     files: RobotFiles,
     shared: Shared,
-    policy: Policy = None,
-    worlds: Worlds = 4096,
+    policy: PolicyName = None,
+    worlds: MostWorlds = 4096,
 ) -> None:
     """Rank the parameters by how much they matter."""
     subject = files.open(env, policy, loader)
@@ -85,10 +85,10 @@ def find_failure(
     loader: Loader,
     files: RobotFiles,
     shared: Shared,
-    policy: Policy = None,
+    policy: PolicyName = None,
     threshold: Threshold = None,
-    require: Require = None,
-    worlds: Worlds = 1024,
+    require: RequireTexts = None,
+    worlds: MostWorlds = 1024,
     episodes: Annotated[int, typer.Option(help="Episodes in each world.")] = 5,
 ) -> None:
     """Search for the smallest change that breaks a policy."""
@@ -109,9 +109,9 @@ def certify(
     loader: Loader,
     files: RobotFiles,
     shared: Shared,
-    policy: Policy = None,
+    policy: PolicyName = None,
     threshold: Threshold = None,
-    require: Require = None,
+    require: RequireTexts = None,
     failure_rate: FailureRate = 0.05,
     confidence: Confidence = 0.95,
     episodes: Annotated[

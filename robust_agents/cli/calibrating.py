@@ -19,7 +19,7 @@ NOT_TRUSTED = 3  # the exit status; errors have 1 and 2
 FOLDER, TARGETS = Path("calibration"), Path("targets.csv")
 _MODELS = (".xml", ".mjcf", ".urdf")
 
-Gain = Annotated[
+GainText = Annotated[
     str | None, typer.Option(metavar="NUMBERS", help="The servos' gain: one, or one a joint.")
 ]
 
@@ -27,8 +27,8 @@ Gain = Annotated[
 class Fitting(NamedTuple):
     """The options of a fit."""
 
-    kp: Gain = None
-    kd: Gain = None
+    kp: GainText = None
+    kd: GainText = None
     fit: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A parameter to fit; a pattern is one shared value."),

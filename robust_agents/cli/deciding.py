@@ -8,18 +8,26 @@ import typer
 import robust_gym
 from robust_agents.cli import terminal
 from robust_agents.cli.analysis import Confidence, FailureRate, Shared
-from robust_agents.cli.policies import Loader, Policies, Policy, name_and_source
+from robust_agents.cli.policies import Loader, Policies, PolicyName, name_and_source
 from robust_agents.cli.subjects import RobotFiles
-from robust_agents.cli.terminal import Deterministic, Env, Limit, Overwrite, Params, Require, Seed
+from robust_agents.cli.terminal import (
+    Deterministic,
+    Env,
+    Overwrite,
+    ParamTexts,
+    RequireTexts,
+    Seed,
+    TimeLimit,
+)
 from robust_gym._files import claimed
 
 STATUS = {"worse": 3, "mixed": 3, "undecided": 4}  # errors have 1 and 2
 
-Threshold = Annotated[
+AuditThreshold = Annotated[
     float | None,
     typer.Option(help="What passes; by default a fifth of the way to a random policy's mean."),
 ]
-Budget = Annotated[int, typer.Option(help="The whole budget of each policy.")]
+TotalEpisodes = Annotated[int, typer.Option(help="The whole budget of each policy.")]
 Page = Annotated[Path, typer.Option(help="The page; resumable.")]
 Summary = Annotated[Path | None, typer.Option(help="A file for the first screen, as Markdown.")]
 
@@ -30,11 +38,11 @@ def audit(
     files: RobotFiles,
     shared: Shared,
     policies: Policies = None,
-    threshold: Threshold = None,
-    require: Require = None,
+    threshold: AuditThreshold = None,
+    require: RequireTexts = None,
     failure_rate: FailureRate = 0.05,
     confidence: Confidence = 0.95,
-    episodes: Budget = 8000,
+    episodes: TotalEpisodes = 8000,
     output: Page = Path("audit.html"),
     summary: Summary = None,
     overwrite: Overwrite = False,
@@ -63,9 +71,9 @@ def compare(
     loader: Loader,
     files: RobotFiles,
     shared: Shared,
-    threshold: Threshold = None,
-    require: Require = None,
-    episodes: Budget = 2000,
+    threshold: AuditThreshold = None,
+    require: RequireTexts = None,
+    episodes: TotalEpisodes = 2000,
     margin: Annotated[float, typer.Option(help="Failure rates this close are the same.")] = 0.02,
     confidence: Confidence = 0.95,
     output: Page = Path("compare.html"),
@@ -103,13 +111,13 @@ def replay(
     env: Env,
     loader: Loader,
     files: RobotFiles,
-    policy: Policy = None,
-    param: Params = None,
+    policy: PolicyName = None,
+    param: ParamTexts = None,
     seed: Seed = 0,
     film: Annotated[Path | None, typer.Option(help="A GIF to write.")] = None,
     trace: Annotated[Path | None, typer.Option(help="A CSV to write, with every step.")] = None,
     deterministic: Deterministic = True,
-    max_episode_steps: Limit = None,
+    max_episode_steps: TimeLimit = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Play one episode again, and print how it went."""

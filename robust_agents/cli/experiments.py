@@ -10,11 +10,11 @@ from robust_agents.cli import terminal
 from robust_agents.cli.terminal import (
     Agent,
     Env,
-    Jobs,
     Overwrite,
-    Ranges,
+    Processes,
     RangesFile,
-    Settings,
+    RangeTexts,
+    SettingTexts,
     Steps,
 )
 from robust_gym._files import claimed, write_bytes, write_text
@@ -28,7 +28,7 @@ def run(
         Path | None, typer.Option(help="The folder for results; runs/<file name> by default.")
     ] = None,
     task: Annotated[list[str] | None, typer.Option(help="Run only this task.")] = None,
-    jobs: Jobs = 1,
+    jobs: Processes = 1,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
@@ -76,15 +76,15 @@ def benchmark(
 def harden(
     agent: Agent,
     env: Env,
-    ranges: Ranges = None,
+    ranges: RangeTexts = None,
     ranges_file: RangesFile = None,
     steps: Steps = 200_000,
     output: Annotated[Path, typer.Option(help="A folder; resumable.")] = Path("hardened"),
-    settings: Settings = None,
+    settings: SettingTexts = None,
     seeds: Annotated[int, typer.Option(help="Runs for each recipe.")] = 2,
     tolerance: Annotated[float, typer.Option(help="The nominal loss allowed, as a share.")] = 0.05,
     worlds: Annotated[int, typer.Option(help="Shifted worlds to choose on.")] = 120,
-    jobs: Jobs = 1,
+    jobs: Processes = 1,
     overwrite: Redo = False,
 ) -> None:
     """Try several ways to train, and save the policy that lasts best as policy.zip."""

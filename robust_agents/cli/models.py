@@ -8,9 +8,17 @@ import gymnasium as gym
 import typer
 
 from robust_agents.cli import terminal
-from robust_agents.cli.policies import Loader, Policies, Policy
+from robust_agents.cli.policies import Loader, Policies, PolicyName
 from robust_agents.cli.subjects import RobotFiles
-from robust_agents.cli.terminal import Deterministic, Env, Limit, Overwrite, Params, Seed, Workers
+from robust_agents.cli.terminal import (
+    Deterministic,
+    Env,
+    Overwrite,
+    ParamTexts,
+    Seed,
+    TimeLimit,
+    Workers,
+)
 from robust_gym import DomainRandomization
 from robust_gym._files import claimed
 
@@ -23,8 +31,8 @@ def train(
     env: Env,
     steps: terminal.Steps = 50_000,
     output: Annotated[Path, typer.Option(help="Where to save the model.")] = Path("model.zip"),
-    settings: terminal.Settings = None,
-    param: Params = None,
+    settings: terminal.SettingTexts = None,
+    param: ParamTexts = None,
     randomize: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=LOW,HIGH", help="Draw a parameter at each reset."),
@@ -73,13 +81,13 @@ def sweep(
             help="The return that passes: the env's own, or else 10% below the best mean."
         ),
     ] = None,
-    require: terminal.Require = None,
+    require: terminal.RequireTexts = None,
     output: Annotated[
         Path | None, typer.Option(help="A folder for the report and plot; resumable.")
     ] = None,
     cross: Annotated[bool, typer.Option("--cross", help="Every combination of levels.")] = False,
     deterministic: Deterministic = True,
-    max_episode_steps: Limit = None,
+    max_episode_steps: TimeLimit = None,
     seed: Seed = 0,
     jobs: Workers = None,
     overwrite: Overwrite = False,
@@ -141,7 +149,7 @@ def record(
     loader: Loader,
     files: RobotFiles,
     shift: Annotated[list[str], typer.Option(metavar="NAME=VALUE", help="The shifted world.")],
-    policy: Policy = None,
+    policy: PolicyName = None,
     output: Annotated[Path, typer.Option(help="Where to save the GIF.")] = Path("policy.gif"),
     steps: Annotated[int, typer.Option(min=1, max=2000, help="The most steps to show.")] = 500,
     seed: Seed = 0,

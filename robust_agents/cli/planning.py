@@ -8,7 +8,7 @@ import gymnasium as gym
 import typer
 
 from robust_agents.cli import terminal
-from robust_agents.cli.terminal import Overwrite, Params
+from robust_agents.cli.terminal import Overwrite, ParamTexts
 from robust_gym._files import claimed, replacing
 from robust_gym.perturbations.access import set_params
 from robust_gym.perturbations.wrappers import with_params
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Text = str | None
 
 
-class Ball(NamedTuple):
+class BallOptions(NamedTuple):
     """The adversary of an env or a table."""
 
     divergence: Annotated[str, typer.Option(help="tv, kl or chi2.")] = "tv"
@@ -28,7 +28,7 @@ class Ball(NamedTuple):
     support: Annotated[str, typer.Option(help="nominal, or for tv also full.")] = "nominal"
 
 
-class Declared(NamedTuple):
+class LogOptions(NamedTuple):
     """What is known of the world behind a log."""
 
     reward_range: Annotated[Text, typer.Option(metavar="LOW,HIGH", help="Of any step.")] = None
@@ -58,8 +58,8 @@ class Declared(NamedTuple):
 
 
 def solve(
-    ball: Ball,
-    declared: Declared,
+    ball: BallOptions,
+    declared: LogOptions,
     env: Annotated[Text, typer.Argument(help="A tabular id, or a toy-text one.")] = None,
     table: Annotated[Path | None, typer.Option(help="A CSV of a model's outcomes.")] = None,
     log: Annotated[Path | None, typer.Option(help="A CSV of what happened.")] = None,
@@ -70,7 +70,7 @@ def solve(
     start: Annotated[
         Text, typer.Option(help="By default a table's first state, or as a log's episodes start.")
     ] = None,
-    param: Params = None,
+    param: ParamTexts = None,
     output: Annotated[
         Path | None,
         typer.Option(help="Write the plan here as CSV; for a file, plan.csv by default."),
@@ -85,8 +85,8 @@ def solve(
 
     if sum(source is not None for source in (env, table, log)) != 1:
         raise ValueError("Give one of an env, --table and --log")
-    _refuse(not log and declared != Declared(), "--log", *Declared._fields)
-    _refuse(bool(log) and ball != Ball(), "an env or --table", *Ball._fields)
+    _refuse(not log and declared != LogOptions(), "--log", *LogOptions._fields)
+    _refuse(bool(log) and ball != BallOptions(), "an env or --table", *BallOptions._fields)
     _refuse(not env and bool(param or plot), "an env", "param", "plot")
     _refuse(bool(env) and start is not None, "--table or --log", "start")
     output = output or (None if env else Path("plan.csv"))
@@ -116,7 +116,7 @@ def _refuse(misplaced: bool, home: str, *options: str) -> None:
         raise ValueError(f"These go only with {home}: {flags}")
 
 
-def _compare(mdp: "TabularMDP", given: Ball) -> "Plan":
+def _compare(mdp: "TabularMDP", given: BallOptions) -> "Plan":
     from robust_gym import Uncertainty, tabular
 
     is_open = given.radius is None and given.penalty is None

@@ -12,17 +12,19 @@ _ANY = (
     "An ONNX file, a zip or TorchScript file that you trust, module:function or module:Class. "
     "A robot has its own by default."
 )
-Policy = Annotated[str | None, typer.Argument(help=_ANY)]
+PolicyName = Annotated[str | None, typer.Argument(help=_ANY)]
 Policies = Annotated[
     list[str] | None, typer.Argument(help=f"{_ANY} NAME=POLICY, repeated, gives a policy's runs.")
 ]
-Agent = Annotated[str | None, typer.Option(help="package:Class, if neither we nor SB3 saved it.")]
+AgentClass = Annotated[
+    str | None, typer.Option(help="package:Class, if neither we nor SB3 saved it.")
+]
 Statistics = Annotated[
     list[Path] | None, typer.Option(help="Saved statistics: one file, one for each zip, or none.")
 ]
 Stack = Annotated[int | None, typer.Option(min=1, help="The frames of the model's VecFrameStack.")]
-Order = Annotated[str | None, typer.Option(help="That VecFrameStack's: first or last.")]
-History = Annotated[int | None, typer.Option(min=0, help="The steps of the model's History.")]
+ChannelsOrder = Annotated[str | None, typer.Option(help="That VecFrameStack's: first or last.")]
+HistorySteps = Annotated[int | None, typer.Option(min=0, help="The steps of the model's History.")]
 
 _IMPORTABLE = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
 
@@ -32,9 +34,9 @@ class Loader(NamedTuple):
 
     vec_normalize: Statistics = None
     n_stack: Stack = None
-    channels_order: Order = None
-    history: History = None
-    agent: Agent = None
+    channels_order: ChannelsOrder = None
+    history: HistorySteps = None
+    agent: AgentClass = None
 
     def load(self, models: list[str]) -> dict[str, list[Any]]:
         """Each policy's runs, by its name."""

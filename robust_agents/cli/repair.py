@@ -6,9 +6,17 @@ from typing import Annotated
 import typer
 
 from robust_agents.cli import terminal
-from robust_agents.cli.policies import Loader, Policy
+from robust_agents.cli.policies import Loader, PolicyName
 from robust_agents.cli.subjects import RobotFiles
-from robust_agents.cli.terminal import Env, Limit, Overwrite, Ranges, RangesFile, Require, Seed
+from robust_agents.cli.terminal import (
+    Env,
+    Overwrite,
+    RangesFile,
+    RangeTexts,
+    RequireTexts,
+    Seed,
+    TimeLimit,
+)
 
 NOT_IMPROVED = 3  # the exit status; errors have 1 and 2
 
@@ -17,17 +25,17 @@ def repair(
     env: Env,
     loader: Loader,
     files: RobotFiles,
-    policy: Policy = None,
-    ranges: Ranges = None,
+    policy: PolicyName = None,
+    ranges: RangeTexts = None,
     ranges_file: RangesFile = None,
-    require: Require = None,
+    require: RequireTexts = None,
     steps: terminal.Steps = 2_000_000,
     tolerance: Annotated[
         float, typer.Option(help="The share by which its nominal behaviour may worsen.")
     ] = 0.15,
     episodes: Annotated[int, typer.Option(help="The comparison's budget for each policy.")] = 1400,
     output: Annotated[Path, typer.Option(help="A folder; resumable.")] = Path("out"),
-    max_episode_steps: Limit = None,
+    max_episode_steps: TimeLimit = None,
     seed: Seed = 0,
     jobs: Annotated[int, typer.Option("--jobs", "--n-jobs", help="Cores; -1 for all.")] = -1,
     overwrite: Overwrite = False,

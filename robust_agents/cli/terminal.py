@@ -19,14 +19,14 @@ Env = Annotated[
 ]
 Agent = Annotated[str, typer.Argument(help="One of ours, one of SB3's, or package:Class.")]
 Steps = Annotated[int, typer.Option(min=1, help="Env steps to train for.")]
-Settings = Annotated[
+SettingTexts = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An argument of the agent.")
 ]
-Params = Annotated[
+ParamTexts = Annotated[
     list[str] | None,
     typer.Option("--param", metavar="NAME=VALUE", help="Set a parameter of the env."),
 ]
-Ranges = Annotated[
+RangeTexts = Annotated[
     list[str] | None,
     typer.Option(
         "--range",
@@ -40,12 +40,14 @@ RangesFile = Annotated[
         "--ranges", metavar="FILE", help="A TOML file of ranges. --range adds to it, or overrides."
     ),
 ]
-Require = Annotated[
+RequireTexts = Annotated[
     list[str] | None,
     typer.Option(metavar='"COLUMN OP NUMBER"', help="What each episode must meet; <=, >= or ==."),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The random seed.")]
-Jobs = Annotated[int, typer.Option("--jobs", "--n-jobs", help="Processes; -1 for one per core.")]
+Processes = Annotated[
+    int, typer.Option("--jobs", "--n-jobs", help="Processes; -1 for one per core.")
+]
 Workers = Annotated[
     int | None,
     typer.Option(
@@ -53,7 +55,7 @@ Workers = Annotated[
     ),
 ]
 Deterministic = Annotated[bool, typer.Option("--deterministic/--stochastic")]
-Limit = Annotated[int | None, typer.Option(help="A time limit for each episode.")]
+TimeLimit = Annotated[int | None, typer.Option(help="A time limit for each episode.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
 
 

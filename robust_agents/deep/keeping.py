@@ -47,7 +47,7 @@ class Trainee(Protocol):
     def _restart_episodes(self) -> None: ...
 
 
-class Snapshot(NamedTuple):
+class ScoredWeights(NamedTuple):
     """They sort by score, and the later of two equals is the better."""
 
     score: float
@@ -72,7 +72,7 @@ class Keeper:
     def __init__(self, start: int, steps: int) -> None:
         self._gap = max(SHORTEST_GAP, steps // CHECKS)
         self._due, self._end = start + self._gap, start + steps
-        self._best: list[Snapshot] = []
+        self._best: list[ScoredWeights] = []
         self._rng: np.random.Generator | None = None
 
     def is_due(self, model: Trainee) -> bool:
@@ -84,7 +84,7 @@ class Keeper:
             self._seed = self._fresh_seed()  # the same for every snapshot, so that they are paired
         before = model.check_steps
         score = _play(model, EPISODES, self._seed)
-        self._best.append(Snapshot(score, model.num_timesteps, _read(model.policy)))
+        self._best.append(ScoredWeights(score, model.num_timesteps, _read(model.policy)))
         self._best = sorted(self._best, key=lambda snapshot: snapshot[:2])[-FINALISTS:]
         # Long episodes space the checks out, so that they take no more steps than training.
         self._due = model.num_timesteps + max(self._gap, model.check_steps - before)
@@ -100,7 +100,7 @@ class Keeper:
         """
         if not self._best:
             return None
-        last = Snapshot(np.inf, model.num_timesteps, _read(model.policy))
+        last = ScoredWeights(np.inf, model.num_timesteps, _read(model.policy))
         seed, winner = self._fresh_seed(), last._replace(score=-np.inf)
         try:
             for snapshot in last, *reversed(self._best):

@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError
 from functools import partial
 
 from robust_agents.experiments.local import Jobs
-from robust_agents.experiments.worker import Outcome, execute
+from robust_agents.experiments.worker import JobResult, execute
 from robust_gym._extras import needs_extra
 
 with needs_extra("cluster", "A scheduler"):
@@ -15,7 +15,7 @@ with needs_extra("cluster", "A scheduler"):
 CONNECT_SECONDS, WORKER_SECONDS = 5, 30
 
 
-def run_on_cluster(jobs: Jobs, address: str) -> Iterator[Outcome]:
+def run_on_cluster(jobs: Jobs, address: str) -> Iterator[JobResult]:
     """Yield outcomes as they come."""
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -43,7 +43,7 @@ def run_on_cluster(jobs: Jobs, address: str) -> Iterator[Outcome]:
             ) from error
 
 
-def _run(client: Client, jobs: Jobs) -> Iterator[tuple[Outcome, bool]]:
+def _run(client: Client, jobs: Jobs) -> Iterator[tuple[JobResult, bool]]:
     """Each outcome, and whether Dask gave up on it because its workers kept dying."""
     keys = {
         client.submit(partial(execute, make()), key=f"run-{uuid.uuid4().hex}"): key
@@ -52,7 +52,7 @@ def _run(client: Client, jobs: Jobs) -> Iterator[tuple[Outcome, bool]]:
     for future in as_completed(list(keys), loop=client.loop):
         if future.status == "error":
             error = future.exception()
-            failed = Outcome(keys[future], error=f"{type(error).__name__}: {error}")
+            failed = JobResult(keys[future], error=f"{type(error).__name__}: {error}")
             yield failed, isinstance(error, KilledWorker)
         else:
             yield future.result(), False

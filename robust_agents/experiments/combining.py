@@ -8,11 +8,11 @@ from robust_agents.experiments.runs import Run
 from robust_agents.experiments.spec import Experiment
 from robust_gym.evaluation.report import Report
 
-Pairs = list[tuple[Run, Report]]
+RunReports = list[tuple[Run, Report]]
 OF_ONE_RUN = ("origin", "learning", "failure")
 
 
-def combine(spec: Experiment, pairs: Pairs) -> Report:
+def combine(spec: Experiment, pairs: RunReports) -> Report:
     episodes = pd.concat([report.episodes.assign(**run.columns) for run, report in pairs])
     found = pd.DataFrame([report.versions for _, report in pairs])
     versions = {str(name): ", ".join(column.dropna().unique()) for name, column in found.items()}
@@ -23,7 +23,7 @@ def combine(spec: Experiment, pairs: Pairs) -> Report:
     return Report(episodes, settings | {"experiment": spec.model_dump()}, versions)
 
 
-def _of_one_task(env: str | None, pairs: Pairs) -> dict[str, Any]:
+def _of_one_task(env: str | None, pairs: RunReports) -> dict[str, Any]:
     """An agent can have an env of its own, so each policy keeps its own nominal values."""
     shared = next((report for run, report in pairs if run.training.env == env), pairs[0][1])
     settings = {name: value for name, value in shared.settings.items() if name not in OF_ONE_RUN}
@@ -31,7 +31,7 @@ def _of_one_task(env: str | None, pairs: Pairs) -> dict[str, Any]:
     return settings | {"nominals": nominals}
 
 
-def _of_tasks(spec: Experiment, pairs: Pairs) -> dict[str, Any]:
+def _of_tasks(spec: Experiment, pairs: RunReports) -> dict[str, Any]:
     tasks = {}
     for name, task in spec.tasks.items():
         if own := [pair for pair in pairs if pair[0].columns["task"] == name]:
@@ -39,7 +39,7 @@ def _of_tasks(spec: Experiment, pairs: Pairs) -> dict[str, Any]:
     return {"grid": {}, "nominal": {}, "cross": False, "tasks": tasks}
 
 
-def _records(name: str, pairs: Pairs) -> list[dict[str, Any]]:
+def _records(name: str, pairs: RunReports) -> list[dict[str, Any]]:
     """What each run's report holds under this name, labelled with the run."""
     records = []
     for run, report in pairs:

@@ -24,7 +24,7 @@ from typing import Any
 
 from robust_agents.experiments.runs import Run
 from robust_agents.experiments.spec import Experiment, SweepTable
-from robust_agents.experiments.worker import Job, Outcome
+from robust_agents.experiments.worker import Job, JobResult
 from robust_gym._files import (
     PathLike,
     locked,
@@ -148,7 +148,7 @@ class Folder:
     def job(self, run: Run) -> Job:
         return Job(run, self.model(run) if self.is_begun(run) else None)
 
-    def keep(self, run: Run, outcome: Outcome) -> None:
+    def keep(self, run: Run, outcome: JobResult) -> None:
         folder = self.of(run)
         if outcome.model is not None:
             self.outdate(run)  # so that a new record never describes an old model

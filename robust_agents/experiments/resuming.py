@@ -14,7 +14,7 @@ from robust_agents.experiments.local import Jobs
 from robust_agents.experiments.replaying import Stored
 from robust_agents.experiments.runs import Run
 from robust_agents.experiments.traces import Trace, same_trace, take_trace
-from robust_agents.experiments.worker import Job, Outcome
+from robust_agents.experiments.worker import Job, JobResult
 from robust_gym.evaluation.report import Report
 
 MOST_NAMED = 3
@@ -110,7 +110,7 @@ class Review:
                     return True
         return False
 
-    def replay(self, start: Callable[[Jobs], Iterator[Outcome]]) -> None:
+    def replay(self, start: Callable[[Jobs], Iterator[JobResult]]) -> None:
         """Play stored episodes again where `start` runs its jobs, and refuse if any differs."""
         jobs: Jobs = {key: partial(self._job, *pair) for key, pair in self._replays.items()}
         errors = {outcome.key: outcome.error for outcome in start(jobs) if outcome.error}

@@ -14,7 +14,7 @@ from robust_agents.experiments.ownership import adopt_released_extras, refuse_to
 from robust_agents.experiments.resuming import Review, warn_of_mixed_training
 from robust_agents.experiments.runs import Run, list_runs
 from robust_agents.experiments.spec import read_experiment
-from robust_agents.experiments.worker import Outcome
+from robust_agents.experiments.worker import JobResult
 from robust_gym._checks import check_jobs
 from robust_gym._files import PathLike
 from robust_gym.evaluation.report import Report
@@ -96,8 +96,8 @@ def run_experiment(
 
 
 def _outcomes(
-    folder: Folder, runs: list[Run], start: Callable[[Jobs], Iterator[Outcome]]
-) -> Iterator[Outcome]:
+    folder: Folder, runs: list[Run], start: Callable[[Jobs], Iterator[JobResult]]
+) -> Iterator[JobResult]:
     """Runs that share a training wait for the first of them, and use its model."""
     first = {run.training.key: run.key for run in reversed(runs)}
     for leading in True, False:
@@ -105,7 +105,7 @@ def _outcomes(
         yield from start({run.key: partial(folder.job, run) for run in wave})
 
 
-def _start(jobs: Jobs, n_jobs: int, scheduler: str | None) -> Iterator[Outcome]:
+def _start(jobs: Jobs, n_jobs: int, scheduler: str | None) -> Iterator[JobResult]:
     if scheduler is None or not jobs:
         return run_locally(jobs, n_jobs)
     from robust_agents.experiments.cluster import run_on_cluster

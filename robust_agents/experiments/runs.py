@@ -25,7 +25,7 @@ from robust_agents.experiments.spec import (
 from robust_agents.experiments.training import Training, digest
 from robust_agents.sb3.loading import agent_class
 
-Flat = dict[tuple[str, ...], Any]
+FlatTable = dict[tuple[str, ...], Any]
 
 # As for `FIRST_TRAINING_FIELDS`, this must never change.
 FIRST_SWEEP_FIELDS = frozenset(
@@ -107,7 +107,7 @@ def _inside(table: str) -> Iterator[None]:
         raise ValueError(f"{table}: {error}") from error
 
 
-def _axes(table: AgentTable) -> Flat:
+def _axes(table: AgentTable) -> FlatTable:
     axes = _flat(table.grid)
     for path, levels in axes.items():
         if not isinstance(levels, list) or not levels:
@@ -125,7 +125,9 @@ def _check_task(experiment: Experiment, name: str | None, task: TaskTable, runs:
         check_sweep(env, experiment.sweep_of(task), runs, columns)
 
 
-def _one_policy(experiment: Experiment, name: str, task: str | None, levels: Flat) -> list[Run]:
+def _one_policy(
+    experiment: Experiment, name: str, task: str | None, levels: FlatTable
+) -> list[Run]:
     table, where = experiment.agents[name], experiment.tasks_of(name)[task]
     shared_steps = None if table.preset else where.total_timesteps or experiment.total_timesteps
     if not (table.total_timesteps or shared_steps or table.preset):
@@ -196,16 +198,16 @@ def _cell(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, list | dict) else value
 
 
-def _flat(table: Mapping[str, Any]) -> Flat:
+def _flat(table: Mapping[str, Any]) -> FlatTable:
     """Nested tables as one, so that `policy_kwargs` from two places merge."""
-    flat: Flat = {}
+    flat: FlatTable = {}
     for key, value in table.items():
         inner = _flat(value) if isinstance(value, dict) else {(): value}
         flat |= {(key, *path): leaf for path, leaf in inner.items()}
     return flat
 
 
-def _nested(flat: Flat) -> dict[str, Any]:
+def _nested(flat: FlatTable) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for (*path, last), value in flat.items():
         table = nested

@@ -42,7 +42,7 @@ def _check_randomize(given: Any) -> Any:
     return given
 
 
-class Table(BaseModel):
+class TomlTable(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True)
 
     @model_validator(mode="before")
@@ -57,7 +57,7 @@ class Table(BaseModel):
         return {**given, "total_timesteps": int(steps)} if whole and steps else given
 
 
-class AgentTable(Table):
+class AgentTable(TomlTable):
     agent: Name
     settings: dict[str, Any] = {}
     grid: dict[str, Any] = {}
@@ -82,7 +82,7 @@ class AgentTable(Table):
         return self
 
 
-class FailureTable(Table):
+class FailureTable(TomlTable):
     """`robust_gym.find_failure`'s arguments."""
 
     threshold: float
@@ -91,7 +91,7 @@ class FailureTable(Table):
     ranges: dict[str, Any] | list[str] | None = None
 
 
-class Scored(Table):
+class Scored(TomlTable):
     """The worlds in which a run is scored."""
 
     grid: dict[str, Any] = {}
@@ -130,7 +130,7 @@ class TaskTable(Scored):
         return self
 
 
-class Experiment(Table):
+class Experiment(TomlTable):
     env: Name | None = None
     params: dict[str, Any] = {}
     tasks: dict[Name, TaskTable] = {}

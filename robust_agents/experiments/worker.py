@@ -31,7 +31,7 @@ class Job(NamedTuple):
     stored: Stored | None = None  # if the run is only to be checked
 
 
-class Outcome(NamedTuple):
+class JobResult(NamedTuple):
     """What a job finished, and what stopped it if that was not everything."""
 
     key: str
@@ -41,12 +41,12 @@ class Outcome(NamedTuple):
     error: str | None = None
 
 
-def execute(job: Job) -> Outcome:
-    outcome, run = Outcome(job.run.key), job.run
+def execute(job: Job) -> JobResult:
+    outcome, run = JobResult(job.run.key), job.run
     try:
         with _TURN, _one_thread():
             if job.model is None and job.stored is None:
-                outcome = Outcome(outcome.key, *_train(run))
+                outcome = JobResult(outcome.key, *_train(run))
             # Always from the zip, so that a later sweep sees just what this one does.
             content, load = job.model or outcome.model or b"", run.training.unzipped
             if job.stored is not None:

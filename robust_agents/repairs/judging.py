@@ -8,7 +8,7 @@ import pandas as pd
 
 from robust_agents.repairs import side_effects
 from robust_agents.repairs.folder import Folder
-from robust_agents.repairs.network import Network
+from robust_agents.repairs.network import TorchNetwork
 from robust_agents.repairs.originals import Original
 from robust_gym.analysis import words
 from robust_gym.analysis.compare import compare
@@ -54,7 +54,7 @@ def judge(
     setup: Setup,
     env: EnvSource,
     original: Original,
-    network: Network,
+    network: TorchNetwork,
     folder: Folder,
     episodes: int,
     progress: bool,

@@ -12,7 +12,7 @@ import torch as th
 
 from robust_agents.repairs.critic import Critic
 from robust_agents.repairs.exploring import Noise
-from robust_agents.repairs.network import Network
+from robust_agents.repairs.network import TorchNetwork
 from robust_agents.repairs.rollouts import Rollout
 
 EPOCHS, BATCH, CLIP, LAMBDA = 2, 1024, 0.2, 0.95
@@ -31,7 +31,9 @@ class Learner:
         anchor: A factor on the pull toward the original.
     """
 
-    def __init__(self, network: Network, noise: Noise, discount: float, first: Rollout) -> None:
+    def __init__(
+        self, network: TorchNetwork, noise: Noise, discount: float, first: Rollout
+    ) -> None:
         self._original = copy.deepcopy(network).requires_grad_(False)
         self.network, self.average = network, copy.deepcopy(self._original)
         self._noise, self._discount = noise, discount

@@ -31,7 +31,7 @@ class Operation(NamedTuple):
     attributes: dict[str, object]
 
 
-class Network(th.nn.Module):
+class TorchNetwork(th.nn.Module):
     """Maps `(batch, inputs)` to the actions, or for a discrete space to their scores.
 
     A normaliser stays as it is, since only the weights and biases of layers are parameters.

@@ -18,7 +18,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file
 
 from robust_agents._saving import save_atomically
-from robust_agents.repairs.network import Network, UnreadableError
+from robust_agents.repairs.network import TorchNetwork, UnreadableError
 from robust_agents.sb3.exporting import agrees, as_onnx, find_obstacle
 from robust_agents.sb3.loading import AGENTS, load_lightly
 from robust_agents.sb3.policy import Policy, portable
@@ -51,7 +51,7 @@ class Original(ABC):
     def graph(self) -> onnx.ModelProto: ...
 
     @abstractmethod
-    def write(self, network: Network, path: Path) -> None: ...
+    def write(self, network: TorchNetwork, path: Path) -> None: ...
 
     @abstractmethod
     def load(self, path: Path, known_as: Path) -> object:
@@ -68,10 +68,10 @@ class Original(ABC):
         """Does this file hold it? A loaded model does not know where it came from."""
 
     @abstractmethod
-    def _can_write(self, network: Network, probes: np.ndarray) -> bool:
+    def _can_write(self, network: TorchNetwork, probes: np.ndarray) -> bool:
         """Would what `write` writes do what this network does?"""
 
-    def read(self, interface: Interface) -> Network:
+    def read(self, interface: Interface) -> TorchNetwork:
         """Its network, shown to give what the original gives, and to be one that can be written."""
         name = str(self.file or "The policy")
         seen, acts = interface.observation_space, interface.action_space
@@ -81,7 +81,7 @@ class Original(ABC):
                 "or a Discrete, can be trained"
             )
         graph, is_discrete = self.graph(), isinstance(acts, spaces.Discrete)
-        network = Network(graph, name, is_discrete)
+        network = TorchNetwork(graph, name, is_discrete)
         probes = np.array(draw_probes(seen, PROBES), np.float32)
         expected = _outputs(graph, network, probes)
         try:
@@ -100,7 +100,7 @@ class Original(ABC):
         return network
 
 
-def _nudged(network: Network) -> Network:
+def _nudged(network: TorchNetwork) -> TorchNetwork:
     twin, generator = copy.deepcopy(network).requires_grad_(False), th.Generator().manual_seed(0)
     for weight in twin.parameters():
         size = max(float(weight.abs().mean()), 0.01)
@@ -108,7 +108,7 @@ def _nudged(network: Network) -> Network:
     return twin
 
 
-def _outputs(graph: onnx.ModelProto, network: Network, probes: np.ndarray) -> np.ndarray:
+def _outputs(graph: onnx.ModelProto, network: TorchNetwork, probes: np.ndarray) -> np.ndarray:
     """What `network` should give for each probe, as onnxruntime works it out from the graph."""
     cut, options, name = copy.deepcopy(graph), onnxruntime.SessionOptions(), network.output
     del cut.graph.value_info[:], cut.graph.output[:]
@@ -124,7 +124,7 @@ def _outputs(graph: onnx.ModelProto, network: Network, probes: np.ndarray) -> np
     return np.array([session.run([name], {port.name: each})[0].ravel() for each in inputs])
 
 
-def playable(network: Network) -> FilePolicy:
+def playable(network: TorchNetwork) -> FilePolicy:
     """As it stands now."""
     return FilePolicy(Path("candidate.onnx"), OnnxNetwork("the candidate", network.as_onnx()))
 
@@ -144,7 +144,7 @@ class OnnxOriginal(Original):
             )
         return onnx.load_from_string(self._data)
 
-    def write(self, network: Network, path: Path) -> None:
+    def write(self, network: TorchNetwork, path: Path) -> None:
         write_bytes(path, network.as_onnx())
 
     def load(self, path: Path, known_as: Path) -> FilePolicy:
@@ -153,7 +153,7 @@ class OnnxOriginal(Original):
     def is_in(self, path: Path) -> bool:
         return self.is_at(path) or path.read_bytes() == self._data
 
-    def _can_write(self, network: Network, probes: np.ndarray) -> bool:
+    def _can_write(self, network: TorchNetwork, probes: np.ndarray) -> bool:
         written = _outputs(onnx.load_from_string(network.as_onnx()), network, probes)
         return np.allclose(network(th.from_numpy(probes)), written, 1e-3, 1e-3)
 
@@ -175,7 +175,7 @@ class SB3Original(Original):
         except ValueError as error:
             raise UnreadableError(str(error).rstrip(".")) from error
 
-    def write(self, network: Network, path: Path) -> None:
+    def write(self, network: TorchNetwork, path: Path) -> None:
         twin = copy.copy(self._wrapped)
         twin.model = self._copy_of_the_model()
         state = twin.model.policy.state_dict()
@@ -218,7 +218,7 @@ class SB3Original(Original):
         own = self._wrapped.model.policy.state_dict()
         return own.keys() == stored.keys() and all(th.equal(own[k].cpu(), stored[k]) for k in own)
 
-    def _can_write(self, network: Network, probes: np.ndarray) -> bool:
+    def _can_write(self, network: TorchNetwork, probes: np.ndarray) -> bool:
         with TemporaryDirectory() as folder:
             self.write(network, path := Path(folder, "policy.zip"))
             model = load_lightly(type(self._wrapped.model), path)

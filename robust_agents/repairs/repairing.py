@@ -15,10 +15,10 @@ from robust_agents.repairs.folder import Folder
 from robust_agents.repairs.gym_lanes import GymLanes
 from robust_agents.repairs.judging import Repaired, judge
 from robust_agents.repairs.lanes import Lanes
-from robust_agents.repairs.network import Network, UnreadableError
+from robust_agents.repairs.network import TorchNetwork, UnreadableError
 from robust_agents.repairs.originals import Original, recognize
 from robust_agents.repairs.scoring import Score, score
-from robust_agents.repairs.training import Plan, Trainer, torch_threads
+from robust_agents.repairs.training import RepairSettings, Trainer, torch_threads
 from robust_gym._checks import NON_NEGATIVE, Range
 from robust_gym._files import PathLike, locked
 from robust_gym.analysis import words
@@ -73,7 +73,7 @@ def repair(
         max_episode_steps: As for `sweep`, and so is `info_keys`.
         overwrite: Start afresh, and replace an earlier repair's files.
     """
-    plan = Plan(
+    plan = RepairSettings(
         TIMESTEPS.check("total_timesteps", total_timesteps),
         NON_NEGATIVE.check("tolerance", tolerance),
         bool(seeks_the_edge),
@@ -83,7 +83,7 @@ def repair(
     folder.check(overwrite)
     criterion, options = (
         Criterion.read(require),
-        Options(True, n_jobs, info_keys, max_episode_steps),
+        Options(n_jobs=n_jobs, info_keys=info_keys, max_episode_steps=max_episode_steps),
     )
     with set_up({"old": original.policy}, env, ranges, criterion, seed, options) as setup:
         setup.space.check_holds_nominal()
@@ -108,7 +108,7 @@ def repair(
     return replace(found, checkpoints=pd.DataFrame(trained.checkpoints))
 
 
-def _read(original: Original, setup: Setup) -> Network:
+def _read(original: Original, setup: Setup) -> TorchNetwork:
     simulator = setup.evaluator.simulator
     try:
         return original.read(simulator.interface)
@@ -129,7 +129,7 @@ def _on_no_edge(before: Score) -> str:
     return f"None of {count} episodes over these ranges failed, so there is nothing to repair."
 
 
-def _on_drift(plan: Plan) -> str:
+def _on_drift(plan: RepairSettings) -> str:
     return (
         f"No checkpoint kept its nominal behaviour within {words.percent(plan.tolerance)} of the "
         "original's, so no policy was written. Narrow the ranges, or raise tolerance."
@@ -151,9 +151,9 @@ def _open_lanes(setup: Setup, env: EnvSource, cores: int) -> Lanes:
 def _train(
     setup: Setup,
     env: EnvSource,
-    network: Network,
+    network: TorchNetwork,
     before: Score,
-    plan: Plan,
+    plan: RepairSettings,
     state: Path,
     bar: tqdm,
 ) -> Trainer:

@@ -7,7 +7,7 @@ import numpy as np
 import torch as th
 
 from robust_agents.repairs.lanes import Lanes, Stepped
-from robust_agents.repairs.worlds import Worlds
+from robust_agents.repairs.worlds import WorldSampler
 from robust_gym.analysis.criterion import Criterion
 
 Act = Callable[[th.Tensor], tuple[th.Tensor, th.Tensor]]  # the outputs, and the actions taken
@@ -39,7 +39,7 @@ class Rollout(NamedTuple):
 class Collector:
     """Keeps every lane in an episode, and tells `worlds` how each went."""
 
-    def __init__(self, lanes: Lanes, worlds: Worlds, criterion: Criterion) -> None:
+    def __init__(self, lanes: Lanes, worlds: WorldSampler, criterion: Criterion) -> None:
         self._lanes, self._worlds, self._criterion = lanes, worlds, criterion
         self._starts = {lane: worlds.draw() for lane in range(lanes.count)}
         self._positions = np.array([start.position for start in self._starts.values()])

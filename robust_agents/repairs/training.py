@@ -16,11 +16,11 @@ from tqdm.auto import tqdm
 from robust_agents.repairs.exploring import Boltzmann, Gaussian, Noise
 from robust_agents.repairs.lanes import Lanes
 from robust_agents.repairs.learner import Learner
-from robust_agents.repairs.network import Network
+from robust_agents.repairs.network import TorchNetwork
 from robust_agents.repairs.originals import playable
 from robust_agents.repairs.rollouts import Collector, Rollout
 from robust_agents.repairs.scoring import Score, score
-from robust_agents.repairs.worlds import Worlds
+from robust_agents.repairs.worlds import WorldSampler
 from robust_gym._files import replacing
 from robust_gym.analysis.study import Setup
 from robust_gym.evaluation.checkpoint import refusal
@@ -32,7 +32,7 @@ CRITIC_ALONE, MOST_CRITIC_ALONE = 0.2, 60_000  # a share of the steps, and a cou
 TIGHTENING = 3  # of the anchor, after a checkpoint that has drifted too far
 
 
-class Plan(NamedTuple):
+class RepairSettings(NamedTuple):
     """What a run must share with the one that it resumes."""
 
     total_timesteps: int
@@ -51,7 +51,12 @@ class Progress:
 
 class Trainer:
     def __init__(
-        self, setup: Setup, lanes: Lanes, network: Network, original: Score, plan: Plan
+        self,
+        setup: Setup,
+        lanes: Lanes,
+        network: TorchNetwork,
+        original: Score,
+        plan: RepairSettings,
     ) -> None:
         self._setup, self._lanes, self._original, self._plan = setup, lanes, original, plan
         self._network = network
@@ -70,7 +75,7 @@ class Trainer:
     def _collector(self, round_: int) -> Collector:
         """Each round starts afresh from the seed, so a run that resumes is the same run."""
         rng = np.random.default_rng([self._setup.seed, 1000 + round_])
-        worlds = Worlds(self._setup.space, rng, self._plan.seeks_the_edge)
+        worlds = WorldSampler(self._setup.space, rng, self._plan.seeks_the_edge)
         return Collector(self._lanes, worlds, self._setup.criterion)
 
     def _act_plainly(self, observations: th.Tensor) -> tuple[th.Tensor, th.Tensor]:

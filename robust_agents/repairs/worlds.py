@@ -28,7 +28,7 @@ class Start(NamedTuple):
     is_calm: bool
 
 
-class Worlds:
+class WorldSampler:
     """Draws calm worlds, so that the nominal one is not forgotten, and worlds from the ranges.
 
     With `seeks_the_edge`, it favours those in which an episode may go either way, as a logistic

@@ -83,7 +83,12 @@ def audit(
     episodes, claim = COUNT.check("episodes", episodes), read_claim(failure_rate, confidence)
     criterion = Criterion.read(require, threshold, metric, higher_is_better)
     outputs = Outputs(output, summary, overwrite)
-    options = Options(deterministic, n_jobs, info_keys, max_episode_steps)
+    options = Options(
+        deterministic=deterministic,
+        n_jobs=n_jobs,
+        info_keys=info_keys,
+        max_episode_steps=max_episode_steps,
+    )
     with set_up(policy, env, ranges, criterion, seed, options) as setup:
         players = setup.evaluator.players
         players.sort(key=lambda player: player[:2])  # so that nothing depends on their order

@@ -161,7 +161,12 @@ def certify(
             f"confidence {confidence}, even if none fails, got {episodes}"
         )
     shares = SHARES if shrink else SHARES[-1:]
-    options = Options(deterministic, n_jobs, info_keys, max_episode_steps)
+    options = Options(
+        deterministic=deterministic,
+        n_jobs=n_jobs,
+        info_keys=info_keys,
+        max_episode_steps=max_episode_steps,
+    )
     with set_up(policy, env, ranges, criterion, seed, options) as setup:
         player, most = setup.only_player(), episodes * len(shares) + coverage.most_episodes(setup)
         setup.criterion.check_judges()

@@ -85,7 +85,12 @@ def compare(
     margin, confidence = PROBABILITY.check("margin", margin), CHANCE.check("confidence", confidence)
     criterion = Criterion.read(require, threshold, metric, higher_is_better)
     outputs = Outputs(output, summary, overwrite)
-    options = Options(deterministic, n_jobs, info_keys, max_episode_steps)
+    options = Options(
+        deterministic=deterministic,
+        n_jobs=n_jobs,
+        info_keys=info_keys,
+        max_episode_steps=max_episode_steps,
+    )
     policies = {"old": _one("old", old), "new": _one("new", new)}
     with set_up(policies, env, ranges, criterion, seed, options) as setup:
         if len(setup.evaluator.players) > 2:

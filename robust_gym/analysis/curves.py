@@ -16,7 +16,7 @@ from robust_gym.parameters.spans import Span
 HALVINGS = 3  # of the gap in which a limit lies
 
 
-class Level(NamedTuple):
+class CurvePoint(NamedTuple):
     """What was seen at one value of a parameter.
 
     Attributes:
@@ -39,14 +39,14 @@ class Limit(NamedTuple):
     """The furthest level that holds on one side, if any does, and the next one out, if any."""
 
     value: Any | None
-    beyond: Level | None
+    beyond: CurvePoint | None
 
 
 class Curve(NamedTuple):
     """`levels` rise, and include the nominal one."""
 
     span: Span
-    levels: list[Level]
+    levels: list[CurvePoint]
     claim: Claim
 
     def limit(self, side: int) -> Limit:
@@ -71,7 +71,7 @@ class Curve(NamedTuple):
         ends = {-1: self.span.low, 1: self.span.high}
         return [side for side, end in ends.items() if end != self.span.nominal] or [1]
 
-    def knowing(self, failing: Level) -> "Curve":
+    def knowing(self, failing: CurvePoint) -> "Curve":
         """With a failure that was confirmed elsewhere, if its limit would reach past that."""
         side = 1 if failing.value > self.span.nominal else -1
         held = self.limit(side).value
@@ -101,7 +101,7 @@ def trace_curves(
     Every level has seeds of its own, so that one unlucky seed cannot fail them all.
     """
     space = study.space
-    levels: dict[str, list[Level]] = {}
+    levels: dict[str, list[CurvePoint]] = {}
     for name, value in space.nominal.items():
         study.adopt(Point(name, float(value), dict(space.nominal)), nominal.seed, nominal.rows)
         levels[name] = [_level(study, value, nominal.rows)]
@@ -123,9 +123,9 @@ def trace_curves(
     return curves
 
 
-def _level(study: Study, value: Any, rows: Sequence[Row]) -> Level:
+def _level(study: Study, value: Any, rows: Sequence[Row]) -> CurvePoint:
     margins, mean = study.criterion.margins(rows), float(np.mean(study.criterion.values(rows)))
-    return Level(value, Rate.of(margins < 0), mean, margins)
+    return CurvePoint(value, Rate.of(margins < 0), mean, margins)
 
 
 def _midpoints(curve: Curve) -> Iterator[tuple[str, Any]]:

@@ -74,18 +74,20 @@ def find_exhibit(setup: Setup, cases: Sequence[Case], seeds: Sequence[int]) -> E
         return None
     length = failed.row["length"]
     most_steps = max(round(1.25 * length), length + 10)
-    runs = [simulator.watch(c.player.actor, c.params, seed, None, most_steps) for c in cases[:-1]]
-    runs.append(failed)
-    if any(run.trace.empty for run in runs):  # it diverged as it was reset
+    recordings = [
+        simulator.watch(c.player.actor, c.params, seed, None, most_steps) for c in cases[:-1]
+    ]
+    recordings.append(failed)
+    if any(each.trace.empty for each in recordings):  # it diverged as it was reset
         return None
     exhibit = Exhibit(
         seed=seed,
         titles=[case.title for case in cases],
-        traces=[run.trace for run in runs],
+        traces=[each.trace for each in recordings],
         row=failed.row,
         broken=list(criterion.broken(pd.DataFrame([failed.row]))),
-        moment=length if _has_ended(failed.row) else _parting(runs[0].trace, failed.trace),
-        signals=_telling(criterion, runs[0], failed),
+        moment=length if _has_ended(failed.row) else _parting(recordings[0].trace, failed.trace),
+        signals=_telling(criterion, recordings[0], failed),
     )
     try:
         return _with_film(exhibit, setup, cases)

@@ -164,7 +164,12 @@ def find_failure(
     """
     criterion = Criterion.read(require, threshold, metric, higher_is_better)
     worlds, episodes = COUNT.check("worlds", worlds), COUNT.check("episodes", episodes)
-    options = Options(deterministic, n_jobs, info_keys, max_episode_steps)
+    options = Options(
+        deterministic=deterministic,
+        n_jobs=n_jobs,
+        info_keys=info_keys,
+        max_episode_steps=max_episode_steps,
+    )
     with set_up(policy, env, ranges, criterion, seed, options) as setup:
         player = setup.only_player()
         setup.criterion.check_judges()

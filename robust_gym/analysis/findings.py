@@ -11,7 +11,7 @@ import pandas as pd
 from robust_gym.analysis.budget import budget_for
 from robust_gym.analysis.certificate import Certificate
 from robust_gym.analysis.criterion import Criterion
-from robust_gym.analysis.curves import Curve, Level
+from robust_gym.analysis.curves import Curve, CurvePoint
 from robust_gym.analysis.evidence import Paired, Rate
 from robust_gym.analysis.exhibit import Exhibit
 from robust_gym.analysis.failure import Failure
@@ -44,7 +44,7 @@ class Findings:
 
     decision: Decision
     failed: np.ndarray
-    nominal: Level
+    nominal: CurvePoint
     nominal_diverged: int
     curves: list[Curve]
     effects: Effects | None
@@ -132,7 +132,9 @@ def reconciled(curves: list[Curve], failure: Failure, criterion: Criterion) -> l
         return curves
     ((name, value),) = failure.params.items()
     margin = criterion.metric.margins(np.array([failure.score]), criterion.line)
-    level = Level(value, Rate(len(failure.failed_seeds), len(failure.seeds)), failure.score, margin)
+    level = CurvePoint(
+        value, Rate(len(failure.failed_seeds), len(failure.seeds)), failure.score, margin
+    )
     return [curve.knowing(level) if curve.span.name == name else curve for curve in curves]
 
 

@@ -104,7 +104,12 @@ def sensitivity(
     """
     worlds = COUNT.check("worlds", worlds)
     criterion = Criterion.read(metric=metric, higher_is_better=higher_is_better)
-    options = Options(deterministic, n_jobs, info_keys, max_episode_steps)
+    options = Options(
+        deterministic=deterministic,
+        n_jobs=n_jobs,
+        info_keys=info_keys,
+        max_episode_steps=max_episode_steps,
+    )
     with set_up(policy, env, ranges, criterion, seed, options, judges=False) as setup:
         player, count = setup.only_player(), len(setup.space)
         if worlds < (least := least_worlds(count)):

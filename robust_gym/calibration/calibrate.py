@@ -10,7 +10,7 @@ from robust_gym._files import PathLike
 from robust_gym.calibration import confusions, mistakes, problems
 from robust_gym.calibration.columns import Renames
 from robust_gym.calibration.fitting import Solution, solve
-from robust_gym.calibration.intervals import Intervals, intervals
+from robust_gym.calibration.intervals import FitIntervals, intervals
 from robust_gym.calibration.logs import Logs, read_logs
 from robust_gym.calibration.replay import Replayer
 from robust_gym.calibration.result import Confusion, Estimate, Fit, Replayed
@@ -110,7 +110,7 @@ def _find(
 
 
 def _determined(
-    replayer: Replayer, seen: Windows, best: Solution, found: Intervals
+    replayer: Replayer, seen: Windows, best: Solution, found: FitIntervals
 ) -> dict[str, Estimate]:
     """With the others back at nominal, these are fitted again, within the ranges that they have."""
     kept = list(compress(best.unknowns, found.determined))

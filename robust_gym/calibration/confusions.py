@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from robust_gym.calibration.intervals import Intervals
+from robust_gym.calibration.intervals import FitIntervals
 from robust_gym.calibration.result import Confusion
 from robust_gym.calibration.unknowns import Unknown
 
@@ -32,7 +32,7 @@ def unmoved(unknowns: Sequence[Unknown]) -> Confusion:
     return Confusion(names, (), sentence)
 
 
-def explain(unknowns: Sequence[Unknown], found: Intervals) -> list[Confusion]:
+def explain(unknowns: Sequence[Unknown], found: FitIntervals) -> list[Confusion]:
     """A sentence for each family of parameters that has the same trouble."""
     groups: dict[tuple[str, bool], list[int]] = {}
     rivalry = abs(found.correlation) - np.eye(len(unknowns))

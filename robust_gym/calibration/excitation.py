@@ -25,7 +25,7 @@ _HALVINGS = 5  # of the amplitude, in search of one at which nothing touches
 
 
 @dataclass(frozen=True)
-class Motion:
+class MotionBounds:
     """What bounds the targets. The arrays are `(joints,)`, but `limits`, which is `(joints, 2)`."""
 
     pose: np.ndarray
@@ -104,7 +104,7 @@ def excite(
     stand = Stand(model)
     count = len(stand.driven)
     sizes = [Range(0).check("amplitude", size) for size in np.ravel(amplitude).tolist()]
-    motion = Motion(
+    motion = MotionBounds(
         pose=_home(stand, pose or {}),
         limits=stand.limits[:count],
         amplitude=one_for_each("amplitude", sizes, count, "joints"),
@@ -135,7 +135,7 @@ def _home(stand: Stand, given: Mapping[str, float]) -> np.ndarray:
     return np.array(list(home.values()))
 
 
-def _refuse_collisions(shapes: Shapes, motion: Motion, time: np.ndarray) -> None:
+def _refuse_collisions(shapes: Shapes, motion: MotionBounds, time: np.ndarray) -> None:
     if not shapes.can_touch and len(motion.pose) > 1:
         message = "The model has no collision shapes, so nothing checked that its links keep apart"
         warnings.warn(message, stacklevel=3)

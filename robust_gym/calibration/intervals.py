@@ -22,7 +22,7 @@ _LEAST_SHARE = 0.02  # of a value or its usual range; an effect that it absorbs 
 
 
 @dataclass(frozen=True, eq=False)
-class Intervals:
+class FitIntervals:
     """Each array has a row for each unknown.
 
     Attributes:
@@ -38,7 +38,7 @@ class Intervals:
     correlation: np.ndarray
 
 
-def intervals(solution: Solution) -> Intervals:
+def intervals(solution: Solution) -> FitIntervals:
     unknowns, values = solution.unknowns, solution.values
     nominal = np.array([one.nominal for one in unknowns])
     widths = np.array([one.width for one in unknowns])
@@ -61,7 +61,7 @@ def intervals(solution: Solution) -> Intervals:
     unbounded = 2 * np.sqrt(shape.diagonal())  # a range that only bounds keep narrow is not narrow
     is_narrow = unbounded <= np.maximum(NARROW * widths, abs(values - nominal))
     alone = unbounded / (spread * np.sqrt(curvature.diagonal() + 1))
-    return Intervals(
+    return FitIntervals(
         ends=np.clip(ends, bounds[:, :1], bounds[:, 1:]),
         determined=_determined(solution, region, ends, is_narrow),
         shows_alone=alone <= NARROW * widths,

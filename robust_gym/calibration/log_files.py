@@ -20,10 +20,10 @@ PARQUET = (".parquet", ".pq")
 _LINES_ABOVE = 100  # of titles and comments, over the header
 _LONGEST_LINE = 100_000
 
-Source: TypeAlias = PathLike | pd.DataFrame
+LogSource: TypeAlias = PathLike | pd.DataFrame
 
 
-def read_numbers(source: Source, name: str, columns: Columns) -> pd.DataFrame:
+def read_numbers(source: LogSource, name: str, columns: Columns) -> pd.DataFrame:
     """Blank cells are NaN. Dates and durations become seconds."""
     table = _indexed_by_row(_table(source, columns))
     if len(table) > MOST_ROWS:
@@ -37,7 +37,7 @@ def read_numbers(source: Source, name: str, columns: Columns) -> pd.DataFrame:
     return pd.DataFrame(numbers)
 
 
-def _table(source: Source, columns: Columns) -> pd.DataFrame:
+def _table(source: LogSource, columns: Columns) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         return source
     path = Path(source).expanduser()

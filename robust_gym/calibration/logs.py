@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robust_gym.calibration.columns import COMMANDED, KINDS, TIME, Columns, Renames, column
-from robust_gym.calibration.log_files import Source, read_numbers
+from robust_gym.calibration.log_files import LogSource, read_numbers
 
 LONGEST_PERIOD = 0.11  # s, between rows: 10 Hz, with some jitter
 GAP_IN_PERIODS, SHORTEST_GAP = 4, 0.02  # a gap is longer than both; the second is in s
@@ -17,7 +17,7 @@ _SAME_STAMP = 0.05  # of a period; rows that are nearer were stamped as they arr
 _DIGITS = 6  # of a second, which is what a time from the epoch keeps as a float
 _UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 
-Logs = Source | Sequence[Source]
+Logs = LogSource | Sequence[LogSource]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ def read_logs(
     return stretches
 
 
-def _read(source: Source, name: str, columns: Columns) -> list[Log]:
+def _read(source: LogSource, name: str, columns: Columns) -> list[Log]:
     table = read_numbers(source, name, columns).dropna(subset=TIME).dropna(axis=1, how="all")
     if table.empty:
         raise ValueError(f"{name} is empty: it has no row with a time")

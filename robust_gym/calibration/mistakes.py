@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from robust_gym.calibration.fitting import LEAST_ERROR, Solution, solve
-from robust_gym.calibration.repairs import Repair, possible_repairs, repaired
+from robust_gym.calibration.repairs import ColumnFix, possible_repairs, repaired
 from robust_gym.calibration.replay import Replayer
 from robust_gym.calibration.stand import Stand
 from robust_gym.calibration.windows import Windows
@@ -50,11 +50,11 @@ def check_limits(replayer: Replayer, windows: Windows) -> None:
     )
 
 
-def suspects(replayer: Replayer, windows: Windows, params: Mapping[str, float]) -> list[Repair]:
+def suspects(replayer: Replayer, windows: Windows, params: Mapping[str, float]) -> list[ColumnFix]:
     """Repairs that help at these values, each on top of the last. A plain mistake is an error."""
     stand, probes, ends = replayer.stand, _probes(windows), _ends(windows)
 
-    def errors_with(repairs: Sequence[Repair]) -> np.ndarray:
+    def errors_with(repairs: Sequence[ColumnFix]) -> np.ndarray:
         return _unshrunk(replayer.errors(repaired(probes, repairs), params), repairs)
 
     alone = {
@@ -64,7 +64,7 @@ def suspects(replayer: Replayer, windows: Windows, params: Mapping[str, float]) 
     }
     before = errors = errors_with([])
     helpful = [one for one in alone if _share(before, alone[one], one.joints) < _SUSPECT]
-    found: list[Repair] = []
+    found: list[ColumnFix] = []
     for repair in sorted(helpful, key=lambda one: float(np.linalg.norm(alone[one]))):
         if any(set(repair.joints) & set(other.joints) for other in found):
             continue
@@ -79,7 +79,7 @@ def suspects(replayer: Replayer, windows: Windows, params: Mapping[str, float]) 
 
 
 def check_suspects(
-    replayer: Replayer, windows: Windows, solution: Solution, repairs: Sequence[Repair]
+    replayer: Replayer, windows: Windows, solution: Solution, repairs: Sequence[ColumnFix]
 ) -> None:
     """Fit the repaired log too, and refuse the log if that goes far better."""
     if not repairs:
@@ -93,7 +93,7 @@ def check_suspects(
         raise _refusal(proven)
 
 
-def _tracks(repair: Repair, windows: Windows) -> bool:
+def _tracks(repair: ColumnFix, windows: Windows) -> bool:
     """Changing only one of position and target must bring them closer. This spares a replay."""
     if (repair.positions and repair.commands) or windows.by_torque[:, repair.joints].any():
         return True
@@ -108,9 +108,9 @@ def _probes(windows: Windows) -> Windows:
     return windows[np.argsort(-liveliness, kind="stable")[:_PROBES]]
 
 
-def _best(shares: Mapping[Repair, float]) -> list[Repair]:
+def _best(shares: Mapping[ColumnFix, float]) -> list[ColumnFix]:
     """No two are on one joint. One repair of several joints beats separate ones that do as well."""
-    found: list[Repair] = []
+    found: list[ColumnFix] = []
     for repair in sorted(shares, key=lambda one: shares[one] / min(len(one.joints), 2)):
         taken = {joint for other in found for joint in other.joints}
         if shares[repair] < _WILD and taken.isdisjoint(repair.joints):
@@ -133,7 +133,7 @@ def _by_joint(errors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.mean(errors**2, axis=(0, 1))) + LEAST_ERROR
 
 
-def _unshrunk(errors: np.ndarray, repairs: Sequence[Repair]) -> np.ndarray:
+def _unshrunk(errors: np.ndarray, repairs: Sequence[ColumnFix]) -> np.ndarray:
     """Each joint's error in the log's own units, or making the angles small would look a gain."""
     sizes = _by_joint(errors)
     for repair in repairs:
@@ -150,7 +150,7 @@ def _listed(causes: list[str]) -> str:
     return ", and that ".join(causes[:_SHOWN]) + more
 
 
-def _refusal(repairs: Sequence[Repair]) -> ValueError:
+def _refusal(repairs: Sequence[ColumnFix]) -> ValueError:
     return ValueError(
         f"The log does not match the model. The likely cause is that "
         f"{_listed([repair.cause for repair in repairs])}: with that undone, the model follows "

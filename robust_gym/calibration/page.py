@@ -13,7 +13,7 @@ NOTICEABLY = 1.05  # times the error
 STYLES = {traces.LOGGED: "logged", traces.BEFORE: parts.style(1), traces.AFTER: parts.style(0)}
 
 
-class Row(NamedTuple):
+class ParameterLine(NamedTuple):
     """One parameter. `gauge` has its nominal, value, low and high, in percent of the way across."""
 
     estimate: Estimate
@@ -38,7 +38,7 @@ def render(fit: Fit) -> str:
         headline=headline,
         first=first,
         is_trusted=not fit.problem,
-        rows=[Row(one, _gauge(one, fit.estimates)) for one in fit.estimates],
+        rows=[ParameterLine(one, _gauge(one, fit.estimates)) for one in fit.estimates],
         advice=advice,
         notes=[*(sentence for sentence in others if sentence not in advice), *_on_worse(fit)],
         keys=[(STYLES[name], name) for name in joints[0].position.lines],

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from robust_gym.calibration.fitting import Solution
-from robust_gym.calibration.intervals import Intervals
+from robust_gym.calibration.intervals import FitIntervals
 from robust_gym.calibration.logs import Log
 from robust_gym.calibration.stand import Stand
 from robust_gym.calibration.windows import Windows
@@ -91,7 +91,7 @@ def far_miss(stand: Stand, windows: Windows, errors: np.ndarray) -> str | None:
     )
 
 
-def odd_mass(solution: Solution, found: Intervals, windows: Windows) -> str | None:
+def odd_mass(solution: Solution, found: FitIntervals, windows: Windows) -> str | None:
     """Gains that are too high by some factor make the links seem heavier by the same factor."""
     index = [one.name for one in solution.unknowns].index("mass_scale")
     mass, (low, high) = solution.values[index], found.ends[index]

@@ -15,7 +15,7 @@ _MIRRORED = 0.9  # the correlation from which a swap looks like two flipped sign
 
 
 @dataclass(frozen=True, eq=False)
-class Repair:
+class ColumnFix:
     """A change to some joints' columns.
 
     Attributes:
@@ -54,34 +54,34 @@ class Repair:
         return windows
 
 
-def possible_repairs(stand: Stand, windows: Windows) -> Iterator[Repair]:
+def possible_repairs(stand: Stand, windows: Windows) -> Iterator[ColumnFix]:
     names, logged = stand.joints, np.flatnonzero(windows.is_logged[0]).tolist()
     hinges = [joint for joint in logged if stand.is_hinge[joint]]
     slides = [joint for joint in logged if not stand.is_hinge[joint]]
     for what, parts in ("angles", (1, 1)), ("positions", (1, 0)), ("targets", (0, 1)):
         cause = f"the {what} are in degrees, and not in radians"
         if hinges:
-            yield Repair(cause, hinges, hinges, DEGREE, *map(bool, parts))
+            yield ColumnFix(cause, hinges, hinges, DEGREE, *map(bool, parts))
     if slides and not windows.by_torque[:, slides].any():
-        yield Repair("the slides are in millimetres, and not in metres", slides, slides, 1e-3)
+        yield ColumnFix("the slides are in millimetres, and not in metres", slides, slides, 1e-3)
     for joint in logged:
         name, one = names[joint], [joint]
         command = "torque" if windows.by_torque[0, joint] else "target"
-        yield Repair(f"the sign of {name} is flipped", one, one, -1)
-        yield Repair(f"the sign of {name}.position is flipped", one, one, -1, commands=False)
-        yield Repair(f"the sign of {name}.{command} is flipped", one, one, -1, positions=False)
+        yield ColumnFix(f"the sign of {name} is flipped", one, one, -1)
+        yield ColumnFix(f"the sign of {name}.position is flipped", one, one, -1, commands=False)
+        yield ColumnFix(f"the sign of {name}.{command} is flipped", one, one, -1, positions=False)
     motion = windows.position.reshape(-1, len(names))
     motion = motion - motion.mean(axis=0)
     motion /= np.linalg.norm(motion, axis=0) + LEAST_ERROR
     for first, second in combinations(logged, 2):
         both, places = f"{names[first]} and {names[second]}", ([first, second], [second, first])
         is_mirrored = motion[:, first] @ motion[:, second] < -_MIRRORED
-        yield Repair(f"{both} are swapped{' or both flipped' * bool(is_mirrored)}", *places)
-        yield Repair(f"the positions of {both} are swapped", *places, commands=False)
-        yield Repair(f"the commands of {both} are swapped", *places, positions=False)
+        yield ColumnFix(f"{both} are swapped{' or both flipped' * bool(is_mirrored)}", *places)
+        yield ColumnFix(f"the positions of {both} are swapped", *places, commands=False)
+        yield ColumnFix(f"the commands of {both} are swapped", *places, positions=False)
 
 
-def repaired(windows: Windows, repairs: Sequence[Repair]) -> Windows:
+def repaired(windows: Windows, repairs: Sequence[ColumnFix]) -> Windows:
     for repair in repairs:
         windows = repair.of(windows)
     return windows

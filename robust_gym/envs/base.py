@@ -9,8 +9,8 @@ from gymnasium.utils import EzPickle
 from robust_gym.parameters.knobs import Knobs
 from robust_gym.perturbations.access import HasParams
 from robust_gym.perturbations.physics import physics_of
-from robust_gym.perturbations.physics.base import Physics
-from robust_gym.perturbations.world import Reset, World
+from robust_gym.perturbations.physics.base import Physics, ResetResult
+from robust_gym.perturbations.shifter import Shifter
 
 
 @cache
@@ -25,18 +25,20 @@ class RobustEnv(HasParams):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         known = _arguments_of(type(self))  # type: ignore[arg-type]
         super().__init__(*args, **{k: v for k, v in kwargs.items() if k in known})
-        self._world = World(self, self._make_physics(), custom={}, inner=Knobs())
-        self._knobs = self._world.knobs
+        self._shifter = Shifter(self, self._make_physics(), custom={}, inner=Knobs())
+        self._knobs = self._shifter.knobs
         self.set_params({k: v for k, v in kwargs.items() if k not in known})
 
     def _make_physics(self) -> Physics:
         return physics_of(self)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
-        return self._world.reset(self, super().reset, seed, options=options)
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> ResetResult:
+        return self._shifter.reset(self, super().reset, seed, options=options)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        return self._world.step(self, super().step, action)
+        return self._shifter.step(self, super().step, action)
 
     def __getstate__(self) -> Any:
         state: Any = super().__getstate__()

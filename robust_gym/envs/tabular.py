@@ -43,7 +43,7 @@ def _build(
     return worst_case_mdp(mdp, Uncertainty(divergence, radius, support=support)) if radius else mdp
 
 
-class Table(Physics):
+class TablePhysics(Physics):
     """A tabular problem's physics is its table."""
 
     def __init__(self, env: Any) -> None:
@@ -68,7 +68,9 @@ class ProblemEnv(TabularEnv):
 
     def __init__(self, render_mode: str | None = None) -> None:
         self.render_mode = render_mode and check_choice("render_mode", render_mode, ["rgb_array"])
-        super().__init__(self._mdp_for({k: knob.nominal for k, knob in Table(self).knobs.items()}))
+        super().__init__(
+            self._mdp_for({k: knob.nominal for k, knob in TablePhysics(self).knobs.items()})
+        )
 
     def _mdp_for(self, values: Values) -> TabularMDP:
         arguments = (*self.fixed_arguments, *(values[name] for name in self.shifts))
@@ -101,7 +103,7 @@ class ProblemEnv(TabularEnv):
 
 class RobustProblemEnv(RobustEnv, ProblemEnv):
     def _make_physics(self) -> Physics:
-        return Table(self)
+        return TablePhysics(self)
 
     def _next_mdp(self) -> TabularMDP:
         return self._mdp_for(self.get_params())

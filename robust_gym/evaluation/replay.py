@@ -76,9 +76,9 @@ def replay(
         params: The world. By default, the nominal one.
         seed: What the episode is reset with.
     """
-    seed, options = (
-        INDEX.check("seed", seed),
-        Options(deterministic, 1, info_keys, max_episode_steps),
+    seed = INDEX.check("seed", seed)
+    options = Options(
+        deterministic=deterministic, info_keys=info_keys, max_episode_steps=max_episode_steps
     )
     with Evaluator(policy, env, options) as evaluator:
         if len(evaluator.players) > 1:

@@ -24,7 +24,7 @@ FRAME_WIDTH = 400  # pixels
 COLUMNS = ("episode_return", "length", "terminated")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     """How episodes are played. These are `sweep`'s arguments of the same names."""
 

@@ -55,7 +55,13 @@ def sweep(
         overwrite: Start afresh even if `output` holds results.
         progress: Show a progress bar.
     """
-    options = Options(deterministic, n_jobs, info_keys, max_episode_steps, batch_size)
+    options = Options(
+        deterministic=deterministic,
+        n_jobs=n_jobs,
+        info_keys=info_keys,
+        max_episode_steps=max_episode_steps,
+        batch_size=batch_size,
+    )
     with planned(
         policies,
         env,

@@ -9,7 +9,7 @@ import gymnasium as gym
 from robust_gym._layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.spans import Tunable
-from robust_gym.perturbations.world import World, world_of, worlds_of
+from robust_gym.perturbations.shifter import Shifter, shifter_of, shifters_of
 
 
 @runtime_checkable
@@ -47,7 +47,7 @@ class OwnParameters(Tunable, Protocol):
 
 
 class SelfTuned(gym.Env, ABC):
-    """An env that applies its parameters with no `World`, as a robot's does."""
+    """An env that applies its parameters with no `Shifter`, as a robot's does."""
 
     @abstractmethod
     def own_parameters(self) -> OwnParameters:
@@ -62,7 +62,7 @@ def has_diverged(env: gym.Env) -> bool:
     core = env.unwrapped
     if isinstance(core, SelfTuned):
         return core.has_diverged()
-    return worlds_of(env)[-1].physics.diverged(core)
+    return shifters_of(env)[-1].physics.diverged(core)
 
 
 def own_parameters(env: gym.Env) -> OwnParameters | None:
@@ -134,9 +134,9 @@ def joined(values: Values | None, params: Values) -> dict[str, Any]:
 
 
 class HasParams(gym.Env):
-    """A layer with a `World`. Its methods reach the worlds of the layers inside it too."""
+    """A layer with a `Shifter`. Its methods reach the shifters of the layers inside it too."""
 
-    _world: World
+    _shifter: Shifter
     _knobs: Knobs  # of this layer and those inside it
 
     def set_params(self, values: Values | None = None, /, **params: Any) -> None:
@@ -150,10 +150,10 @@ class HasParams(gym.Env):
     def get_params(self) -> dict[str, Any]:
         """Every whole parameter, and each part that has been set, with its value."""
         inner = self._inner_layer()
-        hidden = self._world.knobs
+        hidden = self._shifter.knobs
         values = get_params(inner) if inner else {}
         shown = {k: v for k, v in values.items() if k.partition(":")[0] not in hidden}
-        return shown | self._world.get()
+        return shown | self._shifter.get()
 
     def _inner_layer(self) -> gym.Env | None:
         """The env that this layer wraps, if that has parameters."""
@@ -163,19 +163,19 @@ class HasParams(gym.Env):
         own, rest = self._checked(params, now)
         if rest and (inner := self._inner_layer()):  # through any wrapper that wants to know
             inner.get_wrapper_attr("set_params_now" if now else "set_params")(**rest)
-        self._world.set(self, own, now)
+        self._shifter.set(self, own, now)
 
     def _checked(self, params: Values, now: bool) -> tuple[Values, Values]:
         """Check everything, and return this layer's values and those of the layers inside."""
         rest, shares = self._knobs.check(params), []
         for layer in layers(self):
-            if world := world_of(layer):
-                own = {name: rest.pop(name) for name in list(rest) if _has(world.knobs, name)}
-                shares.append((world, own))
+            if shifter := shifter_of(layer):
+                own = {name: rest.pop(name) for name in list(rest) if _has(shifter.knobs, name)}
+                shares.append((shifter, own))
         innermost, its_values = shares[-1]
         timing = innermost.timing(its_values)
-        for world, own in shares:
-            world.check(own, timing, now)
+        for shifter, own in shares:
+            shifter.check(own, timing, now)
         return shares[0][1], {name: value for _, own in shares[1:] for name, value in own.items()}
 
     def _param_knobs(self) -> Knobs:

@@ -1,10 +1,11 @@
-"""What can go wrong with a command or a reading: one small stage for each fault."""
+"""What can go wrong with an action or an observation: one small class for each fault."""
 
 import copy
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,7 @@ from robust_gym.parameters.knobs import Level
 from robust_gym.parameters.param import CHANCE, Knob
 from robust_gym.parameters.parts import Parts
 from robust_gym.perturbations.leaves import Leaf, float_leaves
-from robust_gym.perturbations.streams import Purpose, Stream
-from robust_gym.perturbations.working_range import WorkingRange
+from robust_gym.perturbations.streams import Stream
 
 MEMORY = 16  # items kept for a delay that begins in mid-episode
 DELAYS = Range(0, 1_000_000, integer=True)  # steps
@@ -34,16 +34,21 @@ def snapshot(item: Any) -> Any:
     return copy.deepcopy(item)
 
 
-class Stage:
-    """One fault on one signal. It runs only while its parameter is shifted."""
+class SignalFault:
+    """One fault on one signal. It runs only while its parameter is shifted.
 
-    def __init__(self, name: str, space: spaces.Space, purpose: Purpose | None = None) -> None:
+    Attributes:
+        name: Its parameter's.
+        space: The signal's. The bounds of an action's can change in place, as `WorkingRange` says.
+    """
+
+    def __init__(self, name: str, space: spaces.Space) -> None:
         self.name, self.space = name, space
-        self.stream = None if purpose is None else Stream(purpose)
+        self.stream = Stream(name)
 
     @property
     def rng(self) -> np.random.Generator:
-        assert self.stream is not None
+        """It follows the reset's seed, and no other fault draws from it."""
         return self.stream.rng
 
     def knob(self) -> Knob | None:
@@ -60,7 +65,7 @@ class Stage:
         raise NotImplementedError
 
 
-class Drop(Stage):
+class Drop(SignalFault):
     """An item, or a part of it, is lost, so that the last one repeats."""
 
     def knob(self) -> Knob:
@@ -93,7 +98,7 @@ class Drop(Stage):
         return patched
 
 
-class Delay(Stage):
+class Delay(SignalFault):
     """Hands each item on some steps later. Until then it repeats the first."""
 
     def knob(self) -> Knob:
@@ -110,24 +115,28 @@ class Delay(Stage):
         return snapshot(self._queue[max(len(self._queue) - 1 - steps, 0)])
 
 
-class Replace(Stage):
+class Replace(SignalFault):
     """A uniformly random action takes the place of the agent's."""
 
-    def __init__(self, name: str, actions: WorkingRange, purpose: Purpose) -> None:
-        super().__init__(name, actions.space, purpose)
-        self._actions = actions
+    @cached_property
+    def _sampler(self) -> spaces.Space:
+        """A copy to seed and draw from, without disturbing the user's."""
+        return copy.deepcopy(self.space)
 
     def knob(self) -> Knob:
         return replace(CHANCE, usual=(0.0, 0.2))
 
     def __call__(self, item: Any) -> Any:
-        sampler = self._actions.sampler
-        if self.stream and self.stream.is_fresh:
-            sampler.seed(int(self.rng.integers(2**31)))
-        return sampler.sample() if self.rng.random() < self.level.whole else item
+        if self.stream.is_fresh:
+            self._sampler.seed(int(self.rng.integers(2**31)))
+        if self.rng.random() >= self.level.whole:
+            return item
+        for ours, now in zip(float_leaves(self._sampler), float_leaves(self.space), strict=True):
+            ours.box.low, ours.box.high = now.box.low, now.box.high
+        return self._sampler.sample()
 
 
-class Analog(Stage):
+class Analog(SignalFault):
     """A fault that does arithmetic on the float Boxes of a signal.
 
     Attributes:

@@ -10,10 +10,9 @@ from robust_gym._checks import INDEX, PROBABILITY
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ranges, read_ranges
 from robust_gym.perturbations import access
-from robust_gym.perturbations.physics.base import Step
+from robust_gym.perturbations.physics.base import ResetResult, StepResult
 from robust_gym.perturbations.ranges import EnvParameters
-from robust_gym.perturbations.streams import Purpose, Stream
-from robust_gym.perturbations.world import Reset
+from robust_gym.perturbations.streams import Stream
 from robust_gym.perturbations.wrappers import with_params
 
 
@@ -49,7 +48,7 @@ class DomainRandomization(gym.Wrapper, RecordConstructorArgs):
         self.ranges = {name: (span.low, span.high) for name, span in self._spans.items()}
         access.check_params(self.env, {name: span.high for name, span in self._spans.items()})
         self._undrawn = {name: span.nominal for name, span in self._spans.items()}
-        self._stream = Stream(Purpose.RANDOMIZATION)
+        self._stream = Stream("randomization")
         self._draws: dict[str, Any] = {}
         self._steps = 0
         RecordConstructorArgs.__init__(
@@ -72,14 +71,16 @@ class DomainRandomization(gym.Wrapper, RecordConstructorArgs):
         self.ranges = {k: v for k, v in self.ranges.items() if knobs.locate(k) not in fixed}
         self._undrawn = {k: v for k, v in self._undrawn.items() if k in self.ranges}
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> ResetResult:
         self._stream.seed(seed)
         self._draws = {name: self._draw(name, *ends) for name, ends in self.ranges.items()}
         self.env.get_wrapper_attr("set_params")(**self._draws)
         observation, info = self.env.reset(seed=seed, options=options)
         return observation, self._reported(info)
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: Any) -> StepResult:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._steps += 1
         if terminated or truncated:

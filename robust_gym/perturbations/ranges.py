@@ -81,7 +81,7 @@ class EnvParameters:
         if knob.usual is None or not all(map(math.isfinite, knob.usual)):
             return None
         low, high = knob.usual
-        if knob.usual_in_spreads or (part is not None and whole in spreads.OF_READINGS):
+        if knob.usual_in_spreads or (part is not None and spreads.distorts_readings(whole)):
             keys = knob.parts.names if knob.parts else ()
             spread = self._spreads.of(keys[part] if keys and part is not None else part)
             if spread == 0 or (spread is None and knob.usual_in_spreads):  # nothing shows its unit

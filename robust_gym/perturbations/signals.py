@@ -11,13 +11,29 @@ from gymnasium import spaces
 
 from robust_gym.parameters.knobs import Levels
 from robust_gym.perturbations import faults
-from robust_gym.perturbations.faults import Analog, Stage, snapshot
+from robust_gym.perturbations.faults import Analog, SignalFault, snapshot
 from robust_gym.perturbations.leaves import Leaf, float_leaves
-from robust_gym.perturbations.streams import Purpose
 from robust_gym.perturbations.working_range import WorkingRange
 
+# Each parameter's name and its fault, in the order in which they act.
+ACTION_FAULTS: dict[str, type[SignalFault]] = {
+    "action_drop": faults.Drop,
+    "action_delay": faults.Delay,
+    "action_noise": faults.Replace,
+    "action_gain": faults.Gain,
+    "action_bias": faults.ActuatorBias,
+    "action_jitter": faults.Jitter,
+}
+OBSERVATION_FAULTS: dict[str, type[SignalFault]] = {
+    "obs_gain": faults.Gain,
+    "obs_bias": faults.Bias,
+    "obs_noise": faults.Noise,
+    "obs_drop": faults.Drop,
+    "obs_delay": faults.Delay,
+}
 
-class Limits:
+
+class Clipper:
     """Keeps a faulty value within its Box, in each dimension until it finds a sound value outside.
 
     That shows the bound to be a formality. Clipping to it would be a large fault of its own, and
@@ -40,77 +56,70 @@ class Limits:
 
 
 class Signal:
-    """Passes items through those of its stages whose parameters are shifted.
+    """Passes items through those of its faults whose parameters are shifted.
 
     Args:
         space: As the env declares it.
-        stages: In order. Those that do not suit the space are left out.
+        offered: In order. Those that do not suit the space are left out.
         taken: Names to leave out too.
     """
 
-    def __init__(self, space: spaces.Space, stages: Sequence[Stage], taken: Container[str]) -> None:
+    def __init__(
+        self, space: spaces.Space, offered: Sequence[SignalFault], taken: Container[str]
+    ) -> None:
         self._leaves = list(float_leaves(space))
-        offers = {stage: stage.knob() for stage in stages if stage.name not in taken}
-        self._stages = [stage for stage, knob in offers.items() if knob]
-        self.knobs = {stage.name: knob for stage, knob in offers.items() if knob}
+        offers = {fault: fault.knob() for fault in offered if fault.name not in taken}
+        self._faults = [fault for fault, knob in offers.items() if knob]
+        self.knobs = {fault.name: knob for fault, knob in offers.items() if knob}
         self.start(seed=None, longest_delay=0)
 
     def start(self, seed: int | None, longest_delay: int) -> None:
         """Begin an episode, with every fault off."""
-        for stage in self._stages:
-            if stage.stream:
-                stage.stream.seed(seed)
+        for fault in self._faults:
+            fault.stream.seed(seed)
         self._past: deque[Any] = deque(maxlen=max(faults.MEMORY, longest_delay))
-        self._running: list[Stage] = []
+        self._running: list[SignalFault] = []
         self._steps: list[Callable[[Any], Any]] = []
-        self._limits = {leaf.path: Limits(leaf.box) for leaf in self._leaves}
+        self._limits = {leaf.path: Clipper(leaf.box) for leaf in self._leaves}
 
     def tune(self, levels: Levels) -> None:
         before = self._running
         if not before and self.knobs.keys().isdisjoint(levels):
             return
-        self._running = [stage for stage in self._stages if stage.name in levels]
-        for stage in self._running:
-            if stage not in before:
-                stage.begin(self._past)
-            stage.tune(levels[stage.name])
+        self._running = [fault for fault in self._faults if fault.name in levels]
+        for fault in self._running:
+            if fault not in before:
+                fault.begin(self._past)
+            fault.tune(levels[fault.name])
         self._steps = []
-        for analog, stages in groupby(self._running, lambda stage: isinstance(stage, Analog)):
-            group = list(stages)
+        for analog, alike in groupby(self._running, lambda fault: isinstance(fault, Analog)):
+            group = list(alike)
             self._steps += [partial(self._through_analog, group)] if analog else group
 
-    def _through_analog(self, stages: Any, item: Any) -> Any:
-        for leaf in stages[0].leaves:
-            item = self._change_leaf(stages, leaf, item, leaf.path)
+    def _through_analog(self, group: Any, item: Any) -> Any:
+        for leaf in group[0].leaves:
+            item = self._change_leaf(group, leaf, item, leaf.path)
         return item
 
-    def _change_leaf(self, stages: list[Analog], leaf: Leaf, item: Any, rest: tuple) -> Any:
+    def _change_leaf(self, group: list[Analog], leaf: Leaf, item: Any, rest: tuple) -> Any:
         if rest:
-            return {**item, rest[0]: self._change_leaf(stages, leaf, item[rest[0]], rest[1:])}
+            return {**item, rest[0]: self._change_leaf(group, leaf, item[rest[0]], rest[1:])}
         value = given = np.asarray(item)
-        for stage in stages:
-            if leaf.path in stage.amounts:
-                value = stage.apply(value, stage.amounts[leaf.path], leaf.box)
+        for fault in group:
+            if leaf.path in fault.amounts:
+                value = fault.apply(value, fault.amounts[leaf.path], leaf.box)
         if value is given:
             return item
         return self._limits[leaf.path].clip(value, given)
 
 
-class Commands(Signal):
+class ActionSignal(Signal):
     """From the agent to the simulator."""
 
     def __init__(self, space: spaces.Space, taken: Container[str]) -> None:
         self._range = WorkingRange(space)
-        working = self._range.space
-        stages = [
-            faults.Drop("action_drop", working, Purpose.ACTION_DROP),
-            faults.Delay("action_delay", working),
-            faults.Replace("action_noise", self._range, Purpose.ACTION_NOISE),
-            faults.Gain("action_gain", working),
-            faults.ActuatorBias("action_bias", working),
-            faults.Jitter("action_jitter", working, Purpose.ACTION_JITTER),
-        ]
-        super().__init__(space, stages, taken)
+        offered = [kind(name, self._range.space) for name, kind in ACTION_FAULTS.items()]
+        super().__init__(space, offered, taken)
 
     def start(self, seed: int | None, longest_delay: int) -> None:
         super().start(seed, longest_delay)
@@ -124,18 +133,12 @@ class Commands(Signal):
         return action
 
 
-class Readings(Signal):
+class ObservationSignal(Signal):
     """From the simulator to the agent."""
 
     def __init__(self, space: spaces.Space, taken: Container[str]) -> None:
-        stages = [
-            faults.Gain("obs_gain", space),
-            faults.Bias("obs_bias", space),
-            faults.Noise("obs_noise", space, Purpose.OBS_NOISE),
-            faults.Drop("obs_drop", space, Purpose.OBS_DROP),
-            faults.Delay("obs_delay", space),
-        ]
-        super().__init__(space, stages, taken)
+        offered = [kind(name, space) for name, kind in OBSERVATION_FAULTS.items()]
+        super().__init__(space, offered, taken)
 
     def __call__(self, observation: Any) -> Any:
         for step in self._steps:

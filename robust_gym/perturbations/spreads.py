@@ -11,10 +11,10 @@ from robust_gym._seeding import seeded_globals
 from robust_gym.perturbations.access import get_params, knobs_of, set_params
 from robust_gym.perturbations.faults import snapshot
 from robust_gym.perturbations.leaves import Leaf, float_leaves
+from robust_gym.perturbations.shifter import shifter_of
+from robust_gym.perturbations.signals import OBSERVATION_FAULTS
 from robust_gym.perturbations.working_range import WorkingRange
-from robust_gym.perturbations.world import world_of
 
-OF_READINGS = ("obs_gain", "obs_bias", "obs_noise", "obs_drop")
 STEPS, LONGEST_EPISODE = 1000, 200
 
 
@@ -39,20 +39,23 @@ class Spreads(NamedTuple):
         return float(np.median(stds) or np.median(stds[stds > 0]))
 
 
+def distorts_readings(name: str) -> bool:
+    """Is this a fault of the observation, or a part of one? A delay changes no value."""
+    return name.partition(":")[0] in OBSERVATION_FAULTS and name != "obs_delay"
+
+
 def measure(env: gym.Env, may_play: bool) -> Spreads:
     """Over seeded random steps of a copy, at the layer where faults meet the observation.
 
     An env that cannot be copied takes the steps itself if it `may_play`, and is refused if not.
     """
-    sensing = [x for x in layers(env) if (w := world_of(x)) and "obs_noise" in w.knobs]
+    sensing = [x for x in layers(env) if (own := shifter_of(x)) and "obs_noise" in own.knobs]
     if not sensing:
         return Spreads({})
     twin = _twin(sensing[0], may_play)
     made, knobs, before = _as_made(env), knobs_of(twin), get_params(twin)
     faultless = {
-        name: knobs.describe(name).nominal
-        if name.startswith(OF_READINGS)
-        else made.get(name, value)
+        name: knobs.describe(name).nominal if distorts_readings(name) else made.get(name, value)
         for name, value in before.items()
     }
     set_params(twin, faultless)
@@ -88,7 +91,7 @@ def _as_made(env: gym.Env) -> dict[str, Any]:
 
 
 def _wander(env: gym.Env) -> list[Any]:
-    actions = WorkingRange(env.action_space).sampler
+    actions = copy.deepcopy(WorkingRange(env.action_space).space)
     actions.seed(0)
     observations: list[Any] = []
     while len(observations) < STEPS:

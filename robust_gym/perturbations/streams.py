@@ -1,27 +1,26 @@
 """Random numbers that follow the reset seed, apart from the simulator's and from one another."""
 
-from enum import IntEnum
+import zlib
 
 import numpy as np
 
-
-class Purpose(IntEnum):
-    """Seeded results depend on these numbers, so a new purpose takes a new one."""
-
-    ACTION_NOISE = 0
-    OBS_NOISE = 1
-    RANDOMIZATION = 2
-    ACTION_DROP = 3
-    ACTION_JITTER = 4
-    OBS_DROP = 5
-    PUSH = 6
-    WIND = 7
+# Seeded results depend on these numbers. Any other purpose's number is a checksum of its name.
+_NUMBERS = {
+    "action_noise": 0,
+    "obs_noise": 1,
+    "randomization": 2,
+    "action_drop": 3,
+    "action_jitter": 4,
+    "obs_drop": 5,
+    "push": 6,
+    "wind": 7,
+}
 
 
 class Stream:
     """A generator that is built on first use, since that takes as long as several steps."""
 
-    def __init__(self, purpose: Purpose) -> None:
+    def __init__(self, purpose: str) -> None:
         self._purpose = purpose
         self._seed: int | None = None
         self._rng: np.random.Generator | None = None
@@ -39,6 +38,6 @@ class Stream:
     @property
     def rng(self) -> np.random.Generator:
         if self._rng is None:
-            key = 0x5EED, int(self._purpose)
+            key = 0x5EED, _NUMBERS.get(self._purpose, zlib.crc32(self._purpose.encode()))
             self._rng = np.random.default_rng(np.random.SeedSequence(self._seed, spawn_key=key))
         return self._rng

@@ -50,7 +50,6 @@ class WorkingRange:
         bounds = [(leaf, *_open_bounds(leaf.box)) for leaf in float_leaves(declared)]
         bounds = [(leaf, low, high) for leaf, low, high in bounds if low.any() or high.any()]
         self.space = copy.deepcopy(declared) if bounds else declared
-        self._sampler = self.space if bounds else None
         self._placeholders: list[_Placeholder] = []
         for leaf, low, high in bounds:
             working = Leaf(leaf.path, leaf.within(self.space))
@@ -58,13 +57,6 @@ class WorkingRange:
             size = np.ones(leaf.box.shape)
             self._placeholders.append(_Placeholder(leaf.box, working, low, high, size))
         self.start()
-
-    @property
-    def sampler(self) -> spaces.Space:
-        """A copy of `space` to seed and draw from, without disturbing the user's."""
-        if self._sampler is None:
-            self._sampler = copy.deepcopy(self.space)
-        return self._sampler
 
     def start(self) -> None:
         """Begin an episode."""

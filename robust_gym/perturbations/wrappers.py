@@ -13,8 +13,8 @@ from robust_gym.parameters.param import Param
 from robust_gym.perturbations import access
 from robust_gym.perturbations.leaves import float_leaves
 from robust_gym.perturbations.physics import physics_of
-from robust_gym.perturbations.physics.base import Physics, Step
-from robust_gym.perturbations.world import Reset, World, worlds_of
+from robust_gym.perturbations.physics.base import Physics, ResetResult, StepResult
+from robust_gym.perturbations.shifter import Shifter, shifters_of
 
 RESERVED = {"action_noise", "action_delay", "obs_noise", "obs_delay"}
 # An `EnvSpec` that was saved as JSON may name it here.
@@ -47,8 +47,8 @@ class Perturb(access.HasParams, gym.Wrapper, RecordConstructorArgs):
         inner = access.knobs_of(env) if self._is_nested else Knobs()
         physics = Physics(env) if self._is_nested else physics_of(env.unwrapped)
         _check_names(env, custom)
-        self._world = World(env, physics, custom, inner)
-        self._knobs = Knobs(inner | self._world.knobs)
+        self._shifter = Shifter(env, physics, custom, inner)
+        self._knobs = Knobs(inner | self._shifter.knobs)
         self.set_params(values)
 
         recorded = self._knobs.check(values)
@@ -59,17 +59,19 @@ class Perturb(access.HasParams, gym.Wrapper, RecordConstructorArgs):
     def _inner_layer(self) -> gym.Env | None:
         return self.env if self._is_nested else None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Reset:
-        return self._world.reset(self, self.env.reset, seed, options=options)
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> ResetResult:
+        return self._shifter.reset(self, self.env.reset, seed, options=options)
 
-    def step(self, action: Any) -> Step:
-        return self._world.step(self, self.env.step, action)
+    def step(self, action: Any) -> StepResult:
+        return self._shifter.step(self, self.env.step, action)
 
 
 def _check_names(env: gym.Env, custom: Mapping[str, Param]) -> None:
     takes_noise = any(float_leaves(env.observation_space))
     reserved = RESERVED - (set() if takes_noise else {"obs_noise"})
-    if taken := custom.keys() & reserved.union(*(world.custom for world in worlds_of(env))):
+    if taken := custom.keys() & reserved.union(*(shifter.custom for shifter in shifters_of(env))):
         raise ValueError(f"params must use new names, but env has {', '.join(sorted(taken))}")
 
 

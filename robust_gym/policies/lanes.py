@@ -12,7 +12,7 @@ _ROUNDING = 1e-4  # of the largest output: how far a batch may differ from singl
 Inputs = Sequence[np.ndarray]  # a batch for each port
 
 
-class Lanes(Protocol):
+class LaneRunner(Protocol):
     def start(self, lanes: int) -> State: ...
 
     def step(self, inputs: Inputs, state: State, starts: np.ndarray) -> tuple[np.ndarray, State]:
@@ -56,7 +56,7 @@ class Together:
         return self._network.run(inputs, state)
 
 
-def choose_lanes(network: Network, probes: Inputs) -> Lanes:
+def choose_lanes(network: Network, probes: Inputs) -> LaneRunner:
     """`Together`, if that agrees with single calls, and no lane's place or neighbours matter."""
     in_turn = InTurn(network)
     expected = _play(in_turn, probes)
@@ -79,7 +79,7 @@ def choose_lanes(network: Network, probes: Inputs) -> Lanes:
     return together if is_right else in_turn
 
 
-def _play(lanes: Lanes, probes: Inputs, count: int = PROBED_LANES) -> np.ndarray:
+def _play(lanes: LaneRunner, probes: Inputs, count: int = PROBED_LANES) -> np.ndarray:
     """The first lanes' outputs, `(steps, count, ...)`. Each step passes the probes one lane on."""
     state, outputs = lanes.start(count), []
     for step in range(PROBED_STEPS):

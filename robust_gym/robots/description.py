@@ -22,7 +22,7 @@ Numbers = Number | tuple[Number, ...]  # one for all, or one for each
 Ends = Annotated[tuple[Number, Number], AfterValidator(_in_order)]
 Bound = Annotated[float, Field(strict=True, allow_inf_nan=True)]
 Bounds = Annotated[tuple[Bound, Bound], AfterValidator(_in_order)]  # either may be infinite
-Readings = Annotated[int, Field(strict=True, ge=1, le=MOST_HISTORY)]
+HistoryLength = Annotated[int, Field(strict=True, ge=1, le=MOST_HISTORY)]
 
 
 class Section(BaseModel):
@@ -92,7 +92,7 @@ class Observation(Section):
     clip: dict[str, Bounds] = {}
     scale_first: bool = False
     joints: dict[str, tuple[str, ...]] = {}
-    history: Readings | dict[str, Readings] = 1
+    history: HistoryLength | dict[str, HistoryLength] = 1
     layout: Literal["term", "step"] = "term"
     newest_first: bool = False
     fill: Literal["first", "zeros"] = "first"

@@ -12,7 +12,7 @@ from robust_gym.robots.task import PUSH_PERIOD_S
 
 TRAINERS = ("Isaac Lab", "mjlab", "legged_gym")
 NONE = "none built in"
-Settings = tuple[str, str, str]  # one for each of the trainers
+ForEachTrainer = tuple[str, str, str]  # one for each of the trainers
 
 
 def retraining(spans: Sequence[Span], sim_dt: float) -> Retraining:
@@ -32,7 +32,7 @@ def _pair(low: float, high: float) -> str:
     return f"({low + 0:.4g}, {high + 0:.4g})"
 
 
-def _settings(name: str, low: float, high: float, sim_dt: float) -> Settings:
+def _settings(name: str, low: float, high: float, sim_dt: float) -> ForEachTrainer:
     ends, both_ways = _pair(low, high), _pair(-high, high)
     listed = f"[{ends[1:-1]}]"
     match name:

@@ -9,11 +9,11 @@ from pydantic_core import ErrorDetails
 
 from robust_gym._checks import check_choice
 
-Record = TypeVar("Record", bound=BaseModel)
+Validated = TypeVar("Validated", bound=BaseModel)
 _IN_OUR_WORDS = {"a valid tuple": "a list", "a valid dictionary": "a table", "a valid ": "a "}
 
 
-def validated(kind: type[Record], data: object, within: str = "") -> Record:
+def validated(kind: type[Validated], data: object, within: str = "") -> Validated:
     """`within` is the key that holds `data`, if it is only a part of its file."""
     try:
         return kind.model_validate(data)

@@ -9,7 +9,7 @@ import numpy as np
 from robust_gym.parameters.param import Knob
 from robust_gym.robots.mechanics import Mechanics
 
-Subject = TypeVar("Subject")
+Affected = TypeVar("Affected")
 
 
 @dataclass
@@ -41,7 +41,7 @@ class World:
 
 
 @dataclass(frozen=True)
-class Fault(Generic[Subject]):
+class Fault(Generic[Affected]):
     """A parameter, and what it does.
 
     Attributes:
@@ -52,7 +52,7 @@ class Fault(Generic[Subject]):
     """
 
     knob: Knob
-    apply: Callable[[Subject, np.ndarray], None]
+    apply: Callable[[Affected, np.ndarray], None]
     own: np.ndarray | None = None
     always: bool = False
     needs: str = ""

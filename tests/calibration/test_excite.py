@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robust_gym import excite, robots
-from robust_gym.calibration.excitation import Motion
+from robust_gym.calibration.excitation import MotionBounds
 
 # Two legs hang 0.2 m apart. The model has turned their collisions with each other off.
 LEGS = """<mujoco><compiler angle="radian"/>
@@ -45,7 +45,9 @@ ROOM = st.floats(0, 3) | st.just(np.inf)
 )
 def test_targets_keep_their_bounds(home, below, above, amplitude, speed, seconds, rate, seed):
     limits, time = np.array([[home - below, home + above]]), np.arange(seconds * rate + 1) / rate
-    targets = Motion(np.array([home]), limits, np.array([amplitude]), speed, seed).targets(time)
+    targets = MotionBounds(np.array([home]), limits, np.array([amplitude]), speed, seed).targets(
+        time
+    )
     offsets = targets[:, 0] - home
     assert offsets.min() >= -min(below, amplitude) - 1e-12
     assert offsets.max() <= min(above, amplitude) + 1e-12

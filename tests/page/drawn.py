@@ -12,7 +12,7 @@ import pandas as pd
 from robust_gym import Report, audit, compare
 from robust_gym.analysis import coverage
 from robust_gym.analysis.criterion import Criterion
-from robust_gym.analysis.curves import Curve, Level
+from robust_gym.analysis.curves import Curve, CurvePoint
 from robust_gym.analysis.evidence import Claim, Paired, Rate
 from robust_gym.analysis.findings import ranked, reconciled
 from robust_gym.analysis.regressions import Regression
@@ -60,7 +60,9 @@ def _mean(random, criterion, fails):
 def _level(random, criterion, value, chances):
     rate = _rate(random, random.choice([8, 30, 100]), chances)
     fails = rate.share > 0.5
-    return Level(value, rate, _mean(random, criterion, fails), np.array([-1.0 if fails else 1.0]))
+    return CurvePoint(
+        value, rate, _mean(random, criterion, fails), np.array([-1.0 if fails else 1.0])
+    )
 
 
 def _curve(random, criterion, claim, span, nominal):

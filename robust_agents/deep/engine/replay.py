@@ -21,7 +21,7 @@ from robust_agents.deep.engine.memory import aligned
 from robust_gym._jit import kernel
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     """B transitions. What meets a matrix is padded with zeros along the batch."""
 
     x: np.ndarray  # (features, B)
@@ -48,7 +48,7 @@ def _gather(
         done[b] = dones[row, env] * (1 - timeouts[row, env])
 
 
-class Features:
+class Flattener:
     """Observations as the flat float32 vectors that a policy's networks take."""
 
     def __init__(self, policy: BasePolicy) -> None:
@@ -78,7 +78,7 @@ class Features:
 
 
 class Sampler:
-    """Fills one `Batch` again and again.
+    """Fills one `Minibatch` again and again.
 
     Attributes:
         batch: The latest sample.
@@ -86,8 +86,8 @@ class Sampler:
     """
 
     def __init__(self, policy: BasePolicy, size: int) -> None:
-        self._features, self.size = Features(policy), size
-        self.batch = Batch(
+        self._features, self.size = Flattener(policy), size
+        self.batch = Minibatch(
             x=aligned(self._features.size, padded(size)),
             next_x=aligned(self._features.size, padded(size)),
             action=aligned(get_action_dim(policy.action_space), padded(size)),

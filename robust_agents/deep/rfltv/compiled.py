@@ -12,7 +12,7 @@ from robust_agents.deep.base import not_finite
 from robust_agents.deep.engine import adam, mlp
 from robust_agents.deep.engine.matmul import padded
 from robust_agents.deep.engine.memory import Flat, aligned
-from robust_agents.deep.engine.replay import Features, Sampler
+from robust_agents.deep.engine.replay import Flattener, Sampler
 from robust_agents.deep.engine.watch import Watched
 from robust_agents.deep.rfltv import kernels
 from robust_agents.deep.rfltv.backups import ActionBackup, Backup, FailStateBackup, SlackBackup
@@ -28,7 +28,7 @@ class CompiledUpdate(Watched, AutogradUpdate):
     def __init__(self, policy: RFLTVPolicy) -> None:
         super().__init__(policy)
         self._kind, self._given = _describe(policy.q_net.backup)
-        self._features = Features(policy)
+        self._features = Flattener(policy)
         self._sampler: Sampler | None = None
         self._bind()
         self._start_watching(policy, [policy.optimizer, policy.dual_optimizer])
@@ -53,7 +53,7 @@ class CompiledUpdate(Watched, AutogradUpdate):
 
     def _allocate(self, size: int) -> Sampler:
         sampler, units = Sampler(self.policy, size), (self._n_units, padded(size))
-        self._batch = kernels.Batch(
+        self._batch = kernels.UpdateInputs(
             x=sampler.batch.x,
             next_x=sampler.batch.next_x,
             action=np.zeros(size, np.int64),

@@ -27,7 +27,7 @@ class Networks(NamedTuple):
     dual_layers: np.ndarray
 
 
-class Batch(NamedTuple):
+class UpdateInputs(NamedTuple):
     """The inputs of an update, for K candidates, A actions and B transitions."""
 
     x: np.ndarray  # (features, B), padded with zeros like every array that meets a matrix
@@ -129,7 +129,7 @@ def _backup(
 
 @kernel(views=True)
 def _evaluate_critics(
-    nets: Networks, batch: Batch, work: Work, kind: int, ceiling: float, k: int
+    nets: Networks, batch: UpdateInputs, work: Work, kind: int, ceiling: float, k: int
 ) -> None:
     rows = work.rows[:, k]
     next_q = values(nets.target, nets.twins, kind, k, batch.next_x, work.spare)
@@ -154,7 +154,7 @@ def _evaluate_critics(
 @kernel(views=True)
 def _evaluate_dual(
     nets: Networks,
-    batch: Batch,
+    batch: UpdateInputs,
     work: Work,
     kind: int,
     given: float,
@@ -187,7 +187,7 @@ def _evaluate_dual(
 
 
 @kernel(views=True)
-def _critic_gradient(nets: Networks, batch: Batch, work: Work, k: int) -> float:
+def _critic_gradient(nets: Networks, batch: UpdateInputs, work: Work, k: int) -> float:
     """Fill candidate `k`'s part of the critics' gradient. Return its share of the mean loss."""
     weight, loss = 1 / work.rows[0].size, 0.0
     for twin in range(2):
@@ -212,7 +212,7 @@ def _critic_gradient(nets: Networks, batch: Batch, work: Work, k: int) -> float:
 @kernel(views=True)
 def update(
     nets: Networks,
-    batch: Batch,
+    batch: UpdateInputs,
     work: Work,
     kind: int,
     given: float,

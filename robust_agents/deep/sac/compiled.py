@@ -15,7 +15,7 @@ from robust_agents.deep.base import not_finite
 from robust_agents.deep.engine import adam, mlp
 from robust_agents.deep.engine.matmul import padded
 from robust_agents.deep.engine.memory import Flat, aligned
-from robust_agents.deep.engine.replay import Features, Sampler
+from robust_agents.deep.engine.replay import Flattener, Sampler
 from robust_agents.deep.engine.watch import Watched
 from robust_agents.deep.sac import kernels
 from robust_agents.deep.sac.policies import CLIP, Standardize
@@ -33,7 +33,7 @@ class CompiledUpdate(Watched, AutogradUpdate):
 
     def __init__(self, policy: SACPolicy, temperature: Temperature | None) -> None:
         super().__init__(policy, temperature)
-        self._features = Features(policy)
+        self._features = Flattener(policy)
         self._sampler: Sampler | None = None
         self._dimensions = get_action_dim(policy.action_space)
         self._bind()

@@ -15,7 +15,7 @@ LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 EPSILON = 1e-6  # SB3's, inside the log of the squashing's slope
 ACTOR, CRITIC, TARGET = range(3)  # whose scaling
 
-Options = tuple[float, float, float, float]
+Coefficients = tuple[float, float, float, float]
 Scaling = tuple[np.ndarray, np.ndarray, float]  # the mean, the factor and the limit
 
 
@@ -167,7 +167,7 @@ def update(
     batch: tuple,
     work_: tuple,
     settings: tuple[float, float, float, float, float],
-    options: tuple[Options, ...],
+    options: tuple[Coefficients, ...],
 ) -> tuple[int, tuple[float, float, float, float]]:
     """Returns a status, and `Stats`. numba takes plain tuples much faster than named ones."""
     nets, work = Networks(*nets_), Work(*work_)

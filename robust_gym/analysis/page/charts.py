@@ -32,7 +32,7 @@ class Dot(NamedTuple):
     tip: str
 
 
-class Trace(NamedTuple):
+class Series(NamedTuple):
     style: str
     path: str
     dots: list[Dot]
@@ -42,7 +42,7 @@ class Chart(NamedTuple):
     """In the SVG's own units. `level` is a line across it, and `mark` one down it."""
 
     left: float
-    traces: list[Trace]
+    traces: list[Series]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     level: float | None
@@ -127,7 +127,7 @@ def _spaced(ticks: list[tuple[float, str]]) -> list[tuple[float, str]]:
     return kept
 
 
-def _trace(line: Line, across: Callable[[float], float], up: Callable[[float], float]) -> Trace:
+def _trace(line: Line, across: Callable[[float], float], up: Callable[[float], float]) -> Series:
     x, y = np.asarray(line.x, float), np.asarray(line.y, float)
     shown = [index for index in _thinned(y) if abs(y[index]) < 1e300]
     path = " ".join(f"{across(x[index])},{up(y[index])}" for index in shown)
@@ -135,7 +135,7 @@ def _trace(line: Line, across: Callable[[float], float], up: Callable[[float], f
         Dot(across(x[index]), up(y[index]), up(low), up(high), line.tips[index])
         for index, (low, high) in enumerate(line.bars)
     ]
-    return Trace(line.style, path, dots)
+    return Series(line.style, path, dots)
 
 
 def _thinned(y: np.ndarray) -> list[int]:

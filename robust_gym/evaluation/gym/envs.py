@@ -15,7 +15,7 @@ from robust_gym.evaluation.gym.habits import Habits, generators_of, is_known
 from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.access import set_params
 from robust_gym.perturbations.ranges import nominal_values
-from robust_gym.perturbations.world import worlds_of
+from robust_gym.perturbations.shifter import shifters_of
 from robust_gym.perturbations.wrappers import with_params
 from robust_gym.policies.plugins import scoreboard_of
 
@@ -101,7 +101,7 @@ def forgets(env: gym.Env) -> bool:
     """Is it known that an episode of this env cannot depend on the episodes before it?"""
     if env.metadata.get("reusable"):
         return True
-    if not all(map(is_known, layers(env))) or any(world.custom for world in worlds_of(env)):
+    if not all(map(is_known, layers(env))) or any(shifter.custom for shifter in shifters_of(env)):
         return False
     counts_steps = any(vars(layer).get("after") for layer in layers(env))  # DomainRandomization
     scoreboard = scoreboard_of(env)

@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 
 from robust_gym import _reach
 from robust_gym._seeding import seeded_globals
-from robust_gym.evaluation.gym import jobs
+from robust_gym.evaluation.gym import chunks
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
 from robust_gym.evaluation.gym.episodes import Episode, Start, is_number, play_alone
 from robust_gym.evaluation.gym.habits import find_habits, generators_of
@@ -32,8 +32,8 @@ from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Span
 from robust_gym.perturbations.access import own_parameters
 from robust_gym.perturbations.ranges import EnvParameters
+from robust_gym.perturbations.shifter import shifters_of
 from robust_gym.perturbations.timing import Timing
-from robust_gym.perturbations.world import worlds_of
 from robust_gym.policies.actor import Actor, Interface
 from robust_gym.policies.seeding import repeatable, seed_policy
 
@@ -71,15 +71,17 @@ class GymSimulator(EnvParameters):
 
     def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
         options, habits = self._options, self._pool.habits
-        queue = [job for each in enumerate(requests) for job in jobs.split(*each, options)]
+        queue = [chunk for each in enumerate(requests) for chunk in chunks.split(*each, options)]
         if options.n_jobs == 1 or habits.runs_on:
             with _reach.restoring(generators_of(self.env) if habits.owns_generators else []):
-                for job in queue:
-                    yield from job.run(self._pool)
+                for chunk in queue:
+                    yield from chunk.run(self._pool)
             return
         # Named, since inside a Dask worker the default backend is the cluster.
         workers = Parallel(options.n_jobs, "loky", return_as="generator_unordered", max_nbytes=None)
-        calls = (delayed(jobs.run_in_worker)(job, self._make, habits, self._id) for job in queue)
+        calls = (
+            delayed(chunks.run_in_worker)(chunk, self._make, habits, self._id) for chunk in queue
+        )
         for finished in workers(calls):
             yield from finished
 
@@ -119,13 +121,13 @@ class GymSimulator(EnvParameters):
         if robot := own_parameters(self.env):
             return robot.steps_to_shift(name, params)
         own = {key: params[key] for key in Timing._fields if key in params}
-        onset, ramp = worlds_of(self.env)[-1].timing(own)
+        onset, ramp = shifters_of(self.env)[-1].timing(own)
         return onset + max(ramp, 1)
 
     def may_be_idle(self, name: str) -> bool:
         if robot := own_parameters(self.env):
             return robot.may_be_idle(name)
-        is_the_users = any(name in world.custom for world in worlds_of(self.env))
+        is_the_users = any(name in shifter.custom for shifter in shifters_of(self.env))
         return is_the_users or self.knobs.locate(name).whole in EVENTS
 
     def diagnose(self, actor: Actor) -> list[str]:

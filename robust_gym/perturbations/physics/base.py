@@ -7,10 +7,10 @@ from typing import Any
 
 from robust_gym.parameters.knobs import Levels, Values
 from robust_gym.parameters.param import Knob
-from robust_gym.perturbations.physics.ledger import Draft, Ledger, snapshot
+from robust_gym.perturbations.physics.ledger import Draft, ShiftLedger, snapshot
 
-Reset = tuple[Any, dict[str, Any]]
-Step = tuple[Any, float, bool, bool, dict[str, Any]]
+ResetResult = tuple[Any, dict[str, Any]]
+StepResult = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
 class Physics:
@@ -29,7 +29,7 @@ class Physics:
 
     def __init__(self, env: Any) -> None:
         self.levels: Levels = {}
-        self._ledger = Ledger()
+        self._ledger = ShiftLedger()
         self._set_by_reset: set[str] = set()  # the constants that the env's own reset writes
         self._is_watched = False  # whether its reset runs the user's code
 
@@ -61,7 +61,9 @@ class Physics:
     def _after_writing(self, env: Any) -> None:
         """Bring up to date whatever is not a plain constant."""
 
-    def watch_reset(self, env: Any, reset: Callable[[], Reset], seed: int | None) -> Reset:
+    def watch_reset(
+        self, env: Any, reset: Callable[[], ResetResult], seed: int | None
+    ) -> ResetResult:
         """Reset the unshifted simulator, and note which constants the env sets for itself."""
         before = snapshot(env, self.constants(env))
         result = self.reset(env, {}, reset, seed)
@@ -70,8 +72,8 @@ class Physics:
         return result
 
     def reset(
-        self, env: Any, levels: Levels, reset: Callable[[], Reset], seed: int | None
-    ) -> Reset:
+        self, env: Any, levels: Levels, reset: Callable[[], ResetResult], seed: int | None
+    ) -> ResetResult:
         """Shift around `reset`. One that sets the same constants must find them unshifted."""
         self.before_reset(env, levels)
         waits = bool(self._set_by_reset and self._set_by_reset & self._ledger.shifted())
@@ -125,7 +127,7 @@ class Physics:
         """Afterwards, update what the simulator derives from its constants only once."""
         yield
 
-    def step(self, env: Any, step: Callable[[Any], Step], action: Any) -> Step:
+    def step(self, env: Any, step: Callable[[Any], StepResult], action: Any) -> StepResult:
         return step(action)
 
     def diverged(self, env: Any) -> bool:

@@ -13,7 +13,7 @@ _getter = cache(attrgetter)
 Entry = tuple[Any, Any]
 
 
-class Ledger:
+class ShiftLedger:
     """What each shifted constant was, and what we made it. A constant is a dotted path.
 
     A number that is no longer what we wrote has been edited, and is the new nominal.
@@ -98,7 +98,7 @@ def _store(env: Any, path: str, value: Any) -> Any:
 class Draft:
     """The constants of a shift, before they are written. Reading one gives its nominal."""
 
-    def __init__(self, ledger: Ledger, env: Any) -> None:
+    def __init__(self, ledger: ShiftLedger, env: Any) -> None:
         self._ledger, self._env = ledger, env
         self.entries: dict[str, Entry] = {}
 

@@ -7,7 +7,7 @@ from robust_gym.parameters.knobs import Levels
 from robust_gym.parameters.param import SCALE, Knob
 from robust_gym.perturbations.physics.base import Physics
 from robust_gym.perturbations.physics.ledger import Draft
-from robust_gym.perturbations.streams import Purpose, Stream
+from robust_gym.perturbations.streams import Stream
 
 
 class LunarLander(Physics):
@@ -21,7 +21,7 @@ class LunarLander(Physics):
             "gravity_scale": SCALE,
             "wind": Knob(wind, NON_NEGATIVE, usual=(0.0, 20.0)),
         }
-        self._stream = Stream(Purpose.WIND)
+        self._stream = Stream("wind")
         self._has_pattern = False
         self._density: float | None = None  # the factor on the bodies, once a reset has built them
 

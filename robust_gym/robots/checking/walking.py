@@ -112,8 +112,8 @@ def walk_everywhere(rig: Rig, actor: Actor) -> list[Walk]:
     seconds = min(max(task.seconds, SHORTEST_S), LONGEST_S)
     ways, wiring = directions(task.command), Wiring(rig)
     batches = [ways] if plays_side_by_side(actor) else [[way] for way in ways]
-    runs = (walk_in_lanes(rig, wiring, actor, batch, seconds, seed=1) for batch in batches)
-    return [walk for run in runs for walk in run]
+    walked = (walk_in_lanes(rig, wiring, actor, batch, seconds, seed=1) for batch in batches)
+    return [walk for walks in walked for walk in walks]
 
 
 def plays_side_by_side(actor: Actor) -> bool:

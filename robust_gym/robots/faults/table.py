@@ -16,7 +16,7 @@ from robust_gym.robots.faults.sensors import sensor_faults
 from robust_gym.robots.faults.surroundings import command_faults, surrounding_faults
 from robust_gym.robots.mechanics import Mechanics
 from robust_gym.robots.rig import Rig
-from robust_gym.robots.world import Fault, Subject, World
+from robust_gym.robots.world import Affected, Fault, World
 
 ABSORBED = "robust-gym fitted "  # then a scale's name, where a fitted model lists its factors
 FAMILIES = (load_faults, surrounding_faults, sensor_faults, command_faults)
@@ -69,10 +69,10 @@ class GroupedKnobs(Knobs):
         return whole, [] if part is None else [part]
 
 
-class FaultTable(Generic[Subject]):
+class FaultTable(Generic[Affected]):
     """The parameters of a machine, as `Tunable` has them. Faults act in the table's order."""
 
-    def __init__(self, faults: Mapping[str, Fault[Subject]]) -> None:
+    def __init__(self, faults: Mapping[str, Fault[Affected]]) -> None:
         self.faults = faults
         self.knobs = GroupedKnobs({name: fault.knob for name, fault in faults.items()})
 
@@ -111,7 +111,7 @@ class FaultTable(Generic[Subject]):
             if value != self._nominal(*self.knobs.reach(name)):
                 self._refuse_if_idle(name)
 
-    def apply(self, subject: Subject, params: Values) -> None:
+    def apply(self, subject: Affected, params: Values) -> None:
         """Parts multiply a factor, take the place of a value set outright, and add to any other."""
         given: dict[str, list[Setting]] = {}
         for name, value in params.items():

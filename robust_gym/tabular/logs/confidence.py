@@ -40,7 +40,7 @@ class Declared(NamedTuple):
     risk: float  # that any limit is wrong
 
 
-class Estimate(NamedTuple):
+class LoggedModels(NamedTuple):
     """`plain` takes the counts at their word. `limits` has pessimistic rewards."""
 
     plain: Outcomes
@@ -48,7 +48,7 @@ class Estimate(NamedTuple):
     tries: np.ndarray  # of each pair
 
 
-def estimate(counts: Counts, declared: Declared) -> Estimate:
+def estimate(counts: Counts, declared: Declared) -> LoggedModels:
     n_states, n_actions = len(counts.states), len(counts.labels.actions)
     per_pair, pairs = 2 * n_states, n_states * n_actions
     tries = np.bincount(counts.keys // per_pair, counts.seen, pairs)
@@ -100,7 +100,7 @@ def estimate(counts: Counts, declared: Declared) -> Estimate:
         unlisted_upper[tried] = interval(np.zeros(len(tried)), tries[tried], each)[1]
         unlisted_keys = np.arange(0, 2 * (n_states - (other >= 0)), 1 if counts.can_end else 2)
     limits = Limits(listed, lower, upper, unlisted_upper, unseen_reward, unlisted_keys)
-    return Estimate(listed._replace(reward=plain_reward), limits, tries)
+    return LoggedModels(listed._replace(reward=plain_reward), limits, tries)
 
 
 def _unseen_rewards(

@@ -10,13 +10,13 @@ from robust_gym.tabular.labels import OTHER, Labels, Names, listed
 from robust_gym.tabular.logs.ends import can_end
 from robust_gym.tabular.logs.episodes import read_episodes
 from robust_gym.tabular.model.outcomes import check_size
-from robust_gym.tabular.tables.sheets import Sheet, Source
+from robust_gym.tabular.tables.sheets import Sheet, TableSource
 
 ROUNDING = 1e-9  # between rewards that should be equal, as a share of their size
 
 Triple = tuple[Any, Any, Any]  # a state, an action and a next state
 Possible: TypeAlias = (
-    Callable[[Any, Any], Iterable[Any]] | Mapping[tuple[Any, Any], Iterable[Any]] | Source
+    Callable[[Any, Any], Iterable[Any]] | Mapping[tuple[Any, Any], Iterable[Any]] | TableSource
 )
 
 

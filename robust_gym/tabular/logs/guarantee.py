@@ -11,7 +11,7 @@ import pandas as pd
 
 from robust_gym._checks import FINITE, PROBABILITY, Range, check_choice
 from robust_gym.tabular.labels import listed, pick
-from robust_gym.tabular.logs.confidence import Declared, Estimate, estimate
+from robust_gym.tabular.logs.confidence import Declared, LoggedModels, estimate
 from robust_gym.tabular.logs.counts import ROUNDING, Counts, Possible, count
 from robust_gym.tabular.logs.starts import Starts, declared_starts, logged_starts
 from robust_gym.tabular.model.mdp import TabularMDP, checked_horizon
@@ -19,7 +19,7 @@ from robust_gym.tabular.model.outcomes import check_size, joined
 from robust_gym.tabular.planner.bellman import Bellman
 from robust_gym.tabular.planner.limits import LinedUp
 from robust_gym.tabular.planner.visits import plain_optimum, visits
-from robust_gym.tabular.tables.sheets import Sheet, Source
+from robust_gym.tabular.tables.sheets import Sheet, TableSource
 
 CONFIDENCE = Range(0, 1, open_low=True, open_high=True)
 FIXED_BY = {
@@ -43,7 +43,7 @@ class LogIntervals(LinedUp):
     def __init__(
         self,
         mdp: TabularMDP,
-        found: Estimate,
+        found: LoggedModels,
         starts: Starts,
         confidence: float,
         assumed: list[str],
@@ -116,7 +116,7 @@ class LogIntervals(LinedUp):
 
 
 def from_log(
-    log: Source,
+    log: TableSource,
     gamma: float = 1.0,
     horizon: float | None = None,
     *,

@@ -14,7 +14,6 @@ _ONLOOKERS = {
     *("TimeLimit", "PatchedTimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Monitor"),
     *("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering"),
 }
-_NEED_MEMORY = ("action_delay", "obs_delay", "action_drop", "obs_drop", "onset", "ramp")
 
 
 def read(env: Any) -> tuple[list[Outcomes], np.ndarray, np.ndarray, int | None, bool]:
@@ -47,17 +46,20 @@ def read(env: Any) -> tuple[list[Outcomes], np.ndarray, np.ndarray, int | None, 
 
 def _action_noise(env: gym.Env) -> float:
     """The env's action noise. Anything else between the agent and the table is refused."""
+    unheld = {"onset", "ramp"}
     for layer in layers(env):
-        name, world = type(layer).__name__, vars(layer).get("_world")
-        if isinstance(layer, gym.Wrapper) and world is None and name not in _ONLOOKERS:
+        name, shifter = type(layer).__name__, vars(layer).get("_shifter")
+        if isinstance(layer, gym.Wrapper) and shifter is None and name not in _ONLOOKERS:
             raise ValueError(f"A table cannot hold what the wrapper {name} does. Remove it.")
-        if world is not None and world.custom:
+        if shifter is not None and shifter.custom:
             raise ValueError(
-                f"A table cannot hold the effect of the parameters {list(world.custom)}"
+                f"A table cannot hold the effect of the parameters {list(shifter.custom)}"
             )
-    params = env.get_wrapper_attr("get_params")() if env.has_wrapper_attr("_world") else {}
+        if shifter is not None:
+            unheld |= set(shifter.signal_faults) - {"action_noise"}
+    params = env.get_wrapper_attr("get_params")() if env.has_wrapper_attr("_shifter") else {}
     for name, value in params.items():
-        if name.startswith(_NEED_MEMORY) and value:
+        if name in unheld and value:
             raise ValueError(f"A table cannot hold {name}={value}. Set it to 0.")
     return params.get("action_noise", 0.0)
 

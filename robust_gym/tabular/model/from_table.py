@@ -8,12 +8,12 @@ import pandas as pd
 
 from robust_gym.tabular.labels import Labels, Names, initial_of, pick
 from robust_gym.tabular.model.outcomes import Outcomes, check_size, collect
-from robust_gym.tabular.tables.sheets import Sheet, Source
+from robust_gym.tabular.tables.sheets import Sheet, TableSource
 
 COLUMNS = ["state", "action", "next_state", "probability", "reward"]
 
 
-class Table(NamedTuple):
+class ParsedTable(NamedTuple):
     step: Outcomes
     impossible: Outcomes  # the rows of probability 0
     initial: np.ndarray  # (S,)
@@ -21,7 +21,7 @@ class Table(NamedTuple):
     labels: Labels
 
 
-def read(source: Source, start: Any) -> Table:
+def read(source: TableSource, start: Any) -> ParsedTable:
     sheet = Sheet(source, "The table", COLUMNS, ["terminated", "done"])
     if not ("terminated" in sheet or "done" in sheet):
         sheet.refuse_unread_flags("If not, remove it.")
@@ -53,7 +53,7 @@ def read(source: Source, start: Any) -> Table:
     initial = initial_of(sheet.cell("state", 0) if start is None else start, states)
     impossible = rows[probability == 0]
     impossible[:, 1] = 1
-    return Table(step, collect(impossible, allowed.size), initial, allowed, labels)
+    return ParsedTable(step, collect(impossible, allowed.size), initial, allowed, labels)
 
 
 def write(

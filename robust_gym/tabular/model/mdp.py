@@ -21,7 +21,7 @@ from robust_gym.uncertainty.sets import distributions
 if TYPE_CHECKING:
     import pandas as pd
 
-    from robust_gym.tabular.tables.sheets import Source
+    from robust_gym.tabular.tables.sheets import TableSource
 
 MAX_GAMMA = 0.99999  # of an infinite horizon, where the work grows as 1 / (1 - gamma)
 MAX_HORIZON = 10_000_000  # steps
@@ -170,7 +170,7 @@ class TabularMDP:
     @classmethod
     def from_table(
         cls,
-        table: "Source",
+        table: "TableSource",
         horizon: float | None = None,
         gamma: float = 1.0,
         *,

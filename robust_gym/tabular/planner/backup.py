@@ -14,7 +14,7 @@ LOOKAHEAD = np.uint64(64)  # outcomes; on a large problem, waiting for a value o
 MARGIN = 1e-9  # by which an action's mean must fall short before it is ruled out
 
 
-class Sweep(NamedTuple):
+class BackupPass(NamedTuple):
     """One backup of some states."""
 
     future: np.ndarray  # each next state's discounted value
@@ -38,7 +38,7 @@ class Adversary(Protocol):
     width: int
     is_idle: bool
 
-    def prepare(self, h: int, future: np.ndarray) -> Callable[[Sweep], None]:
+    def prepare(self, h: int, future: np.ndarray) -> Callable[[BackupPass], None]:
         """A call of `back_up` for step `h`, which threads may share."""
 
     def worst_step(self, h: int, future: np.ndarray) -> Outcomes:
@@ -69,7 +69,7 @@ def mean(step: Outcomes, pair: int, future: np.ndarray) -> float:
 
 
 @kernel(inline="always")
-def back_up(worst_value: Any, step: Outcomes, given: Any, sweep: Sweep) -> None:
+def back_up(worst_value: Any, step: Outcomes, given: Any, sweep: BackupPass) -> None:
     """Fill `q`, `best` and `policy`, where `worst_value` solves one pair from what it is `given`.
 
     The adversary could pick `step` itself at no cost, so no action is worth more than its mean

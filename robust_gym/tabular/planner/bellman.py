@@ -10,7 +10,7 @@ import numpy as np
 
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes
-from robust_gym.tabular.planner.backup import Adversary, Sweep
+from robust_gym.tabular.planner.backup import Adversary, BackupPass
 from robust_gym.tabular.planner.within_ball import WithinBall
 from robust_gym.tabular.planner.within_intervals import WithinIntervals
 from robust_gym.uncertainty.intervals import Intervals
@@ -90,7 +90,7 @@ class Bellman:
     ) -> None:
         future = self.mdp.gamma * v_next
         run = self.adversary.prepare(h, future)
-        own, *others = (Sweep(future, *tables, *share) for share in self._shares)
+        own, *others = (BackupPass(future, *tables, *share) for share in self._shares)
         running = [pool.submit(run, sweep) for sweep in others]
         run(own)
         for other in running:

@@ -9,7 +9,7 @@ import numpy as np
 from robust_gym._jit import kernel, prefetch
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes, joined
-from robust_gym.tabular.planner.backup import LOOKAHEAD, Sweep, back_up, gather
+from robust_gym.tabular.planner.backup import LOOKAHEAD, BackupPass, back_up, gather
 from robust_gym.tabular.planner.support import worst_added
 from robust_gym.uncertainty.rows import worst_case
 from robust_gym.uncertainty.sets import Rule, Uncertainty
@@ -32,7 +32,7 @@ class WithinBall:
         self._spare: np.ndarray | None = None
         self.is_idle = longest == 1 and not self.rule.full and bool(self.levels.any())
 
-    def prepare(self, h: int, future: np.ndarray) -> Callable[[Sweep], None]:
+    def prepare(self, h: int, future: np.ndarray) -> Callable[[BackupPass], None]:
         floor = worst_added(self.mdp, h, future).value if self.rule.full else self._ball.floor
         return partial(_back_up, self.mdp._at(h), self._ball._replace(floor=floor))
 
@@ -80,7 +80,7 @@ def _worst_value(
 
 
 @kernel()
-def _back_up(step: Outcomes, ball: Ball, sweep: Sweep) -> None:
+def _back_up(step: Outcomes, ball: Ball, sweep: BackupPass) -> None:
     back_up(_worst_value, step, ball, sweep)
 
 

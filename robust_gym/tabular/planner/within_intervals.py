@@ -10,14 +10,14 @@ import numpy as np
 from robust_gym._jit import kernel, prefetch
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes, joined
-from robust_gym.tabular.planner.backup import LOOKAHEAD, Sweep, back_up, gather
+from robust_gym.tabular.planner.backup import LOOKAHEAD, BackupPass, back_up, gather
 from robust_gym.tabular.planner.limits import Limits, limits_of
 from robust_gym.uncertainty.intervals import Intervals
 
 SHORT_ROW = 10
 
 
-class Search(NamedTuple):
+class KernelInputs(NamedTuple):
     """What the kernels take, beside a step's outcomes."""
 
     lower: np.ndarray
@@ -46,12 +46,12 @@ class WithinIntervals:
     def _limits(self, h: int) -> Limits:
         return self._steps[min(h, len(self._steps) - 1)]
 
-    def _search(self, h: int, future: np.ndarray) -> Search:
+    def _search(self, h: int, future: np.ndarray) -> KernelInputs:
         limits = self._limits(h)
         keys = limits.unlisted_keys
         onward = np.where(keys % 2, 0.0, future[keys // 2])
         order = np.argsort(onward, kind="stable")
-        return Search(
+        return KernelInputs(
             lower=limits.lower,
             upper=limits.upper,
             ranks=self._ranks[min(h, len(self._steps) - 1)],
@@ -61,7 +61,7 @@ class WithinIntervals:
             onward=onward[order],
         )
 
-    def prepare(self, h: int, future: np.ndarray) -> Callable[[Sweep], None]:
+    def prepare(self, h: int, future: np.ndarray) -> Callable[[BackupPass], None]:
         limits = self._limits(h)
         if self.width <= SHORT_ROW and not len(limits.unlisted_keys):
             return partial(_back_up_short_rows, limits.outcomes, (limits.lower, limits.upper))
@@ -114,7 +114,7 @@ def _is_listed(step: Outcomes, pair: int, key: int) -> bool:
 @kernel(inline="always")
 def _solve(
     step: Outcomes,
-    search: Search,
+    search: KernelInputs,
     pair: int,
     future: np.ndarray,
     scratch: np.ndarray,
@@ -161,13 +161,13 @@ def _solve(
 
 @kernel(inline="always")
 def _worst_value(
-    step: Outcomes, search: Search, pair: int, future: np.ndarray, scratch: np.ndarray
+    step: Outcomes, search: KernelInputs, pair: int, future: np.ndarray, scratch: np.ndarray
 ) -> float:
     return _solve(step, search, pair, future, scratch, scratch[:0])[0]
 
 
 @kernel()
-def _back_up(step: Outcomes, search: Search, sweep: Sweep) -> None:
+def _back_up(step: Outcomes, search: KernelInputs, sweep: BackupPass) -> None:
     back_up(_worst_value, step, search, sweep)
 
 
@@ -200,7 +200,7 @@ def _short_rows_value(
 
 @kernel()
 def _back_up_short_rows(
-    step: Outcomes, limits: tuple[np.ndarray, np.ndarray], sweep: Sweep
+    step: Outcomes, limits: tuple[np.ndarray, np.ndarray], sweep: BackupPass
 ) -> None:
     back_up(_short_rows_value, step, limits, sweep)
 
@@ -208,7 +208,7 @@ def _back_up_short_rows(
 @kernel()
 def _worst_probabilities(
     step: Outcomes,
-    search: Search,
+    search: KernelInputs,
     future: np.ndarray,
     listed: np.ndarray,
     start: np.ndarray,

@@ -40,7 +40,7 @@ _COUNTERS = ("step", "t", "time", "timestep", "index", "unnamed:_0", "")
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1,0"), True)
 _FLAGS |= dict.fromkeys(("false", "f", "no", "n", "0", "0,0"), False)
 
-Source: TypeAlias = PathLike | pd.DataFrame
+TableSource: TypeAlias = PathLike | pd.DataFrame
 
 
 class Sheet:
@@ -53,7 +53,7 @@ class Sheet:
 
     def __init__(
         self,
-        source: Source,
+        source: TableSource,
         what: str,
         needed: Sequence[str],
         optional: Sequence[str] = (),

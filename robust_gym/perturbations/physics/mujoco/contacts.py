@@ -27,7 +27,7 @@ OVERRIDDEN = (
 )
 
 
-class Settings(NamedTuple):
+class ContactSettings(NamedTuple):
     """A row for each geom, or for each contact. The fields are the model's `geom_<field>`."""
 
     priority: np.ndarray
@@ -36,8 +36,8 @@ class Settings(NamedTuple):
     solref: np.ndarray
     solimp: np.ndarray
 
-    def rows(self, index: np.ndarray) -> "Settings":
-        return Settings(*(column[index] for column in self))
+    def rows(self, index: np.ndarray) -> "ContactSettings":
+        return ContactSettings(*(column[index] for column in self))
 
 
 def is_overridden(model: mujoco.MjModel) -> bool:
@@ -48,7 +48,7 @@ def gripping_geoms(model: mujoco.MjModel) -> np.ndarray:
     """For each geom, whether it can be in a contact that has friction."""
     if features.disables(model, "CONTACT", "CONSTRAINT"):
         return np.zeros(model.ngeom, bool)
-    geoms = Settings(*(getattr(model, f"geom_{field}") for field in Settings._fields))
+    geoms = ContactSettings(*(getattr(model, f"geom_{field}") for field in ContactSettings._fields))
     pairs = _possible_pairs(model)
     found = _contacts(model, geoms, pairs)
     grips = _has_friction(model, found.condim, found.friction)
@@ -88,13 +88,15 @@ def scale_friction(model: mujoco.MjModel, constants: Draft, level: Level) -> Non
     own[list(level.parts)] = list(level.parts.values())
     of_pairs = level.whole * own[model.pair_geom1] * own[model.pair_geom2]
     constants.scale("model.pair_friction", of_pairs)
-    nominal = Settings(*(constants[f"model.geom_{field}"] for field in Settings._fields))
+    nominal = ContactSettings(
+        *(constants[f"model.geom_{field}"] for field in ContactSettings._fields)
+    )
     geoms = _solve(model, nominal._replace(friction=nominal.friction * level.whole), own)
-    for field, column in zip(Settings._fields, geoms, strict=True):
+    for field, column in zip(ContactSettings._fields, geoms, strict=True):
         constants[f"model.geom_{field}"] = column
 
 
-def _solve(model: mujoco.MjModel, geoms: Settings, own: np.ndarray) -> Settings:
+def _solve(model: mujoco.MjModel, geoms: ContactSettings, own: np.ndarray) -> ContactSettings:
     """Settings under which each contact's friction is multiplied by `own` of both its geoms."""
     pairs = first, second = _possible_pairs(model)
     nominal = _contacts(model, geoms, pairs)
@@ -140,7 +142,9 @@ def _allowed(pairs: Pairs, own: np.ndarray, fixed: np.ndarray) -> tuple[np.ndarr
     return factors.min(axis=0), factors.max(axis=0)
 
 
-def _by_friction(geoms: Settings, pairs: Pairs, wanted: Settings, rule: str) -> Settings:
+def _by_friction(
+    geoms: ContactSettings, pairs: Pairs, wanted: ContactSettings, rule: str
+) -> ContactSettings:
     """Give each geom the friction that overrules none of the contacts in which its own counts."""
     yielding, unset = (np.minimum, np.inf) if rule == "MAX" else (np.maximum, -np.inf)
     friction = np.full(geoms.friction.shape, unset)
@@ -150,7 +154,9 @@ def _by_friction(geoms: Settings, pairs: Pairs, wanted: Settings, rule: str) -> 
     return geoms._replace(friction=np.where(np.isinf(friction), geoms.friction, friction))
 
 
-def _by_squares(geoms: Settings, pairs: Pairs, wanted: Settings, own: np.ndarray) -> Settings:
+def _by_squares(
+    geoms: ContactSettings, pairs: Pairs, wanted: ContactSettings, own: np.ndarray
+) -> ContactSettings:
     """A geometric mean takes the root of each factor, except where one geom outranks the other."""
     friction = geoms.friction * own[:, None] ** 2
     for side, other in pairs, pairs[::-1]:
@@ -160,10 +166,14 @@ def _by_squares(geoms: Settings, pairs: Pairs, wanted: Settings, own: np.ndarray
 
 
 def _by_priority(
-    geoms: Settings, pairs: Pairs, wanted: Settings, own: np.ndarray, fixed: np.ndarray
-) -> Settings:
+    geoms: ContactSettings,
+    pairs: Pairs,
+    wanted: ContactSettings,
+    own: np.ndarray,
+    fixed: np.ndarray,
+) -> ContactSettings:
     """Let each scaled geom impose on all its contacts the settings of that with the ground."""
-    result = Settings(*(column.copy() for column in geoms))
+    result = ContactSettings(*(column.copy() for column in geoms))
     for geom in np.flatnonzero(own != 1):
         (mine,) = np.nonzero((pairs[0] == geom) | (pairs[1] == geom))
         if len(mine):
@@ -194,7 +204,7 @@ def _possible_pairs(model: mujoco.MjModel) -> Pairs:
     return first[can], second[can]
 
 
-def _contacts(model: mujoco.MjModel, geoms: Settings, pairs: Pairs) -> Settings:
+def _contacts(model: mujoco.MjModel, geoms: ContactSettings, pairs: Pairs) -> ContactSettings:
     one, other = geoms.rows(pairs[0]), geoms.rows(pairs[1])
     weights = features.softness_weights(model)
     total = weights[pairs[0]] + weights[pairs[1]]
@@ -202,7 +212,7 @@ def _contacts(model: mujoco.MjModel, geoms: Settings, pairs: Pairs) -> Settings:
         :, None
     ]
     standard = ((one.solref[:, 0] > 0) & (other.solref[:, 0] > 0))[:, None]
-    mixed = Settings(
+    mixed = ContactSettings(
         priority=one.priority.copy(),
         condim=np.maximum(one.condim, other.condim),
         friction=COMBINE[features.friction_rule(model)](one.friction, other.friction),
@@ -220,7 +230,9 @@ def _contacts(model: mujoco.MjModel, geoms: Settings, pairs: Pairs) -> Settings:
     return mixed
 
 
-def _differ(found: Settings, low: np.ndarray, high: np.ndarray, wanted: Settings) -> np.ndarray:
+def _differ(
+    found: ContactSettings, low: np.ndarray, high: np.ndarray, wanted: ContactSettings
+) -> np.ndarray:
     """For each contact, whether its friction is out of these bounds, or anything else is off."""
     outside = (found.friction < low * (1 - 1e-9)) | (found.friction > high * (1 + 1e-9))
     friction = outside & _felt(wanted.condim)

@@ -13,7 +13,7 @@ from robust_gym.parameters.knobs import Level, Levels, Values
 from robust_gym.parameters.param import FORCE_SCALE, SCALE, Knob
 from robust_gym.parameters.parts import Parts
 from robust_gym.perturbations.physics.authors import is_users
-from robust_gym.perturbations.physics.base import Physics, Step
+from robust_gym.perturbations.physics.base import Physics, StepResult
 from robust_gym.perturbations.physics.ledger import Draft
 from robust_gym.perturbations.physics.mujoco import bodies, contacts, features
 from robust_gym.perturbations.physics.mujoco.actuators import Actuators, has_any
@@ -159,7 +159,7 @@ class Mujoco(Physics):
         super().shift_now(env, levels)
         features.wake(env.model, env.data)
 
-    def step(self, env: Any, step: Callable[[Any], Step], action: Any) -> Step:
+    def step(self, env: Any, step: Callable[[Any], StepResult], action: Any) -> StepResult:
         with self._pusher.shoving(env.model, env.data, self.levels["push"]):
             return step(action)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from robust_gym.parameters.knobs import Level
 from robust_gym.perturbations.physics.mujoco import bodies
-from robust_gym.perturbations.streams import Purpose, Stream
+from robust_gym.perturbations.streams import Stream
 
 SECONDS = 0.1  # that a shove lasts
 PERIOD = 2.0  # s: the mean time between shoves, and the most until the first is over
@@ -77,7 +77,7 @@ class Shoves:
 
     def __init__(self, body: int, directions: np.ndarray, seed: int | None) -> None:
         self._body, self._directions = body, directions
-        self._stream = Stream(Purpose.PUSH)
+        self._stream = Stream("push")
         self.start(seed)
 
     def start(self, seed: int | None) -> None:

@@ -1,6 +1,6 @@
-"""The jobs that trials are played in.
+"""The chunks that trials are played in.
 
-Which episodes share a job, and so a batch, follows from their indices alone.
+Which episodes share a chunk, and so a batch, follows from their indices alone.
 """
 
 from collections.abc import Iterator
@@ -13,11 +13,11 @@ from robust_gym.evaluation.simulator import Finished, Options, Request, Row, Tri
 from robust_gym.policies.actor import Actor, SharedMemoryError
 from robust_gym.policies.seeding import repeatable, seed_policy
 
-SMALL_JOBS = 8  # so many come first, so that a short sweep can still be shared among workers
-BATCHES_IN_A_JOB = 8
+SMALL_CHUNKS = 8  # so many come first, so that a short sweep can still be shared among workers
+BATCHES_IN_A_CHUNK = 8
 
 
-class Job(NamedTuple):
+class Chunk(NamedTuple):
     """Part of a request. Episodes that are not `wanted` only hold their places in the batch."""
 
     request: int
@@ -85,30 +85,32 @@ class Job(NamedTuple):
             yield from played
 
 
-def split(place: int, request: Request, options: Options) -> Iterator[Job]:
-    """The jobs that hold a wanted trial."""
+def split(place: int, request: Request, options: Options) -> Iterator[Chunk]:
+    """The chunks that hold a wanted trial."""
     actor = request.actor if options.n_jobs == 1 else request.actor.portable()
     groups: list[dict[int, Trial]] = []
     room = 0
     for index, trial in enumerate(request.trials):
         if trial.episodes > room:
             groups.append({})
-            batches = 1 if len(groups) <= SMALL_JOBS else BATCHES_IN_A_JOB
+            batches = 1 if len(groups) <= SMALL_CHUNKS else BATCHES_IN_A_CHUNK
             room = options.batch_size * batches if actor.takes_batches else len(groups)
         groups[-1][index] = trial
         room -= trial.episodes
     for group in groups:
         if wanted := {index: request.wanted[index] for index in group if index in request.wanted}:
-            yield Job(place, actor, options, group, wanted, request.traced)
+            yield Chunk(place, actor, options, group, wanted, request.traced)
 
 
 _workers_pool: dict[str, EnvPool] = {}
 
 
-def run_in_worker(job: Job, make_env: EnvMaker, habits: Habits, simulator: str) -> list[Finished]:
+def run_in_worker(
+    chunk: Chunk, make_env: EnvMaker, habits: Habits, simulator: str
+) -> list[Finished]:
     """A worker keeps the envs of the simulator that it last served."""
     if simulator not in _workers_pool:
         while _workers_pool:
             _workers_pool.popitem()[1].close()
         _workers_pool[simulator] = EnvPool(make_env, habits)
-    return list(job.run(_workers_pool[simulator]))
+    return list(chunk.run(_workers_pool[simulator]))

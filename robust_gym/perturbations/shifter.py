@@ -13,16 +13,16 @@ from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.param import Param
 from robust_gym.perturbations import timing
 from robust_gym.perturbations.physics.authors import is_users, resetting_layers
-from robust_gym.perturbations.physics.base import Physics, Reset, Step
-from robust_gym.perturbations.signals import Commands, Readings
+from robust_gym.perturbations.physics.base import Physics, ResetResult, StepResult
+from robust_gym.perturbations.signals import ActionSignal, ObservationSignal
 from robust_gym.perturbations.timing import Timing
 
 
-class World:
+class Shifter:
     """The parameters of one layer of an environment, and their effect on its `reset` and `step`.
 
     It keeps no reference to the layer, which copying may rebuild. Where layers nest, the innermost
-    world holds the physics and the timing for them all.
+    shifter holds the physics and the timing for them all.
 
     Args:
         env: The layer whose spaces the signals have.
@@ -35,8 +35,8 @@ class World:
         self, env: gym.Env, physics: Physics, custom: Mapping[str, Param], inner: Knobs
     ) -> None:
         self.physics, self.custom = physics, dict(custom)
-        self._commands = Commands(env.action_space, taken={*inner, *custom})
-        self._readings = Readings(env.observation_space, taken={*inner, *custom})
+        self._commands = ActionSignal(env.action_space, taken={*inner, *custom})
+        self._readings = ObservationSignal(env.observation_space, taken={*inner, *custom})
         built_in = {**physics.knobs, **self._commands.knobs, **self._readings.knobs}
         built_in |= {} if inner else timing.KNOBS
         self._built_in = Knobs(
@@ -58,6 +58,11 @@ class World:
     def __getstate__(self) -> dict[str, Any]:
         """A copy's simulator may be built afresh, or sit in other wrappers."""
         return {**vars(self), "_knows_reset": False, "_must_look": True, "_has_shifted": False}
+
+    @property
+    def signal_faults(self) -> list[str]:
+        """The names of its faults of the action and of the observation."""
+        return [*self._commands.knobs, *self._readings.knobs]
 
     def get(self) -> dict[str, Any]:
         return copy.deepcopy(self._values)
@@ -113,10 +118,10 @@ class World:
             self._advance(env)
 
     def reset(
-        self, env: gym.Env, reset: Callable[..., Reset], seed: int | None, **kwargs: Any
-    ) -> Reset:
+        self, env: gym.Env, reset: Callable[..., ResetResult], seed: int | None, **kwargs: Any
+    ) -> ResetResult:
         """Put the values into effect around the `reset` of the layer `env`."""
-        simulator, innermost = env.unwrapped, worlds_of(env)[-1]
+        simulator, innermost = env.unwrapped, shifters_of(env)[-1]
         reset = partial(reset, seed=seed, **kwargs)
         if self._must_look and self.physics.knobs:
             self._meet_users_code(env, seed, kwargs)
@@ -190,7 +195,7 @@ class World:
     def _apply(self, env: gym.Env, values: Values) -> None:
         """Call the user's functions. What they write is the nominal that our scales multiply."""
         if values:
-            with worlds_of(env)[-1].physics.editing(env.unwrapped):
+            with shifters_of(env)[-1].physics.editing(env.unwrapped):
                 for name, value in values.items():
                     self.custom[name].apply(env.unwrapped, value)
             self._applied |= values
@@ -205,7 +210,7 @@ class World:
         self._commands.tune(levels)
         self._readings.tune(levels)
 
-    def step(self, env: gym.Env, step: Callable[[Any], Any], action: Any) -> Step:
+    def step(self, env: gym.Env, step: Callable[[Any], Any], action: Any) -> StepResult:
         if self._clock >= self._next_change:
             self._advance(env)
             self._next_change = self._timing.next_change(self._clock)
@@ -224,11 +229,11 @@ class World:
         return self._readings(observation), float(reward), bool(terminated), bool(truncated), info
 
 
-def world_of(layer: gym.Env) -> World | None:
-    world = vars(layer).get("_world")
-    return world if isinstance(world, World) else None
+def shifter_of(layer: gym.Env) -> Shifter | None:
+    shifter = vars(layer).get("_shifter")
+    return shifter if isinstance(shifter, Shifter) else None
 
 
-def worlds_of(env: gym.Env) -> list[World]:
+def shifters_of(env: gym.Env) -> list[Shifter]:
     """From the outside in."""
-    return [world for layer in layers(env) if (world := world_of(layer))]
+    return [shifter for layer in layers(env) if (shifter := shifter_of(layer))]
