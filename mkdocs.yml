@@ -25,6 +25,7 @@ nav:
   - papers.md
   - speed.md
   - developing.md
+  - formats.md
   - api.md
 markdown_extensions:
   - pymdownx.highlight

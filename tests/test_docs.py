@@ -1,11 +1,13 @@
 """The README's and the manual's examples run, and so do the scripts, all with short training."""
 
+import inspect
 import re
 import runpy
 import shlex
 import sys
 from functools import wraps
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -27,6 +29,7 @@ from robust_agents.repairs import scoring
 from robust_gym import robots, tabular
 from robust_gym.analysis import audit as auditing
 from robust_gym.analysis import baseline, budget, exhibit
+from robust_gym.analysis.findings import Findings
 from robust_gym.evaluation.gym import episodes
 from robust_gym.robots import arena
 from tests.calibration.hanging import hanging_log
@@ -180,6 +183,14 @@ def test_the_published_rows_are_of_the_whole_benchmark_as_it_ships():
 
 
 def test_the_api_reference_is_the_public_interface():
+    """It lists every public name, and every class of ours that a public function returns."""
     modules = robust_gym, robots, tabular, robust_agents
-    public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
-    assert set(re.findall(r"^::: (.+)", (ROOT / "docs/api.md").read_text(), re.M)) == public
+    public = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
+    functions = filter(inspect.isfunction, public.values())
+    hints = [inspect.signature(function).return_annotation for function in functions]
+    returned = {Findings, *hints, *(part for hint in hints for part in get_args(hint))}
+    classes = filter(inspect.isclass, returned - set(public.values()))
+    paths = {f"{each.__module__}.{each.__name__}" for each in classes}
+    results = {path for path in paths if path.startswith("robust_")}
+    listed = re.findall(r"^::: (.+)", (ROOT / "docs/api.md").read_text(), re.M)
+    assert set(listed) == set(public) | results
