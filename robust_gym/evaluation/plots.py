@@ -16,15 +16,14 @@ from matplotlib.patches import Rectangle
 
 from robust_gym._files import PathLike, replacing
 from robust_gym.evaluation.breaking import nominal_level
+from robust_gym.evaluation.layout import PolicyRows
+from robust_gym.evaluation.statistics import metric_values
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^Dv"
 THRESHOLD: dict[str, Any] = {"color": "#B00020", "linestyle": "--", "linewidth": 1}
 MOST_HEAT_MAPS, MOST_NAMED_WORLDS = 48, 40
-
-# A policy's name, its rows of the summary, and the nominal values of its env.
-PolicyRows = tuple[str, pd.DataFrame, Mapping[str, Any]]
 
 
 class Scale(NamedTuple):
@@ -35,6 +34,16 @@ class Scale(NamedTuple):
     highest: float
     threshold: float | None = None
     higher_is_better: bool = True
+
+    @classmethod
+    def of(
+        cls, episodes: pd.DataFrame, metric: str, threshold: float | None, higher_is_better: bool
+    ) -> "Scale":
+        """As far as the episodes reach, or from 0 to 1 for a flag."""
+        values = metric_values(episodes, metric)
+        is_flag = pd.api.types.infer_dtype(episodes[metric].dropna()) == "boolean"
+        lowest, highest = (0, 1) if is_flag else (values.min(), values.max())
+        return cls(metric, lowest, highest, threshold, higher_is_better)
 
     def band(self, rows: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
         return rows["low"].clip(lower=self.lowest), rows["high"].clip(upper=self.highest)

@@ -1,15 +1,23 @@
 """The result of a sweep."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from robust_gym._checks import FINITE, check_choice
+from robust_gym._checks import check_choice
 from robust_gym._files import PathLike, locked
-from robust_gym.evaluation import breaking, comparing, latex, requirements, statistics, storage
-from robust_gym.evaluation.grid import LISTED
+from robust_gym.evaluation import (
+    breaking,
+    comparing,
+    latex,
+    printing,
+    requirements,
+    statistics,
+    storage,
+)
+from robust_gym.evaluation.layout import grid_by_policy, world_keys
 from robust_gym.evaluation.requirements import Require, direction
 
 if TYPE_CHECKING:
@@ -68,7 +76,9 @@ class Report:
             return self._of_each_task(
                 lambda r: r.summary(metric, higher_is_better=higher_is_better)
             )
-        table = statistics.summarize(self.episodes, self._keys(), metric, higher_is_better)
+        table = statistics.summarize(
+            self.episodes, world_keys(self.settings), metric, higher_is_better
+        )
         table.attrs["intervals"] = self.intervals
         return table
 
@@ -90,15 +100,6 @@ class Report:
         names = [name for name, settings in self._tasks.items() if settings[needs]]
         tables = pd.concat({name: table(self.task(name)) for name in names}, names=["task"])
         return tables.reset_index("task").reset_index(drop=True)
-
-    def _keys(self) -> list[str]:
-        """The columns that tell a policy and a world."""
-        settings, keys = self.settings, ["policy", "parameter", "value"]
-        if settings.get("worlds") and "world" not in settings.get("info_keys", ()):
-            keys.append("world")
-        if settings["cross"] or not settings["grid"]:
-            keys += settings["grid"] or settings["nominal"]
-        return list(dict.fromkeys(keys))
 
     def breaking_point(
         self,
@@ -136,13 +137,15 @@ class Report:
         if not self.settings["grid"]:
             raise ValueError("breaking_point needs a grid. For a list of worlds, read summary().")
         if rules:
-            judged = self._meeting(rules)
+            judged = breaking.meeting(self.episodes, world_keys(self.settings), rules)
         else:
-            judged = self._reaching(threshold, on, metric, direction(metric, higher_is_better))
+            higher_is_better = direction(metric, higher_is_better)
+            summary = self.summary(metric, higher_is_better=higher_is_better)
+            judged = breaking.reaching(summary, threshold, on, metric, higher_is_better)
         read = breaking.across if self.settings["cross"] else breaking.along_axes
         found = [
             {"policy": policy, **row}
-            for policy, rows, nominal in self._by_policy(judged)
+            for policy, rows, nominal in grid_by_policy(judged, self.settings)
             for row in read(rows, nominal)
         ]
         if not found:
@@ -151,41 +154,6 @@ class Report:
                 f"grid must include the nominal values {self.settings['nominal']}"
             )
         return pd.DataFrame(found)
-
-    def _reaching(
-        self, threshold: float | None, on: str, metric: str, higher_is_better: bool
-    ) -> pd.DataFrame:
-        """The summary, with whether each world passed."""
-        threshold = FINITE.check("threshold", threshold)
-        check_choice("statistic (on)", on, ("mean", "low", "high", "cvar"))
-        summary = self.summary(metric, higher_is_better=higher_is_better)
-        if (unknown := summary[on].isna() & summary["mean"].notna()).any():
-            policy, name = summary.loc[unknown.idxmax(), ["policy", "parameter"]]
-            raise ValueError(
-                f"{policy!r} has no {on} of {metric} at some levels of {name}: an interval needs "
-                "two episodes that differ."
-            )
-        passed = summary[on] >= threshold if higher_is_better else summary[on] <= threshold
-        return summary.assign(**{breaking.PASSED: passed})
-
-    def _meeting(self, rules: Sequence[requirements.Requirement]) -> pd.DataFrame:
-        """Each policy and world, with whether it passed, and the requirement that broke most."""
-        met = requirements.met_in(self.episodes, rules)
-        world = self.episodes.groupby(self._keys(), sort=False, dropna=False).ngroup()
-        judged = self.episodes.loc[~world.duplicated(), self._keys()].reset_index(drop=True)
-        judged[breaking.PASSED] = met.all(axis=1).groupby(world).mean() >= 0.5
-        judged[breaking.BROKEN] = met.groupby(world).mean().idxmin(axis=1)
-        return judged
-
-    def _by_policy(self, summary: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame, dict]]:
-        """Each policy's rows of the grid, and the nominal values of its env."""
-        of_grid = summary[~self._is_listed(summary)]
-        for policy, rows in of_grid.groupby("policy", sort=False):
-            nominal = self.settings.get("nominals", {}).get(policy, self.settings["nominal"])
-            yield policy, rows, {name: nominal[name] for name in self.settings["grid"]}
-
-    def _is_listed(self, rows: pd.DataFrame) -> pd.Series:
-        return (rows["parameter"] == LISTED) & bool(self.settings.get("worlds"))
 
     def plot(
         self,
@@ -212,13 +180,10 @@ class Report:
             return plots.save(plots.by_task(means, f"mean {metric}", OVER_RUNS), path)
         summary = self.summary(metric, higher_is_better=higher_is_better)
         higher_is_better = direction(metric, higher_is_better)
-        values = statistics.metric_values(self.episodes, metric)
-        scale = plots.Scale(metric, values.min(), values.max(), threshold, higher_is_better)
-        if pd.api.types.infer_dtype(self.episodes[metric].dropna()) == "boolean":
-            scale = scale._replace(lowest=0, highest=1)
+        scale = plots.Scale.of(self.episodes, metric, threshold, higher_is_better)
         if self.settings["grid"]:
             draw = plots.heat_maps if self.settings["cross"] else plots.curves
-            figure = draw(list(self._by_policy(summary)), scale, self.intervals)
+            figure = draw(list(grid_by_policy(summary, self.settings)), scale, self.intervals)
         else:
             figure = plots.worlds(summary, scale, self.intervals)
         return plots.save(figure, path)
@@ -284,7 +249,7 @@ class Report:
         rows = self.episodes.assign(score=statistics.metric_values(self.episodes, metric))
         keys = ["task"] * bool(self._tasks)
         for report in map(self.task, self._tasks) if self._tasks else [self]:
-            keys += [key for key in report._keys() if key not in (*keys, "policy")]
+            keys += [key for key in world_keys(report.settings) if key not in (*keys, "policy")]
         return comparing.compare(rows[rows["policy"].isin(chosen)], keys, first, second)
 
     def plot_learning(self, path: PathLike | None = None) -> "Figure":
@@ -320,23 +285,6 @@ class Report:
         """Read what `save` wrote."""
         return cls(*storage.load(Path(folder)))
 
-    def _printed(self) -> pd.DataFrame:
-        """The summary with each policy's nominal world once, at its head."""
-        summary = self.summary()
-        if not self.settings["cross"]:
-            for _, rows, nominal in self._by_policy(summary):
-                for name, value in nominal.items():
-                    levels = rows.loc[rows["parameter"] == name, "value"]
-                    here = levels.index[levels == breaking.nominal_level(levels, value)]
-                    if not isinstance(value, list | dict):
-                        summary.loc[here, ["parameter", "value"]] = "nominal", None
-        is_nominal = (summary["parameter"] == "nominal") & summary["value"].isna()
-        summary = summary[~(is_nominal & summary.duplicated(["policy", "parameter", "value"]))]
-        order = pd.DataFrame(
-            {"a": pd.factorize(summary["policy"])[0], "b": ~is_nominal[summary.index]}
-        )
-        return summary.loc[order.sort_values(["a", "b"], kind="stable").index]
-
     def __repr__(self) -> str:
         return self._as_text(MOST_PRINTED)
 
@@ -344,9 +292,6 @@ class Report:
         if self._tasks:
             parts = (f"{name}\n{self.task(name)._as_text(most_rows)}" for name in self._tasks)
             return "\n\n".join(parts)
-        table = self._printed()
-        blank = [name for name in ("value", "low", "high") if table[name].isna().all()]
-        text = table.drop(columns=blank).to_string(
-            index=False, na_rep="-", float_format="{:.5g}".format, max_rows=most_rows
-        )
-        return f"{text}\n{self.intervals}"
+        summary = self.summary()
+        axes = () if self.settings["cross"] else grid_by_policy(summary, self.settings)
+        return f"{printing.as_text(summary, axes, most_rows)}\n{self.intervals}"

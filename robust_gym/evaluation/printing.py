@@ -1,0 +1,38 @@
+"""A report's summary as text."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from robust_gym.evaluation.breaking import nominal_level
+from robust_gym.evaluation.layout import PolicyRows
+
+
+def as_text(summary: pd.DataFrame, axes: Iterable[PolicyRows], most_rows: int | None) -> str:
+    """`axes` are the rows of a grid that moves one parameter at a time, if there is one."""
+    table = _nominal_first(_with_nominal_named(summary, axes))
+    blank = [name for name in ("value", "low", "high") if table[name].isna().all()]
+    return table.drop(columns=blank).to_string(
+        index=False, na_rep="-", float_format="{:.5g}".format, max_rows=most_rows
+    )
+
+
+def _with_nominal_named(summary: pd.DataFrame, axes: Iterable[PolicyRows]) -> pd.DataFrame:
+    summary = summary.copy()
+    for _, rows, nominal in axes:
+        for name, value in nominal.items():
+            levels = rows.loc[rows["parameter"] == name, "value"]
+            here = levels.index[levels == nominal_level(levels, value)]
+            if not isinstance(value, list | dict):
+                summary.loc[here, ["parameter", "value"]] = "nominal", None
+    return summary
+
+
+def _nominal_first(summary: pd.DataFrame) -> pd.DataFrame:
+    """Each policy's nominal world once, at the head of its rows."""
+    is_nominal = (summary["parameter"] == "nominal") & summary["value"].isna()
+    summary = summary[~(is_nominal & summary.duplicated(["policy", "parameter", "value"]))]
+    order = pd.DataFrame(
+        {"policy": pd.factorize(summary["policy"])[0], "shifted": ~is_nominal[summary.index]}
+    )
+    return summary.loc[order.sort_values(["policy", "shifted"], kind="stable").index]
