@@ -54,7 +54,7 @@ def instance(path: str) -> Any:
         ) from error
 
 
-def name_of(argument: str, given: Any) -> str:
+def name_of(argument: str, given: object) -> str:
     """Text as it stands, or the `package.module:name` of a function or class."""
     if isinstance(given, str):
         return given

@@ -52,7 +52,7 @@ COUNT = Range(1, integer=True)
 INDEX = Range(0, integer=True)
 
 
-def check_choice(what: str, given: Any, options: Iterable[str]) -> str:
+def check_choice(what: str, given: object, options: Iterable[str]) -> str:
     """Return `given` if it is among `options`; otherwise raise, naming the nearest option."""
     options = list(options)
     if isinstance(given, str) and given in options:

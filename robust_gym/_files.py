@@ -107,7 +107,7 @@ def write_text(path: PathLike, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", newline="")
 
 
-def write_json(path: PathLike, data: Any) -> None:
+def write_json(path: PathLike, data: object) -> None:
     write_text(path, json.dumps(data, indent=1) + "\n")
 
 
@@ -134,3 +134,14 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
 def write_bytes(path: PathLike, data: bytes) -> None:
     with replacing(path) as scratch:
         scratch.write_bytes(data)
+
+
+def check_version(version: object, newest: int, kind: str) -> None:
+    """For the key `version` of a TOML file that users write. `kind` names such a file."""
+    if type(version) is not int or version < 1:
+        raise ValueError(f"{kind} starts with the line: version = {newest}")
+    if version > newest:
+        raise ValueError(
+            f"It is in version {version}, and this robust-gym reads up to version {newest}. "
+            "Upgrade robust-gym to open it."
+        )

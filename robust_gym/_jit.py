@@ -3,7 +3,7 @@
 import hashlib
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,10 +11,15 @@ from typing import Any, TypeVar
 import numba
 import numba.extending
 from llvmlite import ir
+from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 intrinsic: Any = numba.extending.intrinsic  # its own type forgets that callers omit the context
+# What an intrinsic returns: its signature, and the function that writes its IR.
+Intrinsic = tuple[Signature, Callable[..., ir.Value | None]]
 _OUR_IMPORTS = re.compile(r"^from (robust_\w+\.[\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 
 
@@ -52,10 +57,12 @@ def _source_digest(module: str) -> str:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
+def prefetch(_: Context, array: types.Array, index: types.Integer) -> Intrinsic:
     """Inside a kernel: start loading an item of a 1-D array into the cache, without waiting."""
 
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def write(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         data = context.make_array(array)(context, builder, args[0]).data
         address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])

@@ -1,7 +1,6 @@
 """One state index for each observation, so that tabular agents can run."""
 
 import math
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -44,7 +43,7 @@ class Discretize(gym.ObservationWrapper, RecordConstructorArgs):
             raise ValueError(f"That makes {cells:,} cells; the limit is {MAX_CELLS:,}. Lower bins.")
         self.observation_space = spaces.Discrete(cells)
 
-    def observation(self, observation: Any) -> int:
+    def observation(self, observation: np.ndarray) -> int:
         position = (np.ravel(observation) - self._low) / self._width
         if np.isnan(position).any():
             raise ValueError(f"Cannot discretize the observation {observation}")
@@ -52,8 +51,10 @@ class Discretize(gym.ObservationWrapper, RecordConstructorArgs):
         return int(np.ravel_multi_index(tuple(cell), self._sizes))
 
 
-def box_bins(space: spaces.Box, bins: Any, low: Any, high: Any) -> tuple[np.ndarray, ...]:
-    def per_dimension(name: str, value: Any, default: Any = None) -> np.ndarray:
+def box_bins(
+    space: spaces.Box, bins: ArrayLike, low: ArrayLike | None, high: ArrayLike | None
+) -> tuple[np.ndarray, ...]:
+    def per_dimension(name: str, value: object, default: object = None) -> np.ndarray:
         array = np.asarray(default if value is None else value, float)
         if array.shape not in ((), space.shape):
             raise ValueError(f"{name} must be one number or have the shape {space.shape}: {value}")

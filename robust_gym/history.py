@@ -8,6 +8,7 @@ from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
 from robust_gym._checks import Range
+from robust_gym.perturbations.physics.base import ResetResult
 
 STEPS = Range(1, 1000, integer=True)
 
@@ -41,12 +42,14 @@ class History(gym.Wrapper, RecordConstructorArgs):
         low, high = np.r_[space.low, -unbounded], np.r_[space.high, unbounded]
         self.observation_space = spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype.type)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> ResetResult:
         observation, info = self.env.reset(seed=seed, options=options)
         self._last = begin(observation, self.observation_space)
         return self._last.copy(), info
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: Any) -> tuple[Any, ...]:
         flat = spaces.flatten(self.action_space, action)
         observation, *rest = self.env.step(action)
         self._last = advance(self._last, np.asarray(flat), observation)

@@ -1,7 +1,8 @@
 """Commands that look for what breaks a policy."""
 
 import json
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol
 
 import typer
 
@@ -20,12 +21,21 @@ from robust_agents.cli.terminal import (
     Workers,
 )
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 NOT_CERTIFIED = 3  # the exit status; errors have 1 and 2
 
 Threshold = Annotated[float | None, typer.Option(help="The return, or other metric, that passes.")]
 FailureRate = Annotated[float, typer.Option(help="The share of episodes that may fail.")]
 Confidence = Annotated[float, typer.Option(help="With which the answer must be shown.")]
 MostWorlds = Annotated[int, typer.Option(help="The most worlds to play.")]
+
+
+class Result(Protocol):
+    """What an analysis returns. It prints as a few sentences."""
+
+    def to_dict(self) -> Mapping[str, object]: ...
 
 
 class Shared(NamedTuple):
@@ -57,7 +67,7 @@ class Shared(NamedTuple):
             "n_jobs": subject.n_jobs(self.jobs),
         }
 
-    def show(self, result: Any, table: Any = None) -> None:
+    def show(self, result: Result, table: "pd.DataFrame | None" = None) -> None:
         if self.as_json:
             print(json.dumps(result.to_dict(), indent=1))
             return

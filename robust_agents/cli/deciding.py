@@ -7,7 +7,7 @@ import typer
 
 import robust_gym
 from robust_agents.cli import terminal
-from robust_agents.cli.analysis import Confidence, FailureRate, Shared
+from robust_agents.cli.analysis import Confidence, FailureRate, Result, Shared
 from robust_agents.cli.policies import Loader, Policies, PolicyName, name_and_source
 from robust_agents.cli.subjects import RobotFiles
 from robust_agents.cli.terminal import (
@@ -101,7 +101,7 @@ def compare(
         raise typer.Exit(STATUS[change.verdict])
 
 
-def _show(result: object, shared: Shared, page: Path) -> None:
+def _show(result: Result, shared: Shared, page: Path) -> None:
     shared.show(result)
     if not shared.as_json:
         print(f"\nSaved {page} and {page.with_suffix('.json')}")

@@ -4,7 +4,6 @@ import sys
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import typer
 from gymnasium.error import Error
@@ -62,7 +61,7 @@ def main() -> None:
         sys.exit(f"Error: {error}{hint}")
 
 
-def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     from tqdm.auto import tqdm
 
     tqdm.write(f"Warning: {message}", file=sys.stderr)  # clear of any progress bar

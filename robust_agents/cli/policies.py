@@ -1,8 +1,9 @@
 """The policies that a command line names: zips, networks, and importable controllers."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import typer
 
@@ -38,19 +39,19 @@ class Loader(NamedTuple):
     history: HistorySteps = None
     agent: AgentClass = None
 
-    def load(self, models: list[str]) -> dict[str, list[Any]]:
+    def load(self, models: list[str]) -> dict[str, list[object]]:
         """Each policy's runs, by its name."""
         from robust_gym.policies.files import load_policy
 
         named = [name_and_source(text) for text in models]
         zips = sum(not (is_controller(source) or is_network(source)) for _, source in named)
-        given: list[Any] = self.vec_normalize or [None]
+        given: Sequence[Path | None] = self.vec_normalize or [None]
         if len(given) not in (1, zips):
             raise ValueError(f"Give --vec-normalize once, or once for each of the {zips} zips")
         if not zips and any(self):
             raise ValueError("--vec-normalize, --n-stack, --history and --agent are for zips alone")
-        statistics = iter(given * zips if len(given) == 1 else given)
-        policies: dict[str, list[Any]] = {}
+        statistics = iter([*given] * zips if len(given) == 1 else given)
+        policies: dict[str, list[object]] = {}
         for name, source in named:
             if is_controller(source):
                 found = instance(source)
@@ -61,7 +62,7 @@ class Loader(NamedTuple):
             policies.setdefault(name, []).append(found)
         return policies
 
-    def _zip(self, path: str, statistics: Path | None) -> Any:
+    def _zip(self, path: str, statistics: Path | None) -> object:
         import robust_agents
 
         is_declined = statistics is not None and str(statistics).lower() == "none"

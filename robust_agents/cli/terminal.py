@@ -5,12 +5,16 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from robust_gym import load_ranges
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from robust_gym.evaluation.report import Report
 Env = Annotated[
     str,
     typer.Argument(
@@ -108,7 +112,7 @@ def values(option: str, items: Iterable[str] | None) -> dict[str, Any]:
     return {name: _literal(text) for name, text in _pairs(option, items)}
 
 
-def _literal(text: str) -> Any:
+def _literal(text: str) -> object:
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
@@ -143,11 +147,11 @@ def ranges(
     return stored | {name: given.get(name) for name in names}
 
 
-def show(table: Any) -> None:
+def show(table: "pd.DataFrame") -> None:
     """Print a DataFrame as plain text: never wrapped or cut, and with no markup to escape."""
     print(table.to_string(index=False, na_rep="-", float_format="{:.5g}".format))
 
 
-def show_report(report: Any) -> None:
+def show_report(report: "Report") -> None:
     """Print all of a report's summary, however long."""
     print(report._as_text(most_rows=None))

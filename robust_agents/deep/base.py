@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
+import torch as th
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
@@ -17,6 +18,7 @@ from robust_agents.deep.keeping import Keeper, SetAside, can_interrupt
 from robust_agents.deep.lean import LeanVecEnv
 from robust_agents.deep.preloading import Bookmark, check_fits
 from robust_gym._checks import COUNT, INDEX, PROBABILITY, Range
+from robust_gym._predicting import Stacked
 
 FALLING_RATE = LinearSchedule(1e-3, 1e-4, end_fraction=1.0)
 
@@ -63,7 +65,7 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
     def _make_update(self, compiled: bool) -> AnUpdate: ...
 
     @abstractmethod
-    def _best_actions(self, observations: Any) -> np.ndarray:
+    def _best_actions(self, observations: Stacked) -> np.ndarray:
         """What `predict(observations, deterministic=True)` gives."""
 
     def _setup_model(self) -> None:
@@ -167,7 +169,7 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
         self,
         replay_buffer: ReplayBuffer,
         buffer_action: np.ndarray,
-        new_obs: Any,
+        new_obs: Stacked,
         reward: np.ndarray,
         dones: np.ndarray,
         infos: list[dict[str, Any]],
@@ -199,7 +201,9 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
     def _episodes_ended(self, dones: np.ndarray) -> None:
         """For whatever lasts one episode."""
 
-    def _update_learning_rate(self, optimizers: Any) -> None:
+    def _update_learning_rate(
+        self, optimizers: list[th.optim.Optimizer] | th.optim.Optimizer
+    ) -> None:
         """As SB3 does, which asks the schedule again for each optimizer."""
         rate = self.lr_schedule(self._current_progress_remaining)
         self.logger.record("train/learning_rate", rate)

@@ -17,6 +17,7 @@ from stable_baselines3.common.utils import safe_mean
 from stable_baselines3.common.vec_env import VecEnv
 
 from robust_agents._saving import Versioned
+from robust_agents.episodic.features import Observation
 from robust_agents.episodic.policy import Learner, TabularPolicy, View, best_actions
 from robust_gym._checks import COUNT, NON_NEGATIVE
 from robust_gym._layers import time_limit
@@ -174,7 +175,13 @@ class EpisodicAgent(Versioned):
         return choices
 
     def _record(
-        self, env: VecEnv, choices: list[int], new_obs: Any, rewards: Any, dones: Any, infos: Any
+        self,
+        env: VecEnv,
+        choices: list[int],
+        new_obs: Any,
+        rewards: np.ndarray,
+        dones: np.ndarray,
+        infos: list[dict[str, Any]],
     ) -> bool:
         """Hand each env's transition to the learner. True if an episode ended."""
         learner = self.policy.learner
@@ -204,7 +211,7 @@ class EpisodicAgent(Versioned):
         for observation, info in zip(observations, env.unwrapped.reset_infos, strict=True):
             self._note_mask(observation, info)
 
-    def _note_mask(self, observation: Any, info: dict[str, Any]) -> None:
+    def _note_mask(self, observation: Observation, info: dict[str, Any]) -> None:
         if (mask := info.get("action_mask")) is not None:
             if np.shape(mask) != (self.action_space.n,) or not np.any(mask):
                 raise ValueError(
@@ -213,7 +220,9 @@ class EpisodicAgent(Versioned):
                 )
             self.policy.learner.restrict(observation, mask)
 
-    def _count_episodes(self, dones: np.ndarray, infos: Any, log_interval: int | None) -> None:
+    def _count_episodes(
+        self, dones: np.ndarray, infos: list[dict[str, Any]], log_interval: int | None
+    ) -> None:
         self._update_info_buffer(infos, dones)
         for _ in range(dones.sum()):
             self._episode_num += 1

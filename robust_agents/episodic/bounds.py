@@ -1,12 +1,13 @@
 """OPROVI's upper and lower value tables."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from robust_agents.episodic.counts import CountingLearner, Counts, gather
+from robust_agents.episodic.features import Observation
 from robust_agents.episodic.policy import View, check_unit_reward
 from robust_gym._jit import kernel
 from robust_gym.uncertainty.rows import TV, worst_case
@@ -95,10 +96,10 @@ class BoundingLearner(CountingLearner):
     def record(
         self,
         step: int,
-        observation: Any,
+        observation: Observation,
         action: int,
         reward: float,
-        following: Any,
+        following: Observation,
         terminated: bool,
     ) -> None:
         check_unit_reward(reward)
@@ -119,7 +120,7 @@ class BoundingLearner(CountingLearner):
         tighten(self.counts, self.bounds[view], states, self.radius, *problem, self._scratch)
         self._held_for[view] = self.version
 
-    def values(self, view: View, step: int, observation: Any) -> np.ndarray:
+    def values(self, view: View, step: int, observation: Observation) -> np.ndarray:
         return self.legal(self.bounds[view].q, step, observation)
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:

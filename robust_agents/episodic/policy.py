@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from stable_baselines3.common.policies import BasePolicy
 
+from robust_agents.episodic.features import Observation
+from robust_gym._predicting import Stacked
 from robust_gym.tabular.stepping import Clock
 from robust_gym.uncertainty.rows import TIE
 
@@ -29,16 +32,16 @@ class Learner(ABC):
     def record(
         self,
         step: int,
-        observation: Any,
+        observation: Observation,
         action: int,
         reward: float,
-        following: Any,
+        following: Observation,
         terminated: bool,
     ) -> None:
         """Take in one transition. Actions are numbered from 0."""
 
     @abstractmethod
-    def restrict(self, observation: Any, mask: Any) -> None:
+    def restrict(self, observation: Observation, mask: ArrayLike) -> None:
         """Note which actions are legal for an observation."""
 
     @abstractmethod
@@ -46,7 +49,7 @@ class Learner(ABC):
         """Bring a view's plan up to date."""
 
     @abstractmethod
-    def values(self, view: View, step: int, observation: Any) -> np.ndarray:
+    def values(self, view: View, step: int, observation: Observation) -> np.ndarray:
         """Each action's value under a view's last plan; minus infinity if it is illegal."""
 
     @abstractmethod
@@ -94,7 +97,7 @@ class TabularPolicy(BasePolicy):
 
     def predict(
         self,
-        observation: Any,
+        observation: Stacked,
         state: tuple[np.ndarray, ...] | None = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = False,
@@ -119,7 +122,7 @@ class TabularPolicy(BasePolicy):
             batch.shape[: batch.ndim - len(shape)]
         ), state
 
-    def _choose(self, view: View, step: int, observation: Any) -> int:
+    def _choose(self, view: View, step: int, observation: Observation) -> int:
         best = best_actions(self.learner.values(view, step, observation))
         return max(best, key=self.preference.tolist().__getitem__)
 

@@ -38,7 +38,7 @@ def worlds_of(subject: Tunable, sweep: SweepTable) -> Worlds:
 
 def score(
     policy: Any,
-    snapshots: Iterable[tuple[int, Any]],
+    snapshots: Iterable[tuple[int, object]],
     make_env: Callable[[], gym.Env],
     sweep: SweepTable,
 ) -> Report:
@@ -60,7 +60,9 @@ def score(
     return report
 
 
-def swept(policy: Any, make_env: Callable[[], gym.Env], sweep: SweepTable, episodes: int) -> Report:
+def swept(
+    policy: object, make_env: Callable[[], gym.Env], sweep: SweepTable, episodes: int
+) -> Report:
     options = Options(batch_size=sweep.batch_size, **sweep.playing())
     with Evaluator(policy, make_env, options) as evaluator:
         worlds = worlds_of(evaluator.simulator, sweep)

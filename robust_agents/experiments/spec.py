@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
 from robust_gym._checks import Range, check_choice
 from robust_gym._files import PathLike
@@ -23,7 +24,7 @@ Count = Annotated[int, Field(ge=1)]
 Name = Annotated[str, Field(min_length=1)]
 
 
-def _list_seeds(given: Any) -> list[int]:
+def _list_seeds(given: object) -> list[int]:
     if not isinstance(given, list):
         return list(range(Range(1, MAX_RUNS, integer=True).check("a count of seeds", given)))
     seeds = [Range(0, 2**32 - 1, integer=True).check("each seed", seed) for seed in given]
@@ -35,7 +36,7 @@ def _list_seeds(given: Any) -> list[int]:
 Seeds = Annotated[list[int], BeforeValidator(_list_seeds)]
 
 
-def _check_randomize(given: Any) -> Any:
+def _check_randomize(given: object) -> object:
     are_patterns = isinstance(given, list) and all(isinstance(each, str) for each in given)
     if not (given == USUAL or are_patterns or isinstance(given, dict)):
         raise ValueError(f'must be "usual", a list of patterns or a table of ranges, got {given!r}')
@@ -47,7 +48,7 @@ class TomlTable(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
+    def _known_keys(cls, given: object) -> object:
         if not isinstance(given, dict):
             raise ValueError(f"must be a table with keys among {', '.join(cls.model_fields)}")
         for key in given:
@@ -212,7 +213,7 @@ def _as_list(value: Any) -> Any:
     )
 
 
-def _describe(error: Any) -> str:
+def _describe(error: ErrorDetails) -> str:
     where = ".".join(map(str, error["loc"])) or "experiment"
     if error["type"] == "value_error":
         return f"{where}: {error['ctx']['error']}"

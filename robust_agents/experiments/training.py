@@ -5,7 +5,7 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -153,7 +153,7 @@ def snapshots_in(content: bytes) -> Iterator[tuple[int, bytes]]:
                 yield int(name.removeprefix(SNAPSHOTS)), archive.read(name)
 
 
-def digest(data: dict[str, Any], ordered: Any) -> str:
+def digest(data: dict[str, Any], ordered: Iterable[str]) -> str:
     """A short name for `data`. The order of keys counts only in `ordered`."""
     text = json.dumps([data, list(ordered)], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:12]

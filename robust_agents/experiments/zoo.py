@@ -3,16 +3,20 @@
 import pkgutil
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import robust_agents
 from robust_gym._extras import MissingExtraError, needs_extra
 
+if TYPE_CHECKING:
+    import optuna
 ALGOS = {"rfltv": "RFLTV", "robustsac": "RobustSAC"}  # each has a .yml of its name
 WIDTHS = (64, 128, 256)
 
 
-def sample(trial: Any, n_actions: int, n_envs: int, additional_args: dict) -> dict[str, Any]:
+def sample(
+    trial: "optuna.Trial", n_actions: int, n_envs: int, additional_args: dict
+) -> dict[str, Any]:
     """Optuna's search space. It leaves `radius` alone, since the nominal return cannot judge it."""
     trial.suggest_float("learning_rate", 1e-4, 3e-3, log=True)
     trial.suggest_float("one_minus_gamma", 1e-3, 3e-2, log=True)
@@ -22,7 +26,7 @@ def sample(trial: Any, n_actions: int, n_envs: int, additional_args: dict) -> di
     return convert(trial.params)
 
 
-def sample_with_exploration(trial: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
+def sample_with_exploration(trial: "optuna.Trial", *args: Any, **kwargs: Any) -> dict[str, Any]:
     trial.suggest_float("exploration_fraction", 0.02, 0.5)
     trial.suggest_float("exploration_final_eps", 0.0, 0.2)
     return sample(trial, *args, **kwargs)

@@ -1,9 +1,10 @@
 """A model together with the preprocessing that it was trained with."""
 
 import copy
+import io
 import pickle
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from gymnasium import spaces
@@ -22,18 +23,22 @@ from robust_agents.sb3.stacking import ChannelsOrder
 from robust_gym import history as past
 from robust_gym._checks import COUNT, INDEX
 from robust_gym._files import PathLike
+from robust_gym._predicting import Stacked
 from robust_gym._sources import made_by
 
 # Large or unpicklable parts of an SB3 model that `predict` does not need.
 _TRAINING_STATE = ("env", "_vec_normalize_env", "replay_buffer", "rollout_buffer", "_logger")
 
 
+Sent = TypeVar("Sent")
+
+
 class State(NamedTuple):
     """What travels in `predict`'s `state`, when there is more than the model's own."""
 
-    frames: Any = None
+    frames: Stacked | None = None
     model: Any = None
-    extended: Any = None  # the last observation, with its history
+    extended: np.ndarray | None = None  # the last observation, with its history
     actions: Any = None
 
 
@@ -139,7 +144,7 @@ class Policy:
         given |= {"vec_normalize": vec_normalize, "n_stack": n_stack}
         return made_by(cls(model, **given), "robust_agents:Policy.load", path, agent=agent, **given)
 
-    def save(self, path: Any) -> None:
+    def save(self, path: str | Path | io.BufferedIOBase) -> None:
         """Write the model's own zip, with the preprocessing inside it for `load` to find."""
         model = portable(self.model)
         preprocessing = {
@@ -183,7 +188,9 @@ class Policy:
             state = State(frames, state, extended, np.array(actions) if self.history else None)
         return actions, state
 
-    def _extend(self, observation: np.ndarray, before: State, starts: Any) -> np.ndarray:
+    def _extend(
+        self, observation: np.ndarray, before: State, starts: np.ndarray | None
+    ) -> np.ndarray:
         fresh = past.begin(observation, self._frame_space)
         if before.extended is None:
             return fresh
@@ -212,7 +219,11 @@ class Policy:
         return {**vars(self), "model": portable(self.model)}
 
 
-def _find_statistics(model: Any, given: Any, saved: bytes | None) -> VecNormalize | None:
+def _find_statistics(
+    model: BaseAlgorithm,
+    given: VecNormalize | PathLike | Literal[False] | None,
+    saved: bytes | None,
+) -> VecNormalize | None:
     if given is False:
         return None
     if isinstance(given, VecNormalize):
@@ -236,7 +247,7 @@ def _read_statistics(data: bytes, source: str) -> VecNormalize:
     return loaded
 
 
-def _plain_frames(frames: stacking.Frames | None) -> Any:
+def _plain_frames(frames: stacking.Frames | None) -> object:
     """With no class of ours, so that SB3 alone can load the zip."""
     if isinstance(frames, dict):
         return {key: tuple(frame) for key, frame in frames.items()}
@@ -249,7 +260,7 @@ def _read_frames(plain: Any) -> stacking.Frames:
     return stacking.Frame(*plain)
 
 
-def portable(policy: Any) -> Any:
+def portable(policy: Sent) -> Sent:
     """A model without its training state, which is cheap to send to a worker."""
     if not isinstance(policy, BaseAlgorithm):
         return policy

@@ -126,7 +126,7 @@ class RobotVecEnv(VecEnv):
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         return [getattr(self, attr_name)] * self._count(indices)
 
-    def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
         raise NotImplementedError("RobotVecEnv holds no separate envs, on which to set attributes")
 
     def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:

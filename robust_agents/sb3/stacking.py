@@ -45,7 +45,9 @@ def infer_frames(
     return {k: _infer(part, n_stack, orders.get(k), raws.get(k)) for k, part in space.items()}
 
 
-def _infer(space: spaces.Space, n_stack: int, order: Any, raw: np.ndarray | None) -> Frame:
+def _infer(
+    space: spaces.Space, n_stack: int, order: ChannelsOrder, raw: np.ndarray | None
+) -> Frame:
     """`raw` is the last batch that a `VecNormalize` was given."""
     if order is not None:
         check_choice("channels_order", order, ("first", "last"))
@@ -67,7 +69,9 @@ def space_of(frames: Frames) -> spaces.Space:
     return frames.space
 
 
-def push(observation: Any, stacked: Any, starts: Any, frames: Frames, n_stack: int) -> Any:
+def push(
+    observation: Any, stacked: Any, starts: np.ndarray | None, frames: Frames, n_stack: int
+) -> Any:
     """Push an observation onto its frames. As in `VecFrameStack`, an episode starts with zeros."""
     if isinstance(frames, dict):
         return {

@@ -1,7 +1,7 @@
 """How an audit shares one policy's episodes among its stages."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from robust_gym.analysis import search, sensitivity
 from robust_gym.analysis.certificate import SHARES
@@ -32,7 +32,7 @@ class Budget(NamedTuple):
     nominal: int
     coverage: int
     verdict: int
-    levels: dict[str, list[Any]]
+    levels: dict[str, list[float]]
     each_level: int
     spare_levels: int = 0
     shares: tuple[float, ...] = ()
@@ -81,7 +81,7 @@ def least(space: Space, coverage: int = 0) -> Budget:
     return budget._replace(total=-budget.spare)
 
 
-def _levels(space: Space, shares: tuple[float, ...]) -> dict[str, list[Any]]:
+def _levels(space: Space, shares: tuple[float, ...]) -> dict[str, list[float]]:
     both_ways = [0, *shares, *(-share for share in shares)]
     return {span.name: sorted({level(span, share) for share in both_ways}) for span in space.spans}
 

@@ -1,7 +1,6 @@
 """The parameters of which a certificate says nothing, because what was played never moved them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from robust_gym.analysis import words
 from robust_gym.analysis.space import Space
@@ -60,7 +59,7 @@ def find_idle(setup: Setup, player: Player) -> dict[str, str]:
     return {span.name: NO_EFFECT for span in waiting}
 
 
-def _ends(span: Span, world: Values) -> list[Any]:
+def _ends(span: Span, world: Values) -> list[float]:
     if span.low == span.high == world[span.name]:  # a fixed value is compared with the nominal one
         return [span.nominal]
     return [end for end in dict.fromkeys((span.high, span.low)) if end != world[span.name]]

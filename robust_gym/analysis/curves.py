@@ -1,7 +1,7 @@
 """Each parameter moved alone, and how far it can go."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class CurvePoint(NamedTuple):
         margins: Each episode's, as `Criterion.margins` gives them.
     """
 
-    value: Any
+    value: float
     rate: Rate
     mean: float
     margins: np.ndarray
@@ -38,7 +38,7 @@ class CurvePoint(NamedTuple):
 class Limit(NamedTuple):
     """The furthest level that holds on one side, if any does, and the next one out, if any."""
 
-    value: Any | None
+    value: float | None
     beyond: CurvePoint | None
 
 
@@ -92,7 +92,7 @@ def trace_curves(
     study: Study,
     nominal: Baseline,
     claim: Claim,
-    grid: Mapping[str, Sequence[Any]],
+    grid: Mapping[str, Sequence[float]],
     episodes: int,
     spare_levels: int,
 ) -> list[Curve]:
@@ -106,7 +106,7 @@ def trace_curves(
         study.adopt(Point(name, float(value), dict(space.nominal)), nominal.seed, nominal.rows)
         levels[name] = [_level(study, value, nominal.rows)]
 
-    def play(asked: Sequence[tuple[str, Any]]) -> list[Curve]:
+    def play(asked: Sequence[tuple[str, float]]) -> list[Curve]:
         points = [Point(name, float(v), space.nominal | {name: v}) for name, v in asked]
         seeds = [study.fresh_seeds(episodes).start for _ in points]
         rows = study.play_points(points, seeds, episodes) if points else []
@@ -123,12 +123,12 @@ def trace_curves(
     return curves
 
 
-def _level(study: Study, value: Any, rows: Sequence[Row]) -> CurvePoint:
+def _level(study: Study, value: float, rows: Sequence[Row]) -> CurvePoint:
     margins, mean = study.criterion.margins(rows), float(np.mean(study.criterion.values(rows)))
     return CurvePoint(value, Rate.of(margins < 0), mean, margins)
 
 
-def _midpoints(curve: Curve) -> Iterator[tuple[str, Any]]:
+def _midpoints(curve: Curve) -> Iterator[tuple[str, float]]:
     span = curve.span
     for side in -1, 1:
         held, beyond = curve.limit(side)

@@ -51,7 +51,7 @@ class Failure(words.Told):
     """
 
     found: bool
-    params: dict[str, Any]
+    params: dict[str, float]
     distance: float
     score: float
     seeds: range
@@ -64,7 +64,7 @@ class Failure(words.Told):
     _space: Space
 
     @property
-    def world(self) -> dict[str, Any]:
+    def world(self) -> dict[str, float]:
         """What to replay: `params`, and the nominal values of any other ranges that were fitted."""
         return self.params | self._space.fitted | self.params
 

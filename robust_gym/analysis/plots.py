@@ -1,7 +1,6 @@
 """Pictures of what the analyses find."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +41,7 @@ def effects(table: pd.DataFrame, metric: Metric) -> Figure:
 
 
 def search(
-    report: Report, space: Space, metric: Metric, threshold: float, params: Mapping[str, Any]
+    report: Report, space: Space, metric: Metric, threshold: float, params: Mapping[str, float]
 ) -> Figure:
     """Each world's mean against its distance, and below that the parameters that had to move."""
     moved = space.positions(params)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -64,22 +63,22 @@ class Space:
         above = [count(span, span.high) for span in self.spans]
         return np.array(below, float), np.array(above, float)
 
-    def world(self, position: np.ndarray) -> dict[str, Any]:
+    def world(self, position: np.ndarray) -> dict[str, float]:
         """The world at a position, in numbers short enough to type."""
         pairs = zip(self.spans, position.tolist(), strict=True)
         return {span.name: level(span, share) for span, share in pairs}
 
-    def distance(self, world: Mapping[str, Any]) -> float:
+    def distance(self, world: Mapping[str, float]) -> float:
         return math.hypot(*self.positions(world).values())
 
-    def positions(self, world: Mapping[str, Any]) -> dict[str, float]:
+    def positions(self, world: Mapping[str, float]) -> dict[str, float]:
         """Of the parameters that have moved, the furthest first."""
         shares = {s.name: s.position(world[s.name]) for s in self.spans if s.name in world}
         moved = [name for name, share in shares.items() if share]
         return {name: shares[name] for name in sorted(moved, key=lambda k: -abs(shares[k]))}
 
 
-def level(span: Span, share: float) -> Any:
+def level(span: Span, share: float) -> float:
     """`span.at(share)`, in the digits that are shown of it."""
     value = span.at(share)
     if span.whole_numbers or value in (span.nominal, span.low, span.high):

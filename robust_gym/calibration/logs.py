@@ -43,12 +43,8 @@ class Log:
     torque: np.ndarray
 
     @property
-    def has_velocity(self) -> np.ndarray:
-        """(joints,), as the next two are."""
-        return ~np.isnan(self.velocity[0])
-
-    @property
     def has_target(self) -> np.ndarray:
+        """(joints,), as `has_torque` is."""
         return ~np.isnan(self.target[0])
 
     @property

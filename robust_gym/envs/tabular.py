@@ -43,17 +43,17 @@ def _build(
     return worst_case_mdp(mdp, Uncertainty(divergence, radius, support=support)) if radius else mdp
 
 
-class TablePhysics(Physics):
+class TablePhysics(Physics["ProblemEnv"]):
     """A tabular problem's physics is its table."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: "ProblemEnv") -> None:
         super().__init__(env)
         self.knobs = {**env.shifts, **ADVERSARY}
 
     def check(self, values: Values) -> None:
         Uncertainty(**{name: values[name] for name in ADVERSARY})
 
-    def _after_writing(self, env: Any) -> None:
+    def _after_writing(self, env: "ProblemEnv") -> None:
         env._load(env._mdp_for({name: self.value(name) for name in self.knobs}))
 
 
@@ -81,7 +81,7 @@ class ProblemEnv(TabularEnv):
         if not self._ends_at_its_horizon:  # left to TimeLimit, so that it can be lengthened
             self._max_episode_steps = None
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if self.mdp._timed and self._time >= self.mdp.horizon and not self._ends_at_its_horizon:
             raise ValueError(
                 f"This episode has outlasted the {self.mdp.horizon} steps that the adversary plans "
@@ -124,7 +124,7 @@ class RobustFrozenLakeEnv(RobustProblemEnv):
         super().__init__(**kwargs)
 
 
-def _checked_map(desc: Any) -> problems.Layout:
+def _checked_map(desc: Sequence[str]) -> problems.Layout:
     lines = desc.split() if isinstance(desc, str) else desc
     rows = tuple("".join(np.array(list(line)).astype(str)).strip().upper() for line in lines)
     letters = set("".join(rows))

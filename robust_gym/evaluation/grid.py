@@ -78,7 +78,7 @@ class Worlds:
         return [Point(" x ".join(self.levels), math.nan, self.nominal | each) for each in moved]
 
 
-def _levels(name: str, given: Any, knobs: Knobs) -> list[Any]:
+def _levels(name: str, given: object, knobs: Knobs) -> list[Any]:
     levels = list(itertools.islice(given, MAX_POINTS + 1)) if isinstance(given, Iterable) else []
     if not levels or not all(isinstance(level, Real) for level in levels):
         raise ValueError(f"grid[{name!r}] must be a list of one or more numbers, got {given!r}")
@@ -86,7 +86,7 @@ def _levels(name: str, given: Any, knobs: Knobs) -> list[Any]:
     return list(dict.fromkeys(domain.check(name, level) for level in levels))
 
 
-def _named(listed: Any, knobs: Knobs, spelled: Iterable[str]) -> dict[str, dict[str, Any]]:
+def _named(listed: object, knobs: Knobs, spelled: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Each world by its name, with one spelling for each part."""
     if isinstance(listed, Iterable) and not isinstance(listed, Mapping | str):
         listed = dict(enumerate(itertools.islice(listed, MAX_POINTS + 1)))

@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib import ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
 
 from robust_gym._files import PathLike, replacing
 from robust_gym.evaluation.breaking import nominal_level
@@ -53,7 +56,7 @@ class Scale(NamedTuple):
         return " ".join([intervals, *more, *dashed])
 
 
-def literal(text: Any) -> str:
+def literal(text: object) -> str:
     """Text that matplotlib will not read as mathematics."""
     return str(text).replace("$", r"\$")
 
@@ -95,7 +98,7 @@ def panels(
     return figure, axes[:count]
 
 
-def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
+def add_legend(figure: Figure, handles: Mapping[str, Artist]) -> None:
     # Matplotlib hides a label that starts with an underscore; a space keeps it.
     labels = [literal(f" {name}" if name[0] == "_" else name) for name in handles]
     per_row = max(1, int(figure.get_figwidth() * 12) // (max(map(len, labels)) + 8))
@@ -104,7 +107,7 @@ def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
     )
 
 
-def label_rows(ax: Axes, names: Iterable[Any]) -> None:
+def label_rows(ax: Axes, names: Iterable[object]) -> None:
     """Name the rows at 0, 1 and so on, from the top."""
     labels = [literal(name) for name in names]
     ax.set_yticks(range(len(labels)), labels)
@@ -127,7 +130,9 @@ def curves(
     return figure
 
 
-def draw_curve(ax: Axes, name: str, policies: Sequence[PolicyRows], scale: Scale) -> dict[str, Any]:
+def draw_curve(
+    ax: Axes, name: str, policies: Sequence[PolicyRows], scale: Scale
+) -> dict[str, Line2D]:
     """One parameter's panel. Returns each policy's line."""
     lines = {}
     for index, (policy, all_rows, _) in enumerate(policies):
@@ -145,7 +150,7 @@ def draw_curve(ax: Axes, name: str, policies: Sequence[PolicyRows], scale: Scale
     return lines
 
 
-def draw_band(ax: Axes, x: pd.Series, rows: pd.DataFrame, scale: Scale, index: int) -> Any:
+def draw_band(ax: Axes, x: pd.Series, rows: pd.DataFrame, scale: Scale, index: int) -> Line2D:
     """The line of `mean`, in the band of `low` and `high`. Returns the line."""
     ink, marker = colour(index), MARKERS[index % len(MARKERS)]
     (line,) = ax.plot(x, rows["mean"], color=ink, marker=marker, markersize=3.5)
@@ -215,7 +220,7 @@ def _worst_means(rows: pd.DataFrame, x: str, y: str, scale: Scale) -> pd.DataFra
 
 
 def _annotate(
-    ax: Axes, table: pd.DataFrame, shades: Normalize, scale: Scale, nominal: tuple[Any, Any]
+    ax: Axes, table: pd.DataFrame, shades: Normalize, scale: Scale, nominal: tuple[float, float]
 ) -> None:
     centre = []
     for axis, levels, value in zip((ax.yaxis, ax.xaxis), table.axes, nominal, strict=True):
@@ -261,7 +266,14 @@ def worlds(summary: pd.DataFrame, scale: Scale, intervals: str) -> Figure:
     return figure
 
 
-def draw_dots(ax: Axes, middle: Any, low: Any, high: Any, index: int = 0, count: int = 1) -> Any:
+def draw_dots(
+    ax: Axes,
+    middle: pd.Series | Sequence[float],
+    low: ArrayLike,
+    high: ArrayLike,
+    index: int = 0,
+    count: int = 1,
+) -> Artist:
     """A dot in its interval on each row, as series `index` of `count`. Returns the dots."""
     y = np.arange(len(middle)) + (index - (count - 1) / 2) * 0.6 / count
     ax.hlines(y, low, high, color=colour(index), alpha=0.6, linewidth=2)

@@ -1,7 +1,5 @@
 """A GIF of one policy in the nominal and a shifted world, side by side."""
 
-from typing import Any
-
 from robust_gym._checks import INDEX, Range
 from robust_gym._files import PathLike, claimed, write_bytes
 from robust_gym.evaluation import film
@@ -14,7 +12,7 @@ STEPS = Range(1, 2000, integer=True)
 
 
 def record(
-    policy: Any,
+    policy: object,
     env: EnvSource,
     shift: Values,
     output: PathLike,

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -12,7 +11,7 @@ from robust_gym._files import PathLike, claimed, write_bytes
 from robust_gym.evaluation import film
 from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.recording import title_of
-from robust_gym.evaluation.simulator import HIDDEN, EnvSource, Options
+from robust_gym.evaluation.simulator import HIDDEN, EnvSource, Options, Row
 from robust_gym.parameters.knobs import Values
 
 MOST_FRAMES = 300
@@ -30,8 +29,8 @@ class Replay:
     """
 
     trace: pd.DataFrame
-    row: dict[str, Any]
-    params: dict[str, Any]
+    row: Row
+    params: Values
     seed: int
     _policy: object
     _env: EnvSource

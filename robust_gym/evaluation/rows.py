@@ -5,7 +5,6 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -85,5 +84,5 @@ def _labels(player: Player, point: Point, info_keys: Iterable[str]) -> Row:
     return labels | {name: _cell(value) for name, value in point.params.items()}
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     return json.dumps(value) if isinstance(value, list | dict) else value

@@ -2,7 +2,6 @@
 
 import math
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pandas as pd
 from robust_gym._checks import check_choice
 
 
-def student_half_width(deviation: Any, count: Any) -> Any:
+def student_half_width(deviation: pd.Series, count: pd.Series) -> pd.Series:
     """Half of Student's 95% interval for a mean. One sample gives NaN."""
     from scipy import stats
 

@@ -116,7 +116,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
     safe.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
 
 
-def _escape(text: Any) -> Any:
+def _escape(text: object) -> object:
     """A leading apostrophe keeps a cell from being read as a formula, number, date or blank."""
     plain_word = not isinstance(text, str) or (text[:1].isalpha() and text.lower() not in _FLAGS)
     return text if plain_word else f"'{text}"

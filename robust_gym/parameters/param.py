@@ -12,7 +12,7 @@ from robust_gym.parameters.parts import Parts
 class Domain(Protocol):
     """A set of allowed values, which `str` describes."""
 
-    def check(self, name: str, value: Any) -> Any:
+    def check(self, name: str, value: object) -> Any:
         """Return `value` as plain data, or raise `ValueError`."""
 
 
@@ -25,7 +25,7 @@ class Choice:
     def __str__(self) -> str:
         return f"one of {', '.join(self.options)}"
 
-    def check(self, name: str, value: Any) -> str:
+    def check(self, name: str, value: object) -> str:
         return check_choice(name, value, self.options)
 
 

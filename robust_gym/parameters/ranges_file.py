@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from robust_gym._checks import FINITE
-from robust_gym._files import PathLike
+from robust_gym._files import PathLike, check_version
 from robust_gym.parameters.fitted import Fitted
 
 VERSION = 1
@@ -39,14 +39,7 @@ def load_ranges(path: PathLike) -> dict[str, Sequence[float] | None]:
 
 
 def _read(data: dict[str, object]) -> dict[str, Sequence[float] | None]:
-    version = data.pop("version", None)
-    if type(version) is not int or version < 1:
-        raise ValueError(f"a ranges file starts with the line: version = {VERSION}")
-    if version > VERSION:
-        raise ValueError(
-            f"it is in version {version}, and this robust-gym reads up to version {VERSION}. "
-            "Upgrade robust-gym to open it."
-        )
+    check_version(data.pop("version", None), VERSION, "A ranges file")
     table = data.pop("ranges", None)
     if data:
         raise ValueError(f"{next(iter(data))!r} must come under the line: [ranges]")

@@ -15,7 +15,7 @@ from robust_gym.parameters.knobs import Knobs, Place, Values
 from robust_gym.parameters.param import Choice
 from robust_gym.parameters.ranges_file import load_ranges
 
-Ends = tuple[Any, Any]
+Ends = tuple[float, float]
 Ranges = Mapping[str, Sequence[float] | None] | Sequence[str] | PathLike | None
 WHOLE_ENDS = Range(-1e15, 1e15, integer=True)  # each of these is exact as a float
 REAL_ENDS = Range(-1e300, 1e300)  # so that a range's width is finite
@@ -50,9 +50,9 @@ class Span:
     """
 
     name: str
-    low: Any
-    high: Any
-    nominal: Any
+    low: float
+    high: float
+    nominal: float
     whole_numbers: bool
     in_logs: bool
     unit: str = ""
@@ -75,7 +75,7 @@ class Span:
             values = self.low + share * (self.high - self.low)
         return np.clip(values, self.low, self.high)
 
-    def at(self, position: float) -> Any:
+    def at(self, position: float) -> float:
         """The value this share of the way from nominal to the high end, or if negative the low.
 
         Whole numbers round toward nominal.
@@ -132,11 +132,11 @@ def read_ranges(subject: Tunable, ranges: Ranges) -> list[Span]:
     return [_span(subject, name, ends, nominal[name]) for name, ends in chosen.values()]
 
 
-def _are_patterns(ranges: Any) -> bool:
+def _are_patterns(ranges: object) -> bool:
     return isinstance(ranges, list | tuple) and all(isinstance(item, str) for item in ranges)
 
 
-def _span(subject: Tunable, name: str, ends: Any, nominal: Any) -> Span:
+def _span(subject: Tunable, name: str, ends: object, nominal: float) -> Span:
     knob = subject.knobs.describe(name)
     pair = list(ends) if isinstance(ends, Iterable) else []
     numbers = len(pair) == 2 and all(end in FINITE for end in pair)

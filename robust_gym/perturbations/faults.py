@@ -23,6 +23,9 @@ DELAYS = Range(0, 1_000_000, integer=True)  # steps
 HALF_RANGES = "half-ranges"  # of the action's `WorkingRange`
 
 
+Amount = float | np.ndarray  # a level, or one for each dimension
+
+
 def snapshot(item: Any) -> Any:
     """A copy. Callers reuse their arrays, and change the ones that they are given."""
     if isinstance(item, np.ndarray):
@@ -145,7 +148,7 @@ class Analog(SignalFault):
 
     whole: Knob
 
-    def apply(self, value: np.ndarray, amount: Any, box: spaces.Box) -> np.ndarray:
+    def apply(self, value: np.ndarray, amount: Amount, box: spaces.Box) -> np.ndarray:
         raise NotImplementedError
 
     def knob(self) -> Knob | None:
@@ -179,14 +182,14 @@ class Analog(SignalFault):
 class Gain(Analog):
     whole = Knob(1.0, NON_NEGATIVE, usual=(0.8, 1.25), is_factor=True)
 
-    def apply(self, value: np.ndarray, amount: Any, box: spaces.Box) -> np.ndarray:
+    def apply(self, value: np.ndarray, amount: Amount, box: spaces.Box) -> np.ndarray:
         return value * amount
 
 
 class Bias(Analog):
     whole = Knob(0.0, FINITE, usual=(-0.1, 0.1), usual_in_spreads=True)
 
-    def apply(self, value: np.ndarray, amount: Any, box: spaces.Box) -> np.ndarray:
+    def apply(self, value: np.ndarray, amount: Amount, box: spaces.Box) -> np.ndarray:
         return value + amount
 
 
@@ -197,21 +200,21 @@ class Noise(Analog):
         knob = super().knob()
         return knob and replace(knob, domain=NoiseLevel(self.space))
 
-    def apply(self, value: np.ndarray, amount: Any, box: spaces.Box) -> np.ndarray:
+    def apply(self, value: np.ndarray, amount: Amount, box: spaces.Box) -> np.ndarray:
         return value + self.rng.standard_normal(box.shape) * amount
 
 
 class ActuatorBias(Analog):
     whole = Knob(0.0, FINITE, usual=(-0.1, 0.1), unit=HALF_RANGES)
 
-    def apply(self, value: np.ndarray, amount: Any, box: spaces.Box) -> np.ndarray:
+    def apply(self, value: np.ndarray, amount: Amount, box: spaces.Box) -> np.ndarray:
         return value + amount * (box.high / 2 - box.low / 2)
 
 
 class Jitter(Analog):
     whole = Knob(0.0, NON_NEGATIVE, usual=(0.0, 0.2), unit=HALF_RANGES)
 
-    def apply(self, value: np.ndarray, amount: Any, box: spaces.Box) -> np.ndarray:
+    def apply(self, value: np.ndarray, amount: Amount, box: spaces.Box) -> np.ndarray:
         return value + self.rng.standard_normal(box.shape) * amount * (box.high / 2 - box.low / 2)
 
 

@@ -12,7 +12,7 @@ from gymnasium import spaces
 class Leaf(NamedTuple):
     """A float Box, and the keys that lead to it."""
 
-    path: tuple[Any, ...]
+    path: tuple[str, ...]
     box: spaces.Box
 
     def within(self, item: Any) -> Any:
@@ -20,7 +20,7 @@ class Leaf(NamedTuple):
         return reduce(getitem, self.path, item)
 
 
-def float_leaves(space: spaces.Space, path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
+def float_leaves(space: spaces.Space, path: tuple[str, ...] = ()) -> Iterator[Leaf]:
     if isinstance(space, spaces.Dict):
         for key, inner in space.items():
             yield from float_leaves(inner, (*path, key))

@@ -49,7 +49,7 @@ class DomainRandomization(gym.Wrapper, RecordConstructorArgs):
         access.check_params(self.env, {name: span.high for name, span in self._spans.items()})
         self._undrawn = {name: span.nominal for name, span in self._spans.items()}
         self._stream = Stream("randomization")
-        self._draws: dict[str, Any] = {}
+        self._draws: dict[str, float] = {}
         self._steps = 0
         RecordConstructorArgs.__init__(
             self, ranges=self.ranges, chance=self.chance, log=self.log, after=self.after
@@ -92,13 +92,13 @@ class DomainRandomization(gym.Wrapper, RecordConstructorArgs):
         own = info.get("params", {})
         return {**info, "params": {**self._draws, **own}} if isinstance(own, dict) else info
 
-    def _draw(self, name: str, low: Any, high: Any) -> Any:
+    def _draw(self, name: str, low: float, high: float) -> float:
         rng, span = self._stream.rng, self._spans.get(name)  # users edit `ranges` for a curriculum
         stays = self._steps < self.after or (self.chance < 1 and rng.random() >= self.chance)
         if span and stays:
             return span.nominal
         if span.whole_numbers if span else isinstance(low, int):
-            return int(rng.integers(low, high, endpoint=True))
+            return int(rng.integers(int(low), int(high), endpoint=True))
         if self.log and span and span.in_logs and low > 0:
             return float(np.clip(low * (high / low) ** rng.random(), low, high))
         return rng.uniform(low, high)

@@ -95,7 +95,7 @@ class EnvParameters:
         return spreads.measure(self.env, self.may_play)
 
 
-def _holding(ends: Ends, nominal: Any) -> Ends:
+def _holding(ends: Ends, nominal: float) -> Ends:
     return min(ends[0], nominal), max(ends[1], nominal)
 
 

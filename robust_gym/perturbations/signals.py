@@ -92,16 +92,19 @@ class Signal:
                 fault.begin(self._past)
             fault.tune(levels[fault.name])
         self._steps = []
-        for analog, alike in groupby(self._running, lambda fault: isinstance(fault, Analog)):
+        for _, alike in groupby(self._running, lambda fault: isinstance(fault, Analog)):
             group = list(alike)
-            self._steps += [partial(self._through_analog, group)] if analog else group
+            analog = [fault for fault in group if isinstance(fault, Analog)]
+            self._steps += [partial(self._through_analog, analog)] if analog else group
 
-    def _through_analog(self, group: Any, item: Any) -> Any:
+    def _through_analog(self, group: list[Analog], item: Any) -> Any:
         for leaf in group[0].leaves:
             item = self._change_leaf(group, leaf, item, leaf.path)
         return item
 
-    def _change_leaf(self, group: list[Analog], leaf: Leaf, item: Any, rest: tuple) -> Any:
+    def _change_leaf(
+        self, group: list[Analog], leaf: Leaf, item: Any, rest: tuple[str, ...]
+    ) -> Any:
         if rest:
             return {**item, rest[0]: self._change_leaf(group, leaf, item[rest[0]], rest[1:])}
         value = given = np.asarray(item)

@@ -1,7 +1,7 @@
 """The wrapper that gives any Gymnasium environment parameters."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -78,19 +78,25 @@ def _check_names(env: gym.Env, custom: Mapping[str, Param]) -> None:
 class _FunctionName(str):
     """An import path in an `EnvSpec`'s JSON. In memory it keeps the function, so lambdas work."""
 
-    function: Any
+    function: Callable[..., object]
 
 
 def _as_data(param: Param) -> dict[str, Any]:
-    apply: Any = param.apply
+    apply = param.apply
     name = _FunctionName(f"{apply.__module__}:{getattr(apply, '__qualname__', '?')}")
     name.function = apply
-    numbers = {field: float(getattr(param, field)) for field in ("nominal", "low", "high")}
-    flags = {field: getattr(param, field) for field in ("integer", "after_reset", "live")}
-    return {"apply": name, **numbers, **flags}
+    return {
+        "apply": name,
+        "nominal": float(param.nominal),
+        "low": float(param.low),
+        "high": float(param.high),
+        "integer": param.integer,
+        "after_reset": param.after_reset,
+        "live": param.live,
+    }
 
 
-def _as_param(name: str, given: Any) -> Param:
+def _as_param(name: str, given: object) -> Param:
     if isinstance(given, Mapping) and isinstance(path := given.get("apply"), str):
         function = path.function if isinstance(path, _FunctionName) else pkgutil.resolve_name(path)
         return Param(**{**given, "apply": function})

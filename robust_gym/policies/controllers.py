@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from robust_gym import _reach
+from robust_gym._predicting import Predicts
 from robust_gym._seeding import GlobalState
 from robust_gym.policies import predict
 from robust_gym.policies.actor import Actor, Batch, Interface, SharedMemoryError
@@ -158,7 +159,7 @@ class FunctionActor(ControllerActor):
 class PredictActor(ControllerActor):
     """Anything else with SB3's `predict`. It plays alone if it keeps a memory outside `state`."""
 
-    def __init__(self, policy: Any, deterministic: bool) -> None:
+    def __init__(self, policy: Predicts, deterministic: bool) -> None:
         super().__init__(policy)
         self._deterministic = deterministic
         self.takes_masks = predict.takes_masks(policy.predict)
@@ -209,8 +210,10 @@ def _attributes(policy: object) -> object:
     return getattr(policy, "__dict__", policy)
 
 
-def _can_be_called(function: Any) -> bool:
+def _can_be_called(function: object) -> bool:
     """With no arguments."""
+    if not callable(function):
+        return False
     try:
         inspect.signature(function).bind()
     except TypeError:

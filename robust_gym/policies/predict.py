@@ -1,15 +1,13 @@
 """Calling a `predict(observation, state, episode_start, deterministic)` method on a batch."""
 
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from robust_gym._predicting import Predict
 from robust_gym.policies.actor import Batch, Interface
-
-Predict = Callable[..., tuple[Any, Any]]
 
 
 def takes_masks(predict: Predict) -> bool:

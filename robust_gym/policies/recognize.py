@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from robust_gym._predicting import has_predict
 from robust_gym.perturbations.working_range import WorkingRange
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.controllers import FunctionActor, PredictActor
@@ -25,7 +26,7 @@ def as_actor(policy: object, deterministic: bool) -> Actor | None:
         return policy
     if isinstance(policy, type):
         return None
-    if not hasattr(policy, "predict"):
+    if not has_predict(policy):
         return FunctionActor(policy) if callable(policy) else None
     return (sb3_actor if is_from_sb3(policy) else PredictActor)(policy, deterministic)
 

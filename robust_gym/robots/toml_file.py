@@ -6,6 +6,7 @@ from pathlib import Path
 
 import tomli_w
 
+from robust_gym._files import check_version
 from robust_gym.robots.description import VERSION, Description
 from robust_gym.robots.rig import is_own_function
 from robust_gym.robots.validation import validated
@@ -17,7 +18,7 @@ _WIDTH = 100
 def read_toml(path: Path, given: dict[str, object]) -> Description:
     """What is `given` takes the place of the file's own keys."""
     data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    _check_version(data.pop("version", None))
+    check_version(data.pop("version", None), VERSION, "A robot's file")
     data.setdefault("modules", ".")
     for key in PATHS:
         if isinstance(data.get(key), str):
@@ -26,16 +27,6 @@ def read_toml(path: Path, given: dict[str, object]) -> Description:
     if any(map(is_own_function, description.observation.terms)):
         return description
     return description.model_copy(update={"modules": None})
-
-
-def _check_version(version: object) -> None:
-    if type(version) is not int or version < 1:
-        raise ValueError(f"A robot's file starts with the line: version = {VERSION}")
-    if version > VERSION:
-        raise ValueError(
-            f"It is in version {version}, and this robust-gym reads up to version {VERSION}. "
-            "Upgrade robust-gym to open it."
-        )
 
 
 def as_toml(description: Description, folder: Path) -> str:

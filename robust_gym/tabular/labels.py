@@ -36,7 +36,7 @@ def _number(key: Hashable) -> Hashable:
     return float(key) if isinstance(key, str) and _DECIMAL.fullmatch(key) else key
 
 
-def listed(labels: Iterable[Any], what: str) -> list[Any]:
+def listed(labels: Iterable[Hashable], what: str) -> list[Hashable]:
     """As a list, without reading further than the limit."""
     is_long_range = isinstance(labels, range) and labels[MAX_LISTED:]
     found = [] if is_long_range else list(itertools.islice(labels, MAX_LISTED + 1))
@@ -48,14 +48,14 @@ def listed(labels: Iterable[Any], what: str) -> list[Any]:
 class Names:
     """Labels in order, without repeats."""
 
-    def __init__(self, labels: Iterable[Any] = ()) -> None:
-        self.labels: list[Any] = []
+    def __init__(self, labels: Iterable[Hashable] = ()) -> None:
+        self.labels: list[Hashable] = []
         self._places: dict[Hashable, int] = {}
         for label in labels:
             self.add(label)
 
     @classmethod
-    def in_order(cls, labels: Iterable[Any]) -> Self:
+    def in_order(cls, labels: Iterable[Hashable]) -> Self:
         """Numbers, then text."""
 
         def rank(label: Any) -> tuple[int, Any]:
@@ -64,14 +64,14 @@ class Names:
 
         return cls(sorted(labels, key=rank))
 
-    def add(self, label: Any) -> int:
+    def add(self, label: Hashable) -> int:
         key = key_of(label)
         if key not in self._places:
             self._places[key] = len(self.labels)
             self.labels.append(label.strip() if isinstance(label, str) else key)
         return self._places[key]
 
-    def find(self, labels: Iterable[Any], as_numbers: bool = False) -> np.ndarray:
+    def find(self, labels: Iterable[Hashable], as_numbers: bool = False) -> np.ndarray:
         """The place of each, or -1.
 
         The number 0.5 finds `"0.50"`, if nothing is spelt as it is. With `as_numbers`, `"0.50"`
@@ -91,8 +91,8 @@ class Names:
 
 
 class Labels(NamedTuple):
-    states: Sequence[Any]
-    actions: Sequence[Any]
+    states: Sequence[Hashable]
+    actions: Sequence[Hashable]
     idle: np.ndarray | None = None  # states whose one action is ours, since the user gave none
     are_all: bool = True  # or there may be further states
 
@@ -109,7 +109,7 @@ class Labels(NamedTuple):
         return f"state {self.states[state]!r}, action {self.actions[action]!r}"
 
 
-def pick(labels: Sequence[Any], places: np.ndarray) -> np.ndarray:
+def pick(labels: Sequence[Hashable], places: np.ndarray) -> np.ndarray:
     """Whole numbers if all of the labels are, and otherwise objects."""
     if isinstance(labels, range):
         return places

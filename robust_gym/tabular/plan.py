@@ -1,12 +1,13 @@
 """A policy that the planner found, and what it is worth."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from robust_gym._checks import Range
 from robust_gym.tabular.labels import Labels, Names, pick
@@ -72,7 +73,7 @@ class Plan:
 
     def predict(
         self,
-        observation: Any,
+        observation: ArrayLike,
         state: tuple[np.ndarray, ...] | None = None,
         episode_start: np.ndarray | None = None,
         deterministic: bool = True,
@@ -94,7 +95,7 @@ class Plan:
         steps, state = self._clock.read(states.size, state, episode_start, step_matters)
         return self.policy[steps, states.ravel()].reshape(states.shape), state
 
-    def action(self, state: Any, step: int = 0) -> Any:
+    def action(self, state: Hashable, step: int = 0) -> Any:
         """What to do in a state, by its label; or None where no action is known."""
         (place,) = self._states.find([state])
         if place < 0 and self._own.are_all:

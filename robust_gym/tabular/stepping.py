@@ -1,10 +1,10 @@
 """What `predict` needs when the best action depends on the step of the episode."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 
 class Clock:
@@ -15,7 +15,11 @@ class Clock:
         self._was_bare = False
 
     def read(
-        self, count: int, state: Any, episode_start: Any, step_matters: Callable[[], bool]
+        self,
+        count: int,
+        state: tuple[np.ndarray, ...] | None,
+        episode_start: np.ndarray | None,
+        step_matters: Callable[[], bool],
     ) -> tuple[np.ndarray, tuple[np.ndarray]]:
         """The step of each of `count` envs, and the next `state`.
 
@@ -37,7 +41,7 @@ class Clock:
         return steps, (steps + 1,)
 
 
-def state_indices(observation: Any, space: spaces.Discrete) -> np.ndarray:
+def state_indices(observation: ArrayLike, space: spaces.Discrete) -> np.ndarray:
     """Observations as indices from 0, checked, because kernels do not check."""
     states = np.asarray(observation) - space.start
     if states.dtype.kind not in "iu" or states.min() < 0 or states.max() >= space.n:

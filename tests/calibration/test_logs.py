@@ -45,7 +45,7 @@ def assert_is_clean(logs, rows=slice(None)):
     assert_allclose(log.target[:, 0], clean["hip.target"], atol=1e-9)
     assert_allclose(log.torque[:, 1], clean["knee.torque"], atol=1e-9)
     assert log.has_target.tolist() == [True, False]
-    assert log.has_torque.tolist() == log.has_velocity.tolist() == [False, True]
+    assert log.has_torque.tolist() == np.isfinite(log.velocity[0]).tolist() == [False, True]
 
 
 FILES = {
@@ -169,7 +169,7 @@ def test_columns_renames(columns):
 def test_columns_swaps_and_leaves_out():
     swap = {"hip.position": "knee.position", "knee.position": "hip.position"}
     assert_is_clean(read_logs(CLEAN.rename(columns=swap), JOINTS, swap))
-    assert not read_logs(CLEAN, JOINTS, {"velocity": None})[0].has_velocity.any()
+    assert np.isnan(read_logs(CLEAN, JOINTS, {"velocity": None})[0].velocity).all()
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,16 @@ Rows along the batch are contiguous, and a multiple of `LANES` long. A tile that
 row repeats that row.
 """
 
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 
-from robust_gym._jit import intrinsic, kernel
+from robust_gym._jit import Intrinsic, intrinsic, kernel
 
 # A tile is 4 x ACROSS vectors: half of the registers, on AVX-512 and on anything else.
 LANES, ACROSS = (16, 4) if binding.get_host_cpu_features().get("avx512f") else (8, 2)
@@ -24,7 +26,13 @@ VECTOR = ir.VectorType(ir.FloatType(), LANES)
 class _Writer:
     """Emits IR about the arrays that an intrinsic was called with."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, args: Any) -> None:
+    def __init__(
+        self,
+        context: BaseContext,
+        builder: ir.IRBuilder,
+        signature: Signature,
+        args: Sequence[ir.Value],
+    ) -> None:
         self.context, self.builder = context, builder
         self.arrays = [
             (kind, context.make_array(kind)(context, builder, value))
@@ -32,30 +40,32 @@ class _Writer:
             if isinstance(kind, types.Array)
         ]
 
-    def size(self, array: int, axis: int) -> Any:
+    def size(self, array: int, axis: int) -> ir.Value:
         return self.builder.extract_value(self.arrays[array][1].shape, axis)
 
-    def rows(self, array: int, first: Any, count: int) -> list[Any]:
+    def rows(self, array: int, first: ir.Value, count: int) -> list[ir.Value]:
         b = self.builder
         last = b.sub(self.size(array, 0), first.type(1))
         wanted = [b.add(first, first.type(offset)) for offset in range(count)]
         return [b.select(b.icmp_signed("<", row, last), row, last) for row in wanted]
 
-    def at(self, array: int, *index: Any) -> Any:
+    def at(self, array: int, *index: ir.Value) -> ir.Value:
         return cgutils.get_item_pointer(self.context, self.builder, *self.arrays[array], index)
 
-    def vector_at(self, array: int, *index: Any) -> Any:
+    def vector_at(self, array: int, *index: ir.Value) -> ir.Value:
         return self.builder.bitcast(self.at(array, *index), VECTOR.as_pointer())
 
-    def shuffle(self, first: Any, second: Any, lanes: Any) -> Any:
+    def shuffle(self, first: ir.Value, second: ir.Value, lanes: Iterable[int]) -> ir.Value:
         mask = ir.VectorType(ir.IntType(32), LANES)(list(lanes))
         return self.builder.shuffle_vector(first, second, mask)
 
-    def splat(self, number: Any) -> Any:
+    def splat(self, number: ir.Value) -> ir.Value:
         vector = self.builder.insert_element(VECTOR(None), number, ir.IntType(32)(0))
         return self.shuffle(vector, vector, [0] * LANES)
 
-    def sum_of_products(self, depth: Any, count: int, factors: Any) -> list[Any]:
+    def sum_of_products(
+        self, depth: ir.Value, count: int, factors: Callable[[ir.Value], Sequence[list[ir.Value]]]
+    ) -> list[ir.Value]:
         """For each `x` and `y` of `factors(k)`, the sum of `x * y` over `k < depth`."""
         b = self.builder
         totals = [cgutils.alloca_once_value(b, VECTOR(None)) for _ in range(count)]
@@ -67,17 +77,26 @@ class _Writer:
         return [b.load(total) for total in totals]
 
 
-def _product_tile(across: int) -> Any:
+def _product_tile(across: int) -> Callable[..., None]:
     @intrinsic
     def tile(
-        _: Any, a: Any, x: Any, out: Any, bias: Any, lowest: Any, row: Any, column: Any
-    ) -> Any:
-        def write(context: Any, b: Any, signature: Any, args: Any) -> None:
+        _: Context,
+        a: types.Array,
+        x: types.Type,
+        out: types.Array,
+        bias: types.Type,
+        lowest: types.Float,
+        row: types.Integer,
+        column: types.Integer,
+    ) -> Intrinsic:
+        def write(
+            context: BaseContext, b: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+        ) -> None:
             w, (floor, top, left) = _Writer(context, b, signature, args), args[-3:]
             rows = w.rows(0, top, DOWN)
             columns = [b.add(left, left.type(LANES * step)) for step in range(across)]
 
-            def factors(k: Any) -> tuple[list[Any], list[Any]]:
+            def factors(k: ir.Value) -> tuple[list[ir.Value], list[ir.Value]]:
                 weights = [w.splat(b.load(w.at(0, i, k))) for i in rows]
                 return weights, [b.load(w.vector_at(1, k, j), align=4) for j in columns]
 
@@ -99,12 +118,21 @@ _wide_tile, _narrow_tile = _product_tile(ACROSS), _product_tile(1)
 
 
 @intrinsic
-def _inner_tile(_: Any, a: Any, x: Any, out: Any, row: Any, column: Any) -> Any:
-    def write(context: Any, b: Any, signature: Any, args: Any) -> None:
+def _inner_tile(
+    _: Context,
+    a: types.Array,
+    x: types.Type,
+    out: types.Array,
+    row: types.Integer,
+    column: types.Integer,
+) -> Intrinsic:
+    def write(
+        context: BaseContext, b: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> None:
         w, (top, left) = _Writer(context, b, signature, args), args[-2:]
         rows, columns = w.rows(0, top, DOWN), w.rows(1, left, ACROSS)
 
-        def factors(k: Any) -> list[list[Any]]:
+        def factors(k: ir.Value) -> list[list[ir.Value]]:
             start = b.mul(k, k.type(LANES))
             sides = enumerate((rows, columns))
             return [[b.load(w.vector_at(n, i, start), align=4) for i in side] for n, side in sides]
@@ -122,17 +150,19 @@ def _inner_tile(_: Any, a: Any, x: Any, out: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
-def dot(_: Any, a: Any, x: Any) -> Any:
+def dot(_: Context, a: types.Array, x: types.Type) -> Intrinsic:
     """Inside a kernel: `a @ x` for padded vectors, or the sum of `a` if `x` is None.
 
     The order of the additions is fixed. A compiler that may choose it chooses differently for a
     fresh kernel and a cached one, and a seed would then give two runs.
     """
 
-    def write(context: Any, b: Any, signature: Any, args: Any) -> Any:
+    def write(
+        context: BaseContext, b: ir.IRBuilder, signature: Signature, args: Sequence[ir.Value]
+    ) -> ir.Value:
         w = _Writer(context, b, signature, args)
 
-        def factors(k: Any) -> list[list[Any]]:
+        def factors(k: ir.Value) -> list[list[ir.Value]]:
             start = b.mul(k, k.type(LANES))
             sides = [[b.load(w.vector_at(n, start), align=4)] for n in range(len(w.arrays))]
             return sides if len(sides) == 2 else [*sides, [VECTOR([1.0] * LANES)]]
@@ -147,7 +177,9 @@ def dot(_: Any, a: Any, x: Any) -> Any:
 
 
 @kernel()
-def product(a: np.ndarray, x: np.ndarray, out: np.ndarray, bias: Any, lowest: Any) -> None:
+def product(
+    a: np.ndarray, x: np.ndarray, out: np.ndarray, bias: np.ndarray | None, lowest: np.float32
+) -> None:
     """`out = maximum(a @ x + bias[:, None], lowest)`, or just `a @ x` if `bias` is None."""
     wide = x.shape[1] - x.shape[1] % (LANES * ACROSS)
     for column in range(0, wide, LANES * ACROSS):

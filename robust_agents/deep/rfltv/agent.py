@@ -13,6 +13,7 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.base_class import maybe_make_env
 from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
@@ -23,6 +24,7 @@ from robust_agents.deep.rfltv.backups import Backup, SlackBackup, make_backup
 from robust_agents.deep.rfltv.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
 from robust_agents.deep.rfltv.stakes import AUTO, USUAL_RADIUS, Stakes, check_radius
 from robust_agents.deep.rfltv.update import AutogradUpdate, Settings, Stats, check_one_step
+from robust_gym._predicting import Stacked
 
 LOW_DUAL_START = -5.0  # a logit: g is about 0.07
 
@@ -294,7 +296,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         return (actions if deterministic else self._explore(actions)), state
 
     def _sample_action(
-        self, learning_starts: int, action_noise: Any = None, n_envs: int = 1
+        self, learning_starts: int, action_noise: ActionNoise | None = None, n_envs: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
         """What `predict` would choose, without its checks and conversions."""
         if self.num_timesteps < learning_starts or self._predicts_otherwise():
@@ -305,7 +307,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
     def _predicts_otherwise(self) -> bool:
         return type(self).predict is not RFLTV.predict or "predict" in vars(self)
 
-    def _best_actions(self, observations: Any) -> np.ndarray:
+    def _best_actions(self, observations: Stacked) -> np.ndarray:
         if self._predicts_otherwise():
             return self.predict(observations, deterministic=True)[0]
         return self._update.greedy(observations)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import torch as th
 from stable_baselines3.common.type_aliases import PyTorchObs
 from torch import nn
 
 from robust_agents.deep.rfltv.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy, TwinCritics
 from robust_agents.deep.rfltv.update import AutogradUpdate
+from robust_gym._predicting import Stacked
 
 SMOOTHING = 0.05
 
@@ -121,6 +123,6 @@ class CandidateUpdate(AutogradUpdate):
         self.policy.record_fit(q, target)
 
     @th.no_grad()
-    def candidate_values(self, observations: Any) -> Any:
+    def candidate_values(self, observations: Stacked) -> np.ndarray:
         """A `(K, batch, n_actions)` array."""
         return self.policy.q_net.combined(self.policy.obs_to_tensor(observations)[0]).cpu().numpy()

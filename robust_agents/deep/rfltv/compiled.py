@@ -17,7 +17,7 @@ from robust_agents.deep.engine.watch import Watched
 from robust_agents.deep.rfltv import kernels
 from robust_agents.deep.rfltv.backups import ActionBackup, Backup, FailStateBackup, SlackBackup
 from robust_agents.deep.rfltv.policies import RFLTVPolicy
-from robust_agents.deep.rfltv.update import AutogradUpdate, Settings, Stats, check_one_step
+from robust_agents.deep.rfltv.update import AutogradUpdate, Settings, Stats, check_discounting
 
 
 class CompiledUpdate(Watched, AutogradUpdate):
@@ -77,7 +77,7 @@ class CompiledUpdate(Watched, AutogradUpdate):
             self._sampler = self._allocate(size)
         self._sampler.draw(buffer, normalizer)
         if self._sampler.discounts is not None:
-            check_one_step(getattr(buffer, "n_steps", "samples with their own discounts"))
+            check_discounting(buffer)
         if not kernels.read_actions(
             self._sampler.batch.action, self._n_actions, self._batch.action
         ):

@@ -5,12 +5,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
 from robust_agents.deep.rfltv import candidates
 from robust_agents.deep.rfltv.agent import RFLTV
 from robust_gym._checks import NON_NEGATIVE, Range
+from robust_gym._predicting import Stacked
 
 NOT_CHOSEN = -1
 PRIOR_SAMPLE = 256
@@ -77,7 +79,7 @@ class OptimisticRFLTV(RFLTV):
 
         return CompiledCandidateUpdate(self.policy)
 
-    def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
+    def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
         before = self._last_obs
         result = super()._setup_learn(*args, **kwargs)
         if self._last_obs is not before:  # the envs were reset
@@ -121,12 +123,12 @@ class OptimisticRFLTV(RFLTV):
 
     def _store_transition(
         self,
-        replay_buffer: Any,
-        buffer_action: Any,
-        new_obs: Any,
-        reward: Any,
-        dones: Any,
-        infos: Any,
+        replay_buffer: ReplayBuffer,
+        buffer_action: np.ndarray,
+        new_obs: Stacked,
+        reward: np.ndarray,
+        dones: np.ndarray,
+        infos: list[dict[str, Any]],
     ) -> None:
         super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
         self._followed[dones] = NOT_CHOSEN

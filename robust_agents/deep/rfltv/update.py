@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch as th
 from stable_baselines3.common.buffers import ReplayBuffer
+from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.utils import get_parameters_by_name, polyak_update
 from stable_baselines3.common.vec_env import VecNormalize
 
@@ -38,6 +39,11 @@ def check_one_step(n_steps: object) -> None:
         )
 
 
+def check_discounting(buffer: ReplayBuffer) -> None:
+    """For a buffer whose samples come with discounts, as those of n-step returns do."""
+    check_one_step(getattr(buffer, "n_steps", "samples with their own discounts"))
+
+
 class AutogradUpdate:
     """The update for any policy, device, optimizer and backup."""
 
@@ -52,10 +58,10 @@ class AutogradUpdate:
     ) -> Stats:
         data = buffer.sample(size, env=normalizer)
         if data.discounts is not None:
-            check_one_step(getattr(buffer, "n_steps", "samples with their own discounts"))
+            check_discounting(buffer)
         return self._step(data, settings)
 
-    def _step(self, data: Any, settings: Settings) -> Stats:
+    def _step(self, data: ReplayBufferSamples, settings: Settings) -> Stats:
         """Take one step on the dual network, then one on the critics, from a replay sample."""
         policy, backup = self.policy, self.policy.q_net.backup
         radius, gamma, max_grad_norm, tau, ceiling = settings

@@ -21,6 +21,7 @@ from robust_agents.deep.sac.policies import RobustSACPolicy, scalers
 from robust_agents.deep.sac.shake import Shake
 from robust_agents.deep.sac.update import AutogradUpdate, Settings, Stats, Temperature
 from robust_gym._checks import BELOW_ONE, Range
+from robust_gym._predicting import Stacked
 
 RESCALE_EVERY = 1_000  # steps
 ROWS_AT_ONCE = 10_000  # of a preloaded buffer, which may fill most of the memory
@@ -245,7 +246,7 @@ class RobustSAC(DeepAgent[AutogradUpdate], SAC):
     def _predicts_otherwise(self) -> bool:
         return type(self).predict is not SAC.predict or "predict" in vars(self)
 
-    def _best_actions(self, observations: Any) -> np.ndarray:
+    def _best_actions(self, observations: Stacked) -> np.ndarray:
         if self._predicts_otherwise():
             return self.predict(observations, deterministic=True)[0]
         return self.policy.unscale_action(self._update.act(observations, deterministic=True))

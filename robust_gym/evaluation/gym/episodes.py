@@ -147,14 +147,14 @@ def is_number(value: object) -> bool:
     return is_array or isinstance(value, int | float | np.number | np.bool_)
 
 
-def _is_true(flag: Any) -> bool:
+def _is_true(flag: object) -> bool:
     """None and NaN are not."""
     if flag is not None and not is_number(flag):
         raise ValueError(f"info['is_success'] must be a flag or a number, got {flag!r}")
     return flag is not None and np.asarray(flag).item() > 0
 
 
-def _cell(key: str, given: Any) -> Any:
+def _cell(key: str, given: object) -> object:
     value = np.asarray(given)
     if value.size != 1 or value.dtype.kind not in "biufU":
         raise ValueError(

@@ -1,11 +1,12 @@
 """Each simulator's physics, and which one belongs to an environment."""
 
 import sys
+from typing import TypeGuard
 
 import gymnasium as gym
 
 from robust_gym.perturbations.physics import classic, lunar_lander
-from robust_gym.perturbations.physics.base import Physics
+from robust_gym.perturbations.physics.base import HoldsModel, Physics
 
 # Keyed by name, so that recognising a simulator never imports an optional one.
 _BY_CLASS: dict[str, type[Physics]] = {
@@ -30,7 +31,7 @@ def physics_of(env: gym.Env) -> Physics:
     return Physics(env)
 
 
-def holds_a_mujoco_model(env: gym.Env) -> bool:
+def holds_a_mujoco_model(env: object) -> TypeGuard[HoldsModel]:
     """As `model` and `data`, whether or not it extends Gymnasium's `MujocoEnv`."""
     mujoco = sys.modules.get("mujoco")
     return bool(

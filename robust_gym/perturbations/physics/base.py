@@ -3,17 +3,28 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 from robust_gym.parameters.knobs import Levels, Values
 from robust_gym.parameters.param import Knob
 from robust_gym.perturbations.physics.ledger import Draft, ShiftLedger, snapshot
 
+if TYPE_CHECKING:
+    import mujoco
+
+Sim = TypeVar("Sim")  # the class of the unwrapped env
 ResetResult = tuple[Any, dict[str, Any]]
 StepResult = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
-class Physics:
+class HoldsModel(Protocol):
+    """An env on MuJoCo, whether or not it extends Gymnasium's `MujocoEnv`."""
+
+    model: "mujoco.MjModel"
+    data: "mujoco.MjData"
+
+
+class Physics(Generic[Sim]):
     """The parameters of one simulator. This base class has none.
 
     A subclass says in `draft` how its constants follow from their nominal values, so shifts never
@@ -27,16 +38,16 @@ class Physics:
     knobs: Mapping[str, Knob] = MappingProxyType({})
     acts_on_steps = False
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Sim) -> None:
         self.levels: Levels = {}
         self._ledger = ShiftLedger()
         self._set_by_reset: set[str] = set()  # the constants that the env's own reset writes
         self._is_watched = False  # whether its reset runs the user's code
 
-    def draft(self, env: Any, constants: Draft) -> None:
+    def draft(self, env: Sim, constants: Draft) -> None:
         """Work out the constants for `self.levels`."""
 
-    def constants(self, env: Any) -> Collection[str]:
+    def constants(self, env: Sim) -> Collection[str]:
         """The paths of all that a shift can write."""
         constants = Draft(self._ledger, env)
         self.draft(env, constants)
@@ -48,7 +59,7 @@ class Physics:
     def value(self, name: str) -> Any:
         return self.levels[name].whole if name in self.levels else self.knobs[name].nominal
 
-    def shift(self, env: Any, levels: Levels) -> None:
+    def shift(self, env: Sim, levels: Levels) -> None:
         """Write the constants. A simulator that stays unshifted is left untouched."""
         before = self.levels
         self.levels = {name: level for name, level in levels.items() if name in self.knobs}
@@ -58,11 +69,11 @@ class Physics:
             self._ledger.write(env, constants)
             self._after_writing(env)
 
-    def _after_writing(self, env: Any) -> None:
+    def _after_writing(self, env: Sim) -> None:
         """Bring up to date whatever is not a plain constant."""
 
     def watch_reset(
-        self, env: Any, reset: Callable[[], ResetResult], seed: int | None
+        self, env: Sim, reset: Callable[[], ResetResult], seed: int | None
     ) -> ResetResult:
         """Reset the unshifted simulator, and note which constants the env sets for itself."""
         before = snapshot(env, self.constants(env))
@@ -72,7 +83,7 @@ class Physics:
         return result
 
     def reset(
-        self, env: Any, levels: Levels, reset: Callable[[], ResetResult], seed: int | None
+        self, env: Sim, levels: Levels, reset: Callable[[], ResetResult], seed: int | None
     ) -> ResetResult:
         """Shift around `reset`. One that sets the same constants must find them unshifted."""
         self.before_reset(env, levels)
@@ -87,19 +98,19 @@ class Physics:
             self.shift_now(env, levels)
         return result
 
-    def before_reset(self, env: Any, levels: Levels) -> None:
+    def before_reset(self, env: Sim, levels: Levels) -> None:
         self.shift(env, levels)
 
-    def after_reset(self, env: Any, seed: int | None) -> None:
+    def after_reset(self, env: Sim, seed: int | None) -> None:
         """Shift whatever the reset has set or rebuilt."""
         self.shift(env, self.levels)
 
-    def follow_edits(self, env: Any) -> None:
+    def follow_edits(self, env: Sim) -> None:
         """Shift whatever has been written over since the last step or reset."""
         if self._ledger.overwritten(env):
             self.shift_now(env, self.levels)
 
-    def check_step(self, env: Any) -> None:
+    def check_step(self, env: Sim) -> None:
         """Raise if the step that has just run wrote over a shift."""
         if overwritten := self._ledger.overwritten(env):
             raise ValueError(
@@ -107,12 +118,12 @@ class Physics:
                 f"{', '.join(sorted(overwritten))}. Give Perturb a Param that changes what it sets."
             )
 
-    def shift_now(self, env: Any, levels: Levels) -> None:
+    def shift_now(self, env: Sim, levels: Levels) -> None:
         """Shift in mid-episode, leaving the state as it is."""
         self.shift(env, levels)
 
     @contextmanager
-    def editing(self, env: Any) -> Iterator[None]:
+    def editing(self, env: Sim) -> Iterator[None]:
         """The unshifted simulator, for a user's `Param` to change."""
         levels = self.levels
         self.shift(env, {})
@@ -123,13 +134,13 @@ class Physics:
             self.shift(env, levels)
 
     @contextmanager
-    def _rederiving(self, env: Any) -> Iterator[None]:
+    def _rederiving(self, env: Sim) -> Iterator[None]:
         """Afterwards, update what the simulator derives from its constants only once."""
         yield
 
-    def step(self, env: Any, step: Callable[[Any], StepResult], action: Any) -> StepResult:
+    def step(self, env: Sim, step: Callable[[Any], StepResult], action: Any) -> StepResult:
         return step(action)
 
-    def diverged(self, env: Any) -> bool:
+    def diverged(self, env: Sim) -> bool:
         """Has the simulation broken down since the last reset?"""
         return False

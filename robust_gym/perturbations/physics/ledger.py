@@ -22,7 +22,7 @@ class ShiftLedger:
     def __init__(self) -> None:
         self._entries: dict[str, Entry] = {}  # with a shifted array as its bytes
 
-    def nominal(self, env: Any, path: str) -> Any:
+    def nominal(self, env: object, path: str) -> Any:
         """The constant as it would be with no shift. Do not change what it returns."""
         found = _getter(path)(env)
         nominal, written = self._entries.get(path, (None, None))
@@ -46,7 +46,7 @@ class ShiftLedger:
             if _frozen(nominal) != written
         }
 
-    def overwritten(self, env: Any) -> set[str]:
+    def overwritten(self, env: object) -> set[str]:
         """The shifted constants that are no longer what we wrote."""
         return {
             path
@@ -54,7 +54,7 @@ class ShiftLedger:
             if _frozen(found := _getter(path)(env)) != written and _undoes(found, nominal, written)
         }
 
-    def write(self, env: Any, draft: "Draft") -> None:
+    def write(self, env: object, draft: "Draft") -> None:
         """Write its constants, and put every other back to its nominal."""
         constants = draft.entries
         for path in self._entries.keys() - constants.keys():
@@ -65,7 +65,7 @@ class ShiftLedger:
         }
 
 
-def snapshot(env: Any, paths: Iterable[str]) -> dict[str, Any]:
+def snapshot(env: object, paths: Iterable[str]) -> dict[str, Any]:
     """These constants, in a form that `==` compares."""
     return {path: _frozen(_getter(path)(env)) for path in paths}
 
@@ -84,7 +84,7 @@ def _undoes(found: Any, nominal: Any, written: Any) -> bool:
     return bool(((found != ours) & (ours != nominal)).any())
 
 
-def _store(env: Any, path: str, value: Any) -> Any:
+def _store(env: object, path: str, value: Any) -> Any:
     """Returns the value as it was stored."""
     found = _getter(path)(env)
     if isinstance(found, np.ndarray):
@@ -98,7 +98,7 @@ def _store(env: Any, path: str, value: Any) -> Any:
 class Draft:
     """The constants of a shift, before they are written. Reading one gives its nominal."""
 
-    def __init__(self, ledger: ShiftLedger, env: Any) -> None:
+    def __init__(self, ledger: ShiftLedger, env: object) -> None:
         self._ledger, self._env = ledger, env
         self.entries: dict[str, Entry] = {}
 
@@ -108,7 +108,7 @@ class Draft:
     def __setitem__(self, path: str, value: Any) -> None:
         self.entries[path] = self[path], value
 
-    def scale(self, path: str, factor: Any) -> Any:
+    def scale(self, path: str, factor: float | np.ndarray) -> Any:
         """Multiply a constant, by one factor or one for each row, and return the product."""
         nominal = self._ledger.nominal(self._env, path)
         if isinstance(factor, np.ndarray) and factor.ndim < nominal.ndim:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any, Generic, NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
@@ -76,7 +76,7 @@ class FaultTable(Generic[Affected]):
         self.faults = faults
         self.knobs = GroupedKnobs({name: fault.knob for name, fault in faults.items()})
 
-    def nominal(self, names: Iterable[str]) -> dict[str, Any]:
+    def nominal(self, names: Iterable[str]) -> dict[str, float]:
         return {name: self._nominal(*self.knobs.reach(name)) for name in names}
 
     def _nominal(self, whole: str, parts: list[int]) -> float:

@@ -1,6 +1,6 @@
 """A log, checked against what the user declared, and counted."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,7 +16,9 @@ ROUNDING = 1e-9  # between rewards that should be equal, as a share of their siz
 
 Triple = tuple[Any, Any, Any]  # a state, an action and a next state
 Possible: TypeAlias = (
-    Callable[[Any, Any], Iterable[Any]] | Mapping[tuple[Any, Any], Iterable[Any]] | TableSource
+    Callable[[Any, Any], Iterable[Hashable]]
+    | Mapping[tuple[Any, Any], Iterable[Hashable]]
+    | TableSource
 )
 
 
@@ -37,7 +39,7 @@ class Counts(NamedTuple):
 
 def count(
     sheet: Sheet,
-    declared: list[Any] | None,
+    declared: list[Hashable] | None,
     possible: Possible | None,
     kind: str,
 ) -> Counts:
@@ -100,7 +102,7 @@ def _triples(possible: Any, states: Names, actions: Names) -> list[Triple]:
     return triples
 
 
-def _several(onward: Any) -> Iterable[Any]:
+def _several(onward: Any) -> Iterable[Hashable]:
     is_one = isinstance(onward, str) or not isinstance(onward, Iterable)
     return [onward] if is_one else listed(onward, "possible")
 
@@ -117,7 +119,7 @@ def _keys(triples: list[Triple], states: Names, actions: Names, ends: bool) -> n
     return np.unique(np.r_[keys, keys + ends])
 
 
-def _places(names: Names, labels: list[Any]) -> np.ndarray:
+def _places(names: Names, labels: list[Hashable]) -> np.ndarray:
     distinct = list(dict.fromkeys(labels))
     places = dict(zip(distinct, names.find(distinct, as_numbers=True), strict=True))
     return np.array([places[label] for label in labels], np.int64)

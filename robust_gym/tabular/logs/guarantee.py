@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -122,7 +122,7 @@ def from_log(
     *,
     reward_range: Sequence[float] | None = None,
     confidence: float = 0.95,
-    states: Iterable[Any] | None = None,
+    states: Iterable[Hashable] | None = None,
     start: Any = None,
     possible: Possible | None = None,
     rewards: str | None = None,

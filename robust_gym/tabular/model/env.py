@@ -47,7 +47,7 @@ class TabularEnv(gym.Env):
         self._state, self._time = int(self._starts.searchsorted(draw, side="right")), 0
         return self._state, self._info()
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if self._state is None or (self.mdp._timed and self._time >= self.mdp.horizon):
             raise gym.error.ResetNeeded("Call reset before step, and after an episode ends")
         if not 0 <= action < self.mdp.n_actions or action != int(action):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from robust_gym.tabular.model.outcomes import Outcomes, check_size
@@ -10,7 +11,7 @@ from robust_gym.tabular.model.payoffs import Payoffs
 
 
 def read(
-    P: Any, R: Any, outcome_rewards: Any, allowed: Any, terminal: Any
+    P: Any, R: Any, outcome_rewards: Any, allowed: ArrayLike | None, terminal: ArrayLike | None
 ) -> tuple[list[Outcomes], list[Payoffs], np.ndarray, int | None]:
     """Each step's outcomes and rewards, the legal actions, and any number of steps."""
     P = P if sparse.issparse(P) else np.asarray(P)
@@ -74,7 +75,7 @@ def _sizes(P: Any) -> tuple[int, int]:
     return shape[-1], actions
 
 
-def _flags(name: str, given: Any, shape: tuple[int, ...], default: bool) -> np.ndarray:
+def _flags(name: str, given: ArrayLike | None, shape: tuple[int, ...], default: bool) -> np.ndarray:
     flags = np.full(shape, default) if given is None else np.asarray(given)
     if flags.shape != shape or not np.isin(flags, (0, 1)).all():
         raise ValueError(f"{name} must be booleans of the shape {shape}, got {flags!r}")

@@ -1,7 +1,7 @@
 """A finite Markov decision process."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -93,16 +93,16 @@ class TabularMDP:
         return Labels.numbered(self.n_states, self.n_actions)
 
     @property
-    def states(self) -> Sequence[Any]:
+    def states(self) -> Sequence[Hashable]:
         """The label of each index: yours from a table or a log, and otherwise that index."""
         return self._labels.states
 
     @property
-    def actions(self) -> Sequence[Any]:
+    def actions(self) -> Sequence[Hashable]:
         """The same for actions."""
         return self._labels.actions
 
-    def _checked_initial(self, initial: Any) -> np.ndarray:
+    def _checked_initial(self, initial: ArrayLike) -> np.ndarray:
         if np.ndim(initial) == 0:
             state = Range(0, self.n_states - 1, integer=True).check("initial", initial)
             return (np.arange(self.n_states) == state).astype(float)

@@ -13,7 +13,7 @@ from robust_gym._checks import check_choice
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes, group
 from robust_gym.tabular.planner.bellman import Bellman
-from robust_gym.tabular.planner.policies import action_weights
+from robust_gym.tabular.planner.policies import TabularRule, action_weights
 from robust_gym.tabular.planner.support import is_covered, names_every_outcome
 from robust_gym.tabular.planner.within_ball import WithinBall
 from robust_gym.uncertainty.rows import DIVERGENCES
@@ -122,7 +122,9 @@ def _terms(p: np.ndarray, q: np.ndarray, divergence: str) -> np.ndarray:
     raise ValueError(f"implied_radius has no formula for the divergence {divergence!r}")
 
 
-def visitation_ratio(mdp: TabularMDP, uncertainty: Uncertainty, policy: Any = None) -> float:
+def visitation_ratio(
+    mdp: TabularMDP, uncertainty: Uncertainty, policy: TabularRule | None = None
+) -> float:
     """How much likelier a state can be in a policy's worst world than in the nominal one.
 
     It is the largest ratio over steps and states. With no `policy` it is also the largest over all

@@ -1,19 +1,24 @@
 """Any description of a policy, as a table of action probabilities."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from robust_gym._predicting import Predicts, has_predict
 from robust_gym.tabular.labels import Names
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.plan import Plan
 from robust_gym.uncertainty.sets import distributions
 
+# A plan or a model, a function from a state to an action, or a table of actions or probabilities.
+TabularRule = Predicts | Callable[[Any], Hashable] | ArrayLike
 
-def action_weights(mdp: TabularMDP, policy: Any) -> np.ndarray:
+
+def action_weights(mdp: TabularMDP, policy: TabularRule) -> np.ndarray:
     """`(H, S, A)` probabilities, with one step for an infinite horizon."""
     shape = (mdp._rows, mdp.n_states, mdp.n_actions)
     table = np.asarray(_ask(mdp, policy))
@@ -31,7 +36,7 @@ def action_weights(mdp: TabularMDP, policy: Any) -> np.ndarray:
     return _on_listed_actions(mdp, np.broadcast_to(weights, shape))
 
 
-def _by_labels(mdp: TabularMDP, act: Callable[[Any], Any]) -> np.ndarray:
+def _by_labels(mdp: TabularMDP, act: Callable[[Any], Hashable]) -> np.ndarray:
     """Where `act` gives None, or the MDP knows of no action, the first legal one stands in."""
     idle = np.zeros(mdp.n_states, bool) if mdp._labels.idle is None else mdp._labels.idle
     chosen = [None if skip else act(state) for state, skip in zip(mdp.states, idle, strict=True)]
@@ -41,19 +46,23 @@ def _by_labels(mdp: TabularMDP, act: Callable[[Any], Any]) -> np.ndarray:
     return np.where(places < 0, mdp.allowed.argmax(axis=1), places)
 
 
-def _ask(mdp: TabularMDP, policy: Any) -> Any:
+def _ask(mdp: TabularMDP, policy: TabularRule) -> object:
     if isinstance(policy, Plan) and (policy._own.are_own or mdp._labels.are_own):
         if policy.policy.ndim == 1:
             return _by_labels(mdp, policy.action)
         if mdp.horizon > len(policy.policy):
             raise ValueError(f"policy plans {len(policy.policy)} steps, and mdp has {mdp.horizon}")
         return [_by_labels(mdp, partial(policy.action, step=step)) for step in range(mdp.horizon)]
-    if callable(policy) and not hasattr(policy, "predict"):
-        if mdp._labels.are_own:
-            return _by_labels(mdp, policy)
-        return [policy(state) for state in range(mdp.n_states)]
-    if not hasattr(policy, "predict"):
+    if has_predict(policy):
+        return _predictions(mdp, policy)
+    if not callable(policy):
         return policy
+    if mdp._labels.are_own:
+        return _by_labels(mdp, policy)
+    return [policy(state) for state in range(mdp.n_states)]
+
+
+def _predictions(mdp: TabularMDP, policy: Predicts) -> list[np.ndarray]:
     size = getattr(getattr(policy, "observation_space", None), "n", mdp.n_states)
     if size != mdp.n_states:
         raise ValueError(f"policy knows {size} states, but mdp has {mdp.n_states}")

@@ -3,7 +3,6 @@
 import math
 import warnings
 from functools import partial
-from typing import Any
 
 import numba
 import numpy as np
@@ -14,7 +13,7 @@ from robust_gym.tabular.model.outcomes import check_size
 from robust_gym.tabular.plan import Plan
 from robust_gym.tabular.planner.bellman import AnySet, Bellman
 from robust_gym.tabular.planner.limits import LinedUp
-from robust_gym.tabular.planner.policies import action_weights
+from robust_gym.tabular.planner.policies import TabularRule, action_weights
 
 
 def solve(
@@ -53,7 +52,7 @@ def _action_values(bellman: Bellman, v: np.ndarray, policy: np.ndarray) -> np.nd
     return q[0] if bellman.mdp.horizon == math.inf else q
 
 
-def policy_value(mdp: TabularMDP, policy: Any, uncertainty: AnySet | None = None) -> float:
+def policy_value(mdp: TabularMDP, policy: TabularRule, uncertainty: AnySet | None = None) -> float:
     """A policy's exact expected return, or its worst case under `uncertainty`.
 
     Args:
@@ -68,7 +67,9 @@ def policy_value(mdp: TabularMDP, policy: Any, uncertainty: AnySet | None = None
     return float(_start(mdp, uncertainty, v) @ v[0])
 
 
-def worst_case_mdp(mdp: TabularMDP, uncertainty: AnySet, policy: Any = None) -> TabularMDP:
+def worst_case_mdp(
+    mdp: TabularMDP, uncertainty: AnySet, policy: TabularRule | None = None
+) -> TabularMDP:
     """The dynamics that the adversary picks against `policy`, by default the robust-optimal one."""
     bellman = _bellman(mdp, uncertainty)
     stored = max(len(step.probability) for step in mdp._kernels) + mdp.allowed.size

@@ -3,7 +3,7 @@
 import copy
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -151,12 +151,12 @@ class Sheet:
             given = f"{column} {self.cell(column, first)!r} " if column else ""
             raise ValueError(f"{self.name}, {self.row(first)}: {given}{fault}")
 
-    def labels(self, column: str) -> list[Any]:
+    def labels(self, column: str) -> list[Hashable]:
         """The distinct ones. In a file, a leading apostrophe only marks text."""
         found = self._cells[column].categories.tolist()
         return [key_of(text.removeprefix("'")) for text in found] if self._is_file else found
 
-    def column(self, column: str) -> list[Any]:
+    def column(self, column: str) -> list[Hashable]:
         labels = self.labels(column)
         return [labels[code] for code in self._cells[column].codes]
 
@@ -184,16 +184,16 @@ class Sheet:
         return flags.astype(bool)
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     return "" if pd.isna(cell) is True else str(key_of(cell))
 
 
-def _flag(cell: Any) -> int:
+def _flag(cell: object) -> int:
     """1, 0, or -1 for what is no flag."""
     return _FLAGS.get(_text(cell).lower(), -1)
 
 
-def _plain(header: Any) -> str:
+def _plain(header: object) -> str:
     return re.sub(r"[\s_-]+", "_", str(header).strip().lower())
 
 

@@ -1,7 +1,5 @@
 """Scaling the force that an actuator delivers, whatever its kind."""
 
-from typing import Any
-
 import mujoco
 import numpy as np
 
@@ -67,7 +65,9 @@ class Actuators:
                     "Use action_gain, or a Param of your own."
                 )
 
-    def scale(self, model: mujoco.MjModel, constants: Draft, whole: float, each: Any) -> None:
+    def scale(
+        self, model: mujoco.MjModel, constants: Draft, whole: float, each: float | np.ndarray
+    ) -> None:
         """`each` is the factor on every actuator, or one for each."""
         self._classify(model)
         if self._all_geared:
@@ -136,7 +136,9 @@ def _types(model: mujoco.MjModel) -> tuple[list[str], list[str]]:
     )
 
 
-def _strongest(count: int, targets: np.ndarray, whole: float, each: Any) -> np.ndarray:
+def _strongest(
+    count: int, targets: np.ndarray, whole: float, each: float | np.ndarray
+) -> np.ndarray:
     """The factor on each joint's or tendon's own limit: that of its strongest actuator."""
     factors = np.full(count + 1, -1.0)
     np.maximum.at(factors, targets, each)

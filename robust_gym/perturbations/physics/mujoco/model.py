@@ -13,7 +13,7 @@ from robust_gym.parameters.knobs import Level, Levels, Values
 from robust_gym.parameters.param import FORCE_SCALE, SCALE, Knob
 from robust_gym.parameters.parts import Parts
 from robust_gym.perturbations.physics.authors import is_users
-from robust_gym.perturbations.physics.base import Physics, StepResult
+from robust_gym.perturbations.physics.base import HoldsModel, Physics, StepResult
 from robust_gym.perturbations.physics.ledger import Draft
 from robust_gym.perturbations.physics.mujoco import bodies, contacts, features
 from robust_gym.perturbations.physics.mujoco.actuators import Actuators, has_any
@@ -35,10 +35,10 @@ BREAKDOWNS = [
 ]
 
 
-class Mujoco(Physics):
+class Mujoco(Physics[HoldsModel]):
     """Offers only the parameters that can change this model's motion."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: HoldsModel) -> None:
         super().__init__(env)
         model = env.model
         self._actuators = Actuators(model, observed=is_users(env))
@@ -103,11 +103,11 @@ class Mujoco(Physics):
                 "Name it, as in push:BODY."
             )
 
-    def constants(self, env: Any) -> list[str]:
+    def constants(self, env: HoldsModel) -> list[str]:
         arrays = *self._dampers, *features.present(env.model, *OTHER_CONSTANTS)
         return [f"model.{name}" for name in (*arrays, "opt.gravity", "opt.o_friction")]
 
-    def draft(self, env: Any, constants: Draft) -> None:
+    def draft(self, env: HoldsModel, constants: Draft) -> None:
         model, levels = env.model, self.levels
         if level := levels.get("force_scale"):
             self._actuators.scale(
@@ -139,7 +139,7 @@ class Mujoco(Physics):
                 factors = joints[self._actuators.joints]
             constants.scale(f"model.{name}", factors)
 
-    def _after_writing(self, env: Any) -> None:
+    def _after_writing(self, env: HoldsModel) -> None:
         if "mass_scale" in self.levels:
             self._derived.update(env.model)
         else:
@@ -147,23 +147,23 @@ class Mujoco(Physics):
         self.acts_on_steps = "push" in self.levels
 
     @contextmanager
-    def _rederiving(self, env: Any) -> Iterator[None]:
+    def _rederiving(self, env: HoldsModel) -> Iterator[None]:
         with self._derived.following(env.model):
             yield
 
-    def after_reset(self, env: Any, seed: int | None) -> None:
+    def after_reset(self, env: HoldsModel, seed: int | None) -> None:
         super().after_reset(env, seed)
         self._pusher.start(seed)
 
-    def shift_now(self, env: Any, levels: Levels) -> None:
+    def shift_now(self, env: HoldsModel, levels: Levels) -> None:
         super().shift_now(env, levels)
         features.wake(env.model, env.data)
 
-    def step(self, env: Any, step: Callable[[Any], StepResult], action: Any) -> StepResult:
+    def step(self, env: HoldsModel, step: Callable[[Any], StepResult], action: Any) -> StepResult:
         with self._pusher.shoving(env.model, env.data, self.levels["push"]):
             return step(action)
 
-    def diverged(self, env: Any) -> bool:
+    def diverged(self, env: HoldsModel) -> bool:
         """MuJoCo resets itself and goes on, and leaves no other sign than its count of warnings."""
         return bool(env.data.warning.number[BREAKDOWNS].any())
 
