@@ -7,7 +7,7 @@ import numpy as np
 from mujoco import rollout
 
 from robust_gym.robots.model_files import read_model
-from robust_gym.robots.terms import Readings
+from robust_gym.robots.readings import Readings
 
 COMMAND = np.array([[0.5, 0.0, 0.0]])
 CONTROLS = int(mujoco.mjtState.mjSTATE_CTRL) | int(mujoco.mjtState.mjSTATE_QFRC_APPLIED)

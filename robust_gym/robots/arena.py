@@ -9,8 +9,8 @@ import numpy as np
 from robust_gym.evaluation.simulator import OUTCOME, Row
 from robust_gym.robots import task
 from robust_gym.robots.plant import Motion, Plant
+from robust_gym.robots.readings import Readings
 from robust_gym.robots.rig import MOST_LATENCY_MS, Rig
-from robust_gym.robots.terms import Readings
 from robust_gym.robots.wiring import Wiring
 from robust_gym.robots.world import World
 

@@ -1,15 +1,13 @@
 """The terms of an observation. Each turns `Readings` into an array of `(lanes, width)`."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
 from robust_gym._checks import check_choice
 from robust_gym.robots.own_functions import find_function
-from robust_gym.robots.plant import Plant
+from robust_gym.robots.readings import Readings, Term
 from robust_gym.robots.rig import SENSOR, Rig, is_own_function
 from robust_gym.robots.servos import check_joints
 
@@ -27,36 +25,6 @@ _SENSOR_NOISE = {
     _Sensor.mjSENS_JOINTPOS: ANGLE_NOISE,
     _Sensor.mjSENS_JOINTVEL: RATE_NOISE,
 }
-
-
-class Readings(NamedTuple):
-    """What some lanes know at one moment, before noise. Each array has a row for each lane.
-
-    Attributes:
-        imu: Linear velocity, angular velocity and the way down, in the IMU's frame.
-        angles: What the encoders read, rad, in the order of the servos.
-        rates: rad/s, in that order.
-        last_action: What the policy last gave.
-        command: x, y and yaw.
-        seconds: Since the episode began.
-    """
-
-    plant: Plant
-    lanes: np.ndarray
-    imu: np.ndarray
-    angles: np.ndarray
-    rates: np.ndarray
-    last_action: np.ndarray
-    command: np.ndarray
-    seconds: np.ndarray
-
-
-class Term(NamedTuple):
-    """`labels` says what each of its numbers is, and `noise` how far each is usually off."""
-
-    read: Callable[[Readings], np.ndarray]
-    labels: list[str]
-    noise: float = 0.0
 
 
 def _axes(prefix: str = "") -> list[str]:

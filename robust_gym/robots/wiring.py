@@ -9,8 +9,8 @@ from robust_gym._checks import check_choice
 from robust_gym.policies.actor import Interface
 from robust_gym.robots import terms
 from robust_gym.robots.description import Ends
+from robust_gym.robots.readings import Readings
 from robust_gym.robots.rig import Rig, one_for_each
-from robust_gym.robots.terms import Readings
 
 WIDEST_ACTIONS = -100.0, 100.0  # the Box where there is no `action.clip`, as legged_gym has it
 UNLIMITED = -np.inf, np.inf

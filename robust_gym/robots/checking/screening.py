@@ -10,8 +10,8 @@ import numpy as np
 from robust_gym.policies.actor import Actor
 from robust_gym.robots.checking.walking import mixed_direction, plays_side_by_side, walk_in_lanes
 from robust_gym.robots.description import Description
+from robust_gym.robots.readings import Readings
 from robust_gym.robots.rig import Rig
-from robust_gym.robots.terms import Readings
 from robust_gym.robots.wiring import Wiring
 
 SECONDS = 3.0

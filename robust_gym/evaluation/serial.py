@@ -1,0 +1,112 @@
+"""A base for a new Simulator, which then has only to play one episode."""
+
+import copy
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Container, Iterable, Iterator, Sequence
+from typing import Any, Self
+
+from robust_gym.evaluation.simulator import (
+    COLUMNS,
+    TRACE,
+    Finished,
+    Options,
+    Recording,
+    Request,
+    Retraining,
+    Row,
+    Trial,
+)
+from robust_gym.parameters.knobs import Knobs, Values
+from robust_gym.parameters.spans import Ends, Span
+from robust_gym.policies.actor import Actor, Interface
+from robust_gym.policies.seeding import repeatable, seed_policy
+
+
+class SerialSimulator(ABC):
+    """A `Simulator` that plays one episode after another, in this process, and draws nothing.
+
+    It goes wherever an env does. It takes every parameter to act from the first step on.
+    """
+
+    name: str
+    knobs: Knobs
+    interface: Interface
+    steps_per_second: float
+    columns: tuple[str, ...] = COLUMNS
+    compared: tuple[str, ...] = ("episode_return",)
+    requirements: tuple[str, ...] = ()
+    options = Options()
+
+    @abstractmethod
+    def episode(self, actor: Actor, world: Values, seed: int, most_steps: int | None) -> Recording:
+        """Play one. `world` holds every whole parameter, and any part that is set."""
+
+    def simulator(self, options: Options) -> Self:
+        opened = copy.copy(self)
+        opened.options = options
+        return opened
+
+    def nominal(self, names: Iterable[str]) -> dict[str, Any]:
+        return {name: self.knobs.describe(name).nominal for name in names}
+
+    def usual_ranges(self, *patterns: str) -> dict[str, Ends]:
+        names = [name for pattern in patterns for name in self.knobs.matching(pattern)]
+        usual = {name: self.knobs.describe(name).usual for name in names or self.knobs}
+        if lacking := [name for name in patterns if name in usual and not usual[name]]:
+            raise ValueError(f"{lacking[0]} has no usual range. Give its two ends.")
+        return {name: ends for name, ends in usual.items() if ends}
+
+    def check(self, params: Values) -> None:
+        self.knobs.check(params)
+
+    def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
+        for place, (actor, trials, wanted, traced) in enumerate(requests):
+            with repeatable(actor):
+                for index, count in wanted.items():
+                    rows = [self._row(actor, trials[index], n, traced) for n in range(count)]
+                    yield Finished(place, index, rows)
+
+    def _row(self, actor: Actor, trial: Trial, number: int, traced: bool) -> Row:
+        recording = self._seeded(actor, trial.params, trial.seed + number)
+        row = recording.row | {"episode": number}
+        if traced and number == 0:
+            row[TRACE] = zlib.crc32(recording.trace.to_csv().encode())
+        return row
+
+    def watch(
+        self,
+        actor: Actor,
+        params: Values,
+        seed: int,
+        frames: Container[int] | None = None,
+        most_steps: int | None = None,
+    ) -> Recording:
+        if frames is not None:
+            raise OSError(f"{self.name} draws no pictures")
+        with repeatable(actor):
+            return self._seeded(actor, params, seed, most_steps)
+
+    def _seeded(
+        self, actor: Actor, params: Values, seed: int, most_steps: int | None = None
+    ) -> Recording:
+        world = self.nominal(self.knobs) | self.knobs.check(params)
+        limits = [steps for steps in (most_steps, self.options.max_episode_steps) if steps]
+        seed_policy(actor, seed)
+        recording = self.episode(actor, world, seed, min(limits, default=None))
+        return recording._replace(row={"episode": 0, **recording.row})
+
+    def steps_to_shift(self, name: str, params: Values) -> int:
+        return 1
+
+    def may_be_idle(self, name: str) -> bool:
+        return False
+
+    def diagnose(self, actor: Actor) -> list[str]:
+        return []
+
+    def retraining(self, spans: Sequence[Span]) -> Retraining:
+        return Retraining({})
+
+    def close(self) -> None:  # noqa: B027  (few have anything to release)
+        """It holds nothing between calls."""
