@@ -17,7 +17,7 @@ from stable_baselines3.common.utils import safe_mean
 from stable_baselines3.common.vec_env import VecEnv
 
 from robust_agents._saving import Versioned
-from robust_agents.episodic.features import Observation
+from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import Learner, TabularPolicy, View, best_actions
 from robust_gym._checks import COUNT, NON_NEGATIVE
 from robust_gym._layers import time_limit
@@ -211,7 +211,7 @@ class EpisodicAgent(Versioned):
         for observation, info in zip(observations, env.unwrapped.reset_infos, strict=True):
             self._note_mask(observation, info)
 
-    def _note_mask(self, observation: Observation, info: dict[str, Any]) -> None:
+    def _note_mask(self, observation: EnvObservation, info: dict[str, Any]) -> None:
         if (mask := info.get("action_mask")) is not None:
             if np.shape(mask) != (self.action_space.n,) or not np.any(mask):
                 raise ValueError(

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from robust_agents.episodic.counts import CountingLearner, Counts, gather
-from robust_agents.episodic.features import Observation
+from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import View, check_unit_reward
 from robust_gym._jit import kernel
 from robust_gym.uncertainty.rows import TV, worst_case
@@ -96,10 +96,10 @@ class BoundingLearner(CountingLearner):
     def record(
         self,
         step: int,
-        observation: Observation,
+        observation: EnvObservation,
         action: int,
         reward: float,
-        following: Observation,
+        following: EnvObservation,
         terminated: bool,
     ) -> None:
         check_unit_reward(reward)
@@ -120,7 +120,7 @@ class BoundingLearner(CountingLearner):
         tighten(self.counts, self.bounds[view], states, self.radius, *problem, self._scratch)
         self._held_for[view] = self.version
 
-    def values(self, view: View, step: int, observation: Observation) -> np.ndarray:
+    def values(self, view: View, step: int, observation: EnvObservation) -> np.ndarray:
         return self.legal(self.bounds[view].q, step, observation)
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from robust_agents.episodic.features import Observation
+from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import Learner
 from robust_gym._jit import kernel
 
@@ -127,7 +127,7 @@ class CountingLearner(Learner):
         self.size = self.version = 0
         self.lowest_reward, self.highest_reward = math.inf, -math.inf
 
-    def index(self, observation: Observation) -> int:
+    def index(self, observation: EnvObservation) -> int:
         """A state's index from 0, checked, because the kernels do not check."""
         state = int(observation) - self._first_state
         if not 0 <= state < self.n_states:
@@ -137,10 +137,10 @@ class CountingLearner(Learner):
     def record(
         self,
         step: int,
-        observation: Observation,
+        observation: EnvObservation,
         action: int,
         reward: float,
-        following: Observation,
+        following: EnvObservation,
         terminated: bool,
     ) -> None:
         state, following = self.index(observation), self.index(following)
@@ -170,13 +170,13 @@ class CountingLearner(Learner):
     def _pairs(self, state: int) -> slice:
         return slice(state * self.n_actions, (state + 1) * self.n_actions)
 
-    def restrict(self, observation: Observation, mask: ArrayLike) -> None:
+    def restrict(self, observation: EnvObservation, mask: ArrayLike) -> None:
         pairs, mask = self._pairs(self.index(observation)), np.asarray(mask, bool)
         if (self.counts.allowed[pairs] != mask).any():
             self.version += 1
             self.counts.allowed[pairs], self.counts.touched[pairs] = mask, self.version
 
-    def legal(self, q: np.ndarray, step: int, observation: Observation) -> np.ndarray:
+    def legal(self, q: np.ndarray, step: int, observation: EnvObservation) -> np.ndarray:
         """A state's row of the `(H, S, A)` table `q`, without its illegal actions."""
         state = self.index(observation)
         return np.where(self.counts.allowed[self._pairs(state)], q[step, state], -np.inf)

@@ -15,7 +15,7 @@ from robust_gym.discretize import box_bins
 from robust_gym.tabular.stepping import state_indices
 from robust_gym.uncertainty.sets import SUM_TOLERANCE
 
-Observation = np.ndarray | np.integer | int  # of one env
+EnvObservation = np.ndarray | np.integer | int  # of one env
 Features = Callable[[Any], ArrayLike]
 MAX_FEATURES = 4096
 
@@ -25,7 +25,9 @@ def check_length(d: int) -> None:
         raise ValueError(f"features has length {d:,}, and the limit is {MAX_FEATURES:,}")
 
 
-def checked(rows: ArrayLike, observation: Observation, n_actions: int, d: int | None) -> np.ndarray:
+def checked(
+    rows: ArrayLike, observation: EnvObservation, n_actions: int, d: int | None
+) -> np.ndarray:
     """What `features(observation)` returned, if it is valid. `d` is None the first time."""
     phi = np.array(rows, float)
     if phi.ndim != 2 or len(phi) != n_actions or d not in (None, phi.shape[1]):
@@ -53,7 +55,7 @@ class OneHot:
     def __post_init__(self) -> None:
         check_length(int(self.space.n) * self.n_actions)
 
-    def __call__(self, observation: Observation) -> np.ndarray:
+    def __call__(self, observation: EnvObservation) -> np.ndarray:
         first = int(state_indices(observation, self.space)) * self.n_actions
         return np.eye(self.n_actions, int(self.space.n) * self.n_actions, first)
 
@@ -90,7 +92,7 @@ class TileCoding:
         steps = np.outer(np.arange(tilings), 2 * np.arange(len(self._tiles)) + 1) % tilings
         self._offsets = (steps + 0.5) / tilings - 0.5
 
-    def __call__(self, observation: Observation) -> np.ndarray:
+    def __call__(self, observation: EnvObservation) -> np.ndarray:
         position = (np.ravel(observation) - self._low) / self._width + self._offsets
         tiles = np.clip(position, 0, self._tiles - 1).astype(int)
         lit = np.ravel_multi_index(tuple(tiles.T), self._tiles)[:, None] == np.arange(self._cells)

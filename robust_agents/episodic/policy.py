@@ -11,7 +11,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 from stable_baselines3.common.policies import BasePolicy
 
-from robust_agents.episodic.features import Observation
+from robust_agents.episodic.features import EnvObservation
 from robust_gym._predicting import Stacked
 from robust_gym.tabular.stepping import Clock
 from robust_gym.uncertainty.rows import TIE
@@ -32,16 +32,16 @@ class Learner(ABC):
     def record(
         self,
         step: int,
-        observation: Observation,
+        observation: EnvObservation,
         action: int,
         reward: float,
-        following: Observation,
+        following: EnvObservation,
         terminated: bool,
     ) -> None:
         """Take in one transition. Actions are numbered from 0."""
 
     @abstractmethod
-    def restrict(self, observation: Observation, mask: ArrayLike) -> None:
+    def restrict(self, observation: EnvObservation, mask: ArrayLike) -> None:
         """Note which actions are legal for an observation."""
 
     @abstractmethod
@@ -49,7 +49,7 @@ class Learner(ABC):
         """Bring a view's plan up to date."""
 
     @abstractmethod
-    def values(self, view: View, step: int, observation: Observation) -> np.ndarray:
+    def values(self, view: View, step: int, observation: EnvObservation) -> np.ndarray:
         """Each action's value under a view's last plan; minus infinity if it is illegal."""
 
     @abstractmethod
@@ -122,7 +122,7 @@ class TabularPolicy(BasePolicy):
             batch.shape[: batch.ndim - len(shape)]
         ), state
 
-    def _choose(self, view: View, step: int, observation: Observation) -> int:
+    def _choose(self, view: View, step: int, observation: EnvObservation) -> int:
         best = best_actions(self.learner.values(view, step, observation))
         return max(best, key=self.preference.tolist().__getitem__)
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg.blas import dger
 
 from robust_agents.episodic import features
-from robust_agents.episodic.features import Observation
+from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import Learner, View, check_unit_reward
 
 MAX_STORED = 200_000_000  # numbers, over the features of all distinct next observations
@@ -70,7 +70,7 @@ class LinearLearner(Learner):
         stored = {k: getattr(self, k)[: len(self._rows)] for k in ("table", "arrivals", "allowed")}
         return {"gram": self.gram, "reward_sum": self.reward_sum, **stored}
 
-    def _features(self, observation: Observation) -> np.ndarray:
+    def _features(self, observation: EnvObservation) -> np.ndarray:
         key = np.asarray(observation, float).tobytes()
         if key not in self._cache:
             if len(self._cache) == CACHED_OBSERVATIONS:
@@ -103,10 +103,10 @@ class LinearLearner(Learner):
     def record(
         self,
         step: int,
-        observation: Observation,
+        observation: EnvObservation,
         action: int,
         reward: float,
-        following: Observation,
+        following: EnvObservation,
         terminated: bool,
     ) -> None:
         check_unit_reward(reward)
@@ -121,7 +121,7 @@ class LinearLearner(Learner):
         dger(-1 / (1 + x @ y), y, y, a=self.inverse.T, overwrite_a=True)
         self._current.clear()
 
-    def restrict(self, observation: Observation, mask: ArrayLike) -> None:
+    def restrict(self, observation: EnvObservation, mask: ArrayLike) -> None:
         row = self._row(self._features(observation))
         self.allowed[row] = mask
         self._current.clear()
@@ -145,7 +145,7 @@ class LinearLearner(Learner):
         self._plans[view] = weights, self.inverse.copy()
         self._current.add(view)
 
-    def values(self, view: View, step: int, observation: Observation) -> np.ndarray:
+    def values(self, view: View, step: int, observation: EnvObservation) -> np.ndarray:
         phi = self._features(observation)
         if view not in self._plans:  # the first observation has only now given the length
             self.plan(view)

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from robust_agents.episodic.counts import ACTED, CountingLearner, Counts, gather
-from robust_agents.episodic.features import Observation
+from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import View
 from robust_gym._jit import kernel
 from robust_gym.uncertainty.rows import KL, worst_case
@@ -167,7 +167,7 @@ class OrbitLearner(CountingLearner):
         )
         self._held_for[view] = self.version, terms
 
-    def values(self, view: View, step: int, observation: Observation) -> np.ndarray:
+    def values(self, view: View, step: int, observation: EnvObservation) -> np.ndarray:
         return self.legal(self.tables[view].q, step, observation)
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:

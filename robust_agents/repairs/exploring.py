@@ -9,7 +9,7 @@ from scipy import optimize
 GREEDY = 0.85  # how often a discrete policy takes its own first choice
 
 
-class Noise(Protocol):
+class Exploration(Protocol):
     """`outputs` are the network's, `(batch, outputs)`. Results have a row for each."""
 
     def sample(self, outputs: th.Tensor, generator: th.Generator) -> th.Tensor: ...

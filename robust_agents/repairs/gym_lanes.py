@@ -18,7 +18,7 @@ LANES = 64
 EXPLORATION = 0.15  # of half an action's range
 DISCOUNT = 0.99
 _LARGEST_INPUT = 1e9  # an observation beyond it has diverged
-Seen = tuple[np.ndarray, float, Row | None]  # an observation, a reward, and a last row
+LaneStep = tuple[np.ndarray, float, Row | None]  # an observation, a reward, and a last row
 
 
 class _Group:
@@ -28,7 +28,7 @@ class _Group:
         self._pool, self._info_keys = EnvPool(make, habits), info_keys
         self._playing: dict[int, episodes.Episode] = {}
 
-    def start(self, starts: Mapping[int, Start]) -> dict[int, Seen]:
+    def start(self, starts: Mapping[int, Start]) -> dict[int, LaneStep]:
         for lane, (params, seed, *_) in starts.items():
             if lane in self._playing:
                 self._pool.give_back(self._playing[lane].loan)
@@ -38,7 +38,7 @@ class _Group:
             )
         return {lane: (self._playing[lane].observation, 0.0, None) for lane in starts}
 
-    def step(self, actions: Mapping[int, object]) -> dict[int, Seen]:
+    def step(self, actions: Mapping[int, object]) -> dict[int, LaneStep]:
         seen = {}
         for lane, action in actions.items():
             episode = self._playing[lane]
@@ -62,7 +62,7 @@ def _open_group(make: EnvMaker, habits: Habits, info_keys: Sequence[str]) -> Non
     _workers_group.append(_Group(make, habits, info_keys))
 
 
-def _in_worker(method: str, given: Mapping[int, object]) -> dict[int, Seen]:
+def _in_worker(method: str, given: Mapping[int, object]) -> dict[int, LaneStep]:
     return getattr(_workers_group[0], method)(given)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import torch as th
 
 from robust_agents.repairs.critic import Critic
-from robust_agents.repairs.exploring import Noise
+from robust_agents.repairs.exploring import Exploration
 from robust_agents.repairs.network import TorchNetwork
 from robust_agents.repairs.rollouts import Rollout
 
@@ -23,7 +23,7 @@ ANCHOR, CALM_ANCHOR = 0.001, 0.005  # on the divergence from the original
 AVERAGING = 0.95  # of the weights, over updates, which removes the jitter of the last few
 
 
-class Learner:
+class PPOLearner:
     """Everything that training changes.
 
     Attributes:
@@ -32,7 +32,7 @@ class Learner:
     """
 
     def __init__(
-        self, network: TorchNetwork, noise: Noise, discount: float, first: Rollout
+        self, network: TorchNetwork, noise: Exploration, discount: float, first: Rollout
     ) -> None:
         self._original = copy.deepcopy(network).requires_grad_(False)
         self.network, self.average = network, copy.deepcopy(self._original)

@@ -13,9 +13,9 @@ import numpy as np
 import torch as th
 from tqdm.auto import tqdm
 
-from robust_agents.repairs.exploring import Boltzmann, Gaussian, Noise
+from robust_agents.repairs.exploring import Boltzmann, Exploration, Gaussian
 from robust_agents.repairs.lanes import Lanes
-from robust_agents.repairs.learner import Learner
+from robust_agents.repairs.learner import PPOLearner
 from robust_agents.repairs.network import TorchNetwork
 from robust_agents.repairs.originals import playable
 from robust_agents.repairs.rollouts import Collector, Rollout
@@ -64,12 +64,12 @@ class Trainer:
         self._updates = math.ceil(plan.total_timesteps / STEPS_IN_AN_UPDATE)
         first = self._collector(0).collect(self._act_plainly, 4 * self._steps)
         is_discrete = not len(lanes.exploration)
-        self._noise: Noise = (
+        self._noise: Exploration = (
             Boltzmann(first.outputs.flatten(0, 1)) if is_discrete else Gaussian(lanes.exploration)
         )
         with th.random.fork_rng(devices=[]):
             th.manual_seed(setup.seed)
-            self._learner = Learner(network, self._noise, lanes.discount, first)
+            self._learner = PPOLearner(network, self._noise, lanes.discount, first)
         self.progress = Progress()
 
     def _collector(self, round_: int) -> Collector:
