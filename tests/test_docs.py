@@ -32,6 +32,7 @@ from robust_gym.analysis import baseline, budget, exhibit
 from robust_gym.analysis.findings import Findings
 from robust_gym.evaluation.gym import episodes
 from robust_gym.robots import arena
+from robust_gym.robots.toml_file import read_toml
 from tests.calibration.hanging import hanging_log
 from tests.helpers import ROOT, balance, lean
 
@@ -194,3 +195,19 @@ def test_the_api_reference_is_the_public_interface():
     results = {path for path in paths if path.startswith("robust_")}
     listed = re.findall(r"^::: (.+)", (ROOT / "docs/api.md").read_text(), re.M)
     assert set(listed) == set(public) | results
+
+
+def test_the_messages_in_troubleshooting_are_the_products_own():
+    files = [*ROOT.glob("robust_gym/**/*.py"), *ROOT.glob("robust_agents/**/*.py")]
+    source = re.sub(r'"\n\s+f?"', "", "".join(path.read_text() for path in files))
+    quoted = re.findall(r'^\| "(.+?)" \|', (ROOT / "docs/troubleshooting.md").read_text(), re.M)
+    assert quoted
+    assert [message for message in quoted if message not in source] == []
+
+
+def test_the_manuals_and_the_benchmarks_robot_files_are_valid():
+    run_page((ROOT / "docs/robot-files.md").read_text())
+    files = [*Path().glob("*.toml"), *ROOT.glob("benchmarks/public/playground/*.toml")]
+    assert len(files) == 7
+    for path in files:
+        assert read_toml(path, {"model": Path("robot.xml")}).control_dt == 0.02
