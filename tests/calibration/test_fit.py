@@ -16,6 +16,7 @@ from robust_gym.calibration.windows import cut
 from robust_gym.robots.plant import Plant
 from tests.calibration.arm import GAINS, SLOW, WORN, Arm, drawn
 from tests.calibration.hanging import KNEE_FRICTION, hanging_log
+from tests.helpers import FIXTURES
 from tests.robots.files import write
 
 LATE = replace(WORN, latency_ms=20)
@@ -149,6 +150,14 @@ def test_held_out_windows_do_not_touch_the_fit(arm_file):
     dented = calibrate(arm_file, log, **GAINS, fit=FRICTION)
     assert dented.params == pytest.approx(fit.params, rel=1e-3)
     assert dented.error_after > 3 * fit.error_after
+
+
+def test_the_json_keeps_the_keys_of_version_1(fit):
+    stored = json.loads((FIXTURES / "calibration-1" / "calibration.json").read_text())
+    written = fit.to_dict()
+    assert written["format_version"] == stored["format_version"]
+    assert set(stored) <= set(written)
+    assert set(stored["parameters"][0]) <= set(written["parameters"][0])
 
 
 def test_the_result_prints_and_goes_to_json(fit):
