@@ -6,8 +6,12 @@ import sys
 from benchmarks.timing import race
 
 AGENTS = {
-    "RFLTV": (sys.executable, "robust_agents:RFLTV", {}),
-    "RFLTV on autograd": (sys.executable, "robust_agents:RFLTV", {"compiled": False}),
+    "RFLTV": (sys.executable, "robust_agents:RFLTV", {"keep_best": False}),
+    "RFLTV on autograd": (
+        sys.executable,
+        "robust_agents:RFLTV",
+        {"compiled": False, "keep_best": False},
+    ),
     "SB3 DQN": (sys.executable, "stable_baselines3:DQN", {}),
 }
 if sbx := os.environ.get("BENCHMARK_SBX"):
