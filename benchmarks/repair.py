@@ -44,9 +44,9 @@ RANGES = {
         "action_delay": (0, 1),
     },
     "Hopper-v5": {
-        "mass_scale": (0.95, 1.05),
-        "friction_scale": (0.8, 1.25),
-        "force_scale": (0.95, 1.05),
+        "mass_scale": (0.9, 1.1),
+        "friction_scale": (0.7, 1.25),
+        "force_scale": (0.9, 1.1),
     },
 }
 PPO_STEPS = {"InvertedPendulum-v5": 60_000, "Hopper-v5": 300_000}

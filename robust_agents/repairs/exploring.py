@@ -12,6 +12,9 @@ GREEDY = 0.85  # how often a discrete policy takes its own first choice
 class Exploration(Protocol):
     """`outputs` are the network's, `(batch, outputs)`. Results have a row for each."""
 
+    def fade(self, left: float) -> None:
+        """`left` is the share of the training that is still to come."""
+
     def sample(self, outputs: th.Tensor, generator: th.Generator) -> th.Tensor: ...
 
     def log_chance(self, outputs: th.Tensor, actions: th.Tensor) -> th.Tensor:
@@ -22,8 +25,15 @@ class Exploration(Protocol):
 
 
 class Gaussian:
-    def __init__(self, deviation: np.ndarray) -> None:
-        self._deviation = th.tensor(deviation, dtype=th.float32)
+    """Wide noise shows more clearly which actions help. Less of it then restores precision."""
+
+    def __init__(self, deviation: np.ndarray, last_share: float = 1.0) -> None:
+        self._deviation = self._first = th.tensor(deviation, dtype=th.float32)
+        self._last_share = last_share
+
+    def fade(self, left: float) -> None:
+        """It falls over the second half."""
+        self._deviation = self._first * float(np.interp(left, [0, 0.5], [self._last_share, 1]))
 
     def sample(self, outputs: th.Tensor, generator: th.Generator) -> th.Tensor:
         return outputs + self._deviation * th.randn(outputs.shape, generator=generator)
@@ -45,6 +55,9 @@ class Boltzmann:
 
         is_between = excess(-20) > 0 > excess(20)
         self._temperature = float(np.exp(optimize.brentq(excess, -20, 20))) if is_between else 1.0
+
+    def fade(self, left: float) -> None:
+        """Its temperature stays."""
 
     def _logs(self, outputs: th.Tensor) -> th.Tensor:
         return (outputs / self._temperature).log_softmax(dim=1)

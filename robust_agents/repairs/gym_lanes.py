@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from joblib.externals.loky import ProcessPoolExecutor
 
-from robust_agents.repairs.lanes import Stepped
+from robust_agents.repairs.lanes import Stepped, Tuning
 from robust_agents.repairs.worlds import Start
 from robust_gym.evaluation.gym import episodes
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
@@ -16,7 +16,7 @@ from robust_gym.perturbations.working_range import WorkingRange
 
 LANES = 64
 EXPLORATION = 0.15  # of half an action's range
-DISCOUNT = 0.99
+DISCOUNT, TRACE_DECAY = 0.99, 0.95
 _LARGEST_INPUT = 1e9  # an observation beyond it has diverged
 LaneStep = tuple[np.ndarray, float, Row | None]  # an observation, a reward, and a last row
 
@@ -69,16 +69,17 @@ def _in_worker(method: str, given: Mapping[int, object]) -> dict[int, LaneStep]:
 class GymLanes:
     """This process plays one share of the lanes, and each further job another."""
 
-    count, discount = LANES, DISCOUNT
+    count = LANES
 
     def __init__(self, env: GymSource, options: Options, jobs: int) -> None:
         make = EnvMaker(env, options.max_episode_steps)
         with make.probe() as probe:
             self._actions, size = probe.action_space, spaces.flatdim(probe.observation_space)
             arguments = make, find_habits(make, probe), tuple(options.info_keys)
-        self.exploration = np.zeros(0)
+        noise = np.zeros(0)
         if isinstance(working := WorkingRange(self._actions).space, spaces.Box):
-            self.exploration = EXPLORATION * (working.high - working.low).ravel() / 2
+            noise = EXPLORATION * (working.high - working.low).ravel() / 2
+        self.tuning = Tuning(noise, last_noise=1, discount=DISCOUNT, trace_decay=TRACE_DECAY)
         self._group = _Group(*arguments)
         self._workers = [
             ProcessPoolExecutor(1, initializer=_open_group, initargs=arguments)

@@ -23,18 +23,27 @@ class Stepped(NamedTuple):
     rows: dict[int, Row]
 
 
-class Lanes(Protocol):
-    """Episodes side by side. A lane whose episode ends waits to be started again.
+class Tuning(NamedTuple):
+    """The settings of PPO that depend on the kind of simulator.
 
     Attributes:
-        count: How many lanes there are.
-        exploration: The standard deviation of the noise on each continuous action.
-        discount: That suits its episodes.
+        noise: The standard deviation on each action at first. It is empty for discrete actions.
+        last_noise: The share of that which is left at the end.
+        discount: For each step.
+        trace_decay: The lambda of the generalised advantages.
     """
 
-    count: int
-    exploration: np.ndarray
+    noise: np.ndarray
+    last_noise: float
     discount: float
+    trace_decay: float
+
+
+class Lanes(Protocol):
+    """`count` episodes side by side. A lane whose episode ends waits to be started again."""
+
+    count: int
+    tuning: Tuning
 
     def start(self, starts: Mapping[int, Start]) -> Stepped: ...
 

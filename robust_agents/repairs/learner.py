@@ -1,7 +1,7 @@
 """PPO (Schulman et al., 2017), changed so that it improves a policy without wrecking it.
 
 SB3's own does not serve, since all that makes it would be replaced: here the critic has inputs of
-its own and learns alone at first, the noise is fixed, the step size follows the change in the
+its own and learns alone at first, the noise is not learned, the step size follows the change in the
 policy, and the policy is held near the original.
 """
 
@@ -12,10 +12,11 @@ import torch as th
 
 from robust_agents.repairs.critic import Critic
 from robust_agents.repairs.exploring import Exploration
+from robust_agents.repairs.lanes import Tuning
 from robust_agents.repairs.network import TorchNetwork
 from robust_agents.repairs.rollouts import Rollout
 
-EPOCHS, BATCH, CLIP, LAMBDA = 2, 1024, 0.2, 0.95
+EPOCHS, BATCH, CLIP = 2, 1024, 0.2
 FIRST_RATE, LEAST_RATE, MOST_RATE, CRITICS_RATE = 1e-5, 1e-6, 1e-3, 1e-3
 TARGET_DIVERGENCE = 0.01  # of one update
 FAILURE_COST = 1.0  # of an episode that ends in failure, in usual discounted returns
@@ -32,13 +33,14 @@ class PPOLearner:
     """
 
     def __init__(
-        self, network: TorchNetwork, noise: Exploration, discount: float, first: Rollout
+        self, network: TorchNetwork, noise: Exploration, tuning: Tuning, first: Rollout
     ) -> None:
         self._original = copy.deepcopy(network).requires_grad_(False)
         self.network, self.average = network, copy.deepcopy(self._original)
-        self._noise, self._discount = noise, discount
+        self._noise, self._discount = noise, tuning.discount
+        self._carry = tuning.discount * tuning.trace_decay
         self._critic = Critic(first.known.flatten(0, 1))
-        self._reward_scale = (1 - discount) / max(float(first.rewards.abs().mean()), 1e-8)
+        self._reward_scale = (1 - tuning.discount) / max(float(first.rewards.abs().mean()), 1e-8)
         self._actors_adam = th.optim.Adam(network.parameters(), FIRST_RATE)
         self._critics_adam = th.optim.Adam(self._critic.parameters(), CRITICS_RATE)
         self.anchor = 1.0
@@ -75,9 +77,7 @@ class PPOLearner:
         rewards = self._reward_scale * rollout.rewards - FAILURE_COST * rollout.has_failed
         advantages = rewards + self._discount * th.where(rollout.is_terminal, 0, after) - values
         for step in reversed(range(len(advantages) - 1)):
-            advantages[step] += (
-                self._discount * LAMBDA * ~rollout.is_over[step] * advantages[step + 1]
-            )
+            advantages[step] += self._carry * ~rollout.is_over[step] * advantages[step + 1]
         return advantages.flatten(), (advantages + values).flatten()
 
     def _improve(self, steps: Rollout, advantages: th.Tensor, originals: th.Tensor) -> float:

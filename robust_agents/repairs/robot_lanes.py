@@ -1,19 +1,23 @@
-"""A robot's lanes, on its task's reward."""
+"""A robot's lanes, on its task's reward, less a cost for coming near a fall."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from robust_agents.repairs.lanes import Stepped
+from robust_agents.repairs.lanes import Stepped, Tuning
 from robust_agents.repairs.worlds import Start
 from robust_gym.analysis.space import Space
-from robust_gym.robots import Robot
+from robust_gym.robots import Robot, task
 from robust_gym.robots.arena import Arena
 from robust_gym.robots.plant import no_mujoco_log
 
 LANES = 128
-EXPLORATION_RAD, MOST_EXPLORATION = 0.06, 0.3  # on a target; and on an action, whatever its scale
+EXPLORATION_RAD, MOST_EXPLORATION = 0.13, 0.45  # on a target, and on an action of any scale
+LAST_EXPLORATION = 0.45  # a share of the first
 HORIZON_S = 0.67
+TRACE_DECAY = 0.8  # it leans on the critic, which sees the true state
+# Falls are too rare to learn much from, so a step that only comes near one has a cost too.
+NEAR_FALL_COST, SAFE_NEARNESS = 4.0, 0.12
 
 
 class RobotLanes:
@@ -27,8 +31,12 @@ class RobotLanes:
         latency_ms = max(own, *space.ranges.get("latency_ms", (0, 0)))
         self._arena = Arena(rig, robot.wiring, LANES, most_steps, latency_ms, threads)
         scale = np.broadcast_to(np.abs(rig.description.action.scale), len(rig.joints))[rig.driven]
-        self.exploration = EXPLORATION_RAD / np.maximum(scale, EXPLORATION_RAD / MOST_EXPLORATION)
-        self.discount = 1 - min(rig.control_dt / HORIZON_S, 0.1)
+        self.tuning = Tuning(
+            noise=EXPLORATION_RAD / np.maximum(scale, EXPLORATION_RAD / MOST_EXPLORATION),
+            last_noise=LAST_EXPLORATION,
+            discount=1 - min(rig.control_dt / HORIZON_S, 0.1),
+            trace_decay=TRACE_DECAY,
+        )
 
     def start(self, starts: Mapping[int, Start]) -> Stepped:
         for lane, start in starts.items():
@@ -38,7 +46,9 @@ class RobotLanes:
     def step(self, actions: np.ndarray) -> Stepped:
         with no_mujoco_log():
             outcome = self._arena.step(actions)
-        return self._now(outcome.rewards, np.flatnonzero(outcome.is_over).tolist())
+        nearness = task.nearness_to_a_fall(outcome.step.motion, self._arena.start_height)
+        rewards = outcome.rewards - NEAR_FALL_COST * (nearness - SAFE_NEARNESS).clip(min=0)
+        return self._now(rewards, np.flatnonzero(outcome.is_over).tolist())
 
     def _now(self, rewards: np.ndarray, ended: list[int]) -> Stepped:
         arena = self._arena

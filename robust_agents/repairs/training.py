@@ -63,13 +63,15 @@ class Trainer:
         self._steps = STEPS_IN_AN_UPDATE // lanes.count
         self._updates = math.ceil(plan.total_timesteps / STEPS_IN_AN_UPDATE)
         first = self._collector(0).collect(self._act_plainly, 4 * self._steps)
-        is_discrete = not len(lanes.exploration)
+        tuning = lanes.tuning
         self._noise: Exploration = (
-            Boltzmann(first.outputs.flatten(0, 1)) if is_discrete else Gaussian(lanes.exploration)
+            Gaussian(tuning.noise, tuning.last_noise)
+            if len(tuning.noise)
+            else Boltzmann(first.outputs.flatten(0, 1))
         )
         with th.random.fork_rng(devices=[]):
             th.manual_seed(setup.seed)
-            self._learner = PPOLearner(network, self._noise, lanes.discount, first)
+            self._learner = PPOLearner(network, self._noise, tuning, first)
         self.progress = Progress()
 
     def _collector(self, round_: int) -> Collector:
@@ -80,7 +82,7 @@ class Trainer:
 
     def _act_plainly(self, observations: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         outputs = self._network(observations)
-        return outputs, outputs if len(self._lanes.exploration) else outputs.argmax(dim=1)
+        return outputs, outputs if len(self._lanes.tuning.noise) else outputs.argmax(dim=1)
 
     def run(self, bar: tqdm, after_a_round: Callable[[], None]) -> None:
         rounds = np.array_split(np.arange(self._updates), min(ROUNDS, self._updates))
@@ -106,8 +108,10 @@ class Trainer:
             return outputs, self._noise.sample(outputs, generator)
 
         for update in updates:
+            left = 1 - update / self._updates
+            self._noise.fade(left)
             rollout: Rollout = collector.collect(act, self._steps)
-            self._learner.update(rollout, generator, update < alone, 1 - update / self._updates)
+            self._learner.update(rollout, generator, update < alone, left)
             bar.update(STEPS_IN_AN_UPDATE)
 
     def _keep_if_best(self, timesteps: int) -> Score:

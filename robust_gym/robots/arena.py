@@ -39,6 +39,7 @@ class Arena:
         fell: Which have fallen.
         diverged: In which the physics blew up, or the action was not a number.
         command: x, y and yaw, `(count, 3)`.
+        start_height: Of the base above the floor, m.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class Arena:
         self._halfway = max(1, self.most_steps // 2)
         self._settling = steps_in(task.SETTLING_S, rig.control_dt)
         self._push_every = steps_in(task.PUSH_PERIOD_S, rig.control_dt)
-        self._start_height = rig.start[rig.base_qpos + 2] - rig.footing.floor_z
+        self.start_height = rig.start[rig.base_qpos + 2] - rig.footing.floor_z
         self._has_limit = np.isfinite(rig.servos.torque_range).any()
 
         self.live, self.fell, self.diverged = np.zeros((3, count), bool)
@@ -123,7 +124,7 @@ class Arena:
         rewards = np.where(diverged, 0.0, step.rewards())
         self._scores.add(lanes, step, rewards)
 
-        fell = task.has_fallen(motion, self._start_height) | diverged
+        fell = task.has_fallen(motion, self.start_height) | diverged
         is_over = fell | (steps >= self.most_steps)
         self.steps[lanes], self.live[lanes] = steps, ~is_over
         self.fell[lanes], self.diverged[lanes] = fell, diverged

@@ -57,6 +57,13 @@ def has_fallen(motion: Motion, start_height: float) -> np.ndarray:
     return is_tipped | (motion.height < LEAST_HEIGHT * start_height)
 
 
+def nearness_to_a_fall(motion: Motion, start_height: float) -> np.ndarray:
+    """`(lanes,)`: from 0 when upright at the starting height, to 1 at a fall."""
+    tipped = np.arccos(motion.upright.clip(-1, 1)) / math.radians(MOST_TILT_DEG)
+    sunk = (1 - motion.height / start_height) / (1 - LEAST_HEIGHT)
+    return np.nan_to_num(np.maximum(tipped, sunk), nan=1).clip(max=1)
+
+
 class Scores:
     """Running sums for each lane, from which its row comes."""
 
