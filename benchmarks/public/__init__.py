@@ -1,0 +1,1 @@
+"""How much the well-known open locomotion policies can take."""

@@ -1,0 +1,79 @@
+"""One policy's episodes: in the nominal world, over the usual ranges, and along each parameter."""
+
+from typing import NamedTuple
+
+import pandas as pd
+
+import robust_gym
+from benchmarks.public.edge import Edge
+
+NOMINAL_EPISODES, USUAL_EPISODES = 48, 200
+ROUNDS, EPISODES_IN_A_ROUND = 12, 8
+
+
+class Axis(NamedTuple):
+    """The way from a parameter's nominal value to the furthest that is tested."""
+
+    parameter: str
+    nominal: float
+    furthest: float
+
+    def value(self, level: float) -> float:
+        if self.parameter == "friction":  # even in logs
+            return self.nominal * (self.furthest / self.nominal) ** level
+        return self.nominal + level * (self.furthest - self.nominal)
+
+
+def axes_for(mass_kg: float, friction: float) -> dict[str, Axis]:
+    return {
+        "payload": Axis("payload_kg", 0, 3 * mass_kg),
+        "latency": Axis("latency_ms", 0, 200),
+        "shove": Axis("push_mps", 0, 5),
+        "uphill": Axis("slope_deg", 0, 40),
+        "downhill": Axis("slope_deg", 0, -40),
+        "friction": Axis("friction", friction, 0.01),
+    }
+
+
+def failures_in(robot, worlds, episodes, seed, jobs) -> pd.Series:
+    """By world, under a robot's default requirement."""
+    report = robust_gym.sweep(
+        robot.policy,
+        robot,
+        worlds=worlds,
+        episodes=episodes,
+        seed=seed,
+        n_jobs=jobs,
+        progress=False,
+    )
+    rows = report.episodes
+    passed = (rows["fell"] == 0) & (rows["tracking_error"] <= 0.4)
+    return (~passed).groupby(rows["world"]).sum()
+
+
+def measure(robot, jobs) -> pd.DataFrame:
+    """A row for each set of episodes. No two sets along one axis share a seed."""
+    nominal = failures_in(robot, {"nominal": {}}, NOMINAL_EPISODES, 0, jobs)["nominal"]
+    usual = robust_gym.certify(
+        robot.policy, robot, episodes=USUAL_EPISODES, shrink=False, n_jobs=jobs, progress=False
+    )
+    rows = [
+        ("nominal", 0.0, None, nominal, NOMINAL_EPISODES),
+        ("usual", None, None, usual.table["failures"].item(), USUAL_EPISODES),
+    ]
+    mass_kg = float(robot.rig.model.body_mass[robot.rig.bodies].sum())
+    friction = robot.parameters.knobs["friction"].nominal
+    axes = axes_for(mass_kg, friction)
+    edges = {name: Edge() for name in axes}
+    for edge in edges.values():
+        edge.note(0, nominal, NOMINAL_EPISODES)
+    for round_ in range(1, ROUNDS + 1):
+        levels = {name: round(edge.next_level(), 4) for name, edge in edges.items()}
+        values = {name: axis.value(levels[name]) for name, axis in axes.items()}
+        worlds = {name: {axis.parameter: values[name]} for name, axis in axes.items()}
+        failures = failures_in(robot, worlds, EPISODES_IN_A_ROUND, 1000 * round_, jobs)
+        for name, edge in edges.items():
+            edge.note(levels[name], failures[name], EPISODES_IN_A_ROUND)
+            rows.append((name, levels[name], values[name], failures[name], EPISODES_IN_A_ROUND))
+    table = pd.DataFrame(rows, columns=["axis", "level", "value", "failures", "episodes"])
+    return table.assign(mass_kg=mass_kg, friction=friction)
