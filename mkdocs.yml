@@ -5,28 +5,35 @@ theme:
   features: [content.code.copy, navigation.footer]
 nav:
   - Starting out: index.md
-  - robots.md
-  - check.md
-  - robot-files.md
-  - calibrate.md
-  - audit.md
-  - repair.md
-  - gate.md
-  - stress-testing.md
-  - environments.md
-  - training.md
-  - which-agent.md
-  - planning.md
-  - logs.md
-  - experiments.md
-  - agents.md
-  - benchmark.md
-  - results.md
-  - papers.md
-  - speed.md
-  - developing.md
-  - formats.md
-  - api.md
+  - tutorial.md
+  - Decide about a policy:
+      - robot-files.md
+      - check.md
+      - robots.md
+      - audit.md
+      - gate.md
+      - calibrate.md
+      - repair.md
+      - troubleshooting.md
+  - Train and plan:
+      - stress-testing.md
+      - environments.md
+      - training.md
+      - which-agent.md
+      - agents.md
+      - planning.md
+      - logs.md
+      - experiments.md
+  - What we measured:
+      - public.md
+      - benchmark.md
+      - results.md
+      - papers.md
+      - speed.md
+  - Reference:
+      - api.md
+      - formats.md
+      - developing.md
 markdown_extensions:
   - pymdownx.highlight
   - pymdownx.superfences
