@@ -80,7 +80,6 @@ def main():
     parser.add_argument("--steps", type=int, default=2_000_000)
     parser.add_argument("--episodes", type=int, default=1400)
     parser.add_argument("--jobs", type=int, default=-1)
-    parser.add_argument("--edge", action="store_true", help="favour worlds near the edge")
     parser.add_argument("--output", type=Path, default=Path("runs/repair"))
     args = parser.parse_args()
     policy, env, terms = subject(args)
@@ -91,10 +90,9 @@ def main():
             env,
             RANGES[args.task],
             total_timesteps=args.steps,
-            output=args.output / f"{args.task}-{'edge' if args.edge else 'even'}-{seed}",
+            output=args.output / f"{args.task}-{seed}",
             seed=seed,
             episodes=args.episodes,
-            seeks_the_edge=args.edge,
             n_jobs=args.jobs,
             overwrite=True,
             progress=False,

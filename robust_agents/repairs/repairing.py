@@ -46,7 +46,6 @@ def repair(
     *,
     tolerance: float = 0.15,
     episodes: int = 1400,
-    seeks_the_edge: bool = False,
     n_jobs: int = -1,
     max_episode_steps: int | None = None,
     info_keys: Iterable[str] = (),
@@ -68,7 +67,6 @@ def repair(
         tolerance: The share by which a checkpoint's nominal return may fall, and a robot's `shake`
             and `power_w` may rise.
         episodes: The budget of the comparison, for each policy.
-        seeks_the_edge: Train more often in the worlds where an episode may go either way.
         n_jobs: How many cores to use; -1 for all.
         max_episode_steps: As for `sweep`, and so is `info_keys`.
         overwrite: Start afresh, and replace an earlier repair's files.
@@ -76,7 +74,6 @@ def repair(
     plan = RepairSettings(
         TIMESTEPS.check("total_timesteps", total_timesteps),
         NON_NEGATIVE.check("tolerance", tolerance),
-        bool(seeks_the_edge),
     )
     episodes, original = EPISODES.check("episodes", episodes), recognize(policy)
     folder = Folder(Path(output), original)

@@ -7,7 +7,7 @@ import numpy as np
 import torch as th
 
 from robust_agents.repairs.lanes import Lanes, Stepped
-from robust_agents.repairs.worlds import WorldSampler
+from robust_agents.repairs.worlds import Start
 from robust_gym.analysis.criterion import Criterion
 
 Act = Callable[[th.Tensor], tuple[th.Tensor, th.Tensor]]  # the outputs, and the actions taken
@@ -37,18 +37,17 @@ class Rollout(NamedTuple):
 
 
 class Collector:
-    """Keeps every lane in an episode, and tells `worlds` how each went."""
+    """Keeps every lane in an episode."""
 
-    def __init__(self, lanes: Lanes, worlds: WorldSampler, criterion: Criterion) -> None:
-        self._lanes, self._worlds, self._criterion = lanes, worlds, criterion
-        self._starts = {lane: worlds.draw() for lane in range(lanes.count)}
-        self._positions = np.array([start.position for start in self._starts.values()])
-        self._is_calm = np.array([start.is_calm for start in self._starts.values()])
-        self._now = lanes.start(self._starts)
+    def __init__(self, lanes: Lanes, draw: Callable[[], Start], criterion: Criterion) -> None:
+        self._lanes, self._draw, self._criterion = lanes, draw, criterion
+        starts = {lane: draw() for lane in range(lanes.count)}
+        self._positions = np.array([start.position for start in starts.values()])
+        self._is_calm = np.array([start.is_calm for start in starts.values()])
+        self._now = lanes.start(starts)
 
     def collect(self, act: Act, steps: int) -> Rollout:
         taken = [self._step(act) for _ in range(steps)]
-        self._worlds.refit()
         return Rollout(*map(th.stack, zip(*taken, strict=True)))
 
     def _known(self, now: Stepped) -> th.Tensor:
@@ -63,15 +62,14 @@ class Collector:
         after = self._now = self._lanes.step(actions.numpy())
         known_after = self._known(after)
         is_over, is_terminal, has_failed = th.zeros((3, self._lanes.count), dtype=th.bool)
+        starts = {lane: self._draw() for lane in after.rows}
         for lane, row in after.rows.items():
             failed = bool(self._criterion.margins([row])[0] < 0)
-            self._worlds.note(self._starts[lane], failed)
             terminal = bool(row["terminated"] or np.isnan(row["episode_return"]))
             is_over[lane], is_terminal[lane], has_failed[lane] = True, terminal, terminal and failed
-            start = self._starts[lane] = self._worlds.draw()
-            self._positions[lane], self._is_calm[lane] = start.position, start.is_calm
-        if after.rows:
-            self._now = self._lanes.start({lane: self._starts[lane] for lane in after.rows})
+            self._positions[lane], self._is_calm[lane] = starts[lane].position, starts[lane].is_calm
+        if starts:
+            self._now = self._lanes.start(starts)
         rewards = th.tensor(after.rewards, dtype=th.float32)
         before = observations, known, outputs, actions, is_calm
         return *before, rewards, known_after, is_over, is_terminal, has_failed

@@ -6,6 +6,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from robust_agents.repairs.network import TorchNetwork
 from robust_agents.repairs.originals import playable
 from robust_agents.repairs.rollouts import Collector, Rollout
 from robust_agents.repairs.scoring import Score, score
-from robust_agents.repairs.worlds import WorldSampler
+from robust_agents.repairs.worlds import draw_start
 from robust_gym._files import replacing
 from robust_gym.analysis.study import Setup
 from robust_gym.evaluation.checkpoint import refusal
@@ -37,7 +38,6 @@ class RepairSettings(NamedTuple):
 
     total_timesteps: int
     tolerance: float
-    seeks_the_edge: bool
 
 
 @dataclass
@@ -77,8 +77,8 @@ class Trainer:
     def _collector(self, round_: int) -> Collector:
         """Each round starts afresh from the seed, so a run that resumes is the same run."""
         rng = np.random.default_rng([self._setup.seed, 1000 + round_])
-        worlds = WorldSampler(self._setup.space, rng, self._plan.seeks_the_edge)
-        return Collector(self._lanes, worlds, self._setup.criterion)
+        draw = partial(draw_start, self._setup.space, rng)
+        return Collector(self._lanes, draw, self._setup.criterion)
 
     def _act_plainly(self, observations: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
         outputs = self._network(observations)

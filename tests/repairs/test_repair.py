@@ -58,7 +58,7 @@ def whole(tmp_path_factory):
 
 
 def run(policy="old.onnx", env=aim, ranges=RANGES, require=REQUIRE, **arguments):
-    return repair(policy, env, ranges, require, **SMALL | {"seeks_the_edge": True} | arguments)
+    return repair(policy, env, ranges, require, **SMALL | arguments)
 
 
 def run_until(owner, name, **arguments):
@@ -101,7 +101,7 @@ def test_a_continuous_policy_learns_to_lean_into_the_wind(whole):
 
 def test_a_discrete_policy_learns_when_to_change_its_action():
     old = upright(Path("old.onnx"), bias=(0.3, 0))
-    before, fixed = old.read_bytes(), run(load_policy(old), choose, seeks_the_edge=False)
+    before, fixed = old.read_bytes(), run(load_policy(old), choose)
     assert fixed.improved
     scores = graphs.outputs_of(fixed.path, np.array([[-0.8, 0], [0, 0], [0.8, 0]]))
     assert scores.argmax(axis=1).tolist() == [0, 0, 1]
@@ -167,9 +167,8 @@ def test_the_other_arguments_reach_the_comparison(capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("change", [{"seed": 1}, {"seeks_the_edge": False}])
-def test_the_seed_and_the_draws_change_the_training(change, whole):
-    found = run(episodes=4, **change).checkpoints
+def test_the_seed_changes_the_training(whole):
+    found = run(episodes=4, seed=1).checkpoints
     assert found["episode_return"].tolist() != whole.checkpoints["episode_return"].tolist()
 
 
@@ -358,7 +357,7 @@ def test_the_pages_code_plays_the_written_file_if_there_is_one(suffix, gain, mon
 
 def test_the_commands_exit_status():
     done = command()
-    same = run(output="same", seeks_the_edge=False).path.read_bytes()
+    same = run(output="same").path.read_bytes()
     assert (done.exit_code, Path("out/policy.onnx").read_bytes()) == (0, same)
     assert "out/policy.onnx" in done.stdout
     assert command().exit_code == 1
