@@ -43,6 +43,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "\n".join(path.read_text() for path in PAGES)
 # tests/robots runs the one that makes a policy, and no picture.
 DRAWING = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/train_quadruped.py"})
+QUADRUPED_POLICY = ROOT / "robust_gym" / "robots" / "quadruped" / "policy.onnx"
 FIGURE_DATA = ROOT / "docs" / "figures"
 # These commands' other exit codes.
 GATES = {"certify": {NOT_CERTIFIED}, "compare": set(STATUS.values()), "repair": {NOT_IMPROVED}}
@@ -102,7 +103,9 @@ def run_page(text):
 def test_a_pages_examples_run(path):
     if path.name == "calibrate.md":  # the reader has recorded this
         hanging_log(seconds=2.2).to_csv("log.csv", index=False)
-    assert run_page(LONG.sub("150", path.read_text()))
+    # A repair writes no policy here, so the original stands in for the tutorial's.
+    text = path.read_text().replace("repaired/policy.onnx", shlex.quote(str(QUADRUPED_POLICY)))
+    assert run_page(LONG.sub("150", text))
 
 
 @pytest.mark.parametrize(("new", "status"), [(balance, None), (lean, 3)])
