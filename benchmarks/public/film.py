@@ -5,7 +5,6 @@ import json
 from pathlib import Path
 
 from benchmarks.public.catalogue import CATALOGUE
-from robust_gym._files import write_bytes
 from robust_gym.evaluation import film
 from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.simulator import Options
@@ -18,7 +17,7 @@ def main():
     parser.add_argument("checkouts", type=Path)
     parser.add_argument("world", type=json.loads, help='such as {"latency_ms": 60}')
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--output", type=Path, default=Path("film.gif"))
+    parser.add_argument("--output", type=Path, default=Path("film.webp"))
     args = parser.parse_args()
     robot = CATALOGUE["rl_lab-g1"].load(args.checkouts.resolve())
     with Evaluator(robot.policy, robot, Options()) as evaluator:
@@ -30,7 +29,9 @@ def main():
         )
     title = ", ".join(f"{name} = {value}" for name, value in args.world.items())
     takes = film.Take("nominal", nominal), film.Take(title, shifted, fails=row["fell"])
-    write_bytes(args.output, film.as_gif(film.side_by_side(takes, cut.steps), cut))
+    first, *rest = film.side_by_side(takes, cut.steps)
+    durations = [round(cut.frame_ms)] * len(rest) + [film.PAUSE_MS]
+    first.save(args.output, save_all=True, append_images=rest, duration=durations, loop=0)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def _as_decorated_as_can_be(path: Path) -> mujoco.MjSpec:
 def read_spec(
     path: Path, *, meshes: bool = False, textures: bool = False, stand_ins: bool = False
 ) -> mujoco.MjSpec:
-    """The file's model with nothing added, so a URDF's base is fixed.
+    """The file's model with no part added, so a URDF's base is fixed.
 
     Args:
         path: An MJCF or URDF file.
@@ -50,7 +50,15 @@ def read_spec(
             hulls.shrink_meshes(spec)
     except ValueError as error:
         raise _unusable(path, error) from error
+    _let_solver_converge(spec.option)
     return spec
+
+
+def _let_solver_converge(option: mujoco.MjOption) -> None:
+    """Models made for a GPU stop it after a few iterations, and their feet can then grip on ice."""
+    usual = mujoco.MjOption()
+    option.iterations = max(option.iterations, usual.iterations)
+    option.ls_iterations = max(option.ls_iterations, usual.ls_iterations)
 
 
 def _standing(path: Path, spec: mujoco.MjSpec) -> mujoco.MjSpec:

@@ -131,6 +131,13 @@ def test_damping_and_latency_work_with_each_integrator(tmp_path, integrator):
     assert right < (min(early, tardy) if integrator == "RK4" else SAME)
 
 
+def test_a_solver_that_the_model_cuts_short_is_run_to_the_end(tmp_path):
+    """MJX's models do that. On ice, such a solver lets the feet grip."""
+    hasty = xml(more='<option iterations="1" ls_iterations="2"/>')
+    robot = build(tmp_path, hasty)
+    assert gap(robot, {}, xml()) < SAME < OTHER < gap(robot, {}, hasty)
+
+
 def test_friction_and_damping_that_the_model_switches_off_can_be_set(tmp_path):
     switches = '<option><flag frictionloss="disable" damper="disable" sensor="disable"/></option>'
     text = xml(joint='armature="0.01" damping="2" frictionloss="2"', more=switches)

@@ -1,7 +1,7 @@
 <!-- A dog-sized robot of 10 kg. Only its feet and trunk collide, so that it simulates quickly. -->
 <mujoco model="quadruped">
   <compiler angle="radian"/>
-  <option timestep="0.005" integrator="implicitfast" iterations="4" ls_iterations="8"/>
+  <option timestep="0.005" integrator="implicitfast"/>
 
   <visual>
     <headlight ambient="0.45 0.45 0.45" diffuse="0.35 0.35 0.35" specular="0 0 0"/>
