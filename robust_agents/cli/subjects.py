@@ -49,7 +49,7 @@ class RobotFiles(NamedTuple):
         source = robot_source(name)
         try:
             return robots.load(source, model=self.model, policy=policy, control_dt=self.control_dt)
-        except ValueError as error:
+        except (ValueError, FileNotFoundError) as error:
             message = str(error)
             for in_python, here in _ARGUMENTS.items():
                 message = message.replace(in_python, here)
@@ -74,6 +74,6 @@ class RobotFiles(NamedTuple):
         if not is_robot(env):
             raise ValueError(f"Name a policy after {env}. Only a robot can bring its own.")
         robot = self.robot(env)
-        if robot.description.policy is None:
+        if (file := robot.description.policy) is None:
             raise ValueError(f"{env} names no policy. Give an ONNX or TorchScript file after it.")
-        return Subject(robot, loader.load([]) | {robot.name: [robot.policy]}, is_robot=True)
+        return Subject(robot, loader.load([]) | {file.name: [robot.policy]}, is_robot=True)

@@ -151,6 +151,7 @@ OPERATORS: dict[str, Callable[..., Tensor | Sequence[Tensor]]] = {
     "ReduceSum": _reduction(th.sum),
     "ReduceMax": _reduction(th.amax),
     "ReduceMin": _reduction(th.amin),
+    "ReduceL2": _reduction(lambda x, axes, keep: th.linalg.vector_norm(x, 2, axes, keep)),
     "ReduceLogSumExp": _reduction(th.logsumexp),
     # Shapes
     "Identity": lambda x: x,

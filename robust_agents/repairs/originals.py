@@ -140,7 +140,7 @@ class OnnxOriginal(Original):
         if self._data is None:
             raise UnreadableError(
                 f"{self.file} is TorchScript, which cannot be read back. If it is feed-forward, "
-                "export it as ONNX"
+                "export it as ONNX and repair that"
             )
         return onnx.load_from_string(self._data)
 

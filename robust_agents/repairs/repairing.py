@@ -112,7 +112,7 @@ def _read(original: Original, setup: Setup) -> TorchNetwork:
     except UnreadableError as error:
         ranges = RangesToRetrain.of(simulator, setup.space.spans).as_text()
         raise UnreadableError(
-            f"{error}. Train it again with its own trainer, over these ranges:\n{ranges}"
+            f"{error}. To train it again with its own trainer, use these ranges:\n{ranges}"
         ) from None
 
 

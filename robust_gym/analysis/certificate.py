@@ -74,6 +74,7 @@ class Certificate(words.Told):
                 f"Certified over {words.part_of_the_ranges(self.share)}{but}: with {confidence} "
                 f"confidence, at most {rate} of episodes {failing}.",
                 "That is an average over worlds drawn evenly, not a promise about each world.",
+                *self.report.settings["scope"],
             ]
         for last in refused[-1:]:
             found.append(

@@ -118,6 +118,7 @@ class Comparison:
     def screen(self) -> Screen:
         """The first screen's text, which the page, the terminal and the Markdown share."""
         terms = [
+            *self.report.settings["scope"],
             *on_what_passes(self._criterion, self._random_score, "the better"),
             f"Failure rates within {words.points(self.margin, signed=False)} points count as the "
             f"same. The interval has {words.percent(self.confidence)} confidence.",

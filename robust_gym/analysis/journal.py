@@ -49,6 +49,7 @@ class Journal:
             before = read_versioned(self._header, checkpoint.CHECKPOINT_FORMAT)
             if before["format_version"] < 3:  # the metric's name stood beside its direction
                 before["settings"]["metric"] = before["settings"]["metric"][0]
+                before["settings"]["scope"] = []  # only a robot has one
             before["settings"]["policies"].sort()  # their order does not matter
             checkpoint.check_settings(self._folder, before, settings)
             worlds = sum(len(read_json(path)) for path in stored)

@@ -127,8 +127,8 @@ class Audit:
     @cached_property
     def screen(self) -> Screen:
         """The first screen's text, which the page, the terminal and the Markdown share."""
-        env = self.curves.settings["env"]
-        return audit_screen(env, self.policies, self._criterion, self.random_score)
+        env, scope = self.curves.settings["env"], self.curves.settings["scope"]
+        return audit_screen(env, scope, self.policies, self._criterion, self.random_score)
 
     def to_markdown(self) -> str:
         """The first screen, for a pull request."""

@@ -48,7 +48,8 @@ class Effects(words.Told):
         noun, count = self._metric.noun, len(self.report.episodes)
         flagged = words.on_divergence(self.report, "were given the worst finite value")
         if not self.varies:
-            return [f"The {noun} never varied in {count:,} worlds, so nothing ranks.", *flagged]
+            flat = f"The {noun} never varied in the {count:,} worlds played to rank the parameters."
+            return [flat, *flagged]
         top, others = self.table.iloc[0], self.table.iloc[1:]
         if top["total_low"] < UNCLEAR:
             return [f"{count:,} worlds are too few to say which parameter matters most.", *flagged]

@@ -76,7 +76,8 @@ class Setup(NamedTuple):
     def settings(self) -> dict[str, Any]:
         """What a report records of it."""
         space = {"nominal": self.space.nominal, "ranges": self.space.ranges}
-        rest = {"grid": {}, "cross": False, "seed": self.seed}
+        scope = self.evaluator.simulator.scope(self.space.ranges)
+        rest = {"grid": {}, "cross": False, "seed": self.seed, "scope": scope}
         return self.evaluator.settings() | space | rest | {"metric": self.criterion.metric.name}
 
 

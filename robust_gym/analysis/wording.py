@@ -1,7 +1,7 @@
 """The first screen of an audit, in an engineer's words. It works out no figure."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from robust_gym.analysis import coverage, words
 from robust_gym.analysis.criterion import Criterion
@@ -17,11 +17,16 @@ MOST_LETTERS = 200  # of the limits that are told, unless there is only one
 
 
 def audit_screen(
-    env: str, policies: Mapping[str, Findings], criterion: Criterion, random_score: float | None
+    env: str,
+    scope: Sequence[str],
+    policies: Mapping[str, Findings],
+    criterion: Criterion,
+    random_score: float | None,
 ) -> Screen:
     claim = next(iter(policies.values())).decision.claim
     several = len(policies) > 1
     terms = [
+        *scope,
         *on_what_passes(criterion, random_score, "the best" if several else "the"),
         f"Up to {words.percent(claim.failure_rate)} of episodes may fail, and that must be shown "
         f"with {words.percent(claim.confidence)} confidence.",

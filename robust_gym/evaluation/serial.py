@@ -3,7 +3,7 @@
 import copy
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from robust_gym.evaluation.simulator import (
@@ -101,6 +101,9 @@ class SerialSimulator(ABC):
 
     def may_be_idle(self, name: str) -> bool:
         return False
+
+    def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
+        return []
 
     def diagnose(self, actor: Actor) -> list[str]:
         return []

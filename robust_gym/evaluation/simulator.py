@@ -10,7 +10,7 @@ import pandas as pd
 
 from robust_gym._checks import COUNT, check_jobs
 from robust_gym.parameters.knobs import Values
-from robust_gym.parameters.spans import Span, Tunable
+from robust_gym.parameters.spans import Ends, Span, Tunable
 from robust_gym.policies.actor import Actor, Interface
 
 # One episode: `episode`, `episode_return` (NaN if it diverged), `length`, `terminated`, the
@@ -162,6 +162,9 @@ class Simulator(Tunable, Protocol):
 
     def may_be_idle(self, name: str) -> bool:
         """Might this parameter never reach the simulation? It must then be seen to act."""
+
+    def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
+        """A sentence or two on what episodes over these ranges ask of a policy; perhaps none."""
 
     def diagnose(self, actor: Actor) -> list[str]:
         """A few sentences on why this actor may fail in the nominal world; perhaps none."""

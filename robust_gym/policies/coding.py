@@ -75,9 +75,11 @@ def _encoder(network: Network, port: Port, key: str | None, space: spaces.Space)
     for option in options:
         if option.shape == port.shape:
             return option
+    readings, rest = divmod(math.prod(port.shape), size)
+    hint = f". That would fit a history of {readings}" if readings > 1 and not rest else ""
     raise MisfitError(
         f"takes {_numbers(port.shape)}, but "
-        f"{'the observation' if key is None else repr(key)} has {_numbers(shape)}"
+        f"{'the observation' if key is None else repr(key)} has {_numbers(shape)}{hint}"
     )
 
 

@@ -95,9 +95,11 @@ class TorchScriptNetwork(Network):
         if isinstance(output, torch.Tensor):
             return output
         parts = dict(enumerate(output)) if isinstance(output, tuple | list) else output
-        if not isinstance(parts, dict) or not all(map(torch.is_tensor, parts.values())):
-            raise ValueError(f"{self.source} must return a tensor of actions, but gave {output!r}")
-        named = {str(key): part for key, part in parts.items()}
+        listed = parts.items() if isinstance(parts, dict) else ()
+        named = {str(key): part for key, part in listed if torch.is_tensor(part)}
+        if not named:
+            kind = type(output).__name__
+            raise ValueError(f"{self.source} must return a tensor of actions, but gave a {kind}")
         return named[action_output(self.source, {key: t.shape for key, t in named.items()})]
 
 

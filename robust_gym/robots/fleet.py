@@ -4,7 +4,7 @@ import math
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from robust_gym.evaluation.simulator import (
     Row,
 )
 from robust_gym.parameters.knobs import Values
-from robust_gym.parameters.spans import Span
+from robust_gym.parameters.spans import Ends, Span
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.seeding import repeatable
 from robust_gym.robots import task, terms, trainers
@@ -92,6 +92,19 @@ class Fleet(RobotFaults):
             observed = self._rig.description.observation.terms
             return not any(make.__name__ in observed for make in terms.OF_THE_IMU)
         return name == "noise_scale" and not self._wiring.noise.any()
+
+    def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
+        description, steps = self._rig.description, self._options.max_episode_steps
+        seconds = description.task.seconds if steps is None else steps * self._rig.control_dt
+        drawn: dict[str, Ends] = description.task.command.model_dump()
+        x, y, yaw = (
+            "{:g} to {:g}".format(*ranges.get(f"command_{part}", ends))
+            for part, ends in drawn.items()
+        )
+        return [
+            f"Each episode lasts {seconds:g} s in {description.model.name}, with commands of "
+            f"{x} m/s ahead, {y} m/s to the left and {yaw} rad/s."
+        ]
 
     def diagnose(self, actor: Actor) -> list[str]:
         return self._diagnose(self._rig, actor)

@@ -18,11 +18,17 @@ def validated(kind: type[Validated], data: object, within: str = "") -> Validate
     try:
         return kind.model_validate(data)
     except ValidationError as error:
-        problem = max(error.errors(), key=_weight)
+        problems = error.errors()
+    problem = max(problems, key=_weight)
     keys = [*filter(None, [within]), *_keys(data, problem)]
     if problem["type"] == "extra_forbidden":
-        place = f"{_dotted(keys[:-1])} key".strip()
-        check_choice(place, keys[-1], _valid_keys(kind, problem["loc"][:-1]))
+        place, way = f"{_dotted(keys[:-1])} key".strip(), problem["loc"][:-1]
+        kin = (each["loc"] for each in problems if each["type"] == "extra_forbidden")
+        unknown = [repr(loc[-1]) for loc in kin if loc[:-1] == way]
+        if len(unknown) > 1:
+            valid = ", ".join(_valid_keys(kind, way))
+            raise ValueError(f"Unknown {place}s {', '.join(unknown)}. Valid: {valid}.")
+        check_choice(place, keys[-1], _valid_keys(kind, way))
     if problem["type"] == "missing" and isinstance(problem["loc"][-1], str):
         raise ValueError(f"The key {_dotted([*keys, problem['loc'][-1]])} is missing")
     raise ValueError(f"{_dotted(keys) or 'It'} {_rule(problem)}, got {_short(problem['input'])}")

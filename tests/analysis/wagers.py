@@ -94,6 +94,9 @@ class Wagers:
     def may_be_idle(self, name):
         return False
 
+    def scope(self, ranges):
+        return []
+
     def diagnose(self, actor):
         return []
 

@@ -257,6 +257,23 @@ def test_several_inputs_and_outputs_go_by_name_or_are_refused(tmp_path):
         load_policy(save_onnx(Two(), path, inputs, ["x", "y"]))
 
 
+class WithItsLatents(nn.Module):
+    def forward(self, x):
+        return 2 * x, (x + 1, x + 2)
+
+
+class WithNoAction(nn.Module):
+    def forward(self, x):
+        return ((x, x),)
+
+
+def test_the_only_tensor_in_a_scripts_tuple_is_the_action(tmp_path):
+    actor = fitted(save_script(WithItsLatents(), tmp_path / "a.pt"), box(1), box(1))
+    assert play(actor, [[[3]]]).item() == 6
+    with pytest.raises(ValueError, match=r"must return a tensor of actions, but gave a tuple$"):
+        fitted(save_script(WithNoAction(), tmp_path / "b.pt"), box(1), box(1))
+
+
 class AsInSb3sManual(nn.Module):
     def __init__(self, network):
         super().__init__()

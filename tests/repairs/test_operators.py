@@ -13,7 +13,7 @@ from robust_agents.repairs.operators import OPERATORS
 
 PLAIN = "Relu Tanh Sigmoid Softplus Softsign Mish Neg Abs Exp Erf Identity"
 OF_POSITIVES, OF_PAIRS = "Log Sqrt Reciprocal", "Add Sub Mul Div Min Max Greater Less"
-REDUCTIONS = "ReduceMean ReduceSum ReduceMax ReduceMin ReduceLogSumExp"
+REDUCTIONS = "ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 ReduceLogSumExp"
 OLD, USUAL, NEW = 11, 20, 24  # opsets
 
 

@@ -18,6 +18,7 @@ from robust_agents.cli.policies import Loader
 from robust_agents.cli.subjects import RobotFiles
 from robust_agents.experiments.building import env_factory
 from robust_gym import Report, robots
+from robust_gym.analysis import exhibit
 from robust_gym.robots.film import Camera
 from tests.cli.test_commands import run  # noqa: F401
 from tests.experiments.test_workers import LOCAL
@@ -126,6 +127,20 @@ def test_envs_lists_units_and_usual_ranges(run):
 def test_a_mistake_is_one_line(run, line, message):
     (error,) = run(line, fails=True).splitlines()
     assert message in error
+
+
+@pytest.mark.slow
+def test_a_verdict_names_the_files_and_the_commands_that_it_covers(run, monkeypatch):
+    monkeypatch.setattr(exhibit, "_with_film", lambda unfilmed, *_: unfilmed)
+    terms = '--range command_x=0,2 --require "fell == 0" --max-episode-steps 5 --episodes 400'
+    scope = (
+        "Each episode lasts 0.1 s in model.xml, with commands of 0 to 2 m/s ahead, "
+        "-0.3 to 0.3 m/s to the left and -0.5 to 0.5 rad/s."
+    )
+    twice = [robots.load("quadruped").description.policy] * 2
+    for line in "audit quadruped", "certify quadruped", "compare quadruped {} {}".format(*twice):
+        assert scope in " ".join(run(f"{line} {terms}").split())
+    assert "Audit of policy.onnx on quadruped" in Path("audit.html").read_text()
 
 
 @pytest.mark.slow

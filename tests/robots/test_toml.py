@@ -124,6 +124,13 @@ def test_a_policy_of_another_size_is_refused_with_the_widths(folder, sizes, name
     assert "projected_gravity 3, joint_pos_rel 2" in widths
 
 
+@pytest.mark.parametrize(("inputs", "is_a_history"), [(15, True), (16, False)])
+def test_a_multiple_of_the_observations_size_suggests_a_history(folder, inputs, is_a_history):
+    policy = write_policy(folder / "n.onnx", inputs, 2)
+    message = refusal(write(folder / "r.toml", SHORT), policy=policy)
+    assert ("would fit a history of 3" in message) == is_a_history
+
+
 def test_missing_weights_are_named(folder):
     outside = {"save_as_external_data": True, "location": "n.onnx.data", "size_threshold": 0}
     policy = write_policy(folder / "n.onnx", 5, 2, **outside)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from robust_agents.cli.subjects import RobotFiles
 from robust_gym import robots
 from robust_gym.robots.loading import BUILT_IN
 from tests.robots.biped import JOINTS, started, xml
@@ -117,6 +118,7 @@ def test_rl_gym_without_a_clock(model, inputs, more, first):
         ("num_obs: 23", "num_obs: 69", "num_obs is 69, but 4 joints give 23"),
         ("num_actions: 4", "num_actions: 3", "has 4 joints"),
         ("cmd_init", "action_smoothing", "Unknown key 'action_smoothing'"),
+        ("cmd_init", "max_cmd: 1\nfilter", "Unknown keys 'max_cmd', 'filter'"),
         ("kds: [1, 2, 3, 4]", "", "The key kds is missing"),
         ("cmd_init", "action_scale", "'action_scale' is given twice"),
         ("biped.xml", "gone.xml", "Give the file as `model`"),
@@ -126,6 +128,12 @@ def test_rl_gym_without_a_clock(model, inputs, more, first):
 )
 def test_a_mistake_in_rl_gyms_config_is_named(model, old, new, cause):
     assert cause in refusal(gym_config(model, edited(GYM, old, new)))
+
+
+def test_the_command_names_its_own_option_for_a_file_that_is_not_found(model):
+    path = gym_config(model, edited(GYM, "biped.xml", "gone.xml"))
+    with pytest.raises(ValueError, match="Give the file with --model"):
+        RobotFiles().robot(str(path))
 
 
 def test_a_config_away_from_its_checkout_takes_its_files_as_arguments(model):

@@ -2,7 +2,7 @@
 
 import uuid
 import warnings
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -29,7 +29,7 @@ from robust_gym.evaluation.simulator import (
     shrunk,
 )
 from robust_gym.parameters.knobs import Values
-from robust_gym.parameters.spans import Span
+from robust_gym.parameters.spans import Ends, Span
 from robust_gym.perturbations.access import own_parameters
 from robust_gym.perturbations.ranges import EnvParameters
 from robust_gym.perturbations.shifter import shifters_of
@@ -129,6 +129,9 @@ class GymSimulator(EnvParameters):
             return robot.may_be_idle(name)
         is_the_users = any(name in shifter.custom for shifter in shifters_of(self.env))
         return is_the_users or self.knobs.locate(name).whole in EVENTS
+
+    def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
+        return []
 
     def diagnose(self, actor: Actor) -> list[str]:
         return []

@@ -36,7 +36,7 @@ class Config(Record):
 
 def translate(keys: Keys, source: Source) -> Keys:
     if "lowcmd_topic" in keys and "simulation_dt" not in keys:
-        raise ValueError("It is for the real robot. Give its twin in deploy_mujoco/configs.")
+        raise ValueError("It is for the real robot. Give the config in deploy_mujoco/configs.")
     config = validated(Config, keys)
     model = source.model or _locate("xml_path", config.xml_path, source.path, "model")
     policy = source.policy
