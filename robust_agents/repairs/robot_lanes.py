@@ -1,5 +1,6 @@
 """A robot's lanes, on its task's reward, less a cost for coming near a fall."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,7 +15,8 @@ from robust_gym.robots.plant import no_mujoco_log
 LANES = 128
 EXPLORATION_RAD, MOST_EXPLORATION = 0.13, 0.45  # on a target, and on an action of any scale
 LAST_EXPLORATION = 0.45  # a share of the first
-HORIZON_S = 0.67
+USUAL_JOINTS = 12  # with more, each gets less noise, or the robot would learn only to bear it
+HORIZON, GRAVITY = 4.0, 9.81  # in units of sqrt(height / gravity), since a tall robot falls slowly
 TRACE_DECAY = 0.8  # it leans on the critic, which sees the true state
 # Falls are too rare to learn much from, so a step that only comes near one has a cost too.
 NEAR_FALL_COST, SAFE_NEARNESS = 4.0, 0.12
@@ -31,10 +33,12 @@ class RobotLanes:
         latency_ms = max(own, *space.ranges.get("latency_ms", (0, 0)))
         self._arena = Arena(rig, robot.wiring, LANES, most_steps, latency_ms, threads)
         scale = np.broadcast_to(np.abs(rig.description.action.scale), len(rig.joints))[rig.driven]
+        noise = EXPLORATION_RAD / np.maximum(scale, EXPLORATION_RAD / MOST_EXPLORATION)
+        horizon_s = HORIZON * math.sqrt(self._arena.start_height / GRAVITY)
         self.tuning = Tuning(
-            noise=EXPLORATION_RAD / np.maximum(scale, EXPLORATION_RAD / MOST_EXPLORATION),
+            noise=noise * min(1, USUAL_JOINTS / len(scale)),
             last_noise=LAST_EXPLORATION,
-            discount=1 - min(rig.control_dt / HORIZON_S, 0.1),
+            discount=1 - min(rig.control_dt / horizon_s, 0.1),
             trace_decay=TRACE_DECAY,
         )
 
