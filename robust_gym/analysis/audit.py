@@ -11,7 +11,7 @@ from robust_gym._files import PathLike
 from robust_gym.analysis import coverage
 from robust_gym.analysis.baseline import Baseline, played_on, settle_the_threshold
 from robust_gym.analysis.budget import WATCHED, Budget, search_size, share_out
-from robust_gym.analysis.certificate import Certifier, read_claim
+from robust_gym.analysis.certificate import Certifier, Tested, read_claim
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.curves import Curve, trace_curves
 from robust_gym.analysis.evidence import Claim, Rate
@@ -184,7 +184,7 @@ class _Examiner:
             effects=effects,
             failure=failure,
             certificate=certificate,
-            exhibit=self._exhibit(failure),
+            exhibit=self._exhibit(failure, whole),
             diagnosis=tuple(diagnosis),
         )
         if found.verdict == "fail":
@@ -192,14 +192,21 @@ class _Examiner:
             found = replace(found, retrain=RangesToRetrain.of(setup.evaluator.simulator, spans))
         return found, study.report()
 
-    def _exhibit(self, failure: Failure) -> Exhibit | None:
-        if not failure.found:
+    def _exhibit(self, failure: Failure, whole: Tested) -> Exhibit | None:
+        """A policy can fail too often with no world in which most episodes fail."""
+        player, space = self._baseline.player, self._setup.space
+        if failure.found:
+            world, seeds = space.nominal | failure.params, failure.failed_seeds
+        elif self._claim.is_refuted(Rate.of(whole.failed)):
+            failed = np.flatnonzero(whole.failed).tolist()
+            nearest = min(failed, key=lambda index: space.distance(whole.worlds[index]))
+            world, seeds = dict(whole.worlds[nearest]), [whole.seeds[nearest]]
+        else:
             return None
-        player, nominal = self._baseline.player, self._setup.space.nominal
-        cases = [Case("nominal", player, nominal)]
-        if failure.params:
-            cases.append(Case("shifted", player, nominal | failure.params))
-        return find_exhibit(self._setup, cases, failure.failed_seeds)
+        cases = [Case("nominal", player, space.nominal)]
+        if space.distance(world):
+            cases.append(Case("shifted", player, world))
+        return find_exhibit(self._setup, cases, seeds)
 
 
 def _failing(curves: Sequence[Curve]) -> list[Seen]:

@@ -187,6 +187,7 @@ class Tested(NamedTuple):
 
     share: float
     worlds: list[Values]
+    seeds: range
     rows: list[Row]
     failed: np.ndarray
     passed: bool
@@ -208,11 +209,12 @@ class Certifier:
         study = self._study
         space = study.space.shrunk(share)
         worlds = space.draw(study.rng.random((episodes, len(space))))
-        rows = study.play(worlds, study.fresh_seeds(episodes))
+        seeds = study.fresh_seeds(episodes)
+        rows = study.play(worlds, seeds)
         failed = study.criterion.margins(rows) < 0
         passed = self._claim.is_shown(Rate.of(failed))
         reasons = coverage.uncovered(study.setup, space, worlds, rows, self._idle)
-        self._tested.append(Tested(share, worlds, rows, failed, passed, reasons))
+        self._tested.append(Tested(share, worlds, seeds, rows, failed, passed, reasons))
         return self._tested[-1]
 
     def test_in_turn(self, shares: Iterable[float], episodes: int) -> None:

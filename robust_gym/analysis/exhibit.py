@@ -33,6 +33,7 @@ class Exhibit:
     """A failing run, after a reference run from the same seed, unless it is the nominal one itself.
 
     Attributes:
+        world: That of the failing run.
         titles: Of the runs, as `traces` has them.
         row: The failing run's.
         broken: The requirements that it broke.
@@ -43,6 +44,7 @@ class Exhibit:
     """
 
     seed: int
+    world: Values
     titles: list[str]
     traces: list[pd.DataFrame]
     row: Row
@@ -82,6 +84,7 @@ def find_exhibit(setup: Setup, cases: Sequence[Case], seeds: Sequence[int]) -> E
         return None
     exhibit = Exhibit(
         seed=seed,
+        world=cases[-1].params,
         titles=[case.title for case in cases],
         traces=[each.trace for each in recordings],
         row=failed.row,

@@ -37,7 +37,7 @@ class Findings:
         nominal_diverged: How many of those episodes diverged or gave NaN.
         curves: Each parameter moved alone.
         effects: Which parameters matter most. None if the budget was too small to rank them.
-        exhibit: An episode of the nearest failure, if there is one.
+        exhibit: An episode of the nearest failure, or else one that counted toward a `"fail"`.
         diagnosis: What the simulator makes of a policy that fails in the nominal world.
         retrain: The ranges to retrain with, the tightest first. None unless the verdict is fail.
     """

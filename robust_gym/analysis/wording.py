@@ -200,6 +200,8 @@ def _failure(found: Findings) -> Block:
         spans = {curve.span.name: curve.span for curve in found.curves}
         largest = words.levels(dict(shifts[:MOST_SHIFTS_TOLD]), spans)
         sentences[0] = f"It breaks with {largest}, together with {more} smaller shifts."
+    if found.exhibit and not found.failure.found:
+        sentences.append("The page shows the least shifted of the single episodes that failed.")
     if found.failure_is_certified:
         allowed = words.percent(found.decision.claim.failure_rate)
         sentences.append(

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from robust_agents.cli.main import app
 from robust_gym import audit, compare
+from tests.analysis.wagers import Gambler, Wagers
 from tests.helpers import balance, python
 from tests.page.cases import Ledge, holding, ledge, weighed
 from tests.page.reading import codes_of, text_of
@@ -35,6 +36,17 @@ def test_objects_in_memory_go_by_the_callers_own_names(tmp_path, capsys):
     (code,) = codes_of(tmp_path / "a.html")
     exec(code, {"policy": policy, "env": env})
     check_printed(capsys.readouterr().out, tmp_path / "a.html")
+
+
+@pytest.mark.parametrize(("risk", "is_shown"), [(0.2, True), (0.005, False)])
+def test_a_fail_with_no_failing_world_shows_an_episode(tmp_path, capsys, risk, is_shown):
+    policy, env = Gambler(lambda worlds: risk * (worlds[:, 0] != 0)), Wagers()
+    found = audit(policy, env, episodes=2000, output=tmp_path / "a.html", progress=False)
+    assert not found.failure.found
+    assert ("least shifted of the single episodes" in str(found)) == is_shown
+    for code in codes_of(tmp_path / "a.html"):
+        exec(code, {"policy": policy, "env": env})
+    assert ("1 of 1 episodes failed" in capsys.readouterr().out) == is_shown
 
 
 class Reticent(Ledge):

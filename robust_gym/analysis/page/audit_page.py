@@ -35,13 +35,16 @@ def render(
     styles = {name: parts.style(index) for index, name in enumerate(sorted(audit.policies))}
     details = []
     for name, found in audit.policies.items():
-        code, failure = "", found.failure
+        code, failure, exhibit = "", found.failure, found.exhibit
+        policy = {"policy": policy_of(players[name], policies)}
         if failure.found:
-            policy = {"policy": policy_of(players[name], policies)}
             world = failure.params | setup.space.nominal | failure.params  # the shifts come first
-            seed = found.exhibit.seed if found.exhibit else None
+            seed = exhibit.seed if exhibit else None
             code = replay_code(setup, env, policy, world, failure.seeds, seed, failure.score)
-        shown = parts.show(found.exhibit)
+        elif exhibit:
+            seeds = range(exhibit.seed, exhibit.seed + 1)
+            code = replay_code(setup, env, policy, exhibit.world, seeds, exhibit.seed)
+        shown = parts.show(exhibit)
         details.append(Detail(name, styles[name], found, shown, _shares(found), code))
     limited, passing = _curves(audit, styles)
     claim = details[0].found.decision.claim
