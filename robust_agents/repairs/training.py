@@ -115,7 +115,7 @@ class Trainer:
             bar.update(STEPS_IN_AN_UPDATE)
 
     def _keep_if_best(self, timesteps: int) -> Score:
-        """Of two that fail as often, the later has learned more."""
+        """The latest within a standard error of the fewest failures, since it has learned most."""
         actor, progress = playable(self._learner.average), self.progress
         actor.fit("checkpoint", self._setup.evaluator.simulator.interface)
         found = score(self._setup, Player("checkpoint", 0, actor))
@@ -124,9 +124,10 @@ class Trainer:
         progress.checkpoints.append(row | {"drift": drift})
         if drift > 0.7 * self._plan.tolerance:
             self._learner.anchor *= TIGHTENING
-        if drift <= self._plan.tolerance and found.failures <= progress.fewest_failures:
+        error = math.sqrt(found.failures * (1 - found.rate.share))
+        if drift <= self._plan.tolerance and found.failures - error <= progress.fewest_failures:
             progress.best = copy.deepcopy(self._learner.average.state_dict())
-            progress.fewest_failures = found.failures
+            progress.fewest_failures = min(found.failures, progress.fewest_failures)
         return found
 
     def save(self, path: Path, settings: dict[str, Any]) -> None:

@@ -133,6 +133,26 @@ def test_a_checkpoint_beyond_the_tolerance_is_not_kept(monkeypatch):
     assert (fixed.checkpoints["drift"] > 0).all()
 
 
+@pytest.mark.parametrize(
+    ("failures", "kept"), [((9, 4, 8), 1), ((9, 10, 3), 2), ((9, 11, 13), 1), ((0, 1, 1), 0)]
+)
+def test_the_latest_checkpoint_near_the_fewest_failures_is_kept(failures, kept, monkeypatch):
+    counts, bests, save = iter(failures), [], training.Trainer.save
+
+    def scripted_score(*arguments):
+        return scoring.score(*arguments)._replace(failures=next(counts))
+
+    def note_the_best(trainer, *arguments):
+        bests.append(trainer.progress.best)
+        save(trainer, *arguments)
+
+    monkeypatch.setattr(training, "ROUNDS", 3)
+    monkeypatch.setattr(training, "score", scripted_score)
+    monkeypatch.setattr(training.Trainer, "save", note_the_best)
+    run(tolerance=1, episodes=4)
+    assert [best is bests[-1] for best in bests].index(True) == kept
+
+
 def test_drift_is_the_worst_share_and_a_gait_may_only_get_calmer():
     def drift(*means):
         names = "episode_return", "shake", "power_w"
