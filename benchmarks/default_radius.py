@@ -11,7 +11,6 @@ from robust_gym import sweep
 # Each task's steps and seeds. No default was chosen on seeds 10 to 99.
 TASKS = {
     "RobustLunarLander-v0": (100_000, range(10, 15)),
-    "RobustCartPole-v0": (50_000, range(10, 15)),
     "Acrobot-v1": (100_000, [7003, *range(10, 29)]),
 }
 
