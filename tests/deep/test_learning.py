@@ -4,6 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 
 import robust_agents
@@ -69,6 +70,25 @@ def test_the_defaults_solve_acrobot():
     rows = sweep(models, "Acrobot-v1", {"action_noise": [0]}).episodes
     returns = rows.groupby("run")["episode_return"].mean()
     assert returns.mean() >= -110, returns
+
+
+class GoodPolicyError(Exception):
+    """Ends a run that `keep_best` now has a good policy to fall back on."""
+
+
+class UntilAGoodCheck(Logger):
+    def record(self, key, value, exclude=None):
+        if key == "check/return" and value >= -120:
+            raise GoodPolicyError
+
+
+@pytest.mark.parametrize("seed", [7003, *range(10, 29)])
+def test_the_default_radius_meets_a_good_acrobot_policy(seed):
+    model = RFLTV("MlpPolicy", "Acrobot-v1", seed=seed)
+    model.set_logger(UntilAGoodCheck(None, []))
+    with pytest.raises(GoodPolicyError):
+        model.learn(100_000)
+    print(f"After {model.num_timesteps:,} steps")
 
 
 @pytest.mark.parametrize("seed", range(10, 30))
