@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from benchmarks.public.catalogue import CATALOGUE
+from robust_gym._files import write_bytes
 from robust_gym.evaluation import film
 from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.simulator import Options
@@ -29,9 +30,7 @@ def main():
         )
     title = ", ".join(f"{name} = {value}" for name, value in args.world.items())
     takes = film.Take("nominal", nominal), film.Take(title, shifted, fails=row["fell"])
-    first, *rest = film.side_by_side(takes, cut.steps)
-    durations = [round(cut.frame_ms)] * len(rest) + [film.PAUSE_MS]
-    first.save(args.output, save_all=True, append_images=rest, duration=durations, loop=0)
+    write_bytes(args.output, film.as_animation(film.side_by_side(takes, cut.steps), cut, "WEBP"))
 
 
 if __name__ == "__main__":

@@ -108,7 +108,7 @@ def _with_film(exhibit: Exhibit, setup: Setup, cases: Sequence[Case]) -> Exhibit
         takes.append(film.Take(case.title, recording, fails=case is cases[-1]))
     frames = film.side_by_side(takes, cut.steps)
     return replace(
-        exhibit, gif=film.as_gif(frames, cut), still=film.as_png(frames[-1]), speed=cut.speed
+        exhibit, gif=film.as_animation(frames, cut), still=film.as_png(frames[-1]), speed=cut.speed
     )
 
 

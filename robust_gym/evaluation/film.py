@@ -71,11 +71,11 @@ def _panel(take: Take, step: int) -> Image.Image:
     return panel
 
 
-def as_gif(frames: Sequence[Image.Image], timing: Cut) -> bytes:
+def as_animation(frames: Sequence[Image.Image], timing: Cut, kind: str = "GIF") -> bytes:
     """It pauses on its last frame, and then starts again."""
-    gif, durations = io.BytesIO(), [round(timing.frame_ms)] * (len(frames) - 1) + [PAUSE_MS]
-    frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
-    return gif.getvalue()
+    file, durations = io.BytesIO(), [round(timing.frame_ms)] * (len(frames) - 1) + [PAUSE_MS]
+    frames[0].save(file, kind, save_all=True, append_images=frames[1:], duration=durations, loop=0)
+    return file.getvalue()
 
 
 def as_png(frame: Image.Image) -> bytes:

@@ -46,7 +46,9 @@ def record(
             film.Take(title_of(params), simulator.watch(actor, params, seed, set(cut.steps), steps))
             for params in (shift, {})
         )
-        write_bytes(output, film.as_gif(film.side_by_side([nominal, shifted], cut.steps), cut))
+        write_bytes(
+            output, film.as_animation(film.side_by_side([nominal, shifted], cut.steps), cut)
+        )
 
 
 def title_of(params: Values) -> str:

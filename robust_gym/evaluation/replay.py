@@ -49,7 +49,7 @@ class Replay:
             cut = film.cut(0, self.row["length"], simulator.steps_per_second, MOST_FRAMES)
             recording = simulator.watch(actor, self.params, self.seed, set(cut.steps))
             frames = film.side_by_side([film.Take(title_of(self.params), recording)], cut.steps)
-            write_bytes(path, film.as_gif(frames, cut))
+            write_bytes(path, film.as_animation(frames, cut))
 
     def __repr__(self) -> str:
         width = max(map(len, self.row))
