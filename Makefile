@@ -4,9 +4,12 @@ INSTALL := install --quiet --no-compile --constraint constraints.txt
 # Nothing is compiled as it installs, so without a cache every process would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-oldest lint docs
+.PHONY: demo demo-robot test test-slow test-oldest lint docs
 
-demo: .venv/robots
+demo: .venv/base
+	$(BIN)/python examples/demo.py
+
+demo-robot: .venv/robots
 	$(BIN)/robust-gym audit quadruped --episodes 1200 --overwrite \
 		--range payload_kg=0,8 --range latency_ms=0,60 --range friction=0.2,1.25 --range push_mps=0,1.5
 
@@ -30,6 +33,10 @@ docs: .venv/dev
 
 .venv/bin/pip .venv-oldest/bin/pip: %/bin/pip:
 	$(PYTHON) -m venv $*
+
+.venv/base: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip $(INSTALL) --editable .
+	touch $@
 
 .venv/robots: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip $(INSTALL) --editable ".[robots]"

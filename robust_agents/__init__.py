@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from robust_agents.sb3.callback import RobustEvalCallback
     from robust_agents.sb3.exporting import export
     from robust_agents.sb3.policy import Policy
+    from robust_agents.sb3.regret import RegretCallback
     from robust_agents.sb3.robot_vec_env import RobotVecEnv
 else:
     __getattr__ = lazy_getattr(
@@ -38,6 +39,7 @@ else:
             "export": "sb3.exporting",
             "repair": "repairs.repairing",
             "Policy": "sb3.policy",
+            "RegretCallback": "sb3.regret",
             "RobotVecEnv": "sb3.robot_vec_env",
             "RobustEvalCallback": "sb3.callback",
         },
@@ -51,6 +53,7 @@ __all__ = [
     "LinearRFLTV",
     "OptimisticRFLTV",
     "Policy",
+    "RegretCallback",
     "RobotVecEnv",
     "RobustEvalCallback",
     "RobustSAC",

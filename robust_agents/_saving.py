@@ -10,7 +10,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from robust_gym._files import replacing
 
-MODEL_FORMAT = 3
+MODEL_FORMAT = 4
 
 
 def save_atomically(
@@ -27,6 +27,8 @@ def save_atomically(
 
 class Versioned(BaseAlgorithm):
     """Stamps a model with its class and format; `load` restores the stamp that was saved."""
+
+    _defaults_since = 1  # the first format whose agent trains as this one on the same arguments
 
     def _stamp(self) -> None:
         self.format_version = MODEL_FORMAT

@@ -10,7 +10,7 @@ FIGURES = (
     rfltv.FIGURES
     | orbit.FIGURES
     | continuous.FIGURES
-    | {"regret": regret.figure, "failure": failures.figure}
+    | {"regret": regret.figure, "neural-regret": regret.neural_figure, "failure": failures.figure}
 )
 
 

@@ -34,7 +34,7 @@ def make_orbit(env, name, seed):
     bonus = TABLES[env][1][NAMES.index(name)]
     # The paper pools its counts over steps on the lake only.
     settings = {"bonus_scale": bonus, "stationary": env == LAKE, **adversary(env, name)}
-    return ORBIT("MlpPolicy", env, seed=seed, **settings)
+    return ORBIT("MlpPolicy", env, bonus="count", seed=seed, **settings)
 
 
 def action_table(model, deterministic):
@@ -128,7 +128,8 @@ def lake_learning(options):
 def rare_state_gap(reach_prob, seed, episodes):
     env, ball = gym.make(RARE, reach_prob=reach_prob), Uncertainty(radius=1 / 3)
     mdp = TabularMDP.from_env(env)
-    model = ORBIT("MlpPolicy", env, radius=1 / 3, stationary=False, seed=seed).learn(3 * episodes)
+    settings = {"radius": 1 / 3, "bonus": "count", "stationary": False}
+    model = ORBIT("MlpPolicy", env, seed=seed, **settings).learn(3 * episodes)
     best, ratio = solve(mdp, ball).value, round(visitation_ratio(mdp, ball), 1)
     return [
         {"plan": plan, "C_vr": ratio, "gap": best - policy_value(mdp, action_table(model, d), ball)}

@@ -1,19 +1,27 @@
-"""Cumulative robust regret of the episodic agents, scored exactly."""
+"""Cumulative robust regret of the agents, scored exactly."""
 
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from examples.papers import orbit
 from examples.papers.linear_family import feature_table, linear_mdp, robust_value
 from examples.papers.output import band, show, summarize
-from robust_agents import OPROVI, LinearRFLTV
+from robust_agents import OPROVI, ORBIT, RFLTV, LinearRFLTV, OptimisticRFLTV, RegretCallback
 from robust_gym import Uncertainty
-from robust_gym.tabular import TabularEnv, policy_value, solve
+from robust_gym.tabular import TabularEnv, TabularMDP, policy_value, solve
 
 LINEAR = {"LinearRFLTV n=10": 10, "LinearRFLTV n=100": 100}
 BLOCKS = 200
+# Of the neural backups, only this one is the paper's ball. Checks would add episodes of their own.
+NEURAL = {"backup": "fail_state", "gamma": 1.0, "keep_best": False}
+DEFAULTS = {
+    "RFLTV": (RFLTV, NEURAL),
+    "OptimisticRFLTV": (OptimisticRFLTV, NEURAL),
+    "ORBIT": (ORBIT, {"support": "full"}),
+}
 
 
 def make_learner(name, seed):
@@ -55,16 +63,53 @@ def slope(curve):
     return np.log10(curve[-1] / curve[len(curve) // 10 - 1])
 
 
+def chain_with_a_clock():
+    """Chain, with the step in the state and a true end, so that a Q-network can solve it."""
+    rows = orbit.world(orbit.CHAIN, 0.0).to_table()
+    steps = [
+        rows.assign(
+            state=rows["state"] + 5 * step,
+            next_state=rows["next_state"] + 5 * ((step + 1) % 3),
+            terminated=step == 2,
+        )
+        for step in range(3)
+    ]
+    return TabularMDP.from_table(pd.concat(steps), horizon=3, start=0)
+
+
+def exact_curve(name, radius, seed, episodes):
+    """The cumulative regret of every episode, in the TV ball with full support."""
+    agent, settings = DEFAULTS[name]
+    mdp = chain_with_a_clock()
+    model = agent("MlpPolicy", TabularEnv(mdp), radius=radius, seed=seed, **settings)
+    regret = RegretCallback(mdp)
+    model.learn(3 * episodes, regret)
+    return [
+        {"agent": f"{name}, radius {radius}", "seed": seed, "episodes": count, "regret": total}
+        for count, total in enumerate(regret.curve, 1)
+    ]
+
+
 def figure(options):
     names = [*(f"ORBIT {name}" for name in orbit.NAMES[:6]), *LINEAR, "OPROVI"]
     seeds, size = options.pick(1, 10, 20), options.pick((10, 10), (10_000, BLOCKS))
     rows = options.rows(regret_curve, [(n, s, *size) for n in names for s in range(seeds)])
+    show_curves(options, rows)
+
+
+def neural_figure(options):
+    seeds, episodes = range(10, options.pick(11, 15, 30)), options.pick(50, 10_000)
+    cases = [(name, r, seed, episodes) for name in DEFAULTS for r in (0.2, 0.5) for seed in seeds]
+    show_curves(options, options.rows(exact_curve, cases))
+
+
+def show_curves(options, rows):
     runs = rows.groupby(["agent", "seed"], sort=False)["regret"]
     slopes = runs.agg(lambda curve: slope(curve.to_numpy())).reset_index()
     show(summarize(slopes, ["agent"], "regret").assign(what="slope"), "agent", "what", digits=2)
 
-    table = summarize(rows, ["agent", "episodes"], "regret")
-    table = table[table["episodes"].isin(size[0] * np.array([1, 2, 5, 10, 20, 50, 100]) // 100)]
+    shown = rows["episodes"].max() * np.array([1, 2, 5, 10, 20, 50, 100]) // 100
+    table = summarize(rows[rows["episodes"].isin(shown)], ["agent", "episodes"], "regret")
     picture = Figure(figsize=(7.5, 3.8), layout="constrained")
     ax = picture.subplots()
     for name, part in table.groupby("agent", sort=False):

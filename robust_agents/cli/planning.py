@@ -26,6 +26,7 @@ class BallOptions(NamedTuple):
     radius: Annotated[float | None, typer.Option(help="0.1 if there is no penalty either.")] = None
     penalty: Annotated[float | None, typer.Option(help="In place of a radius.")] = None
     support: Annotated[str, typer.Option(help="nominal, or for tv also full.")] = "nominal"
+    rectangular: Annotated[str, typer.Option(help="sa, or s for one tv radius a state.")] = "sa"
 
 
 class LogOptions(NamedTuple):

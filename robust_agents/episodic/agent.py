@@ -21,6 +21,8 @@ from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import Learner, TabularPolicy, View, best_actions
 from robust_gym._checks import COUNT, NON_NEGATIVE
 from robust_gym._layers import time_limit
+from robust_gym.uncertainty.rows import TIE
+from robust_gym.uncertainty.sets import Uncertainty, full_tv_ball
 
 
 class EpisodicAgent(Versioned):
@@ -47,6 +49,7 @@ class EpisodicAgent(Versioned):
     policy_class: type[TabularPolicy]
     action_space: spaces.Discrete
     bonus_scale: float
+    radius: Any
 
     def __init__(
         self,
@@ -113,6 +116,7 @@ class EpisodicAgent(Versioned):
         # The key sets this stream apart from the env's, which has the same seed.
         seeds = np.random.SeedSequence(self.seed, spawn_key=(self.num_timesteps,))
         self._rng = np.random.default_rng(seeds)
+        self._views = [View.LEARNING] * len(self._steps)  # that each env's episode follows
         self.policy = self.policy_class(
             self.observation_space, self.action_space, self._make_learner(), self.horizon, self._rng
         )
@@ -134,6 +138,7 @@ class EpisodicAgent(Versioned):
         )
         assert self.env is not None
         if resets:
+            self._views = [View.LEARNING] * self.env.num_envs
             self._begin_episodes(self.env)
         callback.on_training_start(locals(), globals())
         going = True
@@ -148,7 +153,7 @@ class EpisodicAgent(Versioned):
         self, env: VecEnv, callback: BaseCallback, log_interval: int | None
     ) -> bool:
         """Plan, then act until an episode ends in any env. False if a callback says to stop."""
-        self.policy.learner.plan(View.LEARNING)
+        self._plan_episodes()
         ended = False
         while not ended and self.num_timesteps < self._total_timesteps:
             choices = self._choose()
@@ -164,13 +169,32 @@ class EpisodicAgent(Versioned):
                 return False
         return True
 
+    def _plan_episodes(self) -> None:
+        """Give each episode that begins its view, and bring the views in use up to date."""
+        learner = self.policy.learner
+        beginning = [lane for lane, step in enumerate(self._steps) if step == 0]
+        for number, lane in enumerate(beginning, self._episode_num):
+            self._views[lane] = learner.begin_episode(number)
+        for view in set(self._views):
+            learner.plan(view)
+
+    def _behaviour(self, lane: int, states: np.ndarray) -> np.ndarray:
+        """`(H, S, A)`: the chance of each action in one env's running episode."""
+        values = self.policy.learner.value_table(self._views[lane], states)
+        top = values.max(axis=-1, keepdims=True)
+        is_best = values >= top - TIE * abs(top)
+        return is_best / is_best.sum(axis=-1, keepdims=True)
+
+    def _ball(self) -> Uncertainty:
+        """The set that its paper measures its regret in."""
+        return full_tv_ball(self.radius)
+
     def _choose(self) -> list[int]:
         observations: Any = self._last_obs
         choices = []
-        for index, step in enumerate(self._steps):
-            best = best_actions(
-                self.policy.learner.values(View.LEARNING, step, observations[index])
-            )
+        for lane, step in enumerate(self._steps):
+            values = self.policy.learner.values(self._views[lane], step, observations[lane])
+            best = best_actions(values)
             choices.append(best[0] if len(best) == 1 else best[int(self._rng.random() * len(best))])
         return choices
 
@@ -244,7 +268,7 @@ class EpisodicAgent(Versioned):
         self.logger.dump(step=self.num_timesteps)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_rng"]
+        return [*super()._excluded_save_params(), "_rng", "_views"]
 
 
 def _checked_horizon(env: GymEnv, horizon: int | None) -> int:

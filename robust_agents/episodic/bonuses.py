@@ -29,6 +29,8 @@ def theory_bonus(
     ball: Uncertainty, S: int, A: int, H: int, delta: float, episodes: int, min_prob: float
 ) -> tuple[float, float]:
     """The weight and constant of the paper's equations 4.4 to 4.14, for rewards in [0, 1]."""
+    if not ball._has_kernel:
+        raise ValueError(f"There is no theory bonus for {ball!r}. Leave bonus out.")
     K = episodes
 
     def root_log(factor: float) -> float:

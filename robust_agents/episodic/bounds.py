@@ -86,8 +86,8 @@ class BoundingLearner(CountingLearner):
         bonus: Bonus,
         pooled: bool,
     ) -> None:
-        super().__init__(observation_space, action_space, horizon)
-        self.radius, self.bonus, self.pooled = radius, bonus, pooled
+        super().__init__(observation_space, action_space, horizon, pooled)
+        self.radius, self.bonus = radius, bonus
         self.cap = float(min(horizon, 1 / radius) if radius else horizon)
         self.bounds: dict[View, Bounds] = {}
         self._held_for: dict[View, int] = {}
@@ -120,8 +120,11 @@ class BoundingLearner(CountingLearner):
         tighten(self.counts, self.bounds[view], states, self.radius, *problem, self._scratch)
         self._held_for[view] = self.version
 
-    def values(self, view: View, step: int, observation: EnvObservation) -> np.ndarray:
-        return self.legal(self.bounds[view].q, step, observation)
+    def _q(self, view: View) -> np.ndarray:
+        return self.bounds[view].q
+
+    def untried_value(self, step: int) -> float:
+        return 0.0
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         super().restore(arrays)

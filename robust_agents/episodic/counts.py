@@ -1,6 +1,7 @@
 """The empirical model of a tabular agent, stored sparsely."""
 
 import math
+from abc import abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from robust_agents.episodic.features import EnvObservation
-from robust_agents.episodic.policy import Learner
+from robust_agents.episodic.policy import Learner, View
 from robust_gym._jit import kernel
 
 MAX_PLAN_ENTRIES = 200_000_000
@@ -99,10 +100,14 @@ def _count(
 
 
 class CountingLearner(Learner):
-    """Keeps `Counts`. A subclass plans from them."""
+    """Keeps `Counts`. A subclass plans from them, `pooled` over steps or not."""
 
-    def __init__(self, observation_space: Any, action_space: spaces.Discrete, horizon: int) -> None:
-        self.space, self.horizon = observation_space, horizon
+    gamma = 1.0
+
+    def __init__(
+        self, observation_space: Any, action_space: spaces.Discrete, horizon: int, pooled: bool
+    ) -> None:
+        self.space, self.horizon, self.pooled = observation_space, horizon, pooled
         self.n_states, self.n_actions = int(observation_space.n), int(action_space.n)
         self._first_state = int(observation_space.start)
         pairs = self.n_states * self.n_actions
@@ -125,7 +130,16 @@ class CountingLearner(Learner):
             status=np.zeros(self.n_states, np.int8),
         )
         self.size = self.version = 0
+        self._starts = np.zeros(self.n_states)  # how many episodes began in each state
         self.lowest_reward, self.highest_reward = math.inf, -math.inf
+
+    @abstractmethod
+    def _q(self, view: View) -> np.ndarray:
+        """A view's last plan, `(H, S, A)`. It holds for the states that have been seen."""
+
+    @abstractmethod
+    def untried_value(self, step: int) -> float:
+        """What the plan without bonuses takes an untried pair to be worth."""
 
     def index(self, observation: EnvObservation) -> int:
         """A state's index from 0, checked, because the kernels do not check."""
@@ -152,6 +166,8 @@ class CountingLearner(Learner):
         self.size = _count(counts, self.size, step, pair, reward, following, terminated)
         self.version += 1
         counts.touched[pair] = self.version
+        if step == 0:
+            self._starts[state] += 1
         counts.status[following] = counts.status[following] or SEEN
         counts.status[state] = ACTED
         self.lowest_reward = min(self.lowest_reward, reward)
@@ -176,10 +192,34 @@ class CountingLearner(Learner):
             self.version += 1
             self.counts.allowed[pairs], self.counts.touched[pairs] = mask, self.version
 
-    def legal(self, q: np.ndarray, step: int, observation: EnvObservation) -> np.ndarray:
-        """A state's row of the `(H, S, A)` table `q`, without its illegal actions."""
+    def values(self, view: View, step: int, observation: EnvObservation) -> np.ndarray:
         state = self.index(observation)
-        return np.where(self.counts.allowed[self._pairs(state)], q[step, state], -np.inf)
+        return np.where(
+            self.counts.allowed[self._pairs(state)], self._q(view)[step, state], -np.inf
+        )
+
+    def value_table(self, view: View, observations: np.ndarray) -> np.ndarray:
+        allowed = self.counts.allowed.reshape(self.n_states, self.n_actions)
+        return np.where(allowed, self._q(view), -np.inf)[:, observations - self._first_state]
+
+    @property
+    def episodes(self) -> int:
+        """How many have begun."""
+        return int(self._starts.sum())
+
+    def starts(self) -> np.ndarray:
+        """The share of the episodes that began in each state."""
+        return self._starts / max(self.episodes, 1)
+
+    def pair_of_outcomes(self) -> np.ndarray:
+        pairs = np.empty(self.size, np.int64)
+        waiting = np.flatnonzero(self.counts.first >= 0)
+        outcomes = self.counts.first[waiting]
+        while len(waiting):  # one link of every list at a time
+            pairs[outcomes] = waiting
+            outcomes = self.counts.link[outcomes]
+            waiting, outcomes = waiting[outcomes >= 0], outcomes[outcomes >= 0]
+        return pairs
 
     def arrays(self) -> dict[str, np.ndarray]:
         arrays = self.counts._asdict()
@@ -198,3 +238,5 @@ class CountingLearner(Learner):
             raise RuntimeError("The saved counts are damaged")
         self.counts, self.size, self.version = counts, size, int(counts.touched.max())
         self.lowest_reward, self.highest_reward = arrays["reward_range"].tolist()
+        states = self.pair_of_outcomes() // self.n_actions
+        self._starts = np.bincount(states, counts.step_visits[0], self.n_states).astype(float)

@@ -7,13 +7,13 @@ import numpy as np
 from stable_baselines3.common.type_aliases import GymEnv
 
 from robust_agents.episodic import bonuses
-from robust_agents.episodic.agent import EpisodicAgent
 from robust_agents.episodic.bounds import Bonus, BoundingLearner, Bounds
 from robust_agents.episodic.policy import Learner, TabularPolicy, View
+from robust_agents.episodic.tabular import TabularAgent
 from robust_gym._checks import NON_NEGATIVE, PROBABILITY
 
 
-class OPROVI(EpisodicAgent):
+class OPROVI(TabularAgent):
     """A tabular agent that keeps an upper and a lower bound on its robust values.
 
     It assumes that rewards lie in [0, 1], and that a TV adversary can reach a fail state worth 0.

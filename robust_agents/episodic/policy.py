@@ -21,12 +21,15 @@ class View(Enum):
     """Each has a plan of its own, so that calling `predict` cannot disturb learning."""
 
     LEARNING = "optimistic, and fixed for the length of an episode"
+    SCOUTING = "toward what has been tried least, and fixed likewise"
     OPTIMISTIC = "with bonuses"
     BEST_GUESS = "without bonuses"
 
 
 class Learner(ABC):
     """What an episodic agent has seen, and the plans that it draws from that."""
+
+    horizon: int
 
     @abstractmethod
     def record(
@@ -51,6 +54,17 @@ class Learner(ABC):
     @abstractmethod
     def values(self, view: View, step: int, observation: EnvObservation) -> np.ndarray:
         """Each action's value under a view's last plan; minus infinity if it is illegal."""
+
+    def value_table(self, view: View, observations: np.ndarray) -> np.ndarray:
+        """`values` at every step, `(H, observations, A)`."""
+        steps = range(self.horizon)
+        return np.array(
+            [[self.values(view, step, each) for each in observations] for step in steps]
+        )
+
+    def begin_episode(self, number: int) -> View:
+        """The view that this episode follows."""
+        return View.LEARNING
 
     @abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """ORBIT's backward induction on the empirical model. It redoes only what new data has changed."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ from gymnasium import spaces
 from robust_agents.episodic.counts import ACTED, CountingLearner, Counts, gather
 from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import View
+from robust_agents.episodic.scouting import Scout
 from robust_gym._jit import kernel
-from robust_gym.uncertainty.rows import KL, worst_case
+from robust_gym.uncertainty.rows import worst_case
 from robust_gym.uncertainty.sets import Rule, Uncertainty
 
 
@@ -115,9 +117,23 @@ def replan(
     return work
 
 
-class OrbitLearner(CountingLearner):
-    """`theory` is a bonus's weight and constant, or None for the count bonus."""
+class Exploration(NamedTuple):
+    """How ORBIT explores.
 
+    Attributes:
+        bonus_scale: Multiplies the bonus.
+        theory: The theory bonus's weight and constant, or None for the count bonus.
+        scouts: Do some episodes go to the least tried pairs?
+        reward_range: The least and the most that a step can pay, if the user has said.
+    """
+
+    bonus_scale: float
+    theory: tuple[float, float] | None
+    scouts: bool
+    reward_range: tuple[float, float] | None
+
+
+class OrbitLearner(CountingLearner):
     def __init__(
         self,
         observation_space: spaces.Space,
@@ -126,50 +142,87 @@ class OrbitLearner(CountingLearner):
         ball: Uncertainty,
         gamma: float,
         pooled: bool,
-        bonus_scale: float,
-        theory: tuple[float, float] | None,
+        exploration: Exploration,
     ) -> None:
-        super().__init__(observation_space, action_space, horizon)
-        self.rule, self.levels = ball._rule, ball._levels((self.n_states, self.n_actions))
-        self.gamma, self.pooled, self.bonus_scale, self.theory = gamma, pooled, bonus_scale, theory
+        super().__init__(observation_space, action_space, horizon, pooled)
+        ball._check_sizes(self.n_states, self.n_actions)
+        self.ball, self.gamma, self.exploration = ball, gamma, exploration
         self.tables: dict[View, Tables] = {}
         self.backups = 0
+        self._scout = Scout()
         self._held_for: dict[View, tuple[int, Terms]] = {}
         self._scratch = np.empty((3, 2 * self.n_states + 1))
+
+    def record(
+        self,
+        step: int,
+        observation: EnvObservation,
+        action: int,
+        reward: float,
+        following: EnvObservation,
+        terminated: bool,
+    ) -> None:
+        declared = self.exploration.reward_range
+        if declared and not declared[0] <= reward <= declared[1]:
+            raise ValueError(
+                f"env gave the reward {reward:.7g}, which is outside reward_range, "
+                f"{declared[0]:.7g} to {declared[1]:.7g}. Widen it, or leave it out."
+            )
+        super().record(step, observation, action, reward, following, terminated)
+
+    def begin_episode(self, number: int) -> View:
+        """Every second episode scouts, for as long as there is something to find."""
+        if self.exploration.scouts and number % 2 and self._scout.plan(self):
+            return View.SCOUTING
+        return View.LEARNING
+
+    def untried_value(self, step: int) -> float:
+        lowest = self.lowest_reward if self.size else 0.0
+        return min(lowest, lowest * (self.horizon - step))
 
     def _terms(self, optimistic: bool) -> Terms:
         can_terminate = bool(self.counts.terminated.any())
         if not optimistic:
             return Terms(False, self.lowest_reward if self.size else 0.0, 0.0, 0.0, can_terminate)
-        span = max(self.highest_reward, 0.0) - min(self.lowest_reward, 0.0) or 1.0
-        weight, constant = self.theory or (span, 0.0)
-        return Terms(
-            True, span, self.bonus_scale * weight, self.bonus_scale * constant, can_terminate
-        )
+        scale, theory, _, declared = self.exploration
+        low, high = declared or (0.0, 0.0)
+        span = max(self.highest_reward, high, 0.0) - min(self.lowest_reward, low, 0.0) or 1.0
+        weight, constant = theory or (span, 0.0)
+        return Terms(True, span, scale * weight, scale * constant, can_terminate)
 
     def _blank_tables(self) -> Tables:
         H, S, A = self.horizon, self.n_states, self.n_actions
-        warm = np.zeros((H if self.rule[:2] == (KL, False) else 1, S * A))
+        has_kl_radius = self.ball.divergence == "kl" and self.ball.penalty is None
+        warm = np.zeros((H if has_kl_radius else 1, S * A))
         flags = np.zeros((2, S), bool), np.zeros(S, bool)
         return Tables(np.zeros((H, S, A)), np.zeros((H + 1, S)), np.zeros(H), warm, *flags)
 
     def plan(self, view: View) -> None:
+        if view is View.SCOUTING:
+            self._scout.plan(self)
+            return
         if view not in self.tables:
             self.tables[view] = self._blank_tables()
         since, before = self._held_for.get(view, (-1, None))
         if since == self.version:
             return
-        terms, states = self._terms(view is not View.BEST_GUESS), np.flatnonzero(self.counts.status)
-        since = since if terms == before else -1
-        problem = self.rule, self.levels, terms, self.gamma, self.pooled
-        self.backups += replan(
-            self.counts, self.tables[view], states, since, *problem, self._scratch
-        )
+        terms = self._terms(view is not View.BEST_GUESS)
+        self._replan(self.tables[view], since if terms == before else -1, terms)
         self._held_for[view] = self.version, terms
 
-    def values(self, view: View, step: int, observation: EnvObservation) -> np.ndarray:
-        return self.legal(self.tables[view].q, step, observation)
+    @cached_property
+    def _adversary(self) -> tuple[Rule, np.ndarray]:
+        return self.ball._rule, self.ball._levels((self.n_states, self.n_actions))
+
+    def _replan(self, tables: Tables, since: int, terms: Terms) -> None:
+        states = np.flatnonzero(self.counts.status)
+        problem = *self._adversary, terms, self.gamma, self.pooled
+        self.backups += replan(self.counts, tables, states, since, *problem, self._scratch)
+
+    def _q(self, view: View) -> np.ndarray:
+        return self._scout.q if view is View.SCOUTING else self.tables[view].q
 
     def restore(self, arrays: dict[str, np.ndarray]) -> None:
         super().restore(arrays)
         self.tables, self._held_for = {view: self._blank_tables() for view in self.tables}, {}
+        self._scout = Scout()

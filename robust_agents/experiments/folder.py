@@ -9,7 +9,7 @@ runs/<agent>-seed<n>-<digest>/  model.zip, training.json, and error.txt if it fa
 
 Format 2 adds `format_version`, `origin`, `keep_best` and `check_steps` to training.json, and
 `origin` to the settings of a run's report. Format 3 has `trace` and `first_updates` in
-training.json, and no `origin`. A run without `adapts_radius` there was trained at a fixed radius.
+training.json, and no `origin`. A run without `model_format` there has a model of format 3 or less.
 One folder can hold runs of every format.
 """
 

@@ -37,7 +37,7 @@ class Review:
         self._damaged: list[Run] = []
         self._unrepeatable: list[Run] = []
         self._unchecked: list[Run] = []
-        self._fixed_radius: list[Run] = []
+        self._earlier_defaults: list[Run] = []
         self._format_1: list[tuple[Run, dict[str, Any]]] = []
         for run in filter(folder.is_begun, runs):
             self._read(run)
@@ -58,8 +58,10 @@ class Review:
             return
         if record and "format_version" not in record:
             self._format_1.append((run, record))
-        if run.adapts_radius and record and not record.get("adapts_radius"):
-            self._fixed_radius.append(run)
+        first_updates = record.get("first_updates")
+        if record and record.get("model_format", 3) < run.defaults_since:
+            self._earlier_defaults.append(run)
+            first_updates = None  # which today's defaults would not repeat
         if report is None:
             if not is_traced and not (trace and self._replay_an_earlier_sweep(run)):
                 self._unchecked.append(run)
@@ -67,7 +69,7 @@ class Review:
             self._unrepeatable.append(run)
         else:
             self.finished[run.key] = report
-        stored = Stored(report if has_model else None, record.get("first_updates"))
+        stored = Stored(report if has_model else None, first_updates)
         if trace and (stored.report is not None or stored.first_updates):
             self._replays[run.key] = run, stored
 
@@ -148,10 +150,10 @@ class Review:
                 f"{self._folder.path} holds runs that were trained without keep_best, which is now "
                 f"the default, so each holds its last policy: {_named(without)}. {RETRAIN}"
             )
-        if self._fixed_radius:
+        if self._earlier_defaults:
             _warn(
-                f"{self._folder.path} holds runs that were trained at radius 0.15, where the "
-                f"default is now 'auto': {_named(self._fixed_radius)}. {RETRAIN}"
+                f"{self._folder.path} holds runs that were trained with an earlier release's "
+                f"defaults, which the changelog gives: {_named(self._earlier_defaults)}. {RETRAIN}"
             )
         for run in self._damaged:
             self._folder.outdate(run)

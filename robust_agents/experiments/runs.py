@@ -52,7 +52,7 @@ class Run(NamedTuple):
     make_env: Callable[[], gym.Env]
     make_swept_env: Callable[[], gym.Env]  # with the sweep's time limit
     keeps_best: bool = False
-    adapts_radius: bool = False
+    defaults_since: int = 1  # a model of an earlier format was trained with other defaults
 
     def __str__(self) -> str:
         task = f" on {self.columns['task']}" if "task" in self.columns else ""
@@ -170,8 +170,8 @@ def _one_policy(
     with closing(runs[0].make_envs()) as probe:
         model = runs[0].build(probe)
     keeps_best = getattr(model, "keep_best", False)
-    adapts_radius = getattr(model, "adapts_radius", False)
-    return [run._replace(keeps_best=keeps_best, adapts_radius=adapts_radius) for run in runs]
+    defaults_since = getattr(model, "_defaults_since", 1)
+    return [run._replace(keeps_best=keeps_best, defaults_since=defaults_since) for run in runs]
 
 
 def _check_snapshots(run: Run) -> None:

@@ -12,6 +12,7 @@ import torch as th
 from stable_baselines3.common.callbacks import BaseCallback
 from threadpoolctl import threadpool_limits
 
+from robust_agents._saving import MODEL_FORMAT
 from robust_agents.experiments import presets
 from robust_agents.experiments.replaying import Stored, what_differs
 from robust_agents.experiments.runs import Run
@@ -72,7 +73,7 @@ def _train(run: Run) -> tuple[bytes, dict[str, Any]]:
     facts = {
         "steps": model.num_timesteps,
         "keep_best": getattr(model, "keep_best", False),
-        "adapts_radius": run.adapts_radius,
+        "model_format": MODEL_FORMAT,
         "check_steps": getattr(model, "check_steps", 0),
         "seconds": round(time.perf_counter() - start, 2),
         "versions": library_versions(),

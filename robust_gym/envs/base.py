@@ -35,7 +35,7 @@ class RobustEnv(HasParams):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> ResetResult:
-        return self._shifter.reset(self, super().reset, seed, options=options)
+        return self._reset_with(super().reset, seed, options)
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         return self._shifter.step(self, super().step, action)

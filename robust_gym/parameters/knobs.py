@@ -46,6 +46,15 @@ class Knobs(dict[str, Knob]):
             raise ValueError(f"{name!r}: {whole} has no parts here. These have: {divisible}.")
         return Place(whole, parts.find(whole, label))
 
+    def among(self, given: Mapping[Any, Any] | None) -> dict[str, Any]:
+        """The entries whose key names a parameter, or some part of one that has parts."""
+
+        def is_ours(key: object) -> bool:
+            whole = self.get(str(key).partition(":")[0])
+            return key in self or bool(whole and whole.parts)
+
+        return {key: value for key, value in (given or {}).items() if is_ours(key)}
+
     def is_shared(self, pattern: str) -> bool:
         """Can this pattern take one value, for all the parts that fit it?"""
         return False

@@ -1,7 +1,7 @@
 """Reading and changing parameters through wrappers and vector environments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
@@ -9,6 +9,7 @@ import gymnasium as gym
 from robust_gym._layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.spans import Tunable
+from robust_gym.perturbations.physics.base import ResetResult
 from robust_gym.perturbations.shifter import Shifter, shifter_of, shifters_of
 
 
@@ -155,6 +156,17 @@ class HasParams(gym.Env):
         shown = {k: v for k, v in values.items() if k.partition(":")[0] not in hidden}
         return shown | self._shifter.get()
 
+    def _reset_with(
+        self, reset: Callable[..., ResetResult], seed: int | None, options: dict[str, Any] | None
+    ) -> ResetResult:
+        """Parameters among `options` hold for this episode alone. Other keys go to `reset`."""
+        params = self._knobs.among(options)
+        if not options or not params:
+            return self._shifter.reset(self, reset, seed, options, own={}, inner={})
+        own, inner = self._checked(params, now=False)
+        rest = {key: value for key, value in options.items() if key not in own}
+        return self._shifter.reset(self, reset, seed, rest or None, own, inner)
+
     def _inner_layer(self) -> gym.Env | None:
         """The env that this layer wraps, if that has parameters."""
         return None
@@ -170,7 +182,7 @@ class HasParams(gym.Env):
         rest, shares = self._knobs.check(params), []
         for layer in layers(self):
             if shifter := shifter_of(layer):
-                own = {name: rest.pop(name) for name in list(rest) if _has(shifter.knobs, name)}
+                own = {name: rest.pop(name) for name in shifter.knobs.among(rest)}
                 shares.append((shifter, own))
         innermost, its_values = shares[-1]
         timing = innermost.timing(its_values)
@@ -187,10 +199,3 @@ class HasParams(gym.Env):
         except ValueError as error:
             return str(error)
         return None
-
-
-def _has(knobs: Knobs, name: str) -> bool:
-    if name in knobs:
-        return True
-    whole = knobs.get(name.partition(":")[0])
-    return bool(whole and whole.parts)

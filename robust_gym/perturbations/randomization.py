@@ -78,6 +78,8 @@ class DomainRandomization(gym.Wrapper, RecordConstructorArgs):
         self._draws = {name: self._draw(name, *ends) for name, ends in self.ranges.items()}
         self.env.get_wrapper_attr("set_params")(**self._draws)
         observation, info = self.env.reset(seed=seed, options=options)
+        if options:  # a value given for this episode has taken the place of its draw
+            self._draws |= {name: options[name] for name in self._draws if name in options}
         return observation, self._reported(info)
 
     def step(self, action: Any) -> StepResult:

@@ -118,26 +118,40 @@ class Shifter:
             self._advance(env)
 
     def reset(
-        self, env: gym.Env, reset: Callable[..., ResetResult], seed: int | None, **kwargs: Any
+        self,
+        env: gym.Env,
+        reset: Callable[..., ResetResult],
+        seed: int | None,
+        options: dict[str, Any] | None,
+        own: Values,
+        inner: Values,
     ) -> ResetResult:
-        """Put the values into effect around the `reset` of the layer `env`."""
+        """Put the values into effect around the `reset` of the layer `env`.
+
+        `own` and `inner` are checked values for this episode alone: its, and those further in.
+        """
         simulator, innermost = env.unwrapped, shifters_of(env)[-1]
-        reset = partial(reset, seed=seed, **kwargs)
+        reset = partial(reset, seed=seed, options=options)
+        if own:
+            self._must_look = not (self._has_shifted or self._knows_reset)
         if self._must_look and self.physics.knobs:
-            self._meet_users_code(env, seed, kwargs)
-        self._timing = innermost.timing({})
+            self._meet_users_code(env, seed, options, own)
+        values = self._merged(self._values, own) if own else self._values
+        self._timing = innermost.timing(own if innermost is self else inner)
         if any(self._timing):
-            self.check({}, self._timing, now=False)
-        self._custom_targets = {name: self._values[name] for name in self.custom}
+            self.check(own, self._timing, now=False)
+        self._custom_targets = {name: values[name] for name in self.custom}
         self._targets = {
             name: value
-            for name, value in self._values.items()
+            for name, value in values.items()
             if name not in self.custom and name not in timing.KNOBS
         }
         self._at_once, self._next_change = set(), math.inf
         levels = self._built_in.levels(self._at(-1, self._targets))
-        own = self._at(-1, self._custom_targets)
-        before = {name: value for name, value in own.items() if not self.custom[name].after_reset}
+        custom = self._at(-1, self._custom_targets)
+        before = {
+            name: level for name, level in custom.items() if not self.custom[name].after_reset
+        }
 
         self._apply(env, before)
         for signal in self._commands, self._readings:  # some simulators step while they reset
@@ -147,7 +161,7 @@ class Shifter:
             self._knows_reset = True
         else:
             observation, info = self.physics.reset(simulator, levels, reset, seed)
-        self._apply(env, {name: value for name, value in own.items() if name not in before})
+        self._apply(env, {name: value for name, value in custom.items() if name not in before})
 
         self._commands.start(seed, longest_delay=self._targets.get("action_delay", 0))
         self._readings.start(seed, longest_delay=self._targets.get("obs_delay", 0))
@@ -158,7 +172,9 @@ class Shifter:
             self._targets = {k: v for k, v in self._targets.items() if v != self._unshifted(k)}
         return self._readings(observation), info
 
-    def _meet_users_code(self, env: gym.Env, seed: int | None, kwargs: dict[str, Any]) -> None:
+    def _meet_users_code(
+        self, env: gym.Env, seed: int | None, options: dict[str, Any] | None, own: Values
+    ) -> None:
         """A randomiser may store the first constants that it sees, or multiply what it finds.
 
         So if the first reset through the user's layers is shifted, an unshifted one goes before it.
@@ -166,13 +182,14 @@ class Shifter:
         around = [layer for layer in resetting_layers(env) if is_users(layer)]
         has_users_code = bool(around) or any(map(is_users, layers(env)))
         self._watches_steps = has_users_code and bool(self.physics.constants(env.unwrapped))
-        built_in = {name: value for name, value in self._values.items() if name not in self.custom}
+        values = self._merged(self._values, own)
+        built_in = {name: value for name, value in values.items() if name not in self.custom}
         self._has_shifted = any(
             name in self.physics.knobs for name in self._built_in.levels(built_in)
         )
         self._must_look = False
         if self._watches_steps and self._has_shifted:
-            given = {name: value for name, value in kwargs.items() if value is not None}
+            given = {} if options is None else {"options": options}
             try:
                 (around[-1] if around else env).reset(seed=seed, **given)
             finally:

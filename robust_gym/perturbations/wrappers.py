@@ -62,7 +62,7 @@ class Perturb(access.HasParams, gym.Wrapper, RecordConstructorArgs):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> ResetResult:
-        return self._shifter.reset(self, self.env.reset, seed, options=options)
+        return self._reset_with(self.env.reset, seed, options)
 
     def step(self, action: Any) -> StepResult:
         return self._shifter.step(self, self.env.step, action)

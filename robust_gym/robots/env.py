@@ -112,10 +112,11 @@ class RobotEnv(SelfTuned):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, float]]:
+        params = self._merged(self._param_knobs().among(options))
         super().reset(seed=seed)
         robot, steps = self.robot, self._options.max_episode_steps
         self._arena = self._arena or Arena(robot.rig, robot.wiring, 1, steps)
-        self._shifted = robot.parameters.world(self._params)
+        self._shifted = robot.parameters.world(params)
         seed = int(self.np_random.integers(2**63)) if seed is None else seed
         self._arena.start(0, self._shifted, seed)
         return self._arena.observations()[0].copy(), {}

@@ -28,7 +28,8 @@ class Plan:
         v: `(H + 1, S)` state values; the last row is 0.
         q: `(H, S, A)` action values; minus infinity for an illegal action that has no outcomes.
             It is computed on first use.
-        policy: `(H, S)` best legal actions. Ties go to the lowest.
+        policy: `(H, S)` best legal actions. Ties go to the lowest. Under `rectangular="s"` the
+            plan acts at random, by its `probabilities`, and these are only its likeliest actions.
     """
 
     value: float
@@ -44,6 +45,7 @@ class Plan:
         policy: np.ndarray,
         find_q: Callable[[], np.ndarray],
         labels: Labels,
+        probabilities: np.ndarray | None = None,
         account: object = None,
     ) -> "Plan":
         """`account` prints in the plan's place."""
@@ -51,6 +53,8 @@ class Plan:
         vars(plan).update(value=value, v=v, policy=policy, _find_q=find_q, _account=account)
         if labels.are_own:
             vars(plan)["_labels"] = labels
+        if probabilities is not None:
+            vars(plan)["_probabilities"] = probabilities
         return plan
 
     def __getattr__(self, name: str) -> Any:
@@ -62,10 +66,30 @@ class Plan:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {"value": self.value, "v": self.v, "q": self.q, "policy": self.policy}
-        return state | ({"_labels": self._labels} if "_labels" in vars(self) else {})
+        extras = vars(self).keys() & {"_labels", "_probabilities"}
+        return state | {name: vars(self)[name] for name in extras}
 
     def __repr__(self) -> str:
         return str(vars(self).get("_account") or f"Plan(value={self.value!r})")
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """`(H, S, A)` chances of each action. They are 0 or 1 unless `rectangular="s"`."""
+        if self._is_random:
+            return self._probabilities
+        return np.eye(self.q.shape[-1])[self.policy]
+
+    @property
+    def _is_random(self) -> bool:
+        return "_probabilities" in vars(self)
+
+    def _act(self, *places: Any) -> np.ndarray:
+        """The actions at these steps, if there is a step axis, and states."""
+        if not self._is_random:
+            return np.asarray(self.policy[places])
+        totals = self._probabilities[places].cumsum(axis=-1)
+        draws = np.random.random(totals.shape[:-1]) * totals[..., -1]
+        return np.asarray((totals <= draws[..., None]).sum(axis=-1))
 
     @property
     def observation_space(self) -> spaces.Discrete:
@@ -78,7 +102,11 @@ class Plan:
         episode_start: np.ndarray | None = None,
         deterministic: bool = True,
     ) -> tuple[np.ndarray, tuple[np.ndarray, ...] | None]:
-        """SB3's `predict`. The step of the episode travels in `state`, so pass it back."""
+        """SB3's `predict`. The step of the episode travels in `state`, so pass it back.
+
+        A plan that acts at random does so even if `deterministic`, since its value rests on that.
+        As SB3's models do, it draws from the global generator, which a sweep seeds.
+        """
         if self._has_misleading_numbers:
             raise ValueError(
                 "predict takes and gives places in mdp.states and mdp.actions, and this plan's "
@@ -87,13 +115,14 @@ class Plan:
             )
         states = state_indices(observation, self.observation_space)
         if self.policy.ndim == 1:
-            return np.asarray(self.policy[states]), None
+            return self._act(states), None
 
         def step_matters() -> bool:
-            return bool((self.policy[:, states] != self.policy[0, states]).any())
+            rule = self._probabilities if self._is_random else self.policy
+            return bool((rule[:, states] != rule[0, states]).any())
 
         steps, state = self._clock.read(states.size, state, episode_start, step_matters)
-        return self.policy[steps, states.ravel()].reshape(states.shape), state
+        return self._act(steps, states.ravel()).reshape(states.shape), state
 
     def action(self, state: Hashable, step: int = 0) -> Any:
         """What to do in a state, by its label; or None where no action is known."""
@@ -103,26 +132,35 @@ class Plan:
         if place < 0 or (self._own.idle is not None and self._own.idle[place]):
             return None
         if self.policy.ndim == 1:
-            return self._own.actions[self.policy[place]]
+            return self._own.actions[int(self._act(place))]
         step = Range(0, len(self.policy) - 1, integer=True).check("step", step)
-        return self._own.actions[self.policy[step, place]]
+        return self._own.actions[int(self._act(step, place))]
 
     def table(self) -> "pd.DataFrame":
-        """`state, action, value`, after `step` for a finite horizon. Unknown actions are blank."""
+        """`state, action, value`, after `step` for a finite horizon. Unknown actions are blank.
+
+        A plan that acts at random has a row for each action that it may take, with a `probability`.
+        """
         import pandas as pd
 
         labels, policy = self._own, np.atleast_2d(self.policy)
         step, state = np.indices(policy.shape).reshape(2, -1)
-        actions = pick(labels.actions, policy.ravel())
+        action, chances = policy.ravel(), {}
+        if self._is_random:
+            probabilities = self._probabilities.reshape(*policy.shape, -1)
+            step, state, action = np.nonzero(probabilities)
+            chances["probability"] = probabilities[step, state, action]
+        actions = pick(labels.actions, action)
         if labels.idle is not None and labels.idle.any():
             actions = np.where(labels.idle[state], None, actions.astype(object))  # type: ignore[call-overload]
-        columns = {"state": pick(labels.states, state), "action": actions}
+        columns = {"state": pick(labels.states, state), "action": actions, **chances}
         columns["value"] = np.atleast_2d(self.v)[step, state]
         return pd.DataFrame(columns if self.policy.ndim == 1 else {"step": step, **columns})
 
     @cached_property
     def _own(self) -> Labels:
-        numbered = Labels.numbered(self.policy.shape[-1], int(self.policy.max()) + 1)
+        n_actions = self._probabilities.shape[-1] if self._is_random else int(self.policy.max()) + 1
+        numbered = Labels.numbered(self.policy.shape[-1], n_actions)
         return vars(self).get("_labels", numbered)
 
     @cached_property

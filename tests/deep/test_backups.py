@@ -4,7 +4,13 @@ import torch as th
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robust_agents.deep.rfltv.backups import ActionBackup, FailStateBackup, SlackBackup, Transitions
+from robust_agents.deep.rfltv.backups import (
+    ActionBackup,
+    FailStateBackup,
+    MixtureBackup,
+    SlackBackup,
+    Transitions,
+)
 
 # z is 4.6, 2 and 0.9; the second transition terminates.
 BATCH = Transitions(
@@ -24,6 +30,7 @@ def test_dual_loss_masks_termination_inside():
     ("backup", "expected"),
     [
         (ActionBackup(), [3 - 0.2 * (3 - 2.8), 2 - 0.2 * (6 - 2), 0.9 - 0.2 * (1.5 + 0.9)]),
+        (MixtureBackup(), [4.6 - 0.2 * (4.6 - 2.8), 2, 0.9 - 0.2 * (0.9 + 0.9)]),
         (FailStateBackup(), [3 - 0.2 * (3 - 1), 2 - 0.2 * (6 - 2), 0.9 - 0.2 * 1.5]),
         (FailStateBackup(2), [3 - 0.2 * (3 - 2.8), 2 - 0.2 * (6 - 2), 0.9 - 0.2 * (1.5 - 0.9)]),
     ],

@@ -49,6 +49,7 @@ def check_twins(fast, slow, states):
             np.random.seed(state)
             model.train(1, model.batch_size)
             logs.append({k: v for k, v in model.logger.name_to_value.items() if "updates" not in k})
+        assert logs[0].pop("train/backup") == logs[1].pop("train/backup")
         assert logs[0] == pytest.approx(logs[1], rel=1e-4, abs=1e-5)
         for name, ours in fast.get_parameters().items():
             theirs = slow.get_parameters()[name]
@@ -61,6 +62,7 @@ def check_twins(fast, slow, states):
     "settings",
     [
         {"backup": "action"},
+        {"backup": "mixture", "radius": 0.3},
         {"backup": "fail_state", "fail_value": -1, "radius": 0.4},
         {"backup": "slack", "slack": 0.5, "radius": 0.5},
     ],

@@ -163,7 +163,7 @@ def test_an_env_that_forbids_early_resets_is_not_checked():
 
 def test_a_format_1_model_goes_on_with_checks(agent):
     model = agent.load(FIXTURES / "models-1" / agent.__name__, gym.make(CARTPOLE))
-    assert (model.keep_best, model.check_steps, model.format_version) == (True, 0, 3)
+    assert (model.keep_best, model.check_steps, model.format_version) == (True, 0, 4)
     assert model.learn(2 * GAP, reset_num_timesteps=False).check_steps > 0
 
 

@@ -92,11 +92,11 @@ def test_the_default_radius_meets_a_good_acrobot_policy(seed):
 
 
 @pytest.mark.parametrize("seed", range(10, 30))
-def test_the_default_radius_is_ruled_out_on_the_lander_before_any_update(seed):
+def test_the_default_radius_has_no_ball_on_the_lander_before_any_update(seed):
     model = RFLTV("MlpPolicy", "RobustLunarLander-v0", seed=seed, buffer_size=200).learn(100)
     after_a_crash = model._stakes.after(-100, terminated=True)  # the worst ending that there is
     assert model._n_updates == 0
-    assert not after_a_crash.only_lasting_counts(model.gamma)
+    assert after_a_crash.adversary(model.gamma).backup == "mixture"
 
 
 @pytest.mark.parametrize("seed", range(10, 30))

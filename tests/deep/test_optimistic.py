@@ -17,7 +17,7 @@ def make(env=CARTPOLE, policy="MlpPolicy", **kwargs):
     return OptimisticRFLTV(policy, env, **{"n_candidates": 3, "seed": 0, **small, **kwargs})
 
 
-@pytest.mark.parametrize("backup", ["action", "fail_state", "slack"])
+@pytest.mark.parametrize("backup", ["action", "mixture", "fail_state", "slack"])
 def test_compiled_and_autograd_agree(backup):
     fast, slow = (make(compiled=compiled, backup=backup) for compiled in (True, False))
     check_twins(fast, slow, 20)
@@ -69,6 +69,15 @@ def test_no_target_passes_the_ceiling(compiled, prior_scale, ceiling):
     model._update.observe_fit = lambda q, target: targets.extend(target.flatten().tolist())
     model.train(1, 16)
     assert set(targets) == {3 + ceiling / 2}
+
+
+@pytest.mark.parametrize(
+    ("env", "size"), [(echo(reward=5.0), 250), (echo(reward=-5.0), 1), (CARTPOLE, 1)]
+)
+def test_the_default_prior_outweighs_a_reward_that_comes_easily(env, size):
+    model = make(env, learning_starts=300).learn(301)
+    priors = model.q_net.prior(th.from_numpy(model.replay_buffer.observations[:300, 0]))
+    assert priors.var(dim=1).mean(dim=1).sqrt().tolist() == pytest.approx([size] * 3, rel=0.2)
 
 
 def test_each_env_keeps_one_candidate_for_an_episode():

@@ -116,7 +116,7 @@ def test_a_backup_of_ones_own(tmp_path):
         ({"radius": 1}, r"radius must be a number in \[0, 1\)"),
         ({"radius": -0.1}, "radius"),
         ({"radius": math.nan}, "radius"),
-        ({"backup": "actions"}, "backup.*action, fail_state, slack"),
+        ({"backup": "actions"}, "backup.*action, mixture, fail_state, slack"),
         ({"slack": -1}, "slack"),
         ({"gamma": 99}, "gamma"),
         ({"tau": -1}, "tau"),
@@ -150,7 +150,7 @@ def test_loading_checks_too(tmp_path):
         model.learn(30)
 
 
-@pytest.mark.parametrize("backup", ["action", "fail_state", "slack"])
+@pytest.mark.parametrize("backup", ["action", "mixture", "fail_state", "slack"])
 @pytest.mark.parametrize("reward", [math.nan, math.inf, 1e30])
 @pytest.mark.parametrize("compiled", [True, False])
 def test_a_non_finite_loss_stops_training_and_spares_the_weights(backup, reward, compiled):

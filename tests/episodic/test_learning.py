@@ -35,9 +35,15 @@ KEEPS_A_DETOUR = pytest.mark.xfail(
 def test_orbit_survives_reversed_actions_on_the_lake(setting, bonus, target):
     """The non-robust optimum earns 0.568. The first three bonuses are the paper's."""
     shifted = TabularMDP.from_env(gym.make(LAKE, action_reversal=0.1))
-    options = {"bonus_scale": bonus, **SETTINGS[LAKE][setting]}
+    options = {"bonus": "count", "bonus_scale": bonus, **SETTINGS[LAKE][setting]}
     models = [ORBIT("MlpPolicy", LAKE, seed=seed, **options).learn(25_000) for seed in range(6)]
     assert np.mean([policy_value(shifted, model) for model in models]) >= target
+
+
+def test_orbits_defaults_survive_reversed_actions_on_the_lake():
+    shifted = TabularMDP.from_env(gym.make(LAKE, action_reversal=0.1))
+    models = [ORBIT("MlpPolicy", LAKE, seed=seed).learn(25_000) for seed in range(3)]
+    assert min(policy_value(shifted, model) for model in models) >= 0.72
 
 
 def test_orbits_defaults_explore_frozen_lake():

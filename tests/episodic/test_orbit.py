@@ -40,7 +40,7 @@ def test_bonuses_caps_and_untried_pairs_worked():
     assert q_of(learner, View.BEST_GUESS, 0, 0) == [0.25 * (2 + 0.5 * last) - 0.75, -2]
     assert q_of(learner, View.OPTIMISTIC, 1, 0) == [last + 0.5 * 3 / 2, 3]
     assert q_of(learner, View.OPTIMISTIC, 0, 0) == [0.25 * (2 + 0.5 * 3) - 0.75 + 0.75, 6]
-    learner.bonus_scale = 100
+    learner.exploration = learner.exploration._replace(bonus_scale=100)
     assert q_of(learner, View.LEARNING, 0, 0) == [6, 6]
 
 
@@ -125,7 +125,7 @@ def test_it_obeys_action_masks():
             assert self.unwrapped.action_mask(self.unwrapped.s)[action]
             return self.env.step(action)
 
-    model = ORBIT("MlpPolicy", Strict(TOY_TEXT["Taxi"]()), horizon=20, seed=0).learn(2000)
+    model = ORBIT("MlpPolicy", Strict(TOY_TEXT["Taxi"]()), horizon=20, radius=0, seed=0).learn(2000)
     assert not model.policy.learner.counts.allowed.all()
 
 
@@ -163,7 +163,7 @@ def test_it_runs_on_discretized_envs():
         ({"env": TOY_TEXT["CliffWalking"]()}, "no time limit"),
         ({"radius": 0.1, "penalty": 0.1}, "one of radius and penalty"),
         ({"divergence": "kl", "support": "full"}, "needs divergence='tv'"),
-        ({"bonus": "ucb"}, "count, theory"),
+        ({"bonus": "ucb"}, "auto, count, theory"),
         ({"bonus_scale": -1}, "bonus_scale"),
         ({"bonus": "theory", "bonus_kwargs": {"detla": 0.1}}, "Did you mean 'delta'"),
         ({"bonus_kwargs": {"delta": 0.1}}, "needs bonus='theory'"),

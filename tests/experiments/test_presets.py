@@ -33,4 +33,4 @@ def test_the_paper_keeps_the_last_policy(agent, settings, keep_best):
     (run,) = list_runs(read_experiment(tiny(agents={"a": table}, seeds=1)))
     assert getattr(run.build(run.make_env()), "keep_best", None) is keep_best
     assert run.keeps_best is bool(keep_best)
-    assert not run.adapts_radius
+    assert run.defaults_since == 1

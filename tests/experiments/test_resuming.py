@@ -281,10 +281,14 @@ def test_a_format_1_folder_resumes_and_says_once_how_it_was_trained(tmp_path):
 
 
 @pytest.mark.parametrize("version", [2, 3])
-def test_a_later_folder_opens_with_nothing_to_redo_and_names_its_radius(tmp_path, version):
+def test_a_later_folder_opens_with_nothing_to_redo_and_says_that_defaults_changed(
+    tmp_path, version
+):
     experiment, folder = stored(version, tmp_path)
     before, saved = models(folder), Report.load(folder).episodes
-    with pytest.warns(UserWarning, match="trained at radius 0.15.*seed 0.*--overwrite") as caught:
+    with pytest.warns(
+        UserWarning, match="earlier release's defaults.*seed 0.*--overwrite"
+    ) as caught:
         assert_frame_equal(run_experiment(experiment, folder).episodes, saved)
     assert len(caught) == 1
     assert (models(folder), len(list(folder.glob("runs/*/sweep-*")))) == (before, 1)

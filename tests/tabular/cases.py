@@ -33,3 +33,27 @@ def random_arrays(seed, states=5, actions=3, horizon=4):
     rng, shape = np.random.default_rng(seed), (horizon, states, actions, states)
     P = rng.random(shape) * (rng.random(shape) < 0.5) + 0.1 * np.roll(np.eye(states), 1, 1)[:, None]
     return P / P.sum(axis=-1, keepdims=True), rng.normal(size=shape)
+
+
+def line(n):
+    """The distances between `n` states in a row."""
+    return abs(np.arange(n)[:, None] - np.arange(n))
+
+
+class Wrapped(Uncertainty):
+    """A subclass that changes nothing, and takes many rows at once."""
+
+    takes_batches = True
+
+    def worst_case(self, p, v):
+        return super().worst_case(p, v)
+
+
+class Cvar(Uncertainty):
+    """The mean of the worst `1 - radius` of the outcomes, written for one row."""
+
+    def worst_case(self, p, v):
+        order = np.argsort(v)
+        q = np.empty(len(p))
+        q[order] = np.diff(np.minimum(p[order].cumsum() / (1 - self.radius), 1), prepend=0)
+        return q @ v, q

@@ -15,16 +15,19 @@ from stable_baselines3.common.buffers import NStepReplayBuffer, ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import ActionNoise
 from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.type_aliases import GymEnv, Schedule
 
+from robust_agents._exploring import epsilon_greedy
 from robust_agents.deep.base import FALLING_RATE, DeepAgent
 from robust_agents.deep.engine.eligibility import is_faster
-from robust_agents.deep.rfltv import eligibility
+from robust_agents.deep.rfltv import eligibility, from_dqn, stakes
 from robust_agents.deep.rfltv.backups import Backup, SlackBackup, make_backup
 from robust_agents.deep.rfltv.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
-from robust_agents.deep.rfltv.stakes import AUTO, USUAL_RADIUS, Stakes, check_radius
+from robust_agents.deep.rfltv.stakes import AUTO, Stakes
 from robust_agents.deep.rfltv.update import AutogradUpdate, Settings, Stats, check_one_step
 from robust_gym._predicting import Stacked
+from robust_gym.uncertainty.sets import Uncertainty, full_tv_ball
 
 LOW_DUAL_START = -5.0  # a logit: g is about 0.07
 
@@ -36,11 +39,12 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
 
     Args:
         radius: The share of probability that the adversary moves, in [0, 1). 0 is not robust.
-            `"auto"` is 0.15 while the rewards so far show that the only aim is not to fail, and 0
-            otherwise; see `current_radius`. With another `backup` than `"action"` it is 0.15.
-        backup: Where that probability goes. `"action"`: to the worst next action.
-            `"fail_state"`: to a state worth `fail_value`. `"slack"`: the paper's Algorithm 2 as
-            printed. Or a `Backup` of your own.
+            `"auto"` chooses by the rewards so far, and never chooses 0; see `current_radius`.
+        backup: Where that probability comes from and goes. `"action"`: from the best outcomes to
+            the worst next action. `"mixture"`: likewise, from all outcomes evenly. `"fail_state"`:
+            from the best to a state worth `fail_value`. `"slack"`: the paper's Algorithm 2 as
+            printed. Or a `Backup` of your own. `"auto"` is `"action"`, unless the radius is
+            `"auto"` too and the rewards call for `"mixture"`; see `current_backup`.
         fail_value: The value of the fail state, in the units of the rewards that the agent sees.
         slack: The tolerance of the dual residual, for `backup="slack"`.
         compiled: Run the update as numba kernels, which is several times faster for ReLU networks
@@ -48,9 +52,10 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         keep_best: End `learn` with the best policy that it met. Up to 20 times, the policy plays a
             few greedy episodes in the training env; `check_steps` counts their steps. A later
             `learn` goes on from the weights that training had reached.
-        tau: The size of each move of the target networks; 0.01 by default, where `DQN`'s is 1.
-        target_update_interval: 1 moves the target networks after every gradient step. A larger
-            number counts env steps, as in `DQN`.
+        tau: The size of each move of the target networks; 0.01 by default.
+        target_update_interval: Env steps between those moves. By default, and at 1 with a `tau`
+            below 1, they move after every gradient step. As in `DQN`, an interval alone means
+            `tau=1`, and `tau=1` alone means an interval of 10,000.
         policy_kwargs: `DQN`'s, and `dual_net_arch`, which defaults to `net_arch`.
     """
 
@@ -61,6 +66,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
     }
     policy: RFLTVPolicy
     _default_tau = 0.01
+    _backup_in_use: str | Backup | None = None
 
     def __init__(
         self,
@@ -78,7 +84,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         replay_buffer_kwargs: dict[str, Any] | None = None,
         optimize_memory_usage: bool = False,
         n_steps: int = 1,
-        target_update_interval: int = 1,
+        target_update_interval: int | None = None,
         exploration_fraction: float = 0.2,
         exploration_initial_eps: float = 1.0,
         exploration_final_eps: float = 0.05,
@@ -92,7 +98,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         _init_setup_model: bool = True,
         *,
         radius: float | str = AUTO,
-        backup: str | Backup = "action",
+        backup: str | Backup = AUTO,
         fail_value: float = 0.0,
         slack: float = 0.0,
         compiled: bool | str = "auto",
@@ -101,6 +107,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         if env is not None:  # None while loading
             env = maybe_make_env(env, verbose)
             _check_spaces(env.observation_space, env.action_space)
+        targets = from_dqn.target_updates(tau, target_update_interval, self._default_tau)
         super().__init__(
             policy,
             env,
@@ -108,7 +115,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
             buffer_size=buffer_size,
             learning_starts=learning_starts,
             batch_size=batch_size,
-            tau=self._default_tau if tau is None else tau,
+            tau=targets.tau,
             gamma=gamma,
             train_freq=train_freq,
             gradient_steps=gradient_steps,
@@ -116,7 +123,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
             replay_buffer_kwargs=replay_buffer_kwargs,
             optimize_memory_usage=optimize_memory_usage,
             n_steps=n_steps,
-            target_update_interval=target_update_interval,
+            target_update_interval=targets.interval,
             exploration_fraction=exploration_fraction,
             exploration_initial_eps=exploration_initial_eps,
             exploration_final_eps=exploration_final_eps,
@@ -137,44 +144,48 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         self.keep_best = keep_best
         self._stakes = Stakes()
         self._stamp()
+        if self._adapts or targets.follows_dqn:
+            self._defaults_since = 4
         if _init_setup_model:
             self._setup_model()
-            self._warn_of_dqns_settings(tau_given=tau is not None)
-
-    @property
-    def adapts_radius(self) -> bool:
-        """Is the radius chosen by the rewards? The rule holds for the default backup alone."""
-        return self.radius == AUTO and self.backup == "action"
 
     @property
     def current_radius(self) -> float:
         """The radius of the next update, which is logged as `train/radius`."""
-        if self.adapts_radius:
-            return USUAL_RADIUS if self._stakes.only_lasting_counts(self.gamma) else 0.0
-        return USUAL_RADIUS if self.radius == AUTO else float(self.radius)
+        return self._adversary()[1]
 
-    def _warn_of_dqns_settings(self, tau_given: bool) -> None:
-        """Settings written for `DQN` often name one of these two and rely on the other."""
-        interval = self.target_update_interval
-        if interval > 1 and not tau_given:
-            warnings.warn(
-                f"target_update_interval={interval} with the default tau={self.tau} leaves the "
-                f"target networks about {interval / self.tau:,.0f} steps behind. Settings "
-                "written for DQN rely on its tau=1.0, so pass that too.",
-                stacklevel=3,
-            )
-        if interval == 1 and self.tau == 1:
-            warnings.warn(
-                "tau=1 with target_update_interval=1 makes the target networks equal the critics. "
-                "Settings that were written for DQN rely on its interval of 10,000, so pass one.",
-                stacklevel=3,
-            )
+    @property
+    def current_backup(self) -> str | Backup:
+        """The backup of the next update, which is logged as `train/backup`."""
+        return self._adversary()[0]
+
+    @property
+    def _adapts(self) -> bool:
+        return self.radius == AUTO and self.backup in stakes.ADAPTING
+
+    def _adversary(self) -> tuple[str | Backup, float]:
+        if self._adapts:
+            return self._stakes.adversary(self.gamma).held_to(str(self.backup))
+        backup = "action" if self.backup == AUTO else self.backup
+        if self.radius != AUTO:
+            return backup, float(self.radius)
+        largest = backup.max_radius if isinstance(backup, Backup) else 1.0
+        return backup, min(stakes.USUAL_RADIUS, largest)
+
+    def _make_backup(self) -> Backup:
+        backup = self.current_backup if self._adapts else self.backup
+        return make_backup("action" if backup == AUTO else backup, self.fail_value, self.slack)
+
+    def _take_up_backup(self) -> None:
+        self.policy.set_backup(self._make_backup())
+        self._backup_in_use, self._chosen = self.current_backup, None
 
     def _setup_model(self) -> None:
         self._check_format()
         self._stakes = Stakes(*self._stakes)  # a zip holds it as a list
         self._check_settings()
-        backup = make_backup(self.backup, self.fail_value, self.slack)
+        backup = self._make_backup()
+        self.policy_class = from_dqn.POLICIES.get(self.policy_class, self.policy_class)
         if not issubclass(self.policy_class, self.policy_aliases["MlpPolicy"]):
             raise ValueError(
                 f"policy must be one of {', '.join(self.policy_aliases)}, got {self.policy_class}. "
@@ -196,7 +207,12 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
 
     def _check_settings(self) -> None:
         super()._check_settings()
-        self.radius = check_radius(self.radius)
+        if self.radius != AUTO:
+            radii = self._make_backup()._radii
+            try:
+                self.radius = radii.check("radius", self.radius)
+            except ValueError as error:
+                raise ValueError(f"{error}. It can also be {AUTO!r}.") from None
         check_one_step(self.n_steps)
         check_one_step(self.replay_buffer_kwargs.get("n_steps", 1))
         if self.replay_buffer_class and issubclass(self.replay_buffer_class, NStepReplayBuffer):
@@ -217,14 +233,17 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         return CompiledUpdate(self.policy)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> tuple[int, BaseCallback]:
-        self.policy.set_backup(make_backup(self.backup, self.fail_value, self.slack))
+        self._take_up_backup()
         return super()._setup_learn(*args, **kwargs)
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:
         self._meet_preloaded_steps()
         self._update_learning_rate([self.policy.optimizer, self.policy.dual_optimizer])
-        tau = self.tau if self.target_update_interval == 1 else 0.0
-        numbers = self.current_radius, self.gamma, self.max_grad_norm, tau, self._ceiling()
+        backup, radius = self._adversary()
+        if backup is not self._backup_in_use:
+            self._take_up_backup()
+        tau = 0.0 if self._moves_targets_by_steps else self.tau
+        numbers = radius, self.gamma, self.max_grad_norm, tau, self._ceiling()
         settings = Settings(*map(float, numbers))
         assert self.replay_buffer is not None
         source = self.replay_buffer, batch_size, self._vec_normalize_env
@@ -235,6 +254,8 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         stats = history[0] if gradient_steps == 1 else Stats(*np.mean(history, axis=0).tolist())
         self.logger.record("train/n_updates", self._n_updates, exclude="tensorboard")
         self.logger.record("train/radius", settings.radius)
+        name = backup if isinstance(backup, str) else type(backup).__name__
+        self.logger.record("train/backup", name, exclude="tensorboard")
         self.logger.record("train/loss", stats.loss)
         self.logger.record("train/dual_loss", stats.dual_loss)
         self.logger.record("train/mean_q", stats.mean_q)
@@ -276,10 +297,15 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
                 stacklevel=2,
             )
 
+    @property
+    def _moves_targets_by_steps(self) -> bool:
+        """As `DQN` does, and not after each gradient step."""
+        return self.target_update_interval > 1 or self.tau == 1
+
     def _on_step(self) -> None:
         self._n_calls += 1
         interval = self.target_update_interval
-        if interval > 1 and self._n_calls % max(interval // self.n_envs, 1) == 0:
+        if self._moves_targets_by_steps and self._n_calls % max(interval // self.n_envs, 1) == 0:
             self._update.move_target(self.tau)
         self.exploration_rate = self.exploration_schedule(self._current_progress_remaining)
         self.logger.record("rollout/exploration_rate", self.exploration_rate)
@@ -315,6 +341,12 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
     def _greedy(self) -> np.ndarray:
         return self._update.greedy(self._last_obs)
 
+    def _ball(self) -> Uncertainty:
+        return full_tv_ball(self.current_radius)
+
+    def _behaviour(self, lane: int, states: np.ndarray) -> np.ndarray:
+        return epsilon_greedy(self, self._best_actions(states))
+
     def _explore(self, actions: np.ndarray) -> np.ndarray:
         """Epsilon-greedy with a coin for each env, where `DQN` tosses one for all."""
         for index in range(actions.size):
@@ -330,6 +362,20 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         loaded, self.replay_buffer = self.replay_buffer, before
         check_one_step(getattr(loaded, "n_steps", 1))
         self.replay_buffer = loaded
+
+    def set_parameters(
+        self, load_path_or_dict: Any, exact_match: bool = True, device: th.device | str = "auto"
+    ) -> None:
+        """As in SB3. It also takes the parameters of a `DQN`, whose network becomes both twins."""
+        parameters = load_path_or_dict
+        if not isinstance(parameters, dict):
+            _, parameters, _ = load_from_zip_file(parameters, device=device, load_data=False)
+        if from_dqn.is_dqns(parameters):
+            parameters = from_dqn.as_twins(parameters, self.get_parameters())
+        super().set_parameters(parameters, exact_match, device)
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_backup_in_use"]
 
     def _get_torch_save_params(self) -> tuple[list[str], list[str]]:
         return ["policy", "policy.optimizer", "policy.dual_optimizer"], []

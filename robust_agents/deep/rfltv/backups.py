@@ -4,14 +4,16 @@ Values have the shape `(..., batch)`, and `next_q` has one more axis for the act
 belong to the candidates of `OptimisticRFLTV`, so a backup written elementwise serves both agents.
 """
 
+import math
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch as th
 
-from robust_gym._checks import FINITE, NON_NEGATIVE, check_choice
+from robust_gym._checks import BELOW_ONE, FINITE, NON_NEGATIVE, Range, check_choice
 
 SLACK_DUAL_BOUND = 10.0
 
@@ -24,12 +26,26 @@ class Transitions(NamedTuple):
         discount: `gamma`, or 0 where the episode terminated.
         next_q: The target critics' combined values in the next state, one per action.
         gamma: The discount factor.
+        observation: `(batch, ...)` as the networks take it, or a dict of such tensors.
+        action: `(batch,)`, the action that was taken.
+        next_observation: Shaped like `observation`.
+        target_critic: Gives `next_q` for any observations. Gradients can flow through it.
     """
 
     reward: th.Tensor
     discount: th.Tensor
     next_q: th.Tensor
     gamma: float
+    observation: Any = None
+    action: Any = None
+    next_observation: Any = None
+    target_critic: Callable[[Any], th.Tensor] | None = None
+
+    def moved_to(self, next_observation: Any) -> "Transitions":
+        """The same transitions, had they led to these observations."""
+        assert self.target_critic is not None
+        next_q = self.target_critic(next_observation)
+        return self._replace(next_observation=next_observation, next_q=next_q)
 
     @property
     def best(self) -> th.Tensor:
@@ -50,17 +66,23 @@ class Backup(ABC):
     Attributes:
         uses_updated_dual: Evaluate `g` again, after its gradient step, to form the target.
         lowest_value: The backup assumes no value is lower; the agent warns once if one is.
+        max_radius: The agent refuses a larger radius.
     """
 
     uses_updated_dual: bool = False
+    max_radius: float = math.inf
 
     @property
     def lowest_value(self) -> float | None:
         return None
 
-    @abstractmethod
+    @property
+    def _radii(self) -> Range:
+        return Range(0, self.max_radius)
+
     def dual_loss(self, g: th.Tensor, batch: Transitions, radius: float) -> th.Tensor:
-        """The loss that `g` minimises, one entry per transition."""
+        """The loss that `g` minimises, one entry per transition. By default there is none."""
+        return 0 * g
 
     @abstractmethod
     def target(self, g: th.Tensor, batch: Transitions, radius: float) -> th.Tensor:
@@ -81,6 +103,9 @@ class Backup(ABC):
 
 class TotalVariationBackup(Backup):
     """Cuts off the best `radius` of the probability of `z` and hands it to a floor `w`."""
+
+    max_radius = 1.0
+    _radii = BELOW_ONE  # at 1, no quantile is left for `g` to learn
 
     @abstractmethod
     def floor(self, batch: Transitions) -> th.Tensor:
@@ -106,6 +131,19 @@ class ActionBackup(TotalVariationBackup):
 
 
 @dataclass(frozen=True)
+class MixtureBackup(ActionBackup):
+    """As `ActionBackup`, but the adversary takes from every outcome evenly, and not from the best.
+
+    That is a point of the same ball, and on deterministic dynamics it is the worst one. It never
+    erases a rare prize. `g` goes on learning, and plays no part in the target.
+    """
+
+    def target(self, g: th.Tensor, batch: Transitions, radius: float) -> th.Tensor:
+        """`y = z - radius (z - w)`."""
+        return batch.best - radius * (batch.best - self.floor(batch))
+
+
+@dataclass(frozen=True)
 class FailStateBackup(TotalVariationBackup):
     """The adversary sends the episode to a state worth `fail_value` (eq. 13)."""
 
@@ -125,6 +163,8 @@ class SlackBackup(Backup):
 
     slack: float = 0.0
     uses_updated_dual = True
+    max_radius = 1.0
+    _radii = BELOW_ONE
 
     @property
     def lowest_value(self) -> float:
@@ -152,6 +192,7 @@ class SlackBackup(Backup):
 def make_backup(backup: str | Backup, fail_value: float, slack: float) -> Backup:
     built_in = {
         "action": ActionBackup(),
+        "mixture": MixtureBackup(),
         "fail_state": FailStateBackup(FINITE.check("fail_value", fail_value)),
         "slack": SlackBackup(NON_NEGATIVE.check("slack", slack)),
     }

@@ -15,7 +15,13 @@ from robust_agents.deep.engine.memory import Flat, aligned
 from robust_agents.deep.engine.replay import Flattener, Sampler
 from robust_agents.deep.engine.watch import Watched
 from robust_agents.deep.rfltv import kernels
-from robust_agents.deep.rfltv.backups import ActionBackup, Backup, FailStateBackup, SlackBackup
+from robust_agents.deep.rfltv.backups import (
+    ActionBackup,
+    Backup,
+    FailStateBackup,
+    MixtureBackup,
+    SlackBackup,
+)
 from robust_agents.deep.rfltv.policies import RFLTVPolicy
 from robust_agents.deep.rfltv.update import AutogradUpdate, Settings, Stats, check_discounting
 
@@ -121,6 +127,8 @@ def linear(network: Any) -> Sequence[nn.Module]:
 def _describe(backup: Backup) -> tuple[int, float]:
     """A backup as the kernels take it: its kind, and its one setting."""
     match backup:
+        case MixtureBackup():
+            return kernels.MIXTURE, 0.0
         case ActionBackup():
             return kernels.ACTION, 0.0
         case FailStateBackup():

@@ -7,7 +7,12 @@ from stable_baselines3.dqn.policies import QNetwork
 from torch import nn
 
 from robust_agents.deep.engine.eligibility import why_not_layers, why_not_optimizer, why_not_policy
-from robust_agents.deep.rfltv.backups import ActionBackup, FailStateBackup, SlackBackup
+from robust_agents.deep.rfltv.backups import (
+    ActionBackup,
+    FailStateBackup,
+    MixtureBackup,
+    SlackBackup,
+)
 from robust_agents.deep.rfltv.candidates import CandidateCritics, CandidatePolicy, StackedLinear
 from robust_agents.deep.rfltv.policies import RFLTVPolicy, TwinCritics
 
@@ -21,7 +26,7 @@ def why_not(policy: RFLTVPolicy) -> str | None:
 
 def _obstacles(policy: RFLTVPolicy) -> Iterator[str | None]:
     backup = policy.q_net.backup
-    if type(backup) not in (ActionBackup, FailStateBackup, SlackBackup):
+    if type(backup) not in (ActionBackup, MixtureBackup, FailStateBackup, SlackBackup):
         yield f"it knows only the built-in backups, and this is {type(backup).__name__}"
     if policy.q_net_target.backup != backup:
         yield "it needs the critics and their targets to share one backup"

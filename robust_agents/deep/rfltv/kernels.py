@@ -10,7 +10,7 @@ from robust_agents.deep.engine.mlp import backward, forward, outputs
 from robust_agents.deep.rfltv.backups import SLACK_DUAL_BOUND
 from robust_gym._jit import kernel
 
-ACTION, FAIL_STATE, SLACK = range(3)
+ACTION, MIXTURE, FAIL_STATE, SLACK = range(4)
 DONE, DUAL_NOT_FINITE, CRITIC_NOT_FINITE = range(3)
 # The slack backup can drive its sigmoid so far that the gradients are denormal, which makes an
 # update ten times slower. Beside Adam's epsilon, a slope this small moves no weight.
@@ -120,10 +120,14 @@ def _backup(
         slope = 2 * excess * np.sign(term) * ((g > row[NEXT_BEST]) - (1 - radius)) * g * (1 - share)
         return g, excess * excess, slope, z + discount * term
     g = float(row[Q] + output)
-    floor = (
-        reward + discount * row[NEXT_WORST] if kind == ACTION else min(z, reward + gamma * given)
-    )
-    target = z if radius == 0 else np.minimum(g, z) - radius * (g - floor)
+    if kind == FAIL_STATE:
+        floor = min(z, reward + gamma * given)
+    else:
+        floor = reward + discount * row[NEXT_WORST]
+    if kind == MIXTURE or radius == 0:
+        target = z - radius * (z - floor)
+    else:
+        target = np.minimum(g, z) - radius * (g - floor)
     return g, np.maximum(g - z, 0.0) - (1 - radius) * g, (g > z) - (1 - radius), target
 
 

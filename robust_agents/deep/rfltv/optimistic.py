@@ -4,18 +4,22 @@ import math
 from typing import Any, ClassVar
 
 import numpy as np
+import torch as th
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.type_aliases import GymEnv
 
+from robust_agents._exploring import epsilon_greedy
 from robust_agents.deep.rfltv import candidates
 from robust_agents.deep.rfltv.agent import RFLTV
+from robust_agents.deep.rfltv.stakes import AUTO
 from robust_gym._checks import NON_NEGATIVE, Range
 from robust_gym._predicting import Stacked
 
 NOT_CHOSEN = -1
 PRIOR_SAMPLE = 256
+PRIOR_OVER_REWARD = 50  # at 10, a small sure reward can still end the search on RiverSwim
 DEFAULTS: dict[str, Any] = {
     "max_grad_norm": 2,
     "exploration_initial_eps": 0.0,
@@ -38,6 +42,8 @@ class OptimisticRFLTV(RFLTV):
             `1 + confidence` times the best that any candidate has on that target.
         prior_scale: The standard deviation of each frozen prior over the observations collected
             before the first update. Make it about the size of the return that is worth finding.
+            `"auto"` is 50 times the median of the positive rewards by then, and at least 1. Where
+            the only aim is not to fail, nothing is left to find, and it is 1.
         **kwargs: `RFLTV`'s arguments. `tau` defaults to 0.1, `max_grad_norm` to 2 and epsilon to 0.
     """
 
@@ -48,6 +54,7 @@ class OptimisticRFLTV(RFLTV):
     }
     policy: candidates.CandidatePolicy
     _default_tau = 0.1
+    _fitted_scale = 1.0
 
     def __init__(
         self,
@@ -56,17 +63,20 @@ class OptimisticRFLTV(RFLTV):
         *args: Any,
         n_candidates: int = 10,
         confidence: float = 10.0,
-        prior_scale: float = 1.0,
+        prior_scale: float | str = AUTO,
         **kwargs: Any,
     ) -> None:
         self.n_candidates, self.confidence, self.prior_scale = n_candidates, confidence, prior_scale
         self._followed, self._highest_reward = np.zeros(0, int), 0.0
+        if prior_scale == AUTO:
+            self._defaults_since = 4
         super().__init__(policy, env, *args, **DEFAULTS | kwargs)
 
     def _setup_model(self) -> None:
         self.n_candidates = Range(2, 1000, integer=True).check("n_candidates", self.n_candidates)
         self.confidence = NON_NEGATIVE.check("confidence", self.confidence)
-        self.prior_scale = NON_NEGATIVE.check("prior_scale", self.prior_scale)
+        if self.prior_scale != AUTO:
+            self.prior_scale = NON_NEGATIVE.check("prior_scale", self.prior_scale)
         given = self.policy_kwargs
         self.policy_kwargs = {**given, "n_candidates": self.n_candidates}
         super()._setup_model()
@@ -95,8 +105,20 @@ class OptimisticRFLTV(RFLTV):
         untrained = self._n_updates == 0 and not self.policy.losses.any()  # nor given weights
         if untrained and self.replay_buffer is not None:
             sample = self.replay_buffer.sample(PRIOR_SAMPLE, env=self._vec_normalize_env)
-            self.policy.scale_priors(sample.observations, self.prior_scale)
+            self._fitted_scale = self._scale_for(sample.rewards)
+            self.policy.scale_priors(sample.observations, self._prior_size)
         super().train(gradient_steps, batch_size)
+
+    def _scale_for(self, rewards: th.Tensor) -> float:
+        """A prior must outweigh the rewards that come easily, or the search ends at those."""
+        prizes = rewards[rewards > 0]
+        if not len(prizes) or self._stakes.only_lasting_counts(self.gamma):
+            return 1.0
+        return max(PRIOR_OVER_REWARD * prizes.median().item(), 1.0)
+
+    @property
+    def _prior_size(self) -> float:
+        return self._fitted_scale if self.prior_scale == AUTO else float(self.prior_scale)
 
     def _preloaded(self, buffer: ReplayBuffer, rows: np.ndarray) -> None:
         super()._preloaded(buffer, rows)
@@ -108,7 +130,7 @@ class OptimisticRFLTV(RFLTV):
     def _ceiling(self) -> float:
         # The paper's functions are bounded too. Without this, the candidates that are not being
         # followed inflate their own targets without end.
-        hope = max(self._highest_reward, self.prior_scale)
+        hope = max(self._highest_reward, self._prior_size)
         return hope / (1 - self.gamma) if self.gamma < 1 else math.inf
 
     def _greedy(self) -> np.ndarray:
@@ -120,6 +142,11 @@ class OptimisticRFLTV(RFLTV):
             self._followed[starting] = hopes.argmax(axis=0)[starting]
             self.logger.record("train/confidence_set_size", int(trusted.sum()))
         return values[self._followed, np.arange(self.n_envs)].argmax(axis=-1)
+
+    def _behaviour(self, lane: int, states: np.ndarray) -> np.ndarray:
+        update: Any = self._update
+        values = update.candidate_values(states)[self._followed[lane]]
+        return epsilon_greedy(self, values.argmax(axis=-1))
 
     def _store_transition(
         self,

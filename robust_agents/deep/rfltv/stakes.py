@@ -1,8 +1,7 @@
-"""What `radius="auto"` decides by: whether a task asks for anything but not to fail.
+"""How `RFLTV` picks its default adversary from the rewards that it has seen.
 
-A robust backup gives up reward for distance from failure. That costs little where every way of
-lasting pays about the same. Where a prize has to be fetched, it can cost the task: the agent hovers
-out of harm's way, or the prize fades before its value has spread back to the start.
+The paper's ball takes its probability from the best outcomes. That costs little where every step
+pays alike, but it erases a rare prize, and the task with it. There the default is the mixture.
 """
 
 import math
@@ -11,11 +10,25 @@ from typing import NamedTuple
 import numpy as np
 from stable_baselines3.common.buffers import ReplayBuffer
 
-from robust_gym._checks import BELOW_ONE
-
 AUTO = "auto"
+ADAPTING = (AUTO, "action", "mixture")  # the backups whose default radius follows the rewards
 USUAL_RADIUS = 0.15  # chosen on CartPole
-LEAST_SHARE = 0.9  # of what is at stake, which merely lasting must earn
+MIXTURE_RADIUS = 0.03  # chosen on LunarLander
+LEAST_RADIUS = 0.001  # chosen on CliffWalking
+BALL_OVER_MIXTURE = 0.1  # the ball's radius, where a user asks for it beside a prize
+TOLERANCE = 0.1  # the share by which rewards may differ and count as alike
+
+
+class Adversary(NamedTuple):
+    backup: str
+    radius: float
+
+    def held_to(self, backup: str) -> "Adversary":
+        """The nearest that has the backup which the user asked for."""
+        if backup in (AUTO, self.backup):
+            return self
+        share = BALL_OVER_MIXTURE if backup == "action" else 1.0
+        return Adversary(backup, share * self.radius)
 
 
 class Stakes(NamedTuple):
@@ -25,18 +38,21 @@ class Stakes(NamedTuple):
         least: The lowest reward of a step that did not terminate its episode.
         most: The highest reward of such a step.
         final: The highest reward of a step that did.
+        least_final: The lowest reward of a step that did.
     """
 
     least: float = math.inf
     most: float = -math.inf
     final: float = -math.inf
+    least_final: float = math.inf
 
     def after(self, reward: float, terminated: bool) -> "Stakes":
         if terminated:
-            return Stakes(self.least, self.most, max(self.final, reward))
+            endings = max(self.final, reward), min(self.least_final, reward)
+            return Stakes(self.least, self.most, *endings)
         if self.least <= reward <= self.most:
             return self
-        return Stakes(min(self.least, reward), max(self.most, reward), self.final)
+        return self._replace(least=min(self.least, reward), most=max(self.most, reward))
 
     def after_rows(self, buffer: ReplayBuffer, rows: np.ndarray) -> "Stakes":
         rewards = buffer.rewards[rows]  # (rows, envs)
@@ -45,7 +61,21 @@ class Stakes(NamedTuple):
             float(rewards[~terminated].min(initial=self.least)),
             float(rewards[~terminated].max(initial=self.most)),
             float(rewards[terminated].max(initial=self.final)),
+            float(rewards[terminated].min(initial=self.least_final)),
         )
+
+    def adversary(self, gamma: float) -> Adversary:
+        """The strongest that keeps a task with these rewards."""
+        if self.only_lasting_counts(gamma):
+            return Adversary("action", USUAL_RADIUS)
+        if not -math.inf < self.most < 0:
+            return Adversary("mixture", MIXTURE_RADIUS)
+        # Every step costs, so the task is a race, and a detour around a fine loses it.
+        cost, fine = -self.most, self.most - min(self.least, self.least_final)
+        if fine <= TOLERANCE * cost:
+            return Adversary("action", USUAL_RADIUS)
+        affordable = TOLERANCE * cost / fine
+        return Adversary("mixture", min(max(affordable, LEAST_RADIUS), MIXTURE_RADIUS))
 
     def only_lasting_counts(self, gamma: float) -> bool:
         """Does the worst way of lasting beat the best ending by nearly as much as the best way?
@@ -53,16 +83,7 @@ class Stakes(NamedTuple):
         Lasting for ever on a reward `r` is worth `r / (1 - gamma)`. All three values are compared
         per step, so `gamma` may be 1. Once both kinds of step are known, a no is for good.
         """
-        if not all(map(math.isfinite, self)):
+        if not all(map(math.isfinite, (self.least, self.most, self.final))):
             return False
         ending = (1 - gamma) * self.final
-        return self.least > ending and self.least - ending >= LEAST_SHARE * (self.most - ending)
-
-
-def check_radius(radius: float | str) -> float | str:
-    if radius == AUTO:
-        return AUTO
-    try:
-        return BELOW_ONE.check("radius", radius)
-    except ValueError as error:
-        raise ValueError(f"{error}. It can also be {AUTO!r}.") from None
+        return self.least > ending and self.least - ending >= (1 - TOLERANCE) * (self.most - ending)

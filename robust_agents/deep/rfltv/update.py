@@ -70,9 +70,21 @@ class AutogradUpdate:
         def taken(values: th.Tensor) -> th.Tensor:
             return values.gather(-1, data.actions.long().expand(*values.shape[:-1], 1))[..., 0]
 
+        def target_critic(observations: Any) -> th.Tensor:
+            return policy.q_net_target.combined(observations).clamp(max=ceiling)
+
         with th.no_grad():
-            next_q = policy.q_net_target.combined(data.next_observations).clamp(max=ceiling)
-        batch = Transitions(data.rewards[:, 0], gamma * (1 - data.dones[:, 0]), next_q, gamma)
+            next_q = target_critic(data.next_observations)
+        batch = Transitions(
+            reward=data.rewards[:, 0],
+            discount=gamma * (1 - data.dones[:, 0]),
+            next_q=next_q,
+            gamma=gamma,
+            observation=data.observations,
+            action=data.actions[:, 0].long(),
+            next_observation=data.next_observations,
+            target_critic=target_critic,
+        )
         q1, q2 = map(taken, policy.q_net.both(data.observations))
         q = backup.combine(q1, q2).detach()
 
@@ -83,7 +95,7 @@ class AutogradUpdate:
         with th.no_grad():
             if backup.uses_updated_dual:
                 g = backup.dual(taken(policy.dual_net(data.observations)), q)
-            target = backup.target(g, batch, radius)
+            target = backup.target(g, batch, radius).detach()
         loss = ((q1 - target) ** 2 + (q2 - target) ** 2).mean()
         _descend(policy.optimizer, loss, max_grad_norm, "critic")
 

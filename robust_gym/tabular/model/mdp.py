@@ -226,6 +226,22 @@ class TabularMDP:
         return list({id(step.probability): step for step in self._steps}.values())
 
     @cached_property
+    def _most_outcomes(self) -> int:
+        """Of any one pair."""
+        return max(int(step.sizes.max()) for step in self._kernels)
+
+    @cached_property
+    def _terminal(self) -> np.ndarray:
+        """The states that end an episode on arrival: as given, or else wherever they always do."""
+        if self._payoffs:
+            return self._payoffs[0].terminal
+        ends, goes_on = np.zeros((2, self.n_states), bool)
+        for step in self._kernels:
+            ends[step.next_state[step.terminated]] = True
+            goes_on[step.next_state[~step.terminated]] = True
+        return ends & ~goes_on
+
+    @cached_property
     def _acting(self) -> np.ndarray:
         """The states in which an episode can act: those that legal actions lead to."""
         graph = sparse.csr_matrix((self.n_states,) * 2)

@@ -42,6 +42,10 @@ class Outcomes(NamedTuple):
         """The sum of one number per outcome, for each pair."""
         return np.bincount(self.pair, values, minlength=len(self.start) - 1)
 
+    def values(self, future: np.ndarray) -> np.ndarray:
+        """Each outcome's worth, given each next state's discounted value."""
+        return self.reward + np.where(self.terminated, 0.0, future[self.next_state])
+
     def advance(self, visits: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The chance of each state a step later, under the action probabilities `weights`."""
         flow = (visits[:, None] * weights).ravel()[self.pair] * self.probability * ~self.terminated

@@ -28,7 +28,10 @@ class BackupPass(NamedTuple):
 
 
 class Adversary(Protocol):
-    """A kind of uncertainty set, applied to one MDP. `bellman.ADVERSARIES` lists them.
+    """A kind of uncertainty set, applied to one MDP. `bellman.adversary_of` picks one.
+
+    `future` is each next state's discounted value. `weights`, `(S, A)`, is the policy that it
+    plays against at this step, or None for the best one.
 
     Attributes:
         width: How long a row of scratch space it needs.
@@ -38,10 +41,12 @@ class Adversary(Protocol):
     width: int
     is_idle: bool
 
-    def prepare(self, h: int, future: np.ndarray) -> Callable[[BackupPass], None]:
+    def prepare(
+        self, h: int, future: np.ndarray, weights: np.ndarray | None
+    ) -> Callable[[BackupPass], None]:
         """A call of `back_up` for step `h`, which threads may share."""
 
-    def worst_step(self, h: int, future: np.ndarray) -> Outcomes:
+    def worst_step(self, h: int, future: np.ndarray, weights: np.ndarray | None) -> Outcomes:
         """The dynamics that it picks."""
 
 

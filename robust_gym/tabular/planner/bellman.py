@@ -2,28 +2,38 @@
 
 import itertools
 import math
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
 
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes
 from robust_gym.tabular.planner.backup import Adversary, BackupPass
+from robust_gym.tabular.planner.within_any_set import WithinAnySet
 from robust_gym.tabular.planner.within_ball import WithinBall
 from robust_gym.tabular.planner.within_intervals import WithinIntervals
+from robust_gym.tabular.planner.within_shared_ball import WithinSharedBall
 from robust_gym.uncertainty.intervals import Intervals
 from robust_gym.uncertainty.sets import Uncertainty
 
 PRECISION = 1e-11  # of an infinite-horizon value, as a share of the largest
 OUTCOMES_PER_THREAD = 50_000
-ADVERSARIES: dict[type, Callable[[TabularMDP, Any], Adversary]] = {
-    Uncertainty: WithinBall,
-    Intervals: WithinIntervals,
-}
 
 AnySet = Uncertainty | Intervals
+
+
+def adversary_of(mdp: TabularMDP, uncertainty: AnySet) -> Adversary:
+    if isinstance(uncertainty, Intervals):
+        return WithinIntervals(mdp, uncertainty)
+    if not isinstance(uncertainty, Uncertainty):
+        raise ValueError(
+            f"uncertainty must be an Uncertainty, Intervals or None, got {uncertainty!r}"
+        )
+    if not uncertainty._has_kernel:
+        return WithinAnySet(mdp, uncertainty)
+    if uncertainty.rectangular == "s":
+        return WithinSharedBall(mdp, uncertainty)
+    return WithinBall(mdp, uncertainty)
 
 
 class Bellman:
@@ -36,12 +46,7 @@ class Bellman:
         uncertainty = Uncertainty(radius=0) if uncertainty is None else uncertainty
         if not isinstance(mdp, TabularMDP):
             raise ValueError(f"mdp must be a TabularMDP, such as TabularMDP.from_env(env): {mdp!r}")
-        kinds = [kind for kind in ADVERSARIES if isinstance(uncertainty, kind)]
-        if not kinds:
-            raise ValueError(
-                f"uncertainty must be an Uncertainty, Intervals or None, got {uncertainty!r}"
-            )
-        self.mdp, self.adversary = mdp, ADVERSARIES[kinds[0]](mdp, uncertainty)
+        self.mdp, self.adversary = mdp, adversary_of(mdp, uncertainty)
         threads = max(1, min(threads, len(mdp._at(0).probability) // OUTCOMES_PER_THREAD))
         cuts = np.linspace(0, mdp.n_states, threads + 1).astype(int).tolist()
         # The padding keeps threads off one another's cache lines.
@@ -56,15 +61,19 @@ class Bellman:
         q = np.empty((0 if weights is None else mdp.n_states, mdp.n_actions))
 
         def back_up(h: int) -> None:
-            wanted = mdp.allowed if weights is None else np.ascontiguousarray(weights[h] > 0)
-            self._back_up(pool, h, v[h + 1], (wanted, q, v[h], policy[h]))
-            if weights is not None:
-                v[h] = (weights[h] * np.where(wanted, q, 0)).sum(axis=1)
+            if weights is None:
+                self._back_up(pool, h, v[h + 1], None, (mdp.allowed, q, v[h], policy[h]))
+                return
+            wanted = np.ascontiguousarray(weights[h] > 0)
+            self._back_up(pool, h, v[h + 1], weights[h], (wanted, q, v[h], policy[h]))
+            v[h] = (weights[h] * np.where(wanted, q, 0)).sum(axis=1)
 
         with ThreadPoolExecutor(len(self._shares)) as pool:
             for h in reversed(range(mdp._rows)):
                 back_up(h)
-            while mdp.horizon == math.inf and not self._settled(v):
+            for _ in range(self._most_sweeps()):
+                if self._settled(v):
+                    break
                 v[1] = v[0]
                 back_up(0)
         if not np.isfinite(v[0]).all():
@@ -78,7 +87,7 @@ class Bellman:
         unused = np.empty(mdp.n_states), np.empty(mdp.n_states, np.int64)
         with ThreadPoolExecutor(len(self._shares)) as pool:
             for h in range(mdp._rows):
-                self._back_up(pool, h, v[h + 1], (every, q[h], *unused))
+                self._back_up(pool, h, v[h + 1], None, (every, q[h], *unused))
         return q
 
     def _back_up(
@@ -86,20 +95,28 @@ class Bellman:
         pool: ThreadPoolExecutor,
         h: int,
         v_next: np.ndarray,
+        weights: np.ndarray | None,
         tables: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     ) -> None:
         future = self.mdp.gamma * v_next
-        run = self.adversary.prepare(h, future)
+        run = self.adversary.prepare(h, future, weights)
         own, *others = (BackupPass(future, *tables, *share) for share in self._shares)
         running = [pool.submit(run, sweep) for sweep in others]
         run(own)
         for other in running:
             other.result()
 
+    def _most_sweeps(self) -> int:
+        """After these, the discount has shrunk any error to rounding. A noisy set never settles."""
+        if self.mdp.horizon != math.inf:
+            return 0
+        return math.ceil(math.log(1e-18) / math.log(max(self.mdp.gamma, 1e-18)))
+
     def _settled(self, v: np.ndarray) -> bool:
         share = max(PRECISION * (1 - self.mdp.gamma), 1e-14)
         return not abs(v[0] - v[1]).max() > share * abs(v[0]).max()
 
-    def worst_step(self, h: int, v_next: np.ndarray) -> Outcomes:
-        """The dynamics that the adversary picks at step `h`, given the values that follow."""
-        return self.adversary.worst_step(h, self.mdp.gamma * v_next)
+    def worst_step(self, h: int, v_next: np.ndarray, weights: np.ndarray | None) -> Outcomes:
+        """The dynamics that the adversary picks at step `h`, against `weights` as in `run`."""
+        now = None if weights is None else weights[h]
+        return self.adversary.worst_step(h, self.mdp.gamma * v_next, now)

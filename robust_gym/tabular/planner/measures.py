@@ -136,7 +136,7 @@ def visitation_ratio(
     if policy is not None:
         return _ratio(bellman, action_weights(mdp, policy))
     if not isinstance(bellman.adversary, WithinBall):
-        raise ValueError("With Intervals, visitation_ratio needs a policy")
+        raise ValueError(f"With {uncertainty!r}, visitation_ratio needs a policy")
     policies = _distinct_policies(bellman.adversary)
     return max(_ratio(bellman, action_weights(mdp, each)) for each in policies)
 
@@ -147,7 +147,7 @@ def _ratio(bellman: Bellman, weights: np.ndarray) -> float:
     largest = 1.0
     for h in range(mdp.horizon - 1):
         nominal = mdp._at(h).advance(nominal, weights[h])
-        worst = bellman.worst_step(h, v[h + 1]).advance(worst, weights[h])
+        worst = bellman.worst_step(h, v[h + 1], weights).advance(worst, weights[h])
         ratios = np.divide(worst, nominal, out=np.where(worst > 0, np.inf, 0.0), where=nominal > 0)
         largest = max(largest, float(ratios.max()))
     return largest

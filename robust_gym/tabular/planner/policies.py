@@ -46,7 +46,19 @@ def _by_labels(mdp: TabularMDP, act: Callable[[Any], Hashable]) -> np.ndarray:
     return np.where(places < 0, mdp.allowed.argmax(axis=1), places)
 
 
+def _chances_by_labels(mdp: TabularMDP, plan: Plan) -> np.ndarray:
+    """The probabilities of a plan that acts at random, in the order of the labels of `mdp`."""
+    states = Names(plan._own.states).find(list(mdp.states))
+    actions = Names(mdp.actions).find(list(plan._own.actions))
+    if (states < 0).any() or (actions < 0).any():
+        raise ValueError("policy acts at random, so it needs mdp's states, and no other actions")
+    chances = plan.probabilities[..., states, :] @ np.eye(mdp.n_actions)[actions]
+    return chances if chances.ndim == 2 else chances[: mdp._rows]
+
+
 def _ask(mdp: TabularMDP, policy: TabularRule) -> object:
+    if isinstance(policy, Plan) and policy._is_random:
+        return _chances_by_labels(mdp, policy)
     if isinstance(policy, Plan) and (policy._own.are_own or mdp._labels.are_own):
         if policy.policy.ndim == 1:
             return _by_labels(mdp, policy.action)

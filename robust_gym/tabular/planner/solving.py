@@ -14,6 +14,8 @@ from robust_gym.tabular.plan import Plan
 from robust_gym.tabular.planner.bellman import AnySet, Bellman
 from robust_gym.tabular.planner.limits import LinedUp
 from robust_gym.tabular.planner.policies import TabularRule, action_weights
+from robust_gym.tabular.planner.within_shared_ball import WithinSharedBall
+from robust_gym.uncertainty.sets import IDLE_BALL
 
 
 def solve(
@@ -32,12 +34,17 @@ def solve(
     if isinstance(uncertainty, LinedUp):
         uncertainty._sure = v.copy()
     steps = 0 if mdp.horizon == math.inf else slice(None)
+    probabilities = None
+    if isinstance(bellman.adversary, WithinSharedBall):
+        policy = bellman.adversary.probabilities.argmax(axis=-1)
+        probabilities = bellman.adversary.probabilities[steps].copy()
     return Plan._lazy(
         value=float(_start(mdp, uncertainty, v) @ v[0]),
         v=v[steps],
         policy=policy[steps],
         find_q=partial(_action_values, bellman, v, policy),
         labels=mdp._labels,
+        probabilities=probabilities,
         account=uncertainty if isinstance(uncertainty, LinedUp) else None,
     )
 
@@ -74,8 +81,9 @@ def worst_case_mdp(
     bellman = _bellman(mdp, uncertainty)
     stored = max(len(step.probability) for step in mdp._kernels) + mdp.allowed.size
     check_size(mdp._rows * stored, "A worst-case kernel for each step")
-    v, _ = bellman.run(None if policy is None else action_weights(mdp, policy))
-    steps = [bellman.worst_step(h, v[h + 1]) for h in range(mdp._rows)]
+    weights = None if policy is None else action_weights(mdp, policy)
+    v, _ = bellman.run(weights)
+    steps = [bellman.worst_step(h, v[h + 1], weights) for h in range(mdp._rows)]
     timed = mdp.horizon != math.inf
     return TabularMDP(
         steps,
@@ -93,10 +101,5 @@ def _bellman(mdp: TabularMDP, uncertainty: AnySet | None, threads: int | None = 
     most = cores if threads is None else COUNT.check("n_threads", threads)
     bellman = Bellman(mdp, uncertainty, most)
     if bellman.adversary.is_idle:
-        warnings.warn(
-            "This uncertainty changes nothing: the dynamics are deterministic, and with nominal "
-            'support probability moves only among outcomes that can happen. Use divergence="tv" '
-            'with support="full".',
-            stacklevel=3,
-        )
+        warnings.warn(IDLE_BALL, stacklevel=3)
     return bellman

@@ -7,6 +7,7 @@ import numpy as np
 
 from robust_gym._jit import kernel
 from robust_gym.tabular.model.mdp import TabularMDP
+from robust_gym.tabular.model.outcomes import Outcomes
 from robust_gym.tabular.model.payoffs import Payoffs
 
 SLACK = 1e-9  # on rewards that should be equal
@@ -20,10 +21,23 @@ class Added(NamedTuple):
     reward: np.ndarray
     terminated: np.ndarray
 
+    def outcomes(self, probability: np.ndarray) -> Outcomes:
+        start, next_state = np.arange(len(probability) + 1), self.next_state.astype(np.int32)
+        return Outcomes(start, probability, next_state, self.reward, self.terminated.copy())
+
 
 def names_every_outcome(mdp: TabularMDP) -> bool:
     """Did the user give a reward for each next state?"""
     return bool(mdp._payoffs) and mdp._payoffs[0].extra is not None
+
+
+def rewards_of_every_state(mdp: TabularMDP, h: int, pairs: np.ndarray) -> np.ndarray:
+    """`(pairs, S)`: what an outcome that `P` lacks would pay."""
+    if not names_every_outcome(mdp):
+        return np.broadcast_to(mdp._mean_rewards(h)[pairs, None], (len(pairs), mdp.n_states))
+    payoffs = mdp._payoffs_at(h)
+    assert payoffs.extra is not None
+    return payoffs.base[pairs, None] + payoffs.extra[pairs].toarray()
 
 
 def worst_added(mdp: TabularMDP, h: int, future: np.ndarray) -> Added:

@@ -27,16 +27,19 @@ class WithinBall:
         self.mdp, self.rule = mdp, uncertainty._rule
         self.levels = uncertainty._levels(mdp.allowed.shape)
         self._ball = Ball(self.rule, self.levels, np.zeros(mdp.allowed.size), np.empty(0))
-        longest = max(int(step.sizes.max()) for step in mdp._kernels)
-        self.width = longest + 1
+        self.width = mdp._most_outcomes + 1
         self._spare: np.ndarray | None = None
-        self.is_idle = longest == 1 and not self.rule.full and bool(self.levels.any())
+        self.is_idle = uncertainty._needs_chance and mdp._most_outcomes == 1
 
-    def prepare(self, h: int, future: np.ndarray) -> Callable[[BackupPass], None]:
-        floor = worst_added(self.mdp, h, future).value if self.rule.full else self._ball.floor
-        return partial(_back_up, self.mdp._at(h), self._ball._replace(floor=floor))
+    def prepare(
+        self, h: int, future: np.ndarray, weights: np.ndarray | None
+    ) -> Callable[[BackupPass], None]:
+        return partial(_back_up, self.mdp._at(h), self._ball._replace(floor=self._floor(h, future)))
 
-    def worst_step(self, h: int, future: np.ndarray) -> Outcomes:
+    def _floor(self, h: int, future: np.ndarray) -> np.ndarray:
+        return worst_added(self.mdp, h, future).value if self.rule.full else np.empty(0)
+
+    def worst_step(self, h: int, future: np.ndarray, weights: np.ndarray | None) -> Outcomes:
         step, pairs = self.mdp._at(h), self.mdp.allowed.size
         # Fresh memory costs as much as the solving, so a buffer that no step kept is reused.
         if self._spare is None or self._spare.shape != step.probability.shape:
@@ -47,13 +50,10 @@ class WithinBall:
             worst = joined(step._replace(probability=listed))
             self._spare = None if worst.probability is listed else listed
             return worst
-        floor, next_state, reward, terminated = worst_added(self.mdp, h, future)
-        added = np.zeros(pairs)
-        _worst_probabilities(step, self._ball._replace(floor=floor), future, listed, added, scratch)
-        extra = Outcomes(
-            np.arange(pairs + 1), added, next_state.astype(np.int32), reward, terminated.copy()
-        )
-        return joined(step._replace(probability=listed), extra)
+        added, chances = worst_added(self.mdp, h, future), np.zeros(pairs)
+        ball = self._ball._replace(floor=added.value)
+        _worst_probabilities(step, ball, future, listed, chances, scratch)
+        return joined(step._replace(probability=listed), added.outcomes(chances))
 
 
 @kernel(inline="always")

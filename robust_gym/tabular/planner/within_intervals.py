@@ -61,13 +61,15 @@ class WithinIntervals:
             onward=onward[order],
         )
 
-    def prepare(self, h: int, future: np.ndarray) -> Callable[[BackupPass], None]:
+    def prepare(
+        self, h: int, future: np.ndarray, weights: np.ndarray | None
+    ) -> Callable[[BackupPass], None]:
         limits = self._limits(h)
         if self.width <= SHORT_ROW and not len(limits.unlisted_keys):
             return partial(_back_up_short_rows, limits.outcomes, (limits.lower, limits.upper))
         return partial(_back_up, limits.outcomes, self._search(h, future))
 
-    def worst_step(self, h: int, future: np.ndarray) -> Outcomes:
+    def worst_step(self, h: int, future: np.ndarray, weights: np.ndarray | None) -> Outcomes:
         limits, search = self._limits(h), self._search(h, future)
         step, upper = limits.outcomes, limits.unlisted_upper
         room = int(np.minimum(1 / upper[upper > 0] + 2, len(search.keys)).sum())
