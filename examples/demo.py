@@ -1,13 +1,17 @@
 """Train each paper's agent beside a plain one in the nominal world, and score both in others."""
 
 import sys
+import tempfile
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import torch
 from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 from stable_baselines3 import DQN
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
 
 import robust_gym
 from robust_agents import ORBIT, RFLTV
@@ -20,7 +24,7 @@ SHIFTS = {  # the RFL-TV paper's grids, from the nominal level on
     "force_scale": [1.0, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.0],
     "length_scale": [1.0, 0.25, 0.5, 0.75, 1.25, 1.5, 1.75, 2.0],
 }
-KERNEL, RADII = "worst-case kernel", [0.0, 0.05, 0.1, 0.15, 0.2, 0.3]
+LAKE_LEVELS = [0.0, 0.05, 0.1, 0.15, 0.2]  # TV radii of the worst case, and chances of reversal
 ZOO_DQN = {  # RL Zoo's tuned settings for CartPole
     "learning_rate": 2.3e-3,
     "batch_size": 64,
@@ -33,14 +37,26 @@ ZOO_DQN = {  # RL Zoo's tuned settings for CartPole
     "exploration_final_eps": 0.04,
     "policy_kwargs": {"net_arch": [256, 256]},
 }
-ORBITS = {"ORBIT": 0.15, "ORBIT, radius 0": 0.0}
+ORBITS = {"ORBIT": 0.1, "ORBIT, radius 0": 0.0}
 
 
-def on_cartpole(name, agent, settings):
+def train_rfltv():
+    return RFLTV("MlpPolicy", CARTPOLE, seed=0).learn(STEPS)
+
+
+def train_dqn():
+    """RFLTV ends with the best policy that it met, so DQN gets its best one too."""
+    with tempfile.TemporaryDirectory() as folder:
+        judge = make_vec_env(CARTPOLE, seed=1)
+        best = EvalCallback(judge, eval_freq=STEPS // 20, best_model_save_path=folder, verbose=0)
+        DQN("MlpPolicy", CARTPOLE, seed=0, **ZOO_DQN).learn(STEPS, best)
+        return DQN.load(f"{folder}/best_model")
+
+
+def on_cartpole(name, train):
     """Rows of an agent, a shift, its level and the mean return there."""
     torch.set_num_threads(1)  # networks this small are faster on one thread
-    model = agent("MlpPolicy", CARTPOLE, seed=0, **settings).learn(STEPS)
-    episodes = robust_gym.sweep(model, CARTPOLE, SHIFTS, episodes=20, progress=False).episodes
+    episodes = robust_gym.sweep(train(), CARTPOLE, SHIFTS, episodes=20, progress=False).episodes
     rows = []
     for shift, levels in SHIFTS.items():
         means = episodes[episodes["parameter"] == shift].groupby(shift)["episode_return"].mean()
@@ -49,11 +65,15 @@ def on_cartpole(name, agent, settings):
 
 
 def on_the_lake(name, radius):
-    """The same rows, with the exact chance of success in the worst dynamics within each radius."""
-    model = ORBIT("MlpPolicy", LAKE, divergence="kl", radius=radius, seed=0).learn(STEPS // 2)
-    mdp = TabularMDP.from_env(LAKE)
-    balls = [robust_gym.Uncertainty("kl", radius=level) for level in RADII]
-    return [(name, KERNEL, ball.radius, policy_value(mdp, model, ball)) for ball in balls]
+    """The same rows, with exact chances of success."""
+    model = ORBIT("MlpPolicy", LAKE, radius=radius, seed=0).learn(STEPS // 2)
+    rows = []
+    for level in LAKE_LEVELS:
+        worst = policy_value(TabularMDP.from_env(LAKE), model, robust_gym.Uncertainty(radius=level))
+        reversing = TabularMDP.from_env(gym.make(LAKE, action_reversal=level))
+        rows.append((name, "worst-case kernel", level, worst))
+        rows.append((name, "action_reversal", level, policy_value(reversing, model)))
+    return rows
 
 
 def print_table(title, rows, digits):
@@ -66,19 +86,18 @@ def print_table(title, rows, digits):
 
 
 def draw(rows):
-    figure = Figure(figsize=(11, 2.9), layout="constrained")
+    figure = Figure(figsize=(11, 2.6), layout="constrained")
     panels = rows.groupby("shift", sort=False)
-    for ax, (shift, panel) in zip(figure.subplots(1, 4), panels, strict=True):
+    for ax, (shift, panel) in zip(figure.subplots(1, 5), panels, strict=True):
         for agent, curve in panel.sort_values("level").groupby("agent"):
             is_robust = agent in ("RFLTV", "ORBIT")
             style = {"color": "#0072B2"} if is_robust else {"color": "#D55E00", "linestyle": "--"}
             ax.plot(curve["level"], curve["score"], marker=".", label=agent, **style)
-        if shift == KERNEL:
-            ax.set(title="FrozenLake", xlabel=f"KL radius of the {KERNEL}", ylim=(0, 1.04))
-            ax.set(ylabel="chance of success")
+        if shift in SHIFTS:
+            ax.set(title="CartPole: return", xlabel=shift, ylim=(0, 520))
         else:
-            ax.set(title="CartPole", xlabel=shift, ylabel="return", ylim=(0, 520))
-        ax.legend(frameon=False)
+            ax.set(title="FrozenLake: success", xlabel=shift, ylim=(0, 1.04))
+        ax.legend(frameon=False, fontsize=9)
         ax.spines[["top", "right"]].set_visible(False)
     figure.savefig("demo.png", dpi=100)
 
@@ -86,13 +105,14 @@ def draw(rows):
 if __name__ == "__main__":
     print("Training four agents, two at a time. That takes about two minutes.", flush=True)
     jobs = [
-        delayed(on_cartpole)("RFLTV", RFLTV, {}),
-        delayed(on_cartpole)("DQN", DQN, ZOO_DQN),
+        delayed(on_cartpole)("RFLTV", train_rfltv),
+        delayed(on_cartpole)("DQN", train_dqn),
         *(delayed(on_the_lake)(name, radius) for name, radius in ORBITS.items()),
     ]
     found = [row for part in Parallel(n_jobs=2)(jobs) for row in part]
     rows = pd.DataFrame(found, columns=["agent", "shift", "level", "score"])
-    print_table("CartPole: mean return, out of 500", rows[rows["shift"] != KERNEL], digits=0)
-    print_table("FrozenLake: chance of success", rows[rows["shift"] == KERNEL], digits=2)
+    on_pole = rows["shift"].isin(SHIFTS)
+    print_table("CartPole: mean return, out of 500", rows[on_pole], digits=0)
+    print_table("FrozenLake: chance of success", rows[~on_pole], digits=2)
     draw(rows)
     print("\nThat is one run of each, and docs/results.md has many. Saved demo.png")
