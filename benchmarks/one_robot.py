@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 from mujoco import rollout
 
-from robust_gym.robots.model_files import read_model
-from robust_gym.robots.readings import Readings
+from robust_gym.robots.io.model_files import read_model
+from robust_gym.robots.sim.sensors import Readings
 
 COMMAND = np.array([[0.5, 0.0, 0.0]])
 CONTROLS = int(mujoco.mjtState.mjSTATE_CTRL) | int(mujoco.mjtState.mjSTATE_QFRC_APPLIED)
@@ -20,13 +20,13 @@ class OneRobot:
     def __init__(self, robot):
         self.robot, description = robot, robot.description
         self.model = read_model(description.model, visuals=True).compile()
-        self.model.opt.timestep = robot.rig.model.opt.timestep
+        self.model.opt.timestep = robot.compiled.model.opt.timestep
         self.data = mujoco.MjData(self.model)
         self.steps = round(description.task.seconds / description.control_dt)
         self.pd_in_python = description.action.kp is not None
         if self.pd_in_python:
             self.model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
-        self.imu = mujoco.mjtObj.mjOBJ_XBODY, robot.rig.base, self.data.xmat
+        self.imu = mujoco.mjtObj.mjOBJ_XBODY, robot.compiled.base, self.data.xmat
         if description.imu:
             site = self.model.site(description.imu).id
             self.imu = mujoco.mjtObj.mjOBJ_SITE, site, self.data.site_xmat
@@ -39,27 +39,27 @@ class OneRobot:
 
     def reset(self):
         mujoco.mj_resetData(self.model, self.data)
-        self.data.qpos = self.robot.rig.start
+        self.data.qpos = self.robot.compiled.start
 
     def frame(self, step, action):
-        (kind, place, turns), data, servos = self.imu, self.data, self.robot.rig.servos
+        (kind, place, turns), data, servos = self.imu, self.data, self.robot.compiled.servos
         velocity = np.empty(6)
         mujoco.mj_objectVelocity(self.model, data, kind, place, velocity, True)
         imu = np.concatenate([velocity[3:], velocity[:3], -turns[place, 6:]])
         joints = data.qpos[None, servos.qpos], data.qvel[None, servos.dofs]
-        seconds = np.array([step * self.robot.rig.control_dt])
+        seconds = np.array([step * self.robot.compiled.control_dt])
         return self.robot.wiring.frame(
             Readings(None, [0], imu[None], *joints, action, COMMAND, seconds)
         )
 
     def play(self, controls=None):
         """One episode. Returns its number of actions."""
-        rig, wiring, actor = self.robot.rig, self.robot.wiring, self.robot.policy
-        model, data, servos = self.model, self.data, rig.servos
+        compiled, wiring, actor = self.robot.compiled, self.robot.wiring, self.robot.policy
+        model, data, servos = self.model, self.data, compiled.servos
         low, high = servos.torque_range.T
         self.reset()
         mujoco.mj_forward(model, data)
-        action, memory = np.zeros((1, len(rig.driven))), actor.start(1, 0)
+        action, memory = np.zeros((1, len(compiled.driven))), actor.start(1, 0)
         history = wiring.first_history(self.frame(0, action)).astype(np.float32)
         for step in range(self.steps):
             action, memory = actor.act(wiring.observations(history), memory, np.array([step == 0]))
@@ -67,7 +67,7 @@ class OneRobot:
             targets = wiring.targets(action)[0]
             if not self.pd_in_python:
                 data.ctrl[servos.actuators] = targets * servos.gear
-            for _ in range(rig.substeps):
+            for _ in range(compiled.substeps):
                 if self.pd_in_python:
                     error = targets - data.qpos[servos.qpos]
                     torques = servos.kp * error - servos.kd * data.qvel[servos.dofs]
@@ -77,7 +77,9 @@ class OneRobot:
                 mujoco.mj_step(model, data)
             history[:, :-1] = history[:, 1:]
             history[:, -1] = self.frame(step + 1, action)
-        assert data.qpos[rig.base_qpos + 2] > rig.start[rig.base_qpos + 2] / 2, "It fell."
+        assert data.qpos[compiled.base_qpos + 2] > compiled.start[compiled.base_qpos + 2] / 2, (
+            "It fell."
+        )
         return self.steps
 
     def replay(self):
@@ -86,6 +88,6 @@ class OneRobot:
         start = np.empty(mujoco.mj_stateSize(self.model, STATE))
         mujoco.mj_getState(self.model, self.data, start, STATE)
         rollout.rollout(self.bare, self.data, start, self.controls, control_spec=CONTROLS)
-        height = self.robot.rig.base_qpos + 2
-        assert self.data.qpos[height] > self.robot.rig.start[height] / 2, "It fell."
+        height = self.robot.compiled.base_qpos + 2
+        assert self.data.qpos[height] > self.robot.compiled.start[height] / 2, "It fell."
         return self.steps

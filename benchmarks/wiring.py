@@ -16,8 +16,8 @@ import pandas as pd
 
 import robust_gym
 from robust_gym import robots
-from robust_gym.robots.checking.orders import all_orders
-from robust_gym.robots.description import Description
+from robust_gym.robots.io.description import Description
+from robust_gym.robots.tasks.velocity.check.orders import all_orders
 
 EPISODES = 8
 ORDERS = (
@@ -38,7 +38,7 @@ def edited(description, action=(), observation=(), **top):
 
 
 def listed_as(robot, order, keys):
-    places = [robot.rig.joints.index(joint) for joint in order]
+    places = [robot.compiled.joints.index(joint) for joint in order]
     values = robot.description.action.model_dump(include=set(keys))
     lists = {key: each for key, each in values.items() if np.size(each) == len(order)}
     return {key: [each[place] for place in places] for key, each in lists.items()}
@@ -46,7 +46,7 @@ def listed_as(robot, order, keys):
 
 def mistakes(robot):
     right = robot.description
-    orders = {name: arrange(robot.rig.joints) for name, arrange in all_orders(robot.rig)}
+    orders = {name: arrange(robot.compiled.joints) for name, arrange in all_orders(robot.compiled)}
     for name in ORDERS:
         joints = orders[name]
         yield f"joints in {name}", edited(right, joints=joints)
@@ -74,21 +74,27 @@ def mistakes(robot):
         history = {"layout": layout, "newest_first": newest_first}
         yield f"history {history}", edited(right, observation=history)
     for period in 0.01, 0.02, 0.04:
-        sim_dt = robot.rig.model.opt.timestep
+        sim_dt = robot.compiled.model.opt.timestep
         sim_dt = sim_dt if round(period / sim_dt, 6).is_integer() else 0.002
         yield f"control period {period}", edited(right, control_dt=period, sim_dt=sim_dt)
 
 
 def wiring_of(robot):
     """Equal for two descriptions that say the same in other words."""
-    rig, wiring, seen = robot.rig, robot.wiring, robot.description.observation
+    compiled, wiring, seen = robot.compiled, robot.wiring, robot.description.observation
     widths = [len(term.labels) for term in wiring.terms]
     inputs = [
         (seen.terms[at], age, *np.broadcast_to(seen.scale.get(seen.terms[at], 1), widths[at]))
         for at, age in wiring.inputs
     ]
-    targets = wiring.targets(np.outer([0, 1], np.ones(len(rig.driven)))).tolist()
-    return rig.joints, rig.control_dt, inputs, targets, [*rig.servos.kp, *rig.servos.kd]
+    targets = wiring.targets(np.outer([0, 1], np.ones(len(compiled.driven)))).tolist()
+    return (
+        compiled.joints,
+        compiled.control_dt,
+        inputs,
+        targets,
+        [*compiled.servos.kp, *compiled.servos.kd],
+    )
 
 
 def failures(robot, policy):

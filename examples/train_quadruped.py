@@ -24,11 +24,13 @@ PERIOD_S, HEIGHT_M, LIFT_RAD = 0.4, 0.27, 0.5
 PHASES = np.array([0.0, 0.5, 0.5, 0.0])  # of FL, FR, RL and RR: a trot
 
 
-def trotting(arena, outcome):
+def trotting(sim, outcome):
     """The task's reward, with more for close tracking and less for a poor gait."""
     step, motion = outcome.step, outcome.step.motion
-    hips, _, knees = (motion.angles - arena.rig.servos.default).reshape(-1, 4, 3).transpose(2, 0, 1)
-    turns = arena.steps[:, None] * arena.rig.control_dt / PERIOD_S + PHASES
+    hips, _, knees = (
+        (motion.angles - sim.compiled.servos.default).reshape(-1, 4, 3).transpose(2, 0, 1)
+    )
+    turns = sim.steps[:, None] * sim.compiled.control_dt / PERIOD_S + PHASES
     lift = LIFT_RAD * np.maximum(np.sin(2 * np.pi * turns), 0)
     level, yaw = step.errors()
     reward = (

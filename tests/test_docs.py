@@ -31,8 +31,8 @@ from robust_gym.analysis import audit as auditing
 from robust_gym.analysis import baseline, budget, exhibit
 from robust_gym.analysis.findings import Findings
 from robust_gym.evaluation.gym import episodes
-from robust_gym.robots import arena
-from robust_gym.robots.toml_file import read_toml
+from robust_gym.robots.io.toml_file import read_toml
+from robust_gym.robots.sim import simulation
 from tests.calibration.hanging import hanging_log
 from tests.helpers import ROOT, balance, lean
 
@@ -71,8 +71,8 @@ def _short_runs(monkeypatch):
     """Episodes of ten steps at most, the least that an audit can do with, and no animations."""
     limit = episodes.time_limit
     monkeypatch.setattr(episodes, "time_limit", lambda env: min(limit(env) or 10, 10))
-    steps_in = arena.steps_in
-    monkeypatch.setattr(arena, "steps_in", lambda *times: min(steps_in(*times), 10))
+    steps_in = simulation.steps_in
+    monkeypatch.setattr(simulation, "steps_in", lambda *times: min(steps_in(*times), 10))
     monkeypatch.setattr(
         auditing, "share_out", lambda _, space, claim, coverage: budget.least(space, coverage)
     )

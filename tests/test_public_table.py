@@ -11,7 +11,7 @@ from benchmarks.public.__main__ import main
 from benchmarks.public.catalogue import CATALOGUE, COMMITS
 from benchmarks.public.edge import ALLOWED, Edge
 from robust_gym import robots
-from robust_gym.robots import task
+from robust_gym.robots.tasks.velocity import task
 from tests.helpers import ROOT
 
 PAGE = ROOT / "docs" / "public.md"

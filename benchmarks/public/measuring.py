@@ -61,7 +61,7 @@ def measure(robot, jobs) -> pd.DataFrame:
         ("nominal", 0.0, None, nominal, NOMINAL_EPISODES),
         ("usual", None, None, usual.table["failures"].item(), USUAL_EPISODES),
     ]
-    mass_kg = float(robot.rig.model.body_mass[robot.rig.bodies].sum())
+    mass_kg = float(robot.compiled.model.body_mass[robot.compiled.bodies].sum())
     friction = robot.parameters.knobs["friction"].nominal
     axes = axes_for(mass_kg, friction)
     edges = {name: Edge() for name in axes}

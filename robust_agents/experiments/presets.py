@@ -43,7 +43,7 @@ PRESETS = {
         episodes=500,
         exploration_episodes=200,
         # The paper scores the last policy, and its radius stays fixed.
-        where_taken={"keep_best": False, "radius": 0.15},
+        where_taken={"keep_best": False, "radius": 0.15, "prior_scale": 1.0},
     )
 }
 ENDLESS = 2**62

@@ -8,9 +8,10 @@ import numpy as np
 from robust_agents.repairs.lanes import Stepped, Tuning
 from robust_agents.repairs.worlds import Start
 from robust_gym.analysis.space import Space
-from robust_gym.robots import Robot, task
-from robust_gym.robots.arena import Arena
-from robust_gym.robots.plant import no_mujoco_log
+from robust_gym.robots import Robot
+from robust_gym.robots.sim.physics import no_mujoco_log
+from robust_gym.robots.sim.simulation import Simulation
+from robust_gym.robots.tasks.velocity import task
 
 LANES = 128
 EXPLORATION_RAD, MOST_EXPLORATION = 0.13, 0.45  # on a target, and on an action of any scale
@@ -28,37 +29,39 @@ class RobotLanes:
     count = LANES
 
     def __init__(self, robot: Robot, space: Space, most_steps: int | None, threads: int) -> None:
-        rig, self._parameters = robot.rig, robot.parameters
+        compiled, self._parameters = robot.compiled, robot.parameters
         own = self._parameters.knobs["latency_ms"].nominal
         latency_ms = max(own, *space.ranges.get("latency_ms", (0, 0)))
-        self._arena = Arena(rig, robot.wiring, LANES, most_steps, latency_ms, threads)
-        scale = np.broadcast_to(np.abs(rig.description.action.scale), len(rig.joints))[rig.driven]
+        self._sim = Simulation(compiled, robot.wiring, LANES, most_steps, latency_ms, threads)
+        scale = np.broadcast_to(np.abs(compiled.description.action.scale), len(compiled.joints))[
+            compiled.driven
+        ]
         noise = EXPLORATION_RAD / np.maximum(scale, EXPLORATION_RAD / MOST_EXPLORATION)
-        horizon_s = HORIZON * math.sqrt(self._arena.start_height / GRAVITY)
+        horizon_s = HORIZON * math.sqrt(self._sim.start_height / GRAVITY)
         self.tuning = Tuning(
             noise=noise * min(1, USUAL_JOINTS / len(scale)),
             last_noise=LAST_EXPLORATION,
-            discount=1 - min(rig.control_dt / horizon_s, 0.1),
+            discount=1 - min(compiled.control_dt / horizon_s, 0.1),
             trace_decay=TRACE_DECAY,
         )
 
     def start(self, starts: Mapping[int, Start]) -> Stepped:
         for lane, start in starts.items():
-            self._arena.start(lane, self._parameters.world(start.params), start.seed)
+            self._sim.start(lane, self._parameters.world(start.params), start.seed)
         return self._now(np.zeros(LANES), [])
 
     def step(self, actions: np.ndarray) -> Stepped:
         with no_mujoco_log():
-            outcome = self._arena.step(actions)
-        nearness = task.nearness_to_a_fall(outcome.step.motion, self._arena.start_height)
+            outcome = self._sim.step(actions)
+        nearness = task.nearness_to_a_fall(outcome.step.motion, self._sim.start_height)
         rewards = outcome.rewards - NEAR_FALL_COST * (nearness - SAFE_NEARNESS).clip(min=0)
         return self._now(rewards, np.flatnonzero(outcome.is_over).tolist())
 
     def _now(self, rewards: np.ndarray, ended: list[int]) -> Stepped:
-        arena = self._arena
-        speed, upright, height, *_ = arena.plant.motion(np.arange(LANES))
-        secrets = np.column_stack([speed, speed - arena.command, upright, height])
-        return Stepped(arena.observations(), secrets, rewards, {i: arena.row(i) for i in ended})
+        sim = self._sim
+        speed, upright, height, *_ = sim.physics.motion(np.arange(LANES))
+        secrets = np.column_stack([speed, speed - sim.command, upright, height])
+        return Stepped(sim.observations(), secrets, rewards, {i: sim.row(i) for i in ended})
 
     def close(self) -> None:
         """It holds nothing that must be freed."""

@@ -12,9 +12,9 @@ from robust_gym.parameters.spans import Ranges, read_ranges
 
 if TYPE_CHECKING:
     from robust_gym.robots import Robot
-    from robust_gym.robots.arena import Arena, Outcome
+    from robust_gym.robots.sim.simulation import Outcome, Simulation
 
-Reward = Callable[["Arena", "Outcome"], np.ndarray]
+Reward = Callable[["Simulation", "Outcome"], np.ndarray]
 
 
 class RobotVecEnv(VecEnv):
@@ -25,7 +25,7 @@ class RobotVecEnv(VecEnv):
         n_envs: How many copies.
         ranges: `(low, high)` for each parameter or pattern. Every episode draws its own world from
             them. By default, all play in the nominal world.
-        reward: `reward(arena, outcome)` gives each copy's reward, in place of the task's, which is
+        reward: `reward(sim, outcome)` gives each copy's reward, in place of the task's, which is
             `outcome.rewards`.
         n_threads: For the physics. The results do not depend on it.
         max_episode_steps: In place of the task's length.
@@ -43,7 +43,7 @@ class RobotVecEnv(VecEnv):
         n_threads: int = 1,
         max_episode_steps: int | None = None,
     ) -> None:
-        from robust_gym.robots.arena import Arena
+        from robust_gym.robots.sim.simulation import Simulation
 
         n_envs, n_threads = COUNT.check("n_envs", n_envs), COUNT.check("n_threads", n_threads)
         if max_episode_steps is not None:
@@ -53,8 +53,8 @@ class RobotVecEnv(VecEnv):
         own = robot.parameters.knobs["latency_ms"].nominal
         latency_ms = max([own, *(span.high for span in self.spans if span.name == "latency_ms")])
         self._most_latency_ms = latency_ms  # a longer delay line costs time
-        self.arena = Arena(
-            robot.rig, robot.wiring, n_envs, max_episode_steps, latency_ms, n_threads
+        self.sim = Simulation(
+            robot.compiled, robot.wiring, n_envs, max_episode_steps, latency_ms, n_threads
         )
         self.params: list[dict[str, float]] = [{} for _ in range(n_envs)]
         self._rng = np.random.default_rng()
@@ -72,7 +72,7 @@ class RobotVecEnv(VecEnv):
         if (latency_ms := self.params[lane].get("latency_ms", 0)) > self._most_latency_ms:
             raise ValueError(f"draw_world gave latency_ms={latency_ms}. Widen ranges to hold it.")
         world = self.robot.parameters.world(self.params[lane])
-        self.arena.start(lane, world, int(self._rng.integers(2**63)) if seed is None else seed)
+        self.sim.start(lane, world, int(self._rng.integers(2**63)) if seed is None else seed)
 
     def reset(self) -> np.ndarray:
         """After `seed(s)`, copy `i` starts the episode of `robot.env().reset(seed=s + i)`."""
@@ -82,39 +82,39 @@ class RobotVecEnv(VecEnv):
         for lane, seed in enumerate(self._seeds):
             self._start(lane, seed)
         self._reset_seeds()
-        return self.arena.observations()
+        return self.sim.observations()
 
     def step_async(self, actions: np.ndarray) -> None:
-        shape = self.num_envs, len(self.robot.rig.driven)
+        shape = self.num_envs, len(self.robot.compiled.driven)
         if np.shape(actions) != shape:
             raise ValueError(f"actions must have the shape {shape}, got {np.shape(actions)}")
-        if not self.arena.live.all():
+        if not self.sim.live.all():
             raise gym.error.ResetNeeded("The robots are not in an episode. Call reset first.")
         self._actions = np.asarray(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        from robust_gym.robots.plant import no_mujoco_log
+        from robust_gym.robots.sim.physics import no_mujoco_log
 
-        arena = self.arena
+        sim = self.sim
         with no_mujoco_log():
-            outcome = arena.step(self._actions)
+            outcome = sim.step(self._actions)
         rewards = outcome.rewards
         if self._reward is not None:  # one wild number from a diverged copy would spoil an update
-            rewards = np.where(arena.diverged, 0.0, self._reward(arena, outcome))
+            rewards = np.where(sim.diverged, 0.0, self._reward(sim, outcome))
         self._returns += rewards
-        observations = arena.observations()
+        observations = sim.observations()
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         for lane in np.flatnonzero(outcome.is_over).tolist():
             infos[lane] = {
-                **arena.figures(lane),
-                "episode": {"r": float(self._returns[lane]), "l": int(arena.steps[lane])},
+                **sim.figures(lane),
+                "episode": {"r": float(self._returns[lane]), "l": int(sim.steps[lane])},
                 "terminal_observation": observations[lane],
-                "TimeLimit.truncated": not arena.fell[lane],
+                "TimeLimit.truncated": not sim.fell[lane],
                 "params": self.params[lane],
             }
             self._start(lane)
         if outcome.is_over.any():
-            observations = arena.observations()
+            observations = sim.observations()
         return observations, rewards.astype(np.float32), outcome.is_over, infos
 
     def close(self) -> None:

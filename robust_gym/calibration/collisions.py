@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from robust_gym.calibration.stand import Stand
-from robust_gym.robots.model_files import read_spec
+from robust_gym.robots.io.model_files import read_spec
 
 _GROUND = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
 

@@ -12,7 +12,7 @@ from robust_gym._files import PathLike
 from robust_gym.calibration.collisions import Shapes
 from robust_gym.calibration.columns import TIME, column
 from robust_gym.calibration.stand import Stand
-from robust_gym.robots.rig import one_for_each
+from robust_gym.robots.model.compiled import one_for_each
 from robust_gym.robots.robot import Robot
 
 SECONDS, RATE = Range(5, 600), Range(20, 2000)

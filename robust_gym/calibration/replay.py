@@ -9,8 +9,8 @@ from mujoco.batch import Batch
 
 from robust_gym.calibration.stand import Stand
 from robust_gym.calibration.windows import Windows
-from robust_gym.robots.mechanics import Mechanics
-from robust_gym.robots.plant import no_mujoco_log
+from robust_gym.robots.model.mechanics import Mechanics
+from robust_gym.robots.sim.physics import no_mujoco_log
 
 LANES = 32  # at a time, so that a long log needs no larger batch
 _HELD_KG_M2 = 1e9  # the armature of a joint that the log lacks

@@ -11,7 +11,7 @@ import numpy as np
 
 from robust_gym.calibration.stand import Stand, read_bare
 from robust_gym.robots.faults.table import ABSORBED
-from robust_gym.robots.model_files import read_spec
+from robust_gym.robots.io.model_files import read_spec
 
 # The others belong to the controller, which a model's file does not describe.
 IN_A_MODEL = ("mass_scale", "armature_kgm2", "armature_scale", "joint_friction_nm", "joint_damping")

@@ -9,14 +9,12 @@ import numpy as np
 
 from robust_gym._checks import NON_NEGATIVE
 from robust_gym._files import PathLike
-from robust_gym.robots import decoration, urdf
 from robust_gym.robots.faults.joints import machine_faults
 from robust_gym.robots.faults.table import FaultTable
-from robust_gym.robots.mechanics import Mechanics
-from robust_gym.robots.model_files import read_spec
-from robust_gym.robots.rig import one_for_each
-from robust_gym.robots.robot import Robot
-from robust_gym.robots.servos import (
+from robust_gym.robots.io import decoration, urdf
+from robust_gym.robots.io.model_files import read_spec
+from robust_gym.robots.model.compiled import one_for_each
+from robust_gym.robots.model.drives import (
     Gains,
     actuated_joints,
     fit_servos,
@@ -24,6 +22,8 @@ from robust_gym.robots.servos import (
     motor_at,
     movable_joints,
 )
+from robust_gym.robots.model.mechanics import Mechanics
+from robust_gym.robots.robot import Robot
 
 Gain = float | Sequence[float] | None  # one for all the driven joints, or one for each
 _Off = mujoco.mjtDisableBit
@@ -55,19 +55,21 @@ class Stand:
         self.name, self.is_robot = robot.name if robot else self.path.stem, robot is not None
         spec = read_bare(self.path)
         whole = self.prepare(spec)
-        pose = robot.rig.start if robot else whole.key_qpos[0] if whole.nkey else whole.qpos0
+        pose = robot.compiled.start if robot else whole.key_qpos[0] if whole.nkey else whole.qpos0
         angles = {name: pose[whole.joint(name).qposadr[0]] for name in movable_joints(whole)}
-        self.driven = robot.rig.joints if robot else tuple(actuated_joints(whole))
+        self.driven = robot.compiled.joints if robot else tuple(actuated_joints(whole))
         self.joints = (
-            robot.rig.servos.names if robot else (*dict.fromkeys([*self.driven, *angles]),)
+            robot.compiled.servos.names if robot else (*dict.fromkeys([*self.driven, *angles]),)
         )
         if not self.driven:
             raise ValueError(f"{self.path} has no named hinge or slide to drive")
-        self.pose = robot.rig.servos.default if robot else np.array([*map(angles.get, self.joints)])
+        self.pose = (
+            robot.compiled.servos.default if robot else np.array([*map(angles.get, self.joints)])
+        )
 
         _hold_still(spec, whole, pose if robot else whole.qpos0)
         if robot:
-            spec.option.timestep = robot.rig.model.opt.timestep
+            spec.option.timestep = robot.compiled.model.opt.timestep
         plain = spec.compile()
         gains = self._gains(plain, robot, kp, kd)
         self.servos = fit_servos(spec, plain, self.joints, np.zeros(plain.nq), gains)
@@ -107,9 +109,9 @@ class Stand:
         own_kd = np.where(has_servo & (own_kd == 0), damping, own_kd)
         torque_limit = None
         if robot:
-            servos, action = robot.rig.servos, robot.description.action
+            servos, action = robot.compiled.servos, robot.description.action
             own_kp, torque_limit = servos.kp.copy(), servos.torque_range[:, 1]
-            joint_kd = robot.rig.model.dof_damping[servos.dofs]
+            joint_kd = robot.compiled.model.dof_damping[servos.dofs]
             own_kd = np.where(servos.kd_in_joint, joint_kd, servos.kd)
             torque_limit = None if action.torque_limit is None else torque_limit
         elif (kp is None) != (kd is None) and not has_servo[: len(self.driven)].all():

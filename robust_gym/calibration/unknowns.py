@@ -10,7 +10,7 @@ import numpy as np
 from robust_gym.calibration.stand import Stand
 from robust_gym.parameters.spans import Ends
 from robust_gym.robots.faults.joints import LEAST_DAMPING
-from robust_gym.robots.rig import MOST_LATENCY_MS
+from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 
 _SIDE = r"[fhrb][lr]|[lr][fhrb]|left|right|front|rear|hind|back|fore|l|r"
 _SIDES = re.compile(rf"(?<![a-z])(?:{_SIDE})(?![a-z])|^(?:left|right)", re.IGNORECASE)

@@ -10,7 +10,7 @@ from scipy.interpolate import CubicSpline
 
 from robust_gym.calibration.logs import Log
 from robust_gym.calibration.stand import Stand
-from robust_gym.robots.rig import MOST_LATENCY_MS
+from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 
 # With no servo to pull it back, a replay drifts from the log, so torques get shorter windows.
 SECONDS, SECONDS_BY_TORQUE = (1.0, 0.5, 0.25), (0.5, 0.25)

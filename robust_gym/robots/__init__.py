@@ -5,8 +5,8 @@ from robust_gym._extras import needs_extra
 with needs_extra("robots", "robust_gym.robots"):
     import mujoco.batch  # noqa: F401  (an older MuJoCo lacks it)
 
-    from robust_gym.robots.checking.result import Check, check
     from robust_gym.robots.loading import load
     from robust_gym.robots.robot import Robot
+    from robust_gym.robots.tasks.velocity.check.result import Check, check
 
 __all__ = ["Check", "Robot", "check", "load"]

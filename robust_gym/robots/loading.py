@@ -5,11 +5,11 @@ from pathlib import Path
 from robust_gym._checks import POSITIVE
 from robust_gym._files import PathLike
 from robust_gym._sources import made_by, part_of
-from robust_gym.robots import vendors
-from robust_gym.robots.description import Description
+from robust_gym.robots.io import trainers
+from robust_gym.robots.io.description import Description
+from robust_gym.robots.io.toml_file import read_toml
+from robust_gym.robots.io.trainers.source import Source
 from robust_gym.robots.robot import Robot
-from robust_gym.robots.toml_file import read_toml
-from robust_gym.robots.vendors.source import Source
 
 BUILT_IN = {"quadruped": Path(__file__).parent / "quadruped" / "quadruped.toml"}
 _ANY_ROBOTS = "deploy", "policy"  # file names that say nothing of the robot
@@ -61,9 +61,9 @@ def _describe(source: Source) -> Description:
     suffix = source.path.suffix.lower()
     if suffix == ".toml":
         return read_toml(source.path, source.given())
-    if suffix in vendors.READERS:
-        return vendors.read_config(source)
+    if suffix in trainers.READERS:
+        return trainers.read_config(source)
     raise ValueError(
-        f"A robot is described by a file that ends in .toml, {', '.join(vendors.READERS)}. "
+        f"A robot is described by a file that ends in .toml, {', '.join(trainers.READERS)}. "
         "Give its MJCF or URDF file as `model`, and its network as `policy`."
     )

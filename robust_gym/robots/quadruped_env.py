@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from robust_gym.robots.env import RobotEnv
 from robust_gym.robots.loading import load
+from robust_gym.robots.sim.env import RobotEnv
 
 
 class RobustQuadrupedEnv(RobotEnv):

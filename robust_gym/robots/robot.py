@@ -6,14 +6,14 @@ from pathlib import Path
 from robust_gym._files import PathLike, claimed, write_text
 from robust_gym.evaluation.simulator import Options
 from robust_gym.policies.files import FilePolicy, load_policy
-from robust_gym.robots.checking.search import diagnose
-from robust_gym.robots.description import Description
-from robust_gym.robots.env import RobotEnv
 from robust_gym.robots.faults.table import RobotFaults
-from robust_gym.robots.fleet import Fleet
-from robust_gym.robots.rig import Rig
-from robust_gym.robots.toml_file import as_toml
-from robust_gym.robots.wiring import Wiring
+from robust_gym.robots.io.description import Description
+from robust_gym.robots.io.toml_file import as_toml
+from robust_gym.robots.model.compiled import CompiledRobot
+from robust_gym.robots.sim.env import RobotEnv
+from robust_gym.robots.sim.simulator import RobotSimulator
+from robust_gym.robots.sim.wiring import Wiring
+from robust_gym.robots.tasks.velocity.check.search import diagnose
 
 
 class Robot:
@@ -26,20 +26,20 @@ class Robot:
 
     def __init__(self, description: Description, name: str = "robot") -> None:
         self.description, self.name = description, name
-        self.rig = Rig(description)
-        self.wiring = Wiring(self.rig)
+        self.compiled = CompiledRobot(description)
+        self.wiring = Wiring(self.compiled)
 
     def __reduce__(self) -> tuple[type, tuple[Description, str]]:
         """A worker reads the same files again."""
         return Robot, (self.description, self.name)
 
     def __repr__(self) -> str:
-        return f"Robot({self.name!r}, {len(self.rig.joints)} joints)"
+        return f"Robot({self.name!r}, {len(self.compiled.joints)} joints)"
 
     @cached_property
     def parameters(self) -> RobotFaults:
         """Its `knobs`, their `nominal` values and their `usual_ranges`."""
-        return RobotFaults(self.rig)
+        return RobotFaults(self.compiled)
 
     @cached_property
     def policy(self) -> FilePolicy:
@@ -78,5 +78,5 @@ class Robot:
         """
         return RobotEnv(self, render_mode, max_episode_steps, **params)
 
-    def simulator(self, options: Options) -> Fleet:
-        return Fleet(self.name, self.rig, self.wiring, options, diagnose)
+    def simulator(self, options: Options) -> RobotSimulator:
+        return RobotSimulator(self.name, self.compiled, self.wiring, options, diagnose)

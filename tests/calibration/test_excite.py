@@ -58,8 +58,8 @@ def test_targets_keep_their_bounds(home, below, above, amplitude, speed, seconds
 def test_the_quadrupeds_joints_each_move_their_own_way_slowly_and_then_fast():
     robot = robots.load("quadruped")
     table = excite(robot, rate=100).set_index("time")
-    assert list(table) == [f"{joint}.target" for joint in robot.rig.joints]
-    np.testing.assert_allclose(table.iloc[0], robot.rig.servos.default)
+    assert list(table) == [f"{joint}.target" for joint in robot.compiled.joints]
+    np.testing.assert_allclose(table.iloc[0], robot.compiled.servos.default)
     speeds = 100 * table.diff().abs()
     assert (speeds.loc[:9].max() < 0.8).all()
     assert speeds.loc[28:].max().between(2.9, 3).all()

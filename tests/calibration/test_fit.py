@@ -13,7 +13,7 @@ from robust_gym.calibration.logs import read_logs
 from robust_gym.calibration.replay import Replayer
 from robust_gym.calibration.stand import Stand
 from robust_gym.calibration.windows import cut
-from robust_gym.robots.plant import Plant
+from robust_gym.robots.sim.physics import BatchPhysics
 from tests.calibration.arm import GAINS, SLOW, WORN, Arm, drawn
 from tests.calibration.hanging import KNEE_FRICTION, hanging_log
 from tests.helpers import FIXTURES
@@ -195,22 +195,25 @@ def test_a_model_must_be_a_file_or_a_robot(tmp_path):
 
 
 def test_latency_and_the_rest_mean_what_they_do_in_an_audit():
-    """The robot's own plant makes the log, with its base too heavy to move and no gravity."""
+    """The robot's own physics makes the log, with its base too heavy to move and no gravity."""
     robot = robust_gym.robots.load("quadruped")
-    rig, rng = robot.rig, np.random.default_rng(0)
+    compiled, rng = robot.compiled, np.random.default_rng(0)
     params = {"latency_ms": 20, "joint_friction_nm:*_calf_joint": 0.6, "kp_scale": 1.2}
-    plant, lane = Plant(rig, 1, 20), np.array([0])
-    plant.reset(0, robot.parameters.world(params), rng)
-    plant.batch.expand("dof_armature")[0, :6] = 1e9
-    plant.batch.qpos[0, 2], plant.batch.qvel[0] = 5, 0
-    time = rig.control_dt * np.arange(130)
-    targets = rig.servos.default + 0.2 * np.sin(time[:, None] * rng.uniform(3, 12, 12))
+    physics, lane = BatchPhysics(compiled, 1, 20), np.array([0])
+    physics.reset(0, robot.parameters.world(params), rng)
+    physics.batch.expand("dof_armature")[0, :6] = 1e9
+    physics.batch.qpos[0, 2], physics.batch.qvel[0] = 5, 0
+    time = compiled.control_dt * np.arange(130)
+    targets = compiled.servos.default + 0.2 * np.sin(time[:, None] * rng.uniform(3, 12, 12))
     positions = []
     for target in targets:
-        positions.append(plant.motion(lane).angles[0])
-        plant.step(lane, target[None])
+        positions.append(physics.motion(lane).angles[0])
+        physics.step(lane, target[None])
     log = pd.DataFrame(np.column_stack([time, positions, targets]))
-    log.columns = ["time", *(f"{j}.{kind}" for kind in ("position", "target") for j in rig.joints)]
+    log.columns = [
+        "time",
+        *(f"{j}.{kind}" for kind in ("position", "target") for j in compiled.joints),
+    ]
 
     stand = Stand(robot)
     windows, replayer = cut(stand, read_logs(log, stand.joints)), Replayer(stand)

@@ -7,7 +7,7 @@ from robust_gym import DomainRandomization, audit, read_audit, robots
 from robust_gym.analysis.retraining import RangesToRetrain
 from robust_gym.evaluation.simulator import Options
 from robust_gym.parameters.spans import read_ranges
-from robust_gym.robots.trainers import NONE
+from robust_gym.robots.io.retraining import NONE
 from tests.analysis.cases import formula, idle
 from tests.page.reading import text_of
 
@@ -15,12 +15,12 @@ HEADING = "Ranges to retrain with"
 
 
 @pytest.fixture(scope="module")
-def fleet():
+def simulator():
     return robots.load("quadruped").simulator(Options())
 
 
-def settings_of(fleet, ranges):
-    found = RangesToRetrain.of(fleet, read_ranges(fleet, ranges)).to_dict()["ranges"]
+def settings_of(simulator, ranges):
+    found = RangesToRetrain.of(simulator, read_ranges(simulator, ranges)).to_dict()["ranges"]
     return {row["parameter"]: list(row["settings"].values()) for row in found}
 
 
@@ -58,28 +58,30 @@ def test_an_audit_that_did_not_fail_has_none(tmp_path):
         ("command_yaw", (-1, 1), "ang_vel_z=(-1, 1)", "ang_vel_z=(-1, 1)", "ang_vel_yaw=[-1, 1]"),
     ],
 )
-def test_a_range_in_each_trainers_names_and_units(name, ends, isaac_lab, mjlab, legged_gym, fleet):
-    found = settings_of(fleet, {name: ends})[name]
+def test_a_range_in_each_trainers_names_and_units(
+    name, ends, isaac_lab, mjlab, legged_gym, simulator
+):
+    found = settings_of(simulator, {name: ends})[name]
     for expected, setting in zip((isaac_lab, mjlab, legged_gym), found, strict=True):
         assert expected in setting
 
 
-def test_a_delay_is_rounded_outward_to_physics_steps(fleet):
-    step_ms = 1000 * robots.load("quadruped").rig.model.opt.timestep
-    isaac_lab, mjlab, _ = settings_of(fleet, {"latency_ms": (1.9 * step_ms, 3.1 * step_ms)})[
+def test_a_delay_is_rounded_outward_to_physics_steps(simulator):
+    step_ms = 1000 * robots.load("quadruped").compiled.model.opt.timestep
+    isaac_lab, mjlab, _ = settings_of(simulator, {"latency_ms": (1.9 * step_ms, 3.1 * step_ms)})[
         "latency_ms"
     ]
     assert f"min_delay=1, max_delay=4, in physics steps of {step_ms:g} ms" in isaac_lab
     assert "delay_min_lag=1, delay_max_lag=4" in mjlab
 
 
-def test_a_part_is_named(fleet):
-    name, (isaac_lab, mjlab, _) = settings_of(fleet, {"torque_scale:*": (0.5, 1)}).popitem()
+def test_a_part_is_named(simulator):
+    name, (isaac_lab, mjlab, _) = settings_of(simulator, {"torque_scale:*": (0.5, 1)}).popitem()
     assert isaac_lab == NONE
     assert mjlab.endswith(f", on {name.partition(':')[2]}")
 
 
-def test_only_the_imus_mounting_has_no_setting_anywhere(fleet):
-    found = settings_of(fleet, dict.fromkeys(fleet.knobs, (0.01, 0.02)))
+def test_only_the_imus_mounting_has_no_setting_anywhere(simulator):
+    found = settings_of(simulator, dict.fromkeys(simulator.knobs, (0.01, 0.02)))
     lacking = [name for name, settings in found.items() if set(settings) == {NONE}]
     assert lacking == ["imu_pitch_deg", "imu_roll_deg"]

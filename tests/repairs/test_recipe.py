@@ -5,8 +5,8 @@ import pytest
 import torch as th
 
 from robust_agents.repairs.exploring import Gaussian
-from robust_gym.robots.plant import Motion
-from robust_gym.robots.task import nearness_to_a_fall
+from robust_gym.robots.sim.physics import Motion
+from robust_gym.robots.tasks.velocity.task import nearness_to_a_fall
 
 
 @pytest.mark.parametrize(("left", "share"), [(1, 1), (0.5, 1), (0.25, 0.7), (0, 0.4)])

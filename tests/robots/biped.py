@@ -1,11 +1,11 @@
-"""A small robot that is easy to edit, and a plain MuJoCo loop to hold the fleet against."""
+"""A small robot that is easy to edit, and a plain MuJoCo loop to hold the simulator against."""
 
 import mujoco
 import numpy as np
 
-from robust_gym.robots.arena import Arena
-from robust_gym.robots.description import Description
+from robust_gym.robots.io.description import Description
 from robust_gym.robots.robot import Robot
+from robust_gym.robots.sim.simulation import Simulation
 
 JOINTS = ("left_hip", "left_knee", "right_hip", "right_knee")
 DEFAULT = np.array([0.2, -0.2, -0.2, 0.2])
@@ -57,37 +57,37 @@ def build(folder, text=None, action=None, observation=None, **settings):
 
 
 def started(robot, params=None, seed=0, steps=None):
-    """An arena with one lane, at the start of an episode."""
+    """A simulation with one lane, at the start of an episode."""
     robot.parameters.check(params or {})
-    arena = Arena(robot.rig, robot.wiring, 1, steps)
-    arena.start(0, robot.parameters.world(params or {}), seed)
-    return arena
+    sim = Simulation(robot.compiled, robot.wiring, 1, steps)
+    sim.start(0, robot.parameters.world(params or {}), seed)
+    return sim
 
 
 def wiggle(step, count=4):
     return 0.6 * np.sin(0.7 * step + np.arange(count))
 
 
-def plain_twin(arena, text, edit=None):
-    """The edited and recompiled model, in the arena's state."""
+def plain_twin(sim, text, edit=None):
+    """The edited and recompiled model, in the sim's state."""
     spec = mujoco.MjSpec.from_string(text)
     if edit:
         edit(spec)
     model = spec.compile()
     data = mujoco.MjData(model)
-    data.qpos, data.qvel = arena.plant.batch.qpos[0], arena.plant.batch.qvel[0]
+    data.qpos, data.qvel = sim.physics.batch.qpos[0], sim.physics.batch.qvel[0]
     return model, data
 
 
 def gap(robot, params, text, edit=None, control=None, steps=15):
     """How far the robot ends from a plain loop. `control(data, targets so far)` gives `ctrl`."""
-    arena, targets = started(robot, params), []
-    model, data = plain_twin(arena, text, edit)
+    sim, targets = started(robot, params), []
+    model, data = plain_twin(sim, text, edit)
     for step in range(steps):
-        arena.step(wiggle(step)[None])
+        sim.step(wiggle(step)[None])
         for _ in range(SUBSTEPS):
             targets.append(DEFAULT + SCALE * wiggle(step))
             data.ctrl = control(data, targets) if control else targets[-1]
             mujoco.mj_step(model, data)
-    assert arena.live[0]
-    return np.abs(arena.plant.batch.qpos[0] - data.qpos).max()
+    assert sim.live[0]
+    return np.abs(sim.physics.batch.qpos[0] - data.qpos).max()

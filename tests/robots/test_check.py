@@ -10,10 +10,10 @@ import pytest
 from benchmarks.wiring import edited, mistakes, wiring_of
 from robust_gym import robots
 from robust_gym.evaluation.evaluator import Evaluator
-from robust_gym.robots.checking import orders, screening, search, table
-from robust_gym.robots.checking.mistakes import candidates
-from robust_gym.robots.checking.walking import Direction, Walk, directions, walks_at_all
-from robust_gym.robots.description import Command
+from robust_gym.robots.io.description import Command
+from robust_gym.robots.tasks.velocity.check import orders, screening, search, table
+from robust_gym.robots.tasks.velocity.check.mistakes import candidates
+from robust_gym.robots.tasks.velocity.check.walking import Direction, Walk, directions, walks_at_all
 from tests.cli.test_commands import run  # noqa: F401
 from tests.helpers import ROOT
 
@@ -36,7 +36,9 @@ def right():
 def _few_candidates(monkeypatch):
     """Only the changes of a term's scale, which share one batch."""
     monkeypatch.setattr(
-        search, "candidates", lambda rig: [c for c in candidates(rig) if "The term " in c.cause]
+        search,
+        "candidates",
+        lambda compiled: [c for c in candidates(compiled) if "The term " in c.cause],
     )
 
 
@@ -76,7 +78,7 @@ def test_the_table_of_inputs_says_where_each_reading_goes(right, layout, newest_
     marks = np.repeat(range(len(names)), [len(term.labels) for term in wiring.terms])
     seen = wiring.observations(np.array([[marks + 100 * age for age in (2, 1, 0)]]))[0]
     told = np.full(len(seen), -1)
-    for row in table.inputs_table(robot.rig, wiring).itertuples():
+    for row in table.inputs_table(robot.compiled, wiring).itertuples():
         told[row.first : row.last + 1] = names.index(row.term) + 100 * row.steps_old
     np.testing.assert_array_equal(told, seen)
 
@@ -118,7 +120,9 @@ def test_commands_stay_within_the_tasks_ranges():
 
 
 def test_the_usual_orders_of_joints(right):
-    found = {name: arrange(right.rig.joints) for name, arrange in orders.all_orders(right.rig)}
+    found = {
+        name: arrange(right.compiled.joints) for name, arrange in orders.all_orders(right.compiled)
+    }
     assert found["Isaac Lab's breadth-first order"] == BY_KIND
     assert found["alphabetical order by kind"] == (*BY_KIND[8:], *BY_KIND[:8])
     assert found["the given order, but with left and right swapped"] == by_leg("FR FL RR RL")
@@ -139,7 +143,7 @@ def test_numbers_for_each_joint_stay_or_move_along_with_a_new_order(right):
     robot = changed(right, action={"kp": kp, "default": default})
     found = {
         (each.joints, each.action.kp[1], each.action.default[1])
-        for _, each in candidates(robot.rig)
+        for _, each in candidates(robot.compiled)
     }
     assert {(BY_KIND, 21, 0.01), (BY_KIND, 23, 0.01), (BY_KIND, 23, 0.03)} <= found
     assert {(None, 23, 0.01), (None, 24, 0.01)} <= found  # the gains alone, either way
@@ -154,8 +158,10 @@ def test_a_candidate_scores_in_the_screen_as_it_does_on_a_robot_of_its_own(right
         changed(given, observation={"terms": (terms[1], terms[0], *terms[2:])}),
         changed(given, action={"kp": 18, "scale": 0.3}),
     ]
-    together = screening.screen(given.rig, [each.description for each in others], right.policy)
-    alone = [screening.screen(each.rig, [each.description], right.policy)[0] for each in others]
+    together = screening.screen(given.compiled, [each.description for each in others], right.policy)
+    alone = [
+        screening.screen(each.compiled, [each.description], right.policy)[0] for each in others
+    ]
     assert len(set(alone)) == 3
     np.testing.assert_allclose(together, alone, rtol=0.05)
 

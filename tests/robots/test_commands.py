@@ -19,7 +19,7 @@ from robust_agents.cli.subjects import RobotFiles
 from robust_agents.experiments.building import env_factory
 from robust_gym import Report, robots
 from robust_gym.analysis import exhibit
-from robust_gym.robots.film import Camera
+from robust_gym.robots.render.camera import Camera
 from tests.cli.test_commands import run  # noqa: F401
 from tests.experiments.test_workers import LOCAL
 from tests.helpers import CARTPOLE, ROOT, python
@@ -107,7 +107,7 @@ def test_envs_lists_units_and_usual_ranges(run):
     lines = [line.split() for line in run("envs quadruped --parts").splitlines()]
     assert ["latency_ms", "ms", "0", "0", "to", "30"] in lines
     assert ["command_x", "m/s", "drawn", "-0.5", "to", "1"] in lines
-    assert [f"torque_scale:{robots.load('quadruped').rig.joints[0]}"] in lines
+    assert [f"torque_scale:{robots.load('quadruped').compiled.joints[0]}"] in lines
 
 
 @pytest.mark.parametrize(

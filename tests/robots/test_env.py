@@ -7,7 +7,7 @@ from pandas.testing import assert_frame_equal
 
 import robust_gym
 from robust_gym import DomainRandomization, Perturb, get_params, robots, set_params, usual_ranges
-from robust_gym.robots.task import COLUMNS
+from robust_gym.robots.tasks.velocity.task import COLUMNS
 
 ID = "RobustQuadruped-v0"
 QUIET = {"progress": False, "max_episode_steps": 120}
@@ -76,7 +76,9 @@ def test_an_episode_that_diverges_has_no_return_in_a_report(robot):
 
 
 def test_the_ids_time_limit_is_the_tasks(robot):
-    assert gym.spec(ID).max_episode_steps * robot.rig.control_dt == robot.description.task.seconds
+    assert (
+        gym.spec(ID).max_episode_steps * robot.compiled.control_dt == robot.description.task.seconds
+    )
 
 
 def test_the_parameters_are_the_robots_own(robot):
@@ -111,7 +113,7 @@ def test_no_fault_shifts_the_command(robot):
 
 
 def test_a_part_keeps_its_last_name_and_bad_values_change_nothing(robot):
-    env, joint = robot.env(), robot.rig.servos.names[0]
+    env, joint = robot.env(), robot.compiled.servos.names[0]
     set_params(env, {"kp_scale:0": 0.5})
     set_params(env, {f"kp_scale:{joint}": 0.7})
     before = get_params(env)

@@ -4,8 +4,8 @@ import mujoco
 import numpy as np
 import pytest
 
-from robust_gym.robots.description import Description
-from robust_gym.robots.model_files import read_model, read_spec
+from robust_gym.robots.io.description import Description
+from robust_gym.robots.io.model_files import read_model, read_spec
 from robust_gym.robots.robot import Robot
 from tests.robots.biped import started
 from tests.robots.files import edited, write
@@ -168,12 +168,14 @@ def test_a_urdf_stands_with_its_own_masses_and_efforts(tmp_path):
         "observation": {"terms": ["joint_pos"]},
     }
     robot = Robot(Description.model_validate(described))
-    assert robot.rig.servos.torque_range.tolist() == [[-7, 7], [-11, 11]]
-    assert robot.rig.model.body_mass[robot.rig.bodies] == pytest.approx([2, 0, 1], abs=1e-3)
-    arena = started(robot)
+    assert robot.compiled.servos.torque_range.tolist() == [[-7, 7], [-11, 11]]
+    assert robot.compiled.model.body_mass[robot.compiled.bodies] == pytest.approx(
+        [2, 0, 1], abs=1e-3
+    )
+    sim = started(robot)
     for _ in range(25):
-        arena.step(np.zeros((1, 2)))
-    assert arena.plant.batch.qpos[0, 2] == pytest.approx(0.21, abs=0.005)
+        sim.step(np.zeros((1, 2)))
+    assert sim.physics.batch.qpos[0, 2] == pytest.approx(0.21, abs=0.005)
     assert read_model(described["model"], visuals=True).compile().nq == 9
 
 

@@ -1,4 +1,4 @@
-"""Policy files on a fleet."""
+"""Policy files on a simulator."""
 
 import pandas as pd
 import pytest

@@ -55,4 +55,4 @@ def test_an_obstacle_that_only_a_pair_makes_solid_counts(tmp_path):
 )
 def test_other_scenes_load_with_their_shapes(tmp_path, attributes, keys):
     robot = robots.load(scene(tmp_path, STEP.format(attributes), keys))
-    assert robot.rig.model.geom("step").size.tolist() == [0.5, 2, 0.1]
+    assert robot.compiled.model.geom("step").size.tolist() == [0.5, 2, 0.1]

@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from robust_gym.robots import ground
+from robust_gym.robots.terrain import ground
 from tests.robots.biped import (
     DEFAULT,
     JOINTS,
@@ -106,8 +106,8 @@ def test_a_lane_keeps_nothing_of_its_last_world(biped):
     used.start(0, knobs.world({}), 3)
     for step in range(10):
         assert np.array_equal(used.observations(), fresh.observations())
-        for arena in used, fresh:
-            arena.step(wiggle(step)[None])
+        for sim in used, fresh:
+            sim.step(wiggle(step)[None])
     assert used.row(0) == fresh.row(0)
 
 
@@ -196,7 +196,7 @@ def test_a_model_with_no_actuators_gets_servos_in_the_policys_order(tmp_path):
         for name, kp in zip(order, action["kp"], strict=True)
     )
     assert gap(robot, {}, xml(servo="", more=f"<actuator>{twins}</actuator>"), steps=8) < SAME
-    assert robot.rig.start[7:] == pytest.approx(DEFAULT[[1, 3, 2, 0]])
+    assert robot.compiled.start[7:] == pytest.approx(DEFAULT[[1, 3, 2, 0]])
 
 
 @pytest.mark.parametrize("limit", ['ctrlrange="-0.3 0.25"', 'inheritrange="0.5"'])
@@ -226,13 +226,13 @@ def test_a_joint_that_the_policy_does_not_drive_is_held(tmp_path, servo):
     key = '<keyframe><key name="home" qpos="0 0 0.22 1 0 0 0 0.2 -0.2 -0.2 0.2"/></keyframe>'
     action = {"default": None, "kp": 40, "kd": 1}
     robot = build(tmp_path, xml(servo, more=key), action, joints=JOINTS[:3], keyframe="home")
-    arena = started(robot)
-    model, data = plain_twin(arena, servos('kp="40" kv="1"'))
+    sim = started(robot)
+    model, data = plain_twin(sim, servos('kp="40" kv="1"'))
     for step in range(10):
-        arena.step(wiggle(step, 3)[None])
+        sim.step(wiggle(step, 3)[None])
         data.ctrl = DEFAULT + SCALE * np.append(wiggle(step, 3), 0)
         mujoco.mj_step(model, data, SUBSTEPS)
-    assert arena.plant.batch.qpos[0] == pytest.approx(data.qpos, abs=SAME)
+    assert sim.physics.batch.qpos[0] == pytest.approx(data.qpos, abs=SAME)
 
 
 def late(substeps):
@@ -257,11 +257,11 @@ def test_the_servo_and_the_policy_share_an_encoders_error(tmp_path):
     sensor = '<sensor><jointpos name="knee" joint="left_knee"/></sensor>'
     robot = build(tmp_path, xml(more=sensor), observation={"terms": ["joint_pos", "sensor:knee"]})
     params = {"encoder_offset_rad:left_*": 0.1}
-    arena = started(robot, params)
-    seen = arena.observations()[0]
+    sim = started(robot, params)
+    seen = sim.observations()[0]
     assert seen[4] == seen[1]
-    errors = arena.plant.encoder_error[0]
-    assert seen[:4] == pytest.approx(arena.plant.batch.qpos[0, 7:] + errors)
+    errors = sim.physics.encoder_error[0]
+    assert seen[:4] == pytest.approx(sim.physics.batch.qpos[0, 7:] + errors)
     assert (errors != 0).tolist() == [True, True, False, False]
     assert np.abs(errors).max() <= 0.1
     assert_plays_as(robot, params, xml(), control=lambda _, targets: targets[-1] - errors)
@@ -286,39 +286,39 @@ def test_friction_reaches_every_contact_with_the_floor_and_the_bumps(tmp_path, r
     assert robot.parameters.nominal(["friction"]) == {"friction": 0.7}
     for bumps_m in 0, 0.02:
         for friction in 0.2, 0.7, 1.4:
-            arena = started(robot, {"friction": friction, "bumps_m": bumps_m})
+            sim = started(robot, {"friction": friction, "bumps_m": bumps_m})
             for _ in range(10):
-                arena.step(STILL)
-            model, data = arena.plant.inspect(0)
+                sim.step(STILL)
+            model, data = sim.physics.inspect(0)
             assert model.geom(ground.BUMPS if bumps_m else "floor").id in data.contact.geom
             assert data.contact.friction[:, :2] == pytest.approx(friction)
 
 
 def test_the_robot_slides_down_a_slope_as_a_block_does(biped):
-    arena, speeds = started(biped, {"slope_deg": -15, "friction": 0.1}), []
+    sim, speeds = started(biped, {"slope_deg": -15, "friction": 0.1}), []
     for _ in range(75):
-        speeds.append(arena.step(STILL).step.motion.speed[0, 0])
+        speeds.append(sim.step(STILL).step.motion.speed[0, 0])
     slope = math.radians(15)
     gain = 9.81 * (math.sin(slope) - 0.1 * math.cos(slope))
     assert speeds[74] - speeds[24] == pytest.approx(gain, rel=0.1)
 
 
-def heights_underfoot(arena, places):
-    model, data = arena.plant.inspect(0)
+def heights_underfoot(sim, places):
+    model, data = sim.physics.inspect(0)
     geom, down = model.geom(ground.BUMPS).id, np.array([0.0, 0, -1])
     return 1 - np.array([mujoco.mj_rayHfield(model, data, geom, [*at, 1], down) for at in places])
 
 
 @pytest.mark.parametrize("bumps_m", [0.004, 0.05])
 def test_bumps_reach_their_height_and_follow_the_robot_unfelt(biped, bumps_m):
-    arena = started(biped, {"bumps_m": bumps_m})
+    sim = started(biped, {"bumps_m": bumps_m})
     places = np.random.default_rng(0).uniform(-1.5, 1.5, (500, 2))
-    heights = heights_underfoot(arena, places)
+    heights = heights_underfoot(sim, places)
     assert 0 <= heights.min() < 0.15 * bumps_m < 0.85 * bumps_m < heights.max() <= bumps_m
-    arena.plant.batch.qpos[0, :2] += 10 * ground.TILE_M
+    sim.physics.batch.qpos[0, :2] += 10 * ground.TILE_M
     for _ in range(25):
-        height = arena.step(STILL).step.motion.height[0]
-    assert heights_underfoot(arena, places + 10 * ground.TILE_M) == pytest.approx(heights, abs=1e-6)
+        height = sim.step(STILL).step.motion.height[0]
+    assert heights_underfoot(sim, places + 10 * ground.TILE_M) == pytest.approx(heights, abs=1e-6)
     flat = started(biped)
     for _ in range(25):
         flat_height = flat.step(STILL).step.motion.height[0]
@@ -326,24 +326,24 @@ def test_bumps_reach_their_height_and_follow_the_robot_unfelt(biped, bumps_m):
 
 
 def test_a_push_is_a_jump_in_level_velocity_every_two_seconds(biped):
-    arena, jumps = started(biped, {"push_mps": 0.3}), {}
-    model, data = plain_twin(arena, xml())
+    sim, jumps = started(biped, {"push_mps": 0.3}), {}
+    model, data = plain_twin(sim, xml())
     data.ctrl = DEFAULT
-    push = arena.plant.push
+    push = sim.physics.push
 
     def spy(lane, jump):
-        jumps[int(arena.steps[0])] = jump
+        jumps[int(sim.steps[0])] = jump
         data.qvel[:2] += jump
         push(lane, jump)
 
-    arena.plant.push = spy
+    sim.physics.push = spy
     for _ in range(205):
-        arena.step(STILL)
+        sim.step(STILL)
         mujoco.mj_step(model, data, SUBSTEPS)
     assert list(jumps) == [100, 200]
     assert np.linalg.norm(list(jumps.values()), axis=1) == pytest.approx(0.3)
     assert jumps[100] != pytest.approx(jumps[200])
-    assert arena.plant.batch.qpos[0] == pytest.approx(data.qpos, abs=SAME)
+    assert sim.physics.batch.qpos[0] == pytest.approx(data.qpos, abs=SAME)
 
 
 SIN, COS = 0.5, math.sqrt(0.75)
@@ -367,13 +367,13 @@ def test_an_askew_imu_reads_as_a_turned_site_does_and_is_current(tmp_path, imu):
     sensors = '<sensor><velocimeter site="imu"/><gyro name="gyro" site="imu"/></sensor>'
     terms = {"terms": ["base_lin_vel", "base_ang_vel", "sensor:gyro"]}
     robot = build(tmp_path, xml(more=sensors), observation=terms, imu=imu)
-    arena = started(robot, {"imu_pitch_deg": math.degrees(0.3)})
+    sim = started(robot, {"imu_pitch_deg": math.degrees(0.3)})
     for step in range(5):
-        speed = arena.step(wiggle(step)[None]).step.motion.speed[0]
+        speed = sim.step(wiggle(step)[None]).step.motion.speed[0]
     turned = edited('name="imu"', 'name="imu" euler="0 0.3 0"', text=xml(more=sensors))
-    model, data = plain_twin(arena, turned)
+    model, data = plain_twin(sim, turned)
     mujoco.mj_forward(model, data)
-    assert arena.observations()[0] == pytest.approx([*data.sensordata, *data.sensordata[3:]])
+    assert sim.observations()[0] == pytest.approx([*data.sensordata, *data.sensordata[3:]])
     ahead, left, _ = data.qvel[:3] @ data.body("trunk").xmat.reshape(3, 3)
     assert speed == pytest.approx([ahead, left, data.qvel[5]])  # the score is of the truth
 
@@ -389,14 +389,14 @@ def test_an_imu_that_is_turned_and_off_centre_reads_as_mujocos_sensors_do(tmp_pa
         return edited(geom, site + geom, '"radian"', '"radian" eulerseq="zyx"', text=text)
 
     robot = build(tmp_path, with_imu(0.2), observation=IMU, imu="imu")
-    arena = started(robot, {"imu_roll_deg": math.degrees(0.3), "slope_deg": 30})
+    sim = started(robot, {"imu_roll_deg": math.degrees(0.3), "slope_deg": 30})
     for step in range(5):
-        arena.step(wiggle(step)[None])
-    model, data = plain_twin(arena, with_imu(0.5))
+        sim.step(wiggle(step)[None])
+    model, data = plain_twin(sim, with_imu(0.5))
     mujoco.mj_forward(model, data)
     down = [-SIN, 0, -COS] @ data.site("imu").xmat.reshape(3, 3)
-    assert robot.rig.needs_sensors == (body != "trunk")
-    assert arena.observations()[0] == pytest.approx([*data.sensordata, *down])
+    assert robot.compiled.needs_sensors == (body != "trunk")
+    assert sim.observations()[0] == pytest.approx([*data.sensordata, *down])
 
 
 def test_a_sensor_in_the_worlds_frame_feels_a_slope(tmp_path):
@@ -419,11 +419,11 @@ def test_a_base_whose_z_is_not_up_is_the_same_robot(tmp_path, biped):
         text=xml(trunk=f'euler="{math.pi / 2} 0 0"'),
     )
     params = {"com_y_m": 0.03, "slope_deg": 5}
-    arenas = started(biped, params), started(build(tmp_path, lying), params)
+    sims = started(biped, params), started(build(tmp_path, lying), params)
     for step in range(10):
-        for arena in arenas:
-            arena.step(wiggle(step)[None])
-    assert arenas[1].figures(0) == pytest.approx(arenas[0].figures(0), abs=1e-5)
+        for sim in sims:
+            sim.step(wiggle(step)[None])
+    assert sims[1].figures(0) == pytest.approx(sims[0].figures(0), abs=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -35,8 +35,12 @@ def folder(tmp_path):
 
 def test_a_file_of_version_1_keeps_its_meaning():
     robot = robots.load(FIXTURE / "hopper.toml")
-    assert (robot.name, robot.rig.joints, robot.rig.substeps) == ("hopper", ("knee", "hip"), 5)
-    assert robot.rig.servos.kp.tolist() == [30, 40]
+    assert (robot.name, robot.compiled.joints, robot.compiled.substeps) == (
+        "hopper",
+        ("knee", "hip"),
+        5,
+    )
+    assert robot.compiled.servos.kp.tolist() == [30, 40]
     assert robot.wiring.targets(np.array([[2.0, 2.0]])).tolist() == [[0.4, 0.6]]
     seen = started(robot, {"command_x": 0.5, "command_y": 0, "command_yaw": 1}).observations()[0]
     assert seen[3:] == pytest.approx([1, 0, 0.25, 1, 0, 3, 6, 0, 0, 0], abs=1e-6)
@@ -71,7 +75,7 @@ def test_arguments_replace_keys_and_are_relative_to_the_working_folder(folder, m
     path = write(folder / "deep" / "r.toml", edited(SHORT, 'model = "hopper.xml"\n', ""))
     monkeypatch.chdir(folder)
     robot = robots.load(path, model="hopper.xml", control_dt=0.04)
-    assert (robot.description.model, robot.rig.substeps) == (folder / "hopper.xml", 20)
+    assert (robot.description.model, robot.compiled.substeps) == (folder / "hopper.xml", 20)
 
 
 @pytest.mark.parametrize(
@@ -147,7 +151,7 @@ def test_the_quadruped_loads_before_it_is_trained(tmp_path, monkeypatch):
     own = loading.BUILT_IN["quadruped"]
     shutil.copytree(own.parent, tmp_path / "q", ignore=shutil.ignore_patterns("*.onnx"))
     monkeypatch.setitem(loading.BUILT_IN, "quadruped", tmp_path / "q" / own.name)
-    assert len(robots.load("quadruped").rig.joints) == 12
+    assert len(robots.load("quadruped").compiled.joints) == 12
     assert "Its terms" in refusal("quadruped", policy=write_policy(tmp_path / "n.onnx", 3, 12))
 
 

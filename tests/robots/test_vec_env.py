@@ -79,7 +79,7 @@ def test_every_episode_draws_its_own_world_within_the_ranges(robot):
 
 
 def test_a_reward_of_your_own_is_not_asked_of_a_copy_that_diverged(robot):
-    envs = RobotVecEnv(robot, 2, reward=lambda arena, outcome: 7.0 + arena.steps)
+    envs = RobotVecEnv(robot, 2, reward=lambda sim, outcome: 7.0 + sim.steps)
     envs.reset()
     _, rewards, dones, _ = envs.step(np.array([[0.0] * 12, [np.nan] * 12]))
     assert (rewards.tolist(), dones.tolist()) == ([8, 0], [False, True])

@@ -78,10 +78,10 @@ def lab(model, text=LAB):
 
 
 def seen_after(robot, *actions, command=COMMAND):
-    arena = started(robot, command)
+    sim = started(robot, command)
     for action in actions:
-        arena.step(np.array([action], float))
-    return arena.observations()[0]
+        sim.step(np.array([action], float))
+    return sim.observations()[0]
 
 
 def turned(turns):
@@ -90,15 +90,15 @@ def turned(turns):
 
 def test_rl_gym_sees_what_its_own_loop_would(model):
     robot = robots.load(gym_config(model))
-    arena, action = started(robot, COMMAND), [0.1, 0.2, 0.3, 0.4]
-    arena.step(np.array([action]))
-    seen, qpos, qvel = arena.observations()[0], arena.plant.batch.qpos[0], arena.plant.batch.qvel[0]
+    sim, action = started(robot, COMMAND), [0.1, 0.2, 0.3, 0.4]
+    sim.step(np.array([action]))
+    seen, qpos, qvel = sim.observations()[0], sim.physics.batch.qpos[0], sim.physics.batch.qvel[0]
     angles = 2 * (qpos[7:] - [0.1, -0.1, 0.2, -0.2])
     assert seen[:3] == pytest.approx(0.5 * qvel[3:6], abs=1e-5)
     assert seen[3:6] == pytest.approx([0, 0, -1], abs=0.1)
     assert seen[6:21] == pytest.approx([1, -1, 0.5, *angles, *0.1 * qvel[6:], *action], abs=1e-5)
     assert seen[21:] == turned(2 * 0.02 / 0.8)
-    assert (robot.rig.substeps, robot.rig.servos.kp.tolist()) == (10, [10, 20, 30, 40])
+    assert (robot.compiled.substeps, robot.compiled.servos.kp.tolist()) == (10, [10, 20, 30, 40])
     assert robot.policy.path == model.parent / "logs" / "net.onnx"
 
 
@@ -152,9 +152,9 @@ def test_a_python_tag_is_never_run(model):
 
 def test_rl_labs_gains_are_in_the_motors_order_and_the_rest_in_the_policys(model):
     robot = lab(model)
-    assert robot.rig.joints == ("right_hip", "left_hip", "right_knee", "left_knee")
-    assert robot.rig.servos.kp.tolist() == [30, 10, 40, 20]
-    assert robot.rig.servos.kd.tolist() == [3, 1, 4, 2]
+    assert robot.compiled.joints == ("right_hip", "left_hip", "right_knee", "left_knee")
+    assert robot.compiled.servos.kp.tolist() == [30, 10, 40, 20]
+    assert robot.compiled.servos.kd.tolist() == [3, 1, 4, 2]
     assert robot.wiring.targets(np.ones((1, 4)))[0] == pytest.approx([1.2, 2.1, 2.8, 3.9])
     assert robot.description.task.command.yaw == (-3, 3)
     assert (robot.name, robot.description.sim_dt) == ("biped", 0.002)
@@ -170,7 +170,7 @@ def test_motor_numbers_may_have_gaps(model, gains):
 def test_a_unitree_quadrupeds_first_motor_is_at_the_front_right(tmp_path, title, first):
     own = BUILT_IN["quadruped"].with_name("model.xml").read_text()
     model = write(tmp_path / "m.xml", edited(own, 'model="quadruped"', f'model="{title}"'))
-    assert lab(model).rig.joints[1] == f"{first}_hip_joint"
+    assert lab(model).compiled.joints[1] == f"{first}_hip_joint"
 
 
 @pytest.mark.parametrize(
@@ -260,7 +260,7 @@ def test_mjlabs_network_describes_its_own_wiring(model):
     assert seen_after(robot)[:4] == pytest.approx([0] * 4, abs=0.06)
     assert seen_after(robot, [1, 0, 0, 0])[4:].tolist() == [0, 0, 0, 0, 0.5, 0, 0, 0, 1, -1, 1]
     assert robot.wiring.targets(np.ones((1, 4)))[0] == pytest.approx([0.6, 0.4, 0.7, 0.3])
-    assert (robot.rig.servos.kd.tolist(), robot.policy.path) == ([1, 2, 3, 4], policy)
+    assert (robot.compiled.servos.kd.tolist(), robot.policy.path) == ([1, 2, 3, 4], policy)
 
 
 def test_nothing_that_mjlab_leaves_out_is_guessed(model):
@@ -311,11 +311,11 @@ def sar_config(model, text=SAR):
 
 
 def test_rl_sar_takes_the_policys_keys_over_the_robots(model):
-    rig = robots.load(sar_config(model), model=model).rig
-    assert rig.joints == (JOINTS[2], JOINTS[0], JOINTS[3], JOINTS[1])
-    assert rig.servos.kp.tolist() == [10, 20, 30, 40]
-    assert rig.servos.default.tolist() == [0.2, 0.1, -0.2, -0.1]
-    assert rig.control_dt == 0.02
+    compiled = robots.load(sar_config(model), model=model).compiled
+    assert compiled.joints == (JOINTS[2], JOINTS[0], JOINTS[3], JOINTS[1])
+    assert compiled.servos.kp.tolist() == [10, 20, 30, 40]
+    assert compiled.servos.default.tolist() == [0.2, 0.1, -0.2, -0.1]
+    assert compiled.control_dt == 0.02
 
 
 @pytest.mark.parametrize(

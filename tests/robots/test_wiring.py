@@ -26,10 +26,10 @@ def watching(folder, *terms, text=None, **settings):
     return build(folder, text, observation={"terms": terms, **settings})
 
 
-def seen_after(arena, *actions):
+def seen_after(sim, *actions):
     for action in actions:
-        arena.step(np.full((1, 4), action, float))
-    return arena.observations()[0]
+        sim.step(np.full((1, 4), action, float))
+    return sim.observations()[0]
 
 
 def height_and_mass(model, data):
@@ -45,9 +45,9 @@ def test_each_term_reads_the_present_state(tmp_path):
         text=text,
         joints={"joint_vel": ["right_knee", "left_hip"]},
     )
-    arena = started(robot, COMMAND | {"payload_kg": 2})
-    seen = seen_after(arena, wiggle(0), wiggle(1))
-    qpos, qvel = arena.plant.batch.qpos[0], arena.plant.batch.qvel[0]
+    sim = started(robot, COMMAND | {"payload_kg": 2})
+    seen = seen_after(sim, wiggle(0), wiggle(1))
+    qpos, qvel = sim.physics.batch.qpos[0], sim.physics.batch.qvel[0]
     joints = [*qpos[7:], *(qpos[7:] - DEFAULT), qvel[9], qvel[6]]
     assert seen.dtype == np.float32
     assert seen == pytest.approx([*joints, *wiggle(1), 0.5, -0.25, 2, 7, -1, *qpos[:3], qpos[2], 5])
@@ -75,10 +75,10 @@ def test_a_term_is_clipped_and_then_scaled_unless_told_otherwise(tmp_path, scale
 )
 def test_history_layouts(tmp_path, settings, expected):
     observation = {"terms": ["last_action", "constant:9"], **settings}
-    arena = started(build(tmp_path, None, {"joints": ["left_knee"], "scale": 0.01}, observation))
+    sim = started(build(tmp_path, None, {"joints": ["left_knee"], "scale": 0.01}, observation))
     for action in 1, 2:
-        arena.step(np.array([[action]]))
-    assert arena.observations()[0].tolist() == expected
+        sim.step(np.array([[action]]))
+    assert sim.observations()[0].tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -103,10 +103,10 @@ def test_actions_are_clipped_scaled_offset_and_clipped_again(tmp_path):
         "clip": [-0.1, 0.1],
         "target_clip": [-1, 0.5],
     }
-    arena = started(build(tmp_path, None, action, {"terms": ["last_action"]}))
-    arena.step(np.array([[0.09, -5, 0.05]]))
-    assert arena.plant.batch.ctrl[0] + DEFAULT == pytest.approx([0, 0.3, 0.5, DEFAULT[3]])
-    assert arena.observations()[0] == pytest.approx([0.09, -0.1, 0.05])
+    sim = started(build(tmp_path, None, action, {"terms": ["last_action"]}))
+    sim.step(np.array([[0.09, -5, 0.05]]))
+    assert sim.physics.batch.ctrl[0] + DEFAULT == pytest.approx([0, 0.3, 0.5, DEFAULT[3]])
+    assert sim.observations()[0] == pytest.approx([0.09, -0.1, 0.05])
 
 
 def test_no_sensor_fault_touches_the_command_the_clock_or_the_last_action(tmp_path):
@@ -147,8 +147,8 @@ def test_a_wrong_term_is_named(tmp_path, observation, message):
 
 def test_a_command_is_drawn_again_halfway_unless_it_is_fixed(tmp_path):
     robot = build(tmp_path, observation={"terms": ["command"]}, task={"command": {"x": [2, 3]}})
-    arena = started(robot, {"command_y": 0}, steps=6)
-    x, y, _ = np.transpose([seen_after(arena), *(seen_after(arena, 0) for _ in range(5))])
+    sim = started(robot, {"command_y": 0}, steps=6)
+    x, y, _ = np.transpose([seen_after(sim), *(seen_after(sim, 0) for _ in range(5))])
     assert np.flatnonzero(np.diff(x)).tolist() == [2]
     assert ((x > 2) & (x < 3)).all()
     assert not y.any()
@@ -163,12 +163,12 @@ def test_seeds_start_differently_and_alike_in_every_world(tmp_path):
 
 def test_the_columns_of_a_row_by_hand(tmp_path):
     text = xml(servo='<position joint="{}" kp="40" kv="1" forcerange="-40 30"/>')
-    arena = started(build(tmp_path, text), COMMAND, steps=120)
-    model, data = plain_twin(arena, text)
+    sim = started(build(tmp_path, text), COMMAND, steps=120)
+    model, data = plain_twin(sim, text)
     actions = np.array([np.zeros(4), *(0.2 * wiggle(step) for step in range(120))])
     speeds, torques, work = [], [], 0
     for action in actions[1:]:
-        arena.step(action[None])
+        sim.step(action[None])
         data.ctrl, before = DEFAULT + SCALE * action, data.qpos[7:].copy()
         for _ in range(SUBSTEPS):
             mujoco.mj_step(model, data)
@@ -195,7 +195,7 @@ def test_the_columns_of_a_row_by_hand(tmp_path):
         "power_w": work / 2.4,
         "shake": math.sqrt(np.mean((SCALE * changes / 0.02) ** 2)),
     }
-    row = arena.row(0)
+    row = sim.row(0)
     assert {name: row[name] for name in expected} == pytest.approx(expected, abs=1e-5)
 
 
@@ -208,9 +208,9 @@ def test_a_fall_is_a_tilt_over_60_degrees_or_a_base_under_40_percent(
 ):
     weightless = '<option gravity="0 0 0"/>'
     robot = build(tmp_path, xml(floor='pos="0 0 -1"', more=weightless), joints=JOINTS)
-    arena, half = started(robot), math.radians(tilt_deg) / 2
-    arena.plant.batch.expand("opt.disableflags")[0] |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
-    qpos = arena.plant.batch.qpos[0]
+    sim, half = started(robot), math.radians(tilt_deg) / 2
+    sim.physics.batch.expand("opt.disableflags")[0] |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    qpos = sim.physics.batch.qpos[0]
     qpos[2:7] = -1 + height * (qpos[2] + 1), math.cos(half), math.sin(half), 0, 0
-    assert arena.step(STILL).is_over.tolist() == [fell]
-    assert arena.row(0)["fell"] == arena.row(0)["terminated"] == fell
+    assert sim.step(STILL).is_over.tolist() == [fell]
+    assert sim.row(0)["fell"] == sim.row(0)["terminated"] == fell

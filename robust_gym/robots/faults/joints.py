@@ -6,10 +6,10 @@ import numpy as np
 from robust_gym._checks import NON_NEGATIVE, POSITIVE, Range
 from robust_gym.parameters.param import Knob
 from robust_gym.parameters.parts import Parts
-from robust_gym.robots.mechanics import Mechanics
-from robust_gym.robots.rig import MOST_LATENCY_MS
-from robust_gym.robots.servos import Servos
-from robust_gym.robots.world import Fault
+from robust_gym.robots.faults.world import Fault
+from robust_gym.robots.model.compiled import MOST_LATENCY_MS
+from robust_gym.robots.model.drives import Servos
+from robust_gym.robots.model.mechanics import Mechanics
 
 # Usual ranges reach these at least, since many models have no friction or damping at all.
 FRICTION_OF_THE_LIMIT, LEAST_FRICTION_NM, LEAST_DAMPING = 0.01, 0.05, 0.05

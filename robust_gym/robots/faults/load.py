@@ -6,18 +6,18 @@ import numpy as np
 
 from robust_gym._checks import NON_NEGATIVE, Range
 from robust_gym.parameters.param import Knob
-from robust_gym.robots.rig import Rig
-from robust_gym.robots.world import Fault, World
+from robust_gym.robots.faults.world import Fault, World
+from robust_gym.robots.model.compiled import CompiledRobot
 
 
-def load_faults(rig: Rig) -> dict[str, Fault[World]]:
+def load_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
     def add_payload(world: World, mass_kg: np.ndarray) -> None:
-        world.mechanics.mass[rig.base] += mass_kg.item()
+        world.mechanics.mass[compiled.base] += mass_kg.item()
 
     def move_centre(axis: int, world: World, distance_m: np.ndarray) -> None:
-        world.mechanics.centre[rig.base] += distance_m.item() * rig.axes[:, axis]
+        world.mechanics.centre[compiled.base] += distance_m.item() * compiled.axes[:, axis]
 
-    quarter = float(f"{rig.model.body_subtreemass[rig.base] / 4:.3g}")
+    quarter = float(f"{compiled.model.body_subtreemass[compiled.base] / 4:.3g}")
     shift = Knob(0.0, Range(-1, 1), (-0.05, 0.05), unit="m")
     return {
         "payload_kg": Fault(

@@ -7,8 +7,8 @@ import numpy as np
 from robust_gym._checks import NON_NEGATIVE, Range
 from robust_gym.parameters.param import Knob
 from robust_gym.robots.faults.joints import joint_parts
-from robust_gym.robots.rig import Rig
-from robust_gym.robots.world import Fault, World
+from robust_gym.robots.faults.world import Fault, World
+from robust_gym.robots.model.compiled import CompiledRobot
 
 
 def _bound_encoders(world: World, bounds: np.ndarray) -> None:
@@ -27,8 +27,10 @@ def _scale_noise(world: World, multiple: np.ndarray) -> None:
     world.noise = multiple.item()
 
 
-def sensor_faults(rig: Rig) -> dict[str, Fault[World]]:
-    offset = Knob(0.0, Range(0, math.pi), (0.0, 0.05), parts=joint_parts(rig.servos), unit="rad")
+def sensor_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
+    offset = Knob(
+        0.0, Range(0, math.pi), (0.0, 0.05), parts=joint_parts(compiled.servos), unit="rad"
+    )
     askew = Knob(0.0, Range(-180, 180), (-3.0, 3.0), unit="°")
     return {
         "encoder_offset_rad": Fault(offset, _bound_encoders),

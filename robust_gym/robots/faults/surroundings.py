@@ -7,9 +7,9 @@ import numpy as np
 
 from robust_gym._checks import FINITE, NON_NEGATIVE, POSITIVE, Range
 from robust_gym.parameters.param import Knob
-from robust_gym.robots.ground import MOST_BUMPS_MM
-from robust_gym.robots.rig import Rig
-from robust_gym.robots.world import Fault, World
+from robust_gym.robots.faults.world import Fault, World
+from robust_gym.robots.model.compiled import CompiledRobot
+from robust_gym.robots.terrain.ground import MOST_BUMPS_MM
 
 
 def _set_friction(world: World, coefficient: np.ndarray) -> None:
@@ -32,8 +32,8 @@ def _fix_command(part: int, world: World, speed: np.ndarray) -> None:
     world.command[part] = speed.item()
 
 
-def surrounding_faults(rig: Rig) -> dict[str, Fault[World]]:
-    own = rig.footing.friction
+def surrounding_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
+    own = compiled.footing.friction
     friction = Knob(own, POSITIVE, (min(0.3, own), max(1.25, own)), phrase="walks on friction {}")
     bumps = Knob(
         0.0, Range(0, MOST_BUMPS_MM / 1000), (0.0, 0.03), unit="m", phrase="walks over bumps of {}"
@@ -51,8 +51,8 @@ def surrounding_faults(rig: Rig) -> dict[str, Fault[World]]:
     }
 
 
-def command_faults(rig: Rig) -> dict[str, Fault[World]]:
-    ranges = rig.description.task.command
+def command_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
+    ranges = compiled.description.task.command
     parts = ("x", ranges.x, "m/s"), ("y", ranges.y, "m/s"), ("yaw", ranges.yaw, "rad/s")
     return {
         f"command_{name}": Fault(

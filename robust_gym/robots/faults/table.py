@@ -14,9 +14,9 @@ from robust_gym.robots.faults.joints import machine_faults, typical
 from robust_gym.robots.faults.load import load_faults
 from robust_gym.robots.faults.sensors import sensor_faults
 from robust_gym.robots.faults.surroundings import command_faults, surrounding_faults
-from robust_gym.robots.mechanics import Mechanics
-from robust_gym.robots.rig import Rig
-from robust_gym.robots.world import Affected, Fault, World
+from robust_gym.robots.faults.world import Affected, Fault, World
+from robust_gym.robots.model.compiled import CompiledRobot
+from robust_gym.robots.model.mechanics import Mechanics
 
 ABSORBED = "robust-gym fitted "  # then a scale's name, where a fitted model lists its factors
 FAMILIES = (load_faults, surrounding_faults, sensor_faults, command_faults)
@@ -143,23 +143,23 @@ def _for_each_part(fault: Fault, settings: list[Setting]) -> np.ndarray:
 
 
 class RobotFaults(FaultTable[World]):
-    def __init__(self, rig: Rig) -> None:
-        self._rig = rig
-        machine = machine_faults(rig.model, rig.servos, rig.bodies)
+    def __init__(self, compiled: CompiledRobot) -> None:
+        self._compiled = compiled
+        machine = machine_faults(compiled.model, compiled.servos, compiled.bodies)
         faults = {name: _on_the_mechanics(fault) for name, fault in machine.items()}
-        for numeric in map(rig.model.numeric, range(rig.model.nnumeric)):
+        for numeric in map(compiled.model.numeric, range(compiled.model.nnumeric)):
             if numeric.name.startswith(ABSORBED):
                 fault = faults[name := numeric.name.removeprefix(ABSORBED)]
                 knob = replace(fault.knob, absorbed=tuple(numeric.data.tolist()))
                 faults[name] = replace(fault, knob=knob)
         for family in FAMILIES:
-            faults |= family(rig)
+            faults |= family(compiled)
         super().__init__(faults)
 
     def world(self, params: Values) -> World:
         """`params` must have passed `check`."""
-        servos = self._rig.servos
-        world = World(Mechanics.of(self._rig.model, servos), np.zeros(len(servos)))
+        servos = self._compiled.servos
+        world = World(Mechanics.of(self._compiled.model, servos), np.zeros(len(servos)))
         self.apply(world, params)
         return world
 

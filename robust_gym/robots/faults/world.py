@@ -1,0 +1,58 @@
+"""One episode's world, and what a parameter of it is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from robust_gym.parameters.param import Knob
+from robust_gym.robots.model.mechanics import Mechanics
+
+Affected = TypeVar("Affected")
+
+
+@dataclass
+class World:
+    """It starts as the nominal world, and each fault changes it.
+
+    Attributes:
+        friction: Of every contact with the ground. None leaves the model's.
+        slope: Radians uphill, ahead of the start.
+        bumps: How high they reach, m.
+        push: The jump in the base's velocity, m/s.
+        imu_pitch: Radians by which the IMU is turned about its own y axis.
+        imu_roll: The same about its x axis.
+        encoder_bound: The most that each joint's zero may be off, rad, `(servos,)`.
+        noise: A multiple of the usual levels.
+        command: x, y and yaw; NaN for a part that is drawn.
+    """
+
+    mechanics: Mechanics
+    encoder_bound: np.ndarray
+    friction: float | None = None
+    slope: float = 0.0
+    bumps: float = 0.0
+    push: float = 0.0
+    imu_pitch: float = 0.0
+    imu_roll: float = 0.0
+    noise: float = 0.0
+    command: np.ndarray = field(default_factory=lambda: np.full(3, np.nan))
+
+
+@dataclass(frozen=True)
+class Fault(Generic[Affected]):
+    """A parameter, and what it does.
+
+    Attributes:
+        apply: Changes the subject. It gets an array with a value for each part, or with one value.
+        own: The model's value at each part, for a parameter that sets those outright.
+        always: It acts at its nominal value too, as a command does. Default ranges leave it out.
+        needs: What the model lacks at a part that is idle, for the message.
+    """
+
+    knob: Knob
+    apply: Callable[[Affected, np.ndarray], None]
+    own: np.ndarray | None = None
+    always: bool = False
+    needs: str = ""

@@ -1,0 +1,1 @@
+"""Reading a robot's files: our own description, models, and each trainer's config."""

@@ -1,0 +1,74 @@
+"""Our own file for a robot: a `Description`, as TOML."""
+
+import os
+import tomllib
+from pathlib import Path
+
+import tomli_w
+
+from robust_gym._files import check_version
+from robust_gym.robots.io.description import VERSION, Description
+from robust_gym.robots.io.validation import validated
+from robust_gym.robots.model.compiled import is_own_function
+
+PATHS = ("model", "policy", "modules")
+_WIDTH = 100
+
+
+def read_toml(path: Path, given: dict[str, object]) -> Description:
+    """What is `given` takes the place of the file's own keys."""
+    data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    check_version(data.pop("version", None), VERSION, "A robot's file")
+    data.setdefault("modules", ".")
+    for key in PATHS:
+        if isinstance(data.get(key), str):
+            data[key] = (path.parent / Path(data[key].replace("\\", "/")).expanduser()).resolve()
+    description = validated(Description, data | given)
+    if any(map(is_own_function, description.observation.terms)):
+        return description
+    return description.model_copy(update={"modules": None})
+
+
+def as_toml(description: Description, folder: Path) -> str:
+    """The text of a file in `folder`. It leaves out what is as by default."""
+    data = description.model_dump(exclude_defaults=True)
+    for key in data.keys() & PATHS:
+        data[key] = _relative(data[key], folder)
+    if data.get("modules") == ".":
+        del data["modules"]
+    lines = [f"version = {VERSION}"]
+    lines += [_line(key, value) for key, value in data.items() if not isinstance(value, dict)]
+    for name, table in data.items():
+        if isinstance(table, dict):
+            lines += ["", f"[{name}]", *(_line(key, value) for key, value in table.items())]
+    return "\n".join(lines) + "\n"
+
+
+def _relative(path: Path, folder: Path) -> str:
+    path, folder = path.resolve(), folder.resolve()
+    on_one_drive = path.anchor == folder.anchor
+    return Path(os.path.relpath(path, folder) if on_one_drive else path).as_posix()
+
+
+def _line(key: str, value: object) -> str:
+    """A list that is too long for one line fills several."""
+    line = f"{key} = {_inline(value)}"
+    if len(line) <= _WIDTH or not isinstance(value, tuple):
+        return line
+    rows = ["   "]
+    for item in map(_inline, value):
+        if len(rows[-1]) + len(item) + 2 > _WIDTH:
+            rows.append("   ")
+        rows[-1] += f" {item},"
+    return "\n".join([f"{key} = [", *rows, "]"])
+
+
+def _inline(value: object) -> str:
+    """tomli-w spells each key and value. Left to itself, it gives every number its own line."""
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_inline, value))}]"
+    if isinstance(value, dict):
+        keys = (tomli_w.dumps({key: 0}).removesuffix("0\n") for key in value)
+        pairs = (key + _inline(item) for key, item in zip(keys, value.values(), strict=True))
+        return f"{{ {', '.join(pairs)} }}"
+    return tomli_w.dumps({"key": value}).removeprefix("key = ").removesuffix("\n")

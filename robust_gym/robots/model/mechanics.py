@@ -1,0 +1,86 @@
+"""A machine's bodies, joints and servos as one episode has them."""
+
+import math
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from robust_gym.robots.model.drives import Servos
+
+
+@dataclass
+class Mechanics:
+    """It starts as the model's, faults change it, and `install` gives it to one lane.
+
+    Attributes:
+        mass: kg, `(bodies,)`.
+        inertia: kg m², `(bodies, 3)`.
+        centre: Each body's centre of mass in its frame, m, `(bodies, 3)`.
+        armature: kg m². This and the other arrays have a row for each servo.
+        dry_friction: N m.
+        damping: N m s/rad.
+        kp: N m/rad.
+        kd: N m s/rad.
+        torque_range: N m.
+        encoder_error: What a joint's encoder reads, less its true position, rad.
+        latency: Seconds.
+    """
+
+    mass: np.ndarray
+    inertia: np.ndarray
+    centre: np.ndarray
+    armature: np.ndarray
+    dry_friction: np.ndarray
+    damping: np.ndarray
+    kp: np.ndarray
+    kd: np.ndarray
+    torque_range: np.ndarray
+    encoder_error: np.ndarray
+    latency: np.ndarray
+
+    @classmethod
+    def of(cls, model: mujoco.MjModel, servos: Servos) -> "Mechanics":
+        return cls(
+            mass=model.body_mass.copy(),
+            inertia=model.body_inertia.copy(),
+            centre=model.body_ipos.copy(),
+            armature=model.dof_armature[servos.dofs],
+            dry_friction=model.dof_frictionloss[servos.dofs],
+            damping=model.dof_damping[servos.dofs],
+            kp=servos.kp.copy(),
+            kd=servos.kd.copy(),
+            torque_range=servos.torque_range.copy(),
+            encoder_error=np.zeros(len(servos)),
+            latency=model.actuator_delay[servos.actuators],
+        )
+
+    def install(self, batch: Batch, lane: int, servos: Servos) -> None:
+        """`batch.set_const` must follow."""
+        dofs, actuators, gear = servos.dofs, servos.actuators, servos.gear
+        batch.expand("body_mass")[lane] = self.mass
+        batch.expand("body_inertia")[lane] = self.inertia
+        batch.expand("body_ipos")[lane] = self.centre
+        batch.expand("dof_armature")[lane, dofs] = self.armature
+        batch.expand("dof_frictionloss")[lane, dofs] = self.dry_friction
+        batch.expand("dof_damping")[lane, dofs] = self.damping
+
+        # An actuator's force is the torque over its gear, and its length is the angle times that.
+        batch.expand("actuator_gainprm")[lane, actuators, 0] = self.kp / gear
+        bias = batch.expand("actuator_biasprm")[lane]
+        bias[actuators, 0] = self.kp * (servos.default - self.encoder_error) / gear
+        bias[actuators, 1] = -self.kp / gear**2
+        bias[actuators, 2] = -self.kd / gear**2
+        force_range = np.sort(self.torque_range / gear[:, None])
+        batch.expand("actuator_forcerange")[lane, actuators] = force_range
+
+        # A little short, so that no rounding of a time stamp picks the sample before.
+        sim_dt = batch.model.opt.timestep
+        steps = np.array([delay_steps(latency, sim_dt) for latency in self.latency])
+        batch.expand("actuator_delay")[lane, actuators] = np.maximum(steps - 1e-3, 0) * sim_dt
+
+
+def delay_steps(latency: float, sim_dt: float) -> int:
+    """Rounded up, so that no episode is easier than it says."""
+    return math.ceil(round(latency / sim_dt, 6))

@@ -1,0 +1,165 @@
+"""Pictures of a robot, from a camera that follows it and stays level."""
+
+import itertools
+import math
+import os
+import sys
+import warnings
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from robust_gym.evaluation.simulator import FRAME_WIDTH, cannot_draw
+from robust_gym.robots.faults.world import World
+from robust_gym.robots.io.description import Description
+from robust_gym.robots.model.compiled import CompiledRobot
+from robust_gym.robots.model.rotations import as_matrix, level_frame
+from robust_gym.robots.sim.physics import BatchPhysics
+from robust_gym.robots.terrain import ground
+
+FRAME_HEIGHT = 300
+_AZIMUTH_DEG, _ELEVATION_DEG = 105.0, -10.0  # from the robot's right, a little ahead
+_SHOWN_GROUPS = 3  # as in the viewer. Models keep their collision shapes beyond these.
+_SKY, _SQUARE_M, _SOIL = (0.93, 0.95, 0.98), 0.4, (0.8, 0.72, 0.58, 1)
+_SUN = np.array([-2.0, -1.0, 2.0])  # from the robot; low, so that bumps have a dark side
+_HORIZON = 5  # in distances of the camera from the robot
+_TILES = "robust-gym tiles"
+
+
+class Still(NamedTuple):
+    """All that a picture needs to know of one moment."""
+
+    qpos: np.ndarray
+    mocap_pos: np.ndarray
+    bumps: float
+    slope: float
+
+    @classmethod
+    def of(cls, physics: BatchPhysics, world: World) -> "Still":
+        """The first lane."""
+        batch = physics.batch
+        return cls(batch.qpos[0].copy(), batch.mocap_pos[0].copy(), world.bumps, world.slope)
+
+
+def lacks_a_screen() -> bool:
+    """Did MuJoCo load GLFW, which needs one? Its second failure there aborts the process."""
+    uses_glfw = "glfw" in getattr(vars(mujoco).get("GLContext"), "__module__", "")
+    has_screen = any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    return uses_glfw and sys.platform == "linux" and not has_screen
+
+
+class Camera:
+    """It has a model of its own, with the decoration that the simulation leaves out."""
+
+    def __init__(self, description: Description) -> None:
+        if lacks_a_screen():
+            raise cannot_draw(OSError("there is no display"))
+        compiled = self._compiled = CompiledRobot(description, visuals=True)
+        model = self._model = _staged(compiled)
+        self._data = mujoco.MjData(model)
+        self._bumps = model.geom_bodyid == model.body(ground.BUMPS).id
+        self._options = mujoco.MjvOption()
+        self._options.sitegroup[:] = 0
+        is_of_robot = np.isin(model.geom_bodyid, compiled.bodies)
+        groups = np.clip(model.geom_group[is_of_robot], 0, mujoco.mjNGROUP - 1)
+        if (groups >= _SHOWN_GROUPS).all():
+            self._options.geomgroup[groups] = 1
+
+        self._data.qpos = compiled.start
+        mujoco.mj_kinematics(model, self._data)
+        centres, radii = self._data.geom_xpos[is_of_robot], model.geom_rbound[is_of_robot]
+        self._top = (centres[:, 2] + radii / 2).max() - compiled.footing.floor_z
+        size = max(self._top, 0.9 * np.ptp(centres[:, :2], axis=0).max() + radii.mean())
+        self._view = mujoco.MjvCamera()
+        self._view.azimuth = _AZIMUTH_DEG + math.degrees(compiled.heading)
+        self._view.elevation, self._view.distance = _ELEVATION_DEG, 0.4 + 2.2 * size
+        model.stat.extent = self._view.distance  # the unit of fog, shadows and clipping
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", module="glfw")  # the error below says it better
+                self._renderer = mujoco.Renderer(model, FRAME_HEIGHT, FRAME_WIDTH)
+        except Exception as error:  # each OpenGL backend has errors of its own
+            raise cannot_draw(error) from error
+        self._renderer.scene.flags[mujoco.mjtRndFlag.mjRND_FOG] = True
+
+    def shoot(self, physics: BatchPhysics, world: World) -> np.ndarray:
+        return self.draw(Still.of(physics, world))
+
+    def draw(self, still: Still) -> np.ndarray:
+        """`(height, width, 3)` of bytes."""
+        compiled, model, data = self._compiled, self._model, self._data
+        data.qpos, data.mocap_pos = still.qpos, still.mocap_pos
+        model.geom_dataid[self._bumps] = ground.bumps_field(model, still.bumps)
+        model.geom_rgba[self._bumps, 3] = still.bumps > 0
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_comPos(model, data)
+        self._view.lookat[:2] = data.subtree_com[compiled.base, :2]
+        self._view.lookat[2] = compiled.footing.floor_z + 0.55 * self._top
+        model.light_pos[-1] = self._view.lookat + _SUN * self._view.distance
+        mujoco.mj_camlight(model, data)
+        self._renderer.update_scene(data, self._view, self._options)
+        self._level(still.slope)
+        return self._renderer.render().copy()
+
+    def _level(self, slope: float) -> None:
+        """The floor is flat and gravity leans, so the camera leans with gravity."""
+        turn = as_matrix(level_frame(self._compiled.heading, slope))
+        for eye in self._renderer.scene.camera:
+            eye.pos = self._view.lookat + turn @ (eye.pos - self._view.lookat)
+            eye.forward, eye.up = turn @ eye.forward, turn @ eye.up
+
+    def close(self) -> None:
+        self._renderer.close()
+
+
+def _staged(compiled: CompiledRobot) -> mujoco.MjModel:
+    """Every robot gets the same sky, light and floor, since many models have none."""
+    spec = compiled.spec
+    skies = [one for one in spec.textures if one.type == mujoco.mjtTexture.mjTEXTURE_SKYBOX]
+    for part in (*spec.lights, *skies):
+        spec.delete(part)
+    spec.add_texture(
+        type=mujoco.mjtTexture.mjTEXTURE_SKYBOX,
+        builtin=mujoco.mjtBuiltin.mjBUILTIN_FLAT,
+        **{"rgb1": _SKY, "rgb2": _SKY, "width": 8, "height": 48},
+    )
+    _lay_floor(spec, next(geom for geom in spec.geoms if geom.id == compiled.footing.floor))
+    sun = spec.worldbody.add_light(dir=-_SUN, diffuse=[0.6] * 3, specular=[0.1] * 3)
+    sun.type, sun.mode = (
+        mujoco.mjtLightType.mjLIGHT_DIRECTIONAL,
+        mujoco.mjtCamLight.mjCAMLIGHT_FIXED,
+    )
+    model = spec.compile()
+    look = model.vis
+    look.global_.offwidth, look.global_.offheight = FRAME_WIDTH, FRAME_HEIGHT
+    look.global_.fovy, look.quality.shadowsize, look.map.shadowclip = 35, 1024, 1
+    look.quality.offsamples = 0  # with no GPU, smooth edges double the time
+    look.headlight.active, look.headlight.specular = True, [0] * 3
+    look.headlight.ambient, look.headlight.diffuse = [0.45] * 3, [0.3] * 3
+    look.map.znear, look.map.zfar = 0.05, 4 * _HORIZON
+    look.map.fogstart, look.map.fogend, look.rgba.fog = 1.5, 2 * _HORIZON, [*_SKY, 1]
+    return model
+
+
+def _lay_floor(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
+    """Squares show the robot's speed. The bumps get neighbours, so that they have no near edge."""
+    spec.add_texture(
+        name=_TILES,
+        type=mujoco.mjtTexture.mjTEXTURE_2D,
+        builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER,
+        **{"rgb1": [0.8, 0.82, 0.85], "rgb2": [0.68, 0.71, 0.75], "width": 128, "height": 128},
+    )
+    tiles = spec.add_material(name=_TILES, texuniform=True, texrepeat=[1 / _SQUARE_M] * 2)
+    tiles.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = _TILES
+    tiles.specular = tiles.reflectance = 0
+    if floor.type == mujoco.mjtGeom.mjGEOM_PLANE:  # which is endless, whatever size is drawn
+        floor.size, floor.material, floor.rgba, floor.group = [0, 0, 1], _TILES, [1] * 4, 0
+    patch = spec.geom(ground.BUMPS)
+    patch.rgba, patch.material = _SOIL, ""
+    for across in itertools.product((-1, 0, 1), repeat=2):
+        if any(across):
+            at = [*(2 * ground.TILE_M * np.array(across)), 0]
+            spec.body(ground.BUMPS).add_geom(
+                type=patch.type, hfieldname=patch.hfieldname, pos=at, rgba=_SOIL, group=0
+            )

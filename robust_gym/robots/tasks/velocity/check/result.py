@@ -1,0 +1,133 @@
+"""`check`, and what it returns."""
+
+import json
+from collections.abc import Sequence
+
+import pandas as pd
+
+from robust_gym.policies.recognize import as_actor
+from robust_gym.robots.robot import Robot
+from robust_gym.robots.tasks.velocity.check import table
+from robust_gym.robots.tasks.velocity.check.mistakes import edits
+from robust_gym.robots.tasks.velocity.check.search import Finding, examine
+from robust_gym.robots.tasks.velocity.check.walking import Walk
+
+_AXES = ("x", "y", "yaw")
+
+
+class Check:
+    """How a robot is wired, how it walks, and the repair if it needs one. Print it to see all.
+
+    Attributes:
+        ok: It stays up and follows commands, as it is wired.
+        fixed: If not, the robot that does, or None if no usual change makes it walk.
+        change: What was wrong and what to edit, or None if `fixed` is.
+        edits: The lines of the description's TOML that differ in `fixed`.
+        tried: How many changes were played.
+        inputs: A row for each reading of a term: its `first` and `last` index, `term`,
+            `steps_old`, and each number's `scale` and what it `reads`.
+        outputs: A row for each output: its `joint`, `offset`, `scale`, gains and `torque_limit`.
+        walks: A row for each direction: the command, the mean speeds and a `verdict`.
+    """
+
+    def __init__(self, robot: Robot, finding: Finding) -> None:
+        self._name, self._finding = robot.name, finding
+        self._control_dt = robot.description.control_dt
+        self.ok, self.tried = finding.ok, finding.tried
+        self.inputs = table.inputs_table(robot.compiled, robot.wiring)
+        self.outputs = table.outputs_table(robot.compiled)
+        self.walks = _walks_table(finding.walks)
+        self.fixed: Robot | None = None
+        self.change: str | None = None
+        self.edits: list[str] = []
+        if finding.repair:
+            cause, description = finding.repair.candidate
+            self.fixed = robot.with_description(description)
+            self.edits = edits(robot.description, description)
+            self.change = f"{cause} Set {' and '.join(self.edits)}."
+
+    def __repr__(self) -> str:
+        return f"Check({self._name!r}, ok={self.ok}, change={self.change!r})"
+
+    def __str__(self) -> str:
+        finding = self._finding
+        parts = [
+            f"{self._name}: {self.inputs['last'].max() + 1} inputs and {len(self.outputs)} "
+            f"outputs, every {1000 * self._control_dt:g} ms",
+            table.inputs_as_text(self.inputs, list(self.outputs["joint"])),
+            table.outputs_as_text(self.outputs),
+            _walks_as_text(finding.walks),
+            "\n".join([f"{'OK' if self.ok else 'Not OK'}.", *finding.sentences()]),
+        ]
+        if finding.repair:
+            parts.append(_walks_as_text(finding.repair.walks))
+            parts.append("\n    ".join(["In the robot's TOML, set:", *self.edits]))
+        return "\n\n".join(parts)
+
+    def to_dict(self) -> dict[str, object]:
+        """Plain data, fit for JSON."""
+        repair = self._finding.repair
+        return {
+            "robot": self._name,
+            "ok": self.ok,
+            "summary": " ".join(self._finding.sentences()),
+            "change": self.change,
+            "edits": self.edits,
+            "tried": self.tried,
+            "inputs": _records(self.inputs),
+            "outputs": _records(self.outputs),
+            "walks": _records(self.walks),
+            "fixed_walks": _records(_walks_table(repair.walks)) if repair else None,
+        }
+
+
+def check(robot: Robot, policy: object = None) -> Check:
+    """Walk a robot in each direction. If it does not follow, try the usual wiring mistakes.
+
+    It writes nothing, and leaves `robot` as it is.
+
+    Args:
+        robot: From `robots.load`.
+        policy: Any one policy that a sweep takes. By default, the robot's own.
+    """
+    if not isinstance(robot, Robot):
+        raise ValueError(f"robot must come from robust_gym.robots.load, got {robot!r}")
+    actor = as_actor(robot.policy if policy is None else policy, deterministic=True)
+    if actor is None:
+        raise ValueError(
+            "policy must be one ONNX or TorchScript file, function or object with predict, got "
+            f"{policy!r}"
+        )
+    actor.fit(actor.name, robot.wiring.interface)
+    return Check(robot, examine(robot.compiled, actor))
+
+
+def _walks_table(walks: Sequence[Walk]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "direction": walk.direction.name,
+            **{f"command_{axis}": walk.direction.command[i] for i, axis in enumerate(_AXES)},
+            **{f"speed_{axis}": walk.speed[i] for i, axis in enumerate(_AXES)},
+            "fell_at_s": walk.fell_at,
+            "verdict": walk.verdict,
+        }
+        for walk in walks
+    ).astype({"fell_at_s": float})
+
+
+def _walks_as_text(walks: Sequence[Walk]) -> str:
+    lines = [("direction", "commanded x, y, yaw", "measured x, y, yaw", "verdict")]
+    for walk in walks:
+        commanded, measured = (
+            " ".join(f"{speed:z5.2f}" for speed in speeds)
+            for speeds in (walk.direction.command, walk.speed)
+        )
+        if walk.fell_at is None:
+            lines.append((walk.direction.name, commanded, measured, walk.verdict))
+        else:
+            lines.append((walk.direction.name, commanded, "", f"falls at {walk.fell_at:.1f} s"))
+    return table.aligned(lines)
+
+
+def _records(frame: pd.DataFrame) -> object:
+    return json.loads(frame.to_json(orient="records"))

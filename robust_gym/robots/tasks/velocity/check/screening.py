@@ -1,0 +1,88 @@
+"""A short walk for each of many descriptions, with as little building and stepping as can be."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from robust_gym.policies.actor import Actor
+from robust_gym.robots.io.description import Description
+from robust_gym.robots.model.compiled import CompiledRobot
+from robust_gym.robots.sim.sensors import Readings
+from robust_gym.robots.sim.wiring import Wiring
+from robust_gym.robots.tasks.velocity.check.walking import (
+    mixed_direction,
+    plays_side_by_side,
+    walk_in_lanes,
+)
+
+SECONDS = 3.0
+
+
+def screen(
+    compiled: CompiledRobot, descriptions: Sequence[Description], actor: Actor
+) -> list[float]:
+    """Each one's error, m/s, from the same start. It is infinite for one that falls.
+
+    Those that differ from the robot's only in the order or scale of their inputs share one batch.
+    """
+    errors: dict[int, float] = {}
+    variants = (_rewired(compiled, description) for description in descriptions)
+    shared: dict[int, Wiring] = {}
+    for place, each in enumerate(variants):
+        with_own_inputs = {"observation": compiled.description.observation}
+        is_alike = each.description.model_copy(update=with_own_inputs) == compiled.description
+        if is_alike and plays_side_by_side(actor):
+            shared[place] = Wiring(each)
+        else:
+            (errors[place],) = _errors(each, Wiring(each), actor, 1)
+    if shared:
+        wiring = _OneForEachLane(compiled, list(shared.values()))
+        errors.update(zip(shared, _errors(compiled, wiring, actor, len(shared)), strict=True))
+    return [errors[place] for place in range(len(descriptions))]
+
+
+def _errors(compiled: CompiledRobot, wiring: Wiring, actor: Actor, lanes: int) -> list[float]:
+    way = mixed_direction(compiled.description.task.command)
+    walks = walk_in_lanes(compiled, wiring, actor, [way] * lanes, SECONDS, seed=0)
+    return [walk.error if walk.fell_at is None else math.inf for walk in walks]
+
+
+class _OneForEachLane(Wiring):
+    """Lane `i` has the inputs of `wirings[i]`. All have the same sizes, and the robot's outputs."""
+
+    def __init__(self, compiled: CompiledRobot, wirings: Sequence[Wiring]) -> None:
+        super().__init__(compiled)
+        self._wirings = wirings
+
+    def frame(self, now: Readings, noise: np.ndarray | float = 0.0) -> np.ndarray:
+        """The nominal world has no noise."""
+        physics, *arrays = now
+        rows = (
+            Readings(physics, *(array[row : row + 1] for array in arrays))  # type: ignore[index]
+            for row in range(len(now.lanes))
+        )
+        return np.concatenate([self._wirings[row.lanes[0]].frame(row) for row in rows])
+
+    def observations(self, history: np.ndarray) -> np.ndarray:
+        lanes = zip(self._wirings, history, strict=True)
+        return np.concatenate([wiring.observations(own[None]) for wiring, own in lanes])
+
+
+def _rewired(compiled: CompiledRobot, description: Description) -> CompiledRobot:
+    """The same compiled model, if only the terms, the action's scale or the gains differ."""
+    given, action, servos = compiled.description, description.action, compiled.servos
+    free = {"scale": action.scale}
+    if len(servos) == len(compiled.joints) and not servos.kd_in_joint.any():
+        kp, kd = compiled.for_each_joint("kp", action.kp), compiled.for_each_joint("kd", action.kd)
+        if kp is not None and kd is not None:
+            servos = replace(servos, kp=kp, kd=kd)
+            free |= action.model_dump(include={"kp", "kd"})
+    same = {"observation": description.observation, "action": given.action.model_copy(update=free)}
+    if given.model_copy(update=same) != description:
+        return CompiledRobot(description)
+    twin = copy.copy(compiled)
+    twin.description, twin.servos = description, servos
+    return twin

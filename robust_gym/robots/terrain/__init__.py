@@ -1,0 +1,1 @@
+"""The ground: its shape, and its height at a point."""
