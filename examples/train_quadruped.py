@@ -9,6 +9,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import robust_agents
 from robust_gym import robots
+from robust_gym.robots.tasks.velocity.task import errors
 
 # Milder than the usual ranges, so that an audit of the policy has something to find.
 RANGES = {
@@ -32,7 +33,7 @@ def trotting(sim, outcome):
     )
     turns = sim.steps[:, None] * sim.compiled.control_dt / PERIOD_S + PHASES
     lift = LIFT_RAD * np.maximum(np.sin(2 * np.pi * turns), 0)
-    level, yaw = step.errors()
+    level, yaw = errors(step)
     reward = (
         outcome.rewards
         + np.exp(-level / 0.2)

@@ -1,6 +1,5 @@
-"""A robot's lanes, on its task's reward, less a cost for coming near a fall."""
+"""A robot's lanes, on its task's reward, less a cost for coming near a failure."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -11,20 +10,18 @@ from robust_gym.analysis.space import Space
 from robust_gym.robots import Robot
 from robust_gym.robots.sim.physics import no_mujoco_log
 from robust_gym.robots.sim.simulation import Simulation
-from robust_gym.robots.tasks.velocity import task
 
 LANES = 128
 EXPLORATION_RAD, MOST_EXPLORATION = 0.13, 0.45  # on a target, and on an action of any scale
 LAST_EXPLORATION = 0.45  # a share of the first
 USUAL_JOINTS = 12  # with more, each gets less noise, or the robot would learn only to bear it
-HORIZON, GRAVITY = 4.0, 9.81  # in units of sqrt(height / gravity), since a tall robot falls slowly
 TRACE_DECAY = 0.8  # it leans on the critic, which sees the true state
 # Falls are too rare to learn much from, so a step that only comes near one has a cost too.
 NEAR_FALL_COST, SAFE_NEARNESS = 4.0, 0.12
 
 
 class RobotLanes:
-    """Its secrets are the true state: the base's speed, height and tilt."""
+    """Its secrets are the true state, as its task gives that."""
 
     count = LANES
 
@@ -32,16 +29,15 @@ class RobotLanes:
         compiled, self._parameters = robot.compiled, robot.parameters
         own = self._parameters.knobs["latency_ms"].nominal
         latency_ms = max(own, *space.ranges.get("latency_ms", (0, 0)))
-        self._sim = Simulation(compiled, robot.wiring, LANES, most_steps, latency_ms, threads)
+        self._sim = Simulation(robot.task, robot.wiring, LANES, most_steps, latency_ms, threads)
         scale = np.broadcast_to(np.abs(compiled.description.action.scale), len(compiled.joints))[
             compiled.driven
         ]
         noise = EXPLORATION_RAD / np.maximum(scale, EXPLORATION_RAD / MOST_EXPLORATION)
-        horizon_s = HORIZON * math.sqrt(self._sim.start_height / GRAVITY)
         self.tuning = Tuning(
             noise=noise * min(1, USUAL_JOINTS / len(scale)),
             last_noise=LAST_EXPLORATION,
-            discount=1 - min(compiled.control_dt / horizon_s, 0.1),
+            discount=1 - min(compiled.control_dt / robot.task.horizon_s, 0.1),
             trace_decay=TRACE_DECAY,
         )
 
@@ -53,14 +49,13 @@ class RobotLanes:
     def step(self, actions: np.ndarray) -> Stepped:
         with no_mujoco_log():
             outcome = self._sim.step(actions)
-        nearness = task.nearness_to_a_fall(outcome.step.motion, self._sim.start_height)
+        nearness = self._sim.task.nearness_to_failure(outcome.step.motion)
         rewards = outcome.rewards - NEAR_FALL_COST * (nearness - SAFE_NEARNESS).clip(min=0)
         return self._now(rewards, np.flatnonzero(outcome.is_over).tolist())
 
     def _now(self, rewards: np.ndarray, ended: list[int]) -> Stepped:
         sim = self._sim
-        speed, upright, height, *_ = sim.physics.motion(np.arange(LANES))
-        secrets = np.column_stack([speed, speed - sim.command, upright, height])
+        secrets = sim.task.secrets(sim.physics.motion(np.arange(LANES)), sim.command)
         return Stepped(sim.observations(), secrets, rewards, {i: sim.row(i) for i in ended})
 
     def close(self) -> None:

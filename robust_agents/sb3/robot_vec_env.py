@@ -54,7 +54,7 @@ class RobotVecEnv(VecEnv):
         latency_ms = max([own, *(span.high for span in self.spans if span.name == "latency_ms")])
         self._most_latency_ms = latency_ms  # a longer delay line costs time
         self.sim = Simulation(
-            robot.compiled, robot.wiring, n_envs, max_episode_steps, latency_ms, n_threads
+            robot.task, robot.wiring, n_envs, max_episode_steps, latency_ms, n_threads
         )
         self.params: list[dict[str, float]] = [{} for _ in range(n_envs)]
         self._rng = np.random.default_rng()

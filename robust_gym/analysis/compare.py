@@ -156,9 +156,8 @@ def _run(
         for study, some in zip(studies, rows, strict=True):
             some += study.play(worlds[start:end], study.fresh_seeds(end - start))
     old, new = (setup.criterion.margins(some) < 0 for some in rows)
-    idle = coverage.unchecked(setup)
-    if budget.checks_coverage:
-        idle = coverage.find_idle(setup, players[1])
+    find_idle = coverage.find_idle if budget.checks_coverage else coverage.unchecked
+    idle = find_idle(setup, players[1])
 
     setup.evaluator.note_progress("Confirming")
     again = [Study(setup, player, Stage.REGRESSIONS) for player in players]

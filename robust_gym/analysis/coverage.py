@@ -6,7 +6,7 @@ from robust_gym.analysis import words
 from robust_gym.analysis.space import Space
 from robust_gym.analysis.study import Setup, Stage, Study
 from robust_gym.evaluation.players import Player
-from robust_gym.evaluation.simulator import Row
+from robust_gym.evaluation.simulator import NO_EFFECT, Row
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Span
 
@@ -14,7 +14,6 @@ TRIES = 6  # worlds in which a parameter may show that it acts: the nominal one,
 
 NOMINAL_ONLY = "no value but the nominal one is certified"
 TOO_LATE = "every episode ended before the shift had set in"
-NO_EFFECT = "the range's ends changed no observation or reward, so the shift may never act"
 UNREPEATABLE = "episodes do not repeat from their seed, so nothing shows that the shift acts"
 UNCHECKED = "the budget was too small to see whether the shift acts"
 
@@ -30,13 +29,19 @@ def _doubtful(setup: Setup) -> list[Span]:
     return [span for span in setup.space.spans if simulator.may_be_idle(span.name)]
 
 
-def unchecked(setup: Setup) -> dict[str, str]:
+def unchecked(setup: Setup, player: Player) -> dict[str, str]:
     """In place of `find_idle`, where there are no episodes for it."""
-    return {span.name: UNCHECKED for span in _doubtful(setup)}
+    doubts = {span.name: UNCHECKED for span in _doubtful(setup)}
+    return doubts | setup.evaluator.simulator.unreached(player.actor, setup.space.spans)
 
 
 def find_idle(setup: Setup, player: Player) -> dict[str, str]:
     """Those that the simulator cannot vouch for and that are not seen to act, each with why."""
+    unreached = setup.evaluator.simulator.unreached(player.actor, setup.space.spans)
+    return _not_seen_to_act(setup, player) | unreached
+
+
+def _not_seen_to_act(setup: Setup, player: Player) -> dict[str, str]:
     waiting = _doubtful(setup)
     study = Study(setup, player, Stage.COVERAGE)
     drawn = setup.space.draw(study.rng.random((TRIES - 1, len(setup.space))))
@@ -54,15 +59,12 @@ def find_idle(setup: Setup, player: Player) -> dict[str, str]:
         waiting = [
             span
             for span in waiting
-            if all(play({**world, span.name: end}, seed) == plain for end in _ends(span, world))
+            if all(
+                play({**world, span.name: end}, seed) == plain
+                for end in span.ends_other_than(world[span.name])
+            )
         ]
     return {span.name: NO_EFFECT for span in waiting}
-
-
-def _ends(span: Span, world: Values) -> list[float]:
-    if span.low == span.high == world[span.name]:  # a fixed value is compared with the nominal one
-        return [span.nominal]
-    return [end for end in dict.fromkeys((span.high, span.low)) if end != world[span.name]]
 
 
 def uncovered(

@@ -44,7 +44,7 @@ class Evaluator:
         self.played = 0
         self._bar = tqdm(disable=True)
         for player in self.players:
-            player.actor.fit(player.name, self.simulator.interface)
+            player.actor.fit(player.name, self.simulator.interface_for(player.actor))
 
     def __enter__(self) -> Self:
         return self

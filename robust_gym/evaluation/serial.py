@@ -102,6 +102,12 @@ class SerialSimulator(ABC):
     def may_be_idle(self, name: str) -> bool:
         return False
 
+    def unreached(self, actor: Actor, spans: Sequence[Span]) -> dict[str, str]:
+        return {}
+
+    def interface_for(self, actor: Actor) -> Interface:
+        return self.interface
+
     def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
         return []
 

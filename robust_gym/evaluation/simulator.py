@@ -20,6 +20,7 @@ OUTCOME = " outcome"  # a checksum of its observations and rewards
 TRACE = " trace"  # one of its actions too, if the request was `traced`
 OFFERED = " offered"  # the columns that it could have had, if it lacks one that was asked for
 HIDDEN = (OUTCOME, TRACE, OFFERED)
+NO_EFFECT = "the range's ends changed no observation or reward, so the shift may never act"
 FRAME_WIDTH = 400  # pixels
 COLUMNS = ("episode_return", "length", "terminated")
 
@@ -140,6 +141,9 @@ class Simulator(Tunable, Protocol):
     requirements: tuple[str, ...]
     steps_per_second: float
 
+    def interface_for(self, actor: Actor) -> Interface:
+        """`interface`, unless this policy's own files wire it otherwise."""
+
     def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
         """Yield each wanted trial as it finishes. Its rows must not depend on `n_jobs`."""
 
@@ -162,6 +166,9 @@ class Simulator(Tunable, Protocol):
 
     def may_be_idle(self, name: str) -> bool:
         """Might this parameter never reach the simulation? It must then be seen to act."""
+
+    def unreached(self, actor: Actor, spans: Sequence[Span]) -> dict[str, str]:
+        """Those that it knows, or finds by itself, not to reach this actor; each with why."""
 
     def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
         """A sentence or two on what episodes over these ranges ask of a policy; perhaps none."""

@@ -65,6 +65,12 @@ class Span:
         ends = self.low, self.high
         return Fitted(*ends, self.nominal) if self.is_fitted else ends
 
+    def ends_other_than(self, level: float) -> list[float]:
+        """What to try against `level`. A range of that one value is tried against the nominal."""
+        if self.low == self.high == level:
+            return [self.nominal]
+        return [end for end in dict.fromkeys((self.high, self.low)) if end != level]
+
     def quantile(self, share: np.ndarray) -> np.ndarray:
         """Turns even draws from [0, 1) into even draws from the range."""
         if self.whole_numbers:

@@ -1,14 +1,14 @@
 """Reading and changing parameters through wrappers and vector environments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
 
 from robust_gym._layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
-from robust_gym.parameters.spans import Tunable
+from robust_gym.parameters.spans import Span, Tunable
 from robust_gym.perturbations.physics.base import ResetResult
 from robust_gym.perturbations.shifter import Shifter, shifter_of, shifters_of
 
@@ -40,11 +40,14 @@ AnyEnv = gym.Env | gym.vector.VectorEnv | VecEnv
 
 
 class OwnParameters(Tunable, Protocol):
-    """These methods are a `Simulator`'s."""
+    """The first two methods are a `Simulator`'s."""
 
     def steps_to_shift(self, name: str, params: Values) -> int: ...
 
     def may_be_idle(self, name: str) -> bool: ...
+
+    def bypassed(self, spans: Sequence[Span]) -> dict[str, str]:
+        """The faults that a policy can see past, each with why."""
 
 
 class SelfTuned(gym.Env, ABC):

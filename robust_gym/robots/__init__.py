@@ -7,6 +7,8 @@ with needs_extra("robots", "robust_gym.robots"):
 
     from robust_gym.robots.loading import load
     from robust_gym.robots.robot import Robot
+    from robust_gym.robots.sim.sensors import Readings, Term
+    from robust_gym.robots.tasks.task import Command, Step, Task
     from robust_gym.robots.tasks.velocity.check.result import Check, check
 
-__all__ = ["Check", "Robot", "check", "load"]
+__all__ = ["Check", "Command", "Readings", "Robot", "Step", "Task", "Term", "check", "load"]

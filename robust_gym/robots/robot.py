@@ -5,15 +5,16 @@ from pathlib import Path
 
 from robust_gym._files import PathLike, claimed, write_text
 from robust_gym.evaluation.simulator import Options
+from robust_gym.policies.actor import Actor
 from robust_gym.policies.files import FilePolicy, load_policy
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.io.toml_file import as_toml
-from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.env import RobotEnv
 from robust_gym.robots.sim.simulator import RobotSimulator
 from robust_gym.robots.sim.wiring import Wiring
-from robust_gym.robots.tasks.velocity.check.search import diagnose
+from robust_gym.robots.tasks.kinds import make_task
+from robust_gym.robots.tasks.task import Task
 
 
 class Robot:
@@ -26,8 +27,8 @@ class Robot:
 
     def __init__(self, description: Description, name: str = "robot") -> None:
         self.description, self.name = description, name
-        self.compiled = CompiledRobot(description)
-        self.wiring = Wiring(self.compiled)
+        self.task = make_task(description)
+        self.compiled, self.wiring = self.task.compiled, Wiring(self.task)
 
     def __reduce__(self) -> tuple[type, tuple[Description, str]]:
         """A worker reads the same files again."""
@@ -39,7 +40,7 @@ class Robot:
     @cached_property
     def parameters(self) -> RobotFaults:
         """Its `knobs`, their `nominal` values and their `usual_ranges`."""
-        return RobotFaults(self.compiled)
+        return RobotFaults(self.task)
 
     @cached_property
     def policy(self) -> FilePolicy:
@@ -73,10 +74,13 @@ class Robot:
 
         Args:
             render_mode: None or `"rgb_array"`.
-            max_episode_steps: In place of the task's length. The command changes halfway through.
+            max_episode_steps: In place of the task's length.
             **params: Starting values, as for `set_params`.
         """
         return RobotEnv(self, render_mode, max_episode_steps, **params)
 
     def simulator(self, options: Options) -> RobotSimulator:
-        return RobotSimulator(self.name, self.compiled, self.wiring, options, diagnose)
+        return RobotSimulator(self.name, self.task, self.wiring, options, self._own_wiring)
+
+    def _own_wiring(self, actor: Actor) -> tuple[Task, Wiring] | None:
+        return None

@@ -130,6 +130,13 @@ class GymSimulator(EnvParameters):
         is_the_users = any(name in shifter.custom for shifter in shifters_of(self.env))
         return is_the_users or self.knobs.locate(name).whole in EVENTS
 
+    def unreached(self, actor: Actor, spans: Sequence[Span]) -> dict[str, str]:
+        robot = own_parameters(self.env)
+        return robot.bypassed(spans) if robot else {}
+
+    def interface_for(self, actor: Actor) -> Interface:
+        return self.interface
+
     def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
         return []
 

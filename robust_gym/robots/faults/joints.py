@@ -1,5 +1,7 @@
 """Faults of a machine's links, joints and motors. They need no floor and no free base."""
 
+from dataclasses import replace
+
 import mujoco
 import numpy as np
 
@@ -54,6 +56,10 @@ def machine_faults(
     def scale_torque(mechanics: Mechanics, factors: np.ndarray) -> None:
         mechanics.torque_range[factors == 0] = 0  # a dead motor, with a limit or without
         mechanics.torque_range *= factors[:, None]
+        mechanics.stall_torque *= factors
+
+    def scale_speed_limit(mechanics: Mechanics, factors: np.ndarray) -> None:
+        mechanics.speed_limit *= factors
 
     def set_latency(mechanics: Mechanics, latency_ms: np.ndarray) -> None:
         mechanics.latency[:] = latency_ms / 1000
@@ -90,7 +96,15 @@ def machine_faults(
         ),
         "kp_scale": Fault(factor((0.8, 1.2), servos.kp == 0), scale_kp, needs="kp"),
         "kd_scale": Fault(factor((0.8, 1.2), has_no_kd), scale_kd, needs="kd"),
-        "torque_scale": Fault(factor((0.7, 1.0), has_no_limit), scale_torque, needs="torque limit"),
+        "torque_scale": Fault(
+            factor((0.7, 1.0), has_no_limit), scale_torque, needs="torque limit", is_a_limit=True
+        ),
+        "speed_limit_scale": Fault(
+            replace(factor((0.8, 1.0), np.isinf(servos.speed_limit)), domain=POSITIVE),
+            scale_speed_limit,
+            needs="speed limit",
+            is_a_limit=True,
+        ),
         "latency_ms": Fault(
             Knob(
                 latency_ms,

@@ -32,9 +32,10 @@ def sensor_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
         0.0, Range(0, math.pi), (0.0, 0.05), parts=joint_parts(compiled.servos), unit="rad"
     )
     askew = Knob(0.0, Range(-180, 180), (-3.0, 3.0), unit="°")
+    imu = {"imu_pitch_deg": Fault(askew, _pitch_imu), "imu_roll_deg": Fault(askew, _roll_imu)}
+    has_imu = compiled.is_floating or compiled.description.imu is not None
     return {
         "encoder_offset_rad": Fault(offset, _bound_encoders),
-        "imu_pitch_deg": Fault(askew, _pitch_imu),
-        "imu_roll_deg": Fault(askew, _roll_imu),
+        **(imu if has_imu else {}),
         "noise_scale": Fault(Knob(0.0, NON_NEGATIVE, (0.0, 1.0)), _scale_noise),
     }

@@ -9,7 +9,8 @@ from robust_gym._checks import FINITE, NON_NEGATIVE, POSITIVE, Range
 from robust_gym.parameters.param import Knob
 from robust_gym.robots.faults.world import Fault, World
 from robust_gym.robots.model.compiled import CompiledRobot
-from robust_gym.robots.terrain.ground import MOST_BUMPS_MM
+from robust_gym.robots.tasks.task import Command, Task
+from robust_gym.robots.terrain.bumps import MOST_BUMPS_MM
 
 
 def _set_friction(world: World, coefficient: np.ndarray) -> None:
@@ -33,12 +34,15 @@ def _fix_command(part: int, world: World, speed: np.ndarray) -> None:
 
 
 def surrounding_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
-    own = compiled.footing.friction
+    terrain = compiled.terrain
+    if terrain is None:
+        return {}
+    own = terrain.friction
     friction = Knob(own, POSITIVE, (min(0.3, own), max(1.25, own)), phrase="walks on friction {}")
     bumps = Knob(
         0.0, Range(0, MOST_BUMPS_MM / 1000), (0.0, 0.03), unit="m", phrase="walks over bumps of {}"
     )
-    return {
+    faults = {
         "friction": Fault(friction, _set_friction),
         "slope_deg": Fault(
             Knob(0.0, Range(-60, 60), (-10.0, 10.0), unit="°", phrase="walks on slopes {}"),
@@ -49,16 +53,15 @@ def surrounding_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
             Knob(0.0, NON_NEGATIVE, (0.0, 1.0), unit="m/s", phrase="takes shoves of {}"), _set_push
         ),
     }
+    if not terrain.has_level_floor:  # they would float over such ground, or lie buried in it
+        del faults["bumps_m"]
+    return faults
 
 
-def command_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
-    ranges = compiled.description.task.command
-    parts = ("x", ranges.x, "m/s"), ("y", ranges.y, "m/s"), ("yaw", ranges.yaw, "rad/s")
-    return {
-        f"command_{name}": Fault(
-            Knob(min(max(0.0, low), high), FINITE, (low, high), unit=unit),
-            partial(_fix_command, index),
-            always=True,
-        )
-        for index, (name, (low, high), unit) in enumerate(parts)
-    }
+def command_faults(task: Task) -> dict[str, Fault[World]]:
+    faults = {}
+    for index, (name, part) in enumerate(task.commands.items()):
+        low, high, unit = Command(*part)
+        knob = Knob(min(max(0.0, low), high), FINITE, (low, high), unit=unit)
+        faults[f"command_{name}"] = Fault(knob, partial(_fix_command, index), always=True)
+    return faults

@@ -15,11 +15,11 @@ from robust_gym.robots.faults.load import load_faults
 from robust_gym.robots.faults.sensors import sensor_faults
 from robust_gym.robots.faults.surroundings import command_faults, surrounding_faults
 from robust_gym.robots.faults.world import Affected, Fault, World
-from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.model.mechanics import Mechanics
+from robust_gym.robots.tasks.task import Task
 
 ABSORBED = "robust-gym fitted "  # then a scale's name, where a fitted model lists its factors
-FAMILIES = (load_faults, surrounding_faults, sensor_faults, command_faults)
+FAMILIES = (load_faults, surrounding_faults, sensor_faults)
 
 
 class Setting(NamedTuple):
@@ -110,6 +110,22 @@ class FaultTable(Generic[Affected]):
         for name, value in self.knobs.check(params).items():
             if value != self._nominal(*self.knobs.reach(name)):
                 self._refuse_if_idle(name)
+                self._refuse_if_hidden(name, params)
+
+    def _refuse_if_hidden(self, name: str, params: Values) -> None:
+        """A value that is set outright gives way to those of narrower names."""
+        whole, picked = self.knobs.reach(name)
+        own = self.faults[whole].own
+        if own is None or len(picked) == 1:
+            return
+        mine = set(picked or range(len(own)))
+        reaches = [self.knobs.reach(other) for other in params if other.startswith(f"{whole}:")]
+        narrower = [parts for _, parts in reaches if len(parts) < (len(picked) or np.inf)]
+        if not mine.difference(*narrower):
+            raise ValueError(
+                f"{name} would change nothing, since narrower names set every one of its joints. "
+                "Leave out either it or those."
+            )
 
     def apply(self, subject: Affected, params: Values) -> None:
         """Parts multiply a factor, take the place of a value set outright, and add to any other."""
@@ -143,8 +159,10 @@ def _for_each_part(fault: Fault, settings: list[Setting]) -> np.ndarray:
 
 
 class RobotFaults(FaultTable[World]):
-    def __init__(self, compiled: CompiledRobot) -> None:
-        self._compiled = compiled
+    """The parameters of a robot at its task."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, compiled = task, task.compiled
         machine = machine_faults(compiled.model, compiled.servos, compiled.bodies)
         faults = {name: _on_the_mechanics(fault) for name, fault in machine.items()}
         for numeric in map(compiled.model.numeric, range(compiled.model.nnumeric)):
@@ -154,12 +172,13 @@ class RobotFaults(FaultTable[World]):
                 faults[name] = replace(fault, knob=knob)
         for family in FAMILIES:
             faults |= family(compiled)
-        super().__init__(faults)
+        super().__init__({**faults, **command_faults(task), **task.faults()})
 
     def world(self, params: Values) -> World:
         """`params` must have passed `check`."""
-        servos = self._compiled.servos
-        world = World(Mechanics.of(self._compiled.model, servos), np.zeros(len(servos)))
+        model, servos = self._task.compiled.model, self._task.compiled.servos
+        drawn = np.full(len(self._task.commands), np.nan)
+        world = World(Mechanics.of(model, servos), np.zeros(len(servos)), drawn)
         self.apply(world, params)
         return world
 

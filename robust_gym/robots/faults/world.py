@@ -1,7 +1,7 @@
 """One episode's world, and what a parameter of it is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -17,19 +17,20 @@ class World:
     """It starts as the nominal world, and each fault changes it.
 
     Attributes:
+        encoder_bound: The most that each joint's zero may be off, rad, `(servos,)`.
+        command: The parts of the task's; NaN for a part that is drawn.
         friction: Of every contact with the ground. None leaves the model's.
         slope: Radians uphill, ahead of the start.
         bumps: How high they reach, m.
         push: The jump in the base's velocity, m/s.
         imu_pitch: Radians by which the IMU is turned about its own y axis.
         imu_roll: The same about its x axis.
-        encoder_bound: The most that each joint's zero may be off, rad, `(servos,)`.
         noise: A multiple of the usual levels.
-        command: x, y and yaw; NaN for a part that is drawn.
     """
 
     mechanics: Mechanics
     encoder_bound: np.ndarray
+    command: np.ndarray
     friction: float | None = None
     slope: float = 0.0
     bumps: float = 0.0
@@ -37,7 +38,6 @@ class World:
     imu_pitch: float = 0.0
     imu_roll: float = 0.0
     noise: float = 0.0
-    command: np.ndarray = field(default_factory=lambda: np.full(3, np.nan))
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Fault(Generic[Affected]):
         own: The model's value at each part, for a parameter that sets those outright.
         always: It acts at its nominal value too, as a command does. Default ranges leave it out.
         needs: What the model lacks at a part that is idle, for the message.
+        is_a_limit: It changes nothing until a robot meets it, so no episode need show that it acts.
     """
 
     knob: Knob
@@ -56,3 +57,4 @@ class Fault(Generic[Affected]):
     own: np.ndarray | None = None
     always: bool = False
     needs: str = ""
+    is_a_limit: bool = False

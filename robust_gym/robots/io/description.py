@@ -39,6 +39,9 @@ class Action(Section):
         kp: N m/rad. By default, that of the model's own servos.
         kd: N m s/rad, likewise.
         torque_limit: N m. By default, the model's.
+        speed_limit: rad/s, at which a motor has no torque left. By default, a URDF's `velocity`.
+        stall_torque: N m at rest, on the straight line that falls to 0 at `speed_limit`. The
+            torque limit cuts that line off. By default, ten times the torque limit.
         clip: The ends between which the policy's action is held, also as `last_action`.
         target_clip: The ends between which targets are held, rad.
         joints: Those that the policy drives, in its order, if it only observes the rest.
@@ -50,6 +53,8 @@ class Action(Section):
     kp: Gain | tuple[Gain, ...] | None = None
     kd: Gain | tuple[Gain, ...] | None = None
     torque_limit: Positive | tuple[Positive, ...] | None = None
+    speed_limit: Positive | tuple[Positive, ...] | None = None
+    stall_torque: Positive | tuple[Positive, ...] | None = None
     clip: Ends | tuple[Ends, ...] | None = None
     target_clip: Bounds | tuple[Bounds, ...] | None = None
     joints: tuple[str, ...] | None = None
@@ -108,8 +113,15 @@ class Command(Section):
 
 
 class Task(Section):
-    """Follow one command for half of `seconds`, and another for the rest."""
+    """What the robot is asked to do.
 
+    Attributes:
+        kind: `"velocity"`, or the `module:Class` of a task of your own.
+        seconds: The length of an episode.
+        command: For `"velocity"`.
+    """
+
+    kind: str = "velocity"
     seconds: Annotated[Positive, Field(le=MOST_SECONDS)] = 10.0
     command: Command = Command()
 
@@ -124,9 +136,10 @@ class Description(Section):
         sim_dt: Seconds in a step of the physics. By default, the model's.
         keyframe: Where episodes start. By default, the default pose, set down on the floor.
         obstacles: Accept a model with stairs or walls within the robot's reach.
-        imu: A site. By default, the base.
+        imu: A site, a body or a URDF's link. By default, the trunk.
         joints: In the policy's order. By default, the actuators' joints in theirs.
-        modules: Where to look first for a term's `module:function`. By default, beside the file.
+        modules: Where to look first for a `module:function` or `module:Class`. By default,
+            beside the file.
     """
 
     model: Path

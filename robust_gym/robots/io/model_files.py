@@ -2,30 +2,40 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import mujoco
 
 from robust_gym.robots.io import decoration, hulls, urdf
-from robust_gym.robots.model import floor
+from robust_gym.robots.model import base, floor
 
 
-def read_model(path: Path, visuals: bool = False) -> mujoco.MjSpec:
-    """A model that compiles, with a free base and a floor. Only `visuals` keeps decoration.
+class Mount(NamedTuple):
+    """How a task needs the robot. The last three are as in its description."""
+
+    is_floating: bool = True
+    joints: tuple[str, ...] | None = None
+    imu: str | None = None
+    keyframe: str | None = None
+
+
+def read_model(path: Path, visuals: bool = False, mount: Mount = Mount()) -> mujoco.MjSpec:  # noqa: B008
+    """A model that compiles: floating over a floor, or held still. Only `visuals` keeps decoration.
 
     If some of that cannot be read, it does without textures, and then without meshes too.
     """
     if not visuals:
-        return _standing(path, read_spec(path))
-    spec = _as_decorated_as_can_be(path)
+        return _mounted(path, read_spec(path), mount)
+    spec = _as_decorated_as_can_be(path, mount)
     decoration.add_bones(spec)
     return spec
 
 
-def _as_decorated_as_can_be(path: Path) -> mujoco.MjSpec:
+def _as_decorated_as_can_be(path: Path, mount: Mount) -> mujoco.MjSpec:
     for textures in (True, False):
         with suppress(ValueError):
-            return _standing(path, read_spec(path, meshes=True, textures=textures))
-    return _standing(path, read_spec(path, stand_ins=True))
+            return _mounted(path, read_spec(path, meshes=True, textures=textures), mount)
+    return _mounted(path, read_spec(path, stand_ins=True), mount)
 
 
 def read_spec(
@@ -62,11 +72,22 @@ def _let_solver_converge(option: mujoco.MjOption) -> None:
     option.ls_iterations = max(option.ls_iterations, usual.ls_iterations)
 
 
-def _standing(path: Path, spec: mujoco.MjSpec) -> mujoco.MjSpec:
+def _mounted(path: Path, spec: mujoco.MjSpec, mount: Mount) -> mujoco.MjSpec:
     try:
-        if urdf.is_urdf(path):
+        if mount.imu and spec.site(mount.imu) is None and spec.body(mount.imu) is not None:
+            spec.body(mount.imu).add_site(name=mount.imu, group=5)  # which outlasts a fusing
+        fuses, spec.compiler.fusestatic = spec.compiler.fusestatic, False
+        root = base.root_of(spec, mount.joints)
+        base.free_slides_and_a_ball(spec, root)
+        base.mark_trunk(root)
+        if not mount.is_floating:
+            key = spec.key(mount.keyframe) if mount.keyframe else None
+            base.hold_still(spec, [root], None if key is None else spec.compile().key_qpos[key.id])
+        elif urdf.is_urdf(path):
             urdf.set_free(spec)
-        if not floor.has_floor(spec):
+        elif fuses:
+            spec.fuse_static()
+        if mount.is_floating and not floor.has_floor(spec):
             floor.add_floor(spec)
         spec.compile()
     except ValueError as error:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from robust_gym.evaluation.simulator import Retraining
 from robust_gym.parameters.spans import Span
-from robust_gym.robots.tasks.velocity.task import PUSH_PERIOD_S
+from robust_gym.robots.sim.shoves import PUSH_PERIOD_S
 
 TRAINERS = ("Isaac Lab", "mjlab", "legged_gym")
 NONE = "none built in"

@@ -8,8 +8,8 @@ import tomli_w
 
 from robust_gym._files import check_version
 from robust_gym.robots.io.description import VERSION, Description
+from robust_gym.robots.io.own_code import is_own_function
 from robust_gym.robots.io.validation import validated
-from robust_gym.robots.model.compiled import is_own_function
 
 PATHS = ("model", "policy", "modules")
 _WIDTH = 100
@@ -24,7 +24,7 @@ def read_toml(path: Path, given: dict[str, object]) -> Description:
         if isinstance(data.get(key), str):
             data[key] = (path.parent / Path(data[key].replace("\\", "/")).expanduser()).resolve()
     description = validated(Description, data | given)
-    if any(map(is_own_function, description.observation.terms)):
+    if any(map(is_own_function, [*description.observation.terms, description.task.kind])):
         return description
     return description.model_copy(update={"modules": None})
 

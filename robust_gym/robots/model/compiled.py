@@ -9,35 +9,23 @@ import numpy as np
 
 from robust_gym._checks import check_choice
 from robust_gym.robots.io.description import Description, Numbers
-from robust_gym.robots.io.model_files import read_model
-from robust_gym.robots.model.drives import (
-    Gains,
-    actuated_joints,
-    check_joints,
-    fit_servos,
-    gather_in_joints,
-    movable_joints,
-)
+from robust_gym.robots.io.model_files import Mount, read_model
+from robust_gym.robots.model import drives, sensing
+from robust_gym.robots.model.base import PAYLOAD, TRUNK, Base, add_payload_body
 from robust_gym.robots.model.mechanics import delay_steps
-from robust_gym.robots.model.rotations import as_matrix
-from robust_gym.robots.terrain import ground, obstacles
+from robust_gym.robots.terrain.scene import Terrain, lay_terrain, mark_ground
 
-IMU, LEVEL, TORQUE = "robust-gym imu", "robust-gym level", "robust-gym torque"
-SENSOR = "sensor:"
 MOST_LATENCY_MS, MOST_SUBSTEPS = 500, 1000
 _DELAY_LINES_MS = (0, 40, 120, MOST_LATENCY_MS)  # a longer line costs time, even unused
-_Sensor, _SITE = mujoco.mjtSensor, mujoco.mjtObj.mjOBJ_SITE
-_IN_THE_WORLDS_FRAME = (
-    *(_Sensor.mjSENS_FRAMEPOS, _Sensor.mjSENS_FRAMEQUAT, _Sensor.mjSENS_FRAMEXAXIS),
-    *(_Sensor.mjSENS_FRAMEYAXIS, _Sensor.mjSENS_FRAMEZAXIS),
-    *(_Sensor.mjSENS_FRAMELINVEL, _Sensor.mjSENS_FRAMEANGVEL),
-)
-_INERTIAL = (_Sensor.mjSENS_GYRO, _Sensor.mjSENS_ACCELEROMETER, _Sensor.mjSENS_VELOCIMETER)
-_OF_AN_IMU = (*_INERTIAL, *_IN_THE_WORLDS_FRAME)
 
 
 class CompiledRobot:
-    """The user's model, with servos, an IMU and bumps added. It never changes once built.
+    """The user's model, with servos, an IMU and terrain added. It never changes once built.
+
+    Args:
+        description: The robot.
+        is_floating: Its base moves freely over a floor. Otherwise it is held still.
+        visuals: Keep what is only there to be seen.
 
     Attributes:
         spec: What `model` was compiled from.
@@ -45,49 +33,48 @@ class CompiledRobot:
         joints: The policy's, in its order. They are the first of `servos`.
         driven: The places among them of those that its actions drive.
         substeps: Steps of the physics for each action.
-        base: The body with the free joint.
-        base_qpos: Where that joint's numbers start in `qpos`.
-        base_dof: Where they start in `qvel`.
+        base: Its trunk, and how that is held.
+        terrain: What it stands on. A fixed base has none.
         start: The `qpos` near which episodes start.
-        footing: How the robot meets the floor in that pose.
-        axes: The robot's ahead, left and up, as columns in the base's frame, `(3, 3)`.
-        heading: Radians from the world's x axis to the robot's ahead, at the start.
         needs_sensors: The policy reads more than the base's and the joints' state can tell.
         imu: The site.
-        imu_sites: That one, and any on the same body whose frame a sensor of the model reads.
+        imu_sites: Those that turn with it when it is mounted askew.
+        sensor_names: Those of the user's model.
     """
 
-    def __init__(self, description: Description, visuals: bool = False) -> None:
-        self.description = description
-        spec = self.spec = read_model(description.model, visuals)
-        gather_in_joints(spec)
+    def __init__(
+        self, description: Description, is_floating: bool = True, visuals: bool = False
+    ) -> None:
+        self.description, self.is_floating = description, is_floating
+        mount = Mount(is_floating, description.joints, description.imu, description.keyframe)
+        spec = self.spec = read_model(description.model, visuals, mount)
+        drives.gather_in_joints(spec)
         plain = spec.compile()
         self._find_joints(plain)
         self._set_time_step(plain)
         pose = self._find_start(plain)
-        self._find_axes()
-        if not description.obstacles:
-            distances_m = obstacles.distances_m(plain, self.base, self.start, self.footing)
-            obstacles.check_none_in_reach(distances_m, description.task)
-        action = description.action
-        gains = Gains(
-            kp=self.for_each_joint("kp", action.kp),
-            kd=self.for_each_joint("kd", action.kd),
-            torque_limit=self.for_each_joint("torque_limit", action.torque_limit),
-        )
-        floor = next(geom for geom in spec.geoms if geom.id == self.footing.floor)
-        base = next(body for body in spec.bodies if body.id == self.base)
+        root = int(plain.body_rootid[plain.site(TRUNK).bodyid[0]])
+        base = Base.of(plain, root, self.start)
+        if is_floating and base.qpos is None:
+            raise ValueError(
+                f"The base of {description.model}, {plain.body(root).name!r}, has no free joint, "
+                "nor three slides and a ball, so the robot cannot walk"
+            )
+        self.terrain: Terrain | None = None
+        if is_floating:
+            add_payload_body(spec, plain, base)
+            self.terrain = lay_terrain(spec, plain, base, self.start, description)
         for key in list(spec.keys):  # they would not fit the new actuators
             spec.delete(key)
-        self.servos = fit_servos(spec, plain, self.joints, pose, gains)
-        self._fit_sensors(base)
-        ground.add_bumps(spec, floor)
+        self.servos = drives.fit_servos(spec, plain, self.joints, pose, self._gains())
+        imu = self._fit_sensors(plain, base)
         spec.option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
-        spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
-        self.model = spec.compile()
-        self.imu = self.model.site(description.imu or IMU).id
-        self.imu_sites = self._find_imu_sites()
-        self._own_latency_ms = 1000 * float(self.model.actuator_delay.max())
+
+        model = self.model = spec.compile()
+        self.base = Base.of(model, int(model.body_rootid[model.site(TRUNK).bodyid[0]]), self.start)
+        self.imu = model.site(imu).id
+        self.imu_sites = sensing.imu_sites(model, self.imu)
+        self._own_latency_ms = 1000 * float(model.actuator_delay.max())
         self._delayed: dict[float, mujoco.MjModel] = {}
         self._compiling = threading.Lock()
 
@@ -97,8 +84,9 @@ class CompiledRobot:
 
     @property
     def bodies(self) -> np.ndarray:
-        """Those of the robot, as against the scene."""
-        return np.flatnonzero(self.model.body_rootid == self.base)
+        """Those of the robot, as against the scene's and the payload's."""
+        bodies = np.flatnonzero(self.model.body_rootid == self.base.root)
+        return np.array([body for body in bodies if self.model.body(body).name != PAYLOAD])
 
     def for_each_joint(self, key: str, given: Numbers | None) -> np.ndarray | None:
         if given is None:
@@ -111,29 +99,28 @@ class CompiledRobot:
         line_ms = next((ms for ms in _DELAY_LINES_MS if ms >= latency_ms), latency_ms)
         with self._compiling:
             if line_ms not in self._delayed:
-                for actuator in self.spec.actuators:
+                for place in self.servos.actuators:
+                    actuator = self.spec.actuators[place]
                     actuator.nsample = delay_steps(line_ms / 1000, self.model.opt.timestep)
                     actuator.interp = 0  # hold each target until the next
                 self._delayed[line_ms] = self.spec.compile()
+                mark_ground(self._delayed[line_ms], self.base.root)
             return self._delayed[line_ms]
+
+    def _gains(self) -> drives.Gains:
+        action = self.description.action
+        given = (self.for_each_joint(key, getattr(action, key)) for key in drives.Gains._fields)
+        return drives.Gains(*given)
 
     def _find_joints(self, plain: mujoco.MjModel) -> None:
         description = self.description
-        self.joints = description.joints or tuple(actuated_joints(plain))
+        self.joints = description.joints or tuple(drives.actuated_joints(plain))
         if not self.joints:
             raise ValueError(f"{description.model} has no named hinge or slide to drive")
-        check_joints("joints", self.joints, movable_joints(plain))
+        drives.check_joints("joints", self.joints, drives.movable_joints(plain))
         driven = description.action.joints or self.joints
-        check_joints("action.joints", driven, self.joints)
+        drives.check_joints("action.joints", driven, self.joints)
         self.driven = np.array([self.joints.index(name) for name in driven])
-        self.base = int(plain.body_rootid[plain.joint(self.joints[0]).bodyid[0]])
-        free = plain.body_jntadr[self.base]
-        if free < 0 or plain.jnt_type[free] != mujoco.mjtJoint.mjJNT_FREE:
-            raise ValueError(
-                f"The base of {description.model}, {plain.body(self.base).name!r}, has no free "
-                "joint, so the robot cannot walk"
-            )
-        self.base_qpos, self.base_dof = int(plain.jnt_qposadr[free]), int(plain.jnt_dofadr[free])
 
     def _set_time_step(self, plain: mujoco.MjModel) -> None:
         sim_dt = self.spec.option.timestep = self.description.sim_dt or plain.opt.timestep
@@ -161,68 +148,27 @@ class CompiledRobot:
                 "Give the default pose, as action.default or as a keyframe. The model has "
                 f"{', '.join(filter(None, keys))}."
             )
+        mujoco.mj_normalizeQuat(plain, pose)
         self.start = pose.copy()
         if default is not None:
             pose[[plain.joint(name).qposadr[0] for name in self.joints]] = default
+            drives.pose_followers(plain, pose, self.joints)
         if keyframe is None:
             self.start = pose.copy()
-        self.footing = ground.find_footing(plain, self.start, self.base)
-        if keyframe is None:
-            self.start[self.base_qpos + 2] = self.footing.base_z
         return pose
 
-    def _find_axes(self) -> None:
-        """They are the base's own, unless its z is not up. The robot then faces the world's x."""
-        quat = self.start[self.base_qpos + 3 : self.base_qpos + 7]
-        quat /= np.linalg.norm(quat)
-        turn = as_matrix(quat)
-        self.axes = np.eye(3) if turn[2, 2] > math.sqrt(0.5) else turn.T.copy()
-        ahead = turn @ self.axes[:, 0]
-        self.heading = math.atan2(ahead[1], ahead[0])
-
-    def _find_imu_sites(self) -> list[int]:
-        model = self.model
-        is_read = np.isin(model.sensor_type, [int(kind) for kind in _OF_AN_IMU])
-        sites = model.sensor_objid[is_read & (model.sensor_objtype == int(_SITE))]
-        welds = model.body_weldid[model.site_bodyid]
-        return sorted({self.imu, *sites[welds[sites] == welds[self.imu]].tolist()})
-
-    def _fit_sensors(self, base: mujoco.MjsBody) -> None:
-        """A slope tilts gravity and the site `LEVEL`, in whose frame sensors read the world."""
-        spec, imu = self.spec, self.description.imu
-        terms = self.description.observation.terms
-        has_own_function = any(is_own_function(term) for term in terms)
+    def _fit_sensors(self, plain: mujoco.MjModel, base: Base) -> str:
+        """Returns the IMU's site."""
+        spec = self.spec
         self.sensor_names = [sensor.name for sensor in spec.sensors if sensor.name]
-        for sensor in list(spec.sensors):
-            if not has_own_function and f"{SENSOR}{sensor.name}" not in terms:
-                spec.delete(sensor)  # it would only cost time
-            elif sensor.type in _IN_THE_WORLDS_FRAME and not sensor.refname:
-                sensor.reftype, sensor.refname = _SITE, LEVEL
-        spec.worldbody.add_site(name=LEVEL, group=5)
-        if imu is None:
-            imu = base.add_site(name=IMU, group=5).name
-        else:
-            check_choice("site for imu", imu, filter(None, (site.name for site in spec.sites)))
-        is_on_base = spec.site(imu).parent == base
-        reads_sensors = has_own_function or any(term.startswith(SENSOR) for term in terms)
-        self.needs_sensors = reads_sensors or not is_on_base
-        if self.needs_sensors:  # in this order, `BatchPhysics` reads them as one block
-            spec.add_sensor(name=IMU, type=_Sensor.mjSENS_VELOCIMETER, objtype=_SITE, objname=imu)
-            spec.add_sensor(type=_Sensor.mjSENS_GYRO, objtype=_SITE, objname=imu)
-            up = spec.add_sensor(type=_Sensor.mjSENS_FRAMEZAXIS, objtype=_SITE, objname=LEVEL)
-            up.reftype, up.refname = _SITE, imu
-        for name, place in zip(self.servos.names, self.servos.actuators, strict=True):
-            spec.add_sensor(
-                name=f"{TORQUE} {name}",
-                type=_Sensor.mjSENS_ACTUATORFRC,
-                objtype=mujoco.mjtObj.mjOBJ_ACTUATOR,
-                objname=spec.actuators[place].name,
-                nsample=self.substeps,  # so that no peak between two actions is missed
-            )
-
-
-def is_own_function(term: str) -> bool:
-    return ":" in term and not term.startswith((SENSOR, "constant:"))
+        reads_sensors = sensing.keep_those_that_are_read(spec, self.description)
+        imu = sensing.imu_site(spec, self.description)
+        is_on_trunk = plain.site(imu).bodyid[0] in base.trunk
+        self.needs_sensors = reads_sensors or not (self.is_floating and is_on_trunk)
+        if self.needs_sensors:
+            sensing.add_imu(spec, imu)
+        sensing.add_torque_sensors(spec, self.servos, self.substeps)
+        return imu
 
 
 def one_for_each(key: str, given: float | Sequence[float], count: int, what: str) -> np.ndarray:

@@ -1,6 +1,10 @@
 """A PD servo on each joint, inside MuJoCo: `torque = kp (target - position) - kd velocity`.
 
 A control is the target's offset from the default pose, since a delay line starts full of zeros.
+
+A motor with a speed limit has at most `stall_torque (1 - velocity / speed_limit)` left. To get that
+at every substep, its servo adds `velocity stall_torque / speed_limit` and is clamped at the stall
+torque. A second actuator, the brake, takes that term away again, and the joint clamps their sum.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,7 +15,9 @@ import mujoco
 import numpy as np
 
 from robust_gym._checks import check_choice
+from robust_gym.robots.io.urdf import SPEED_LIMIT
 
+STALL_OVER_LIMIT = 10.0  # so that a motor keeps its whole torque up to nine tenths of its speed
 _ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 _ON_A_JOINT = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
 
@@ -31,6 +37,9 @@ class Servos:
         kd: N m s/rad.
         kd_in_joint: The model keeps this servo's `kd` in the joint's damping, so `kd` is 0.
         torque_range: N m, `(servos, 2)`; infinite where there is no limit.
+        speed_limit: rad/s; infinite where there is none.
+        stall_torque: N m, where there is one.
+        brakes: The places of the second actuators, one for each servo that has a speed limit.
     """
 
     names: tuple[str, ...]
@@ -43,6 +52,9 @@ class Servos:
     kd: np.ndarray
     kd_in_joint: np.ndarray
     torque_range: np.ndarray
+    speed_limit: np.ndarray
+    stall_torque: np.ndarray
+    brakes: np.ndarray
 
     def __len__(self) -> int:
         return len(self.names)
@@ -54,6 +66,8 @@ class Gains(NamedTuple):
     kp: np.ndarray | None = None
     kd: np.ndarray | None = None
     torque_limit: np.ndarray | None = None
+    speed_limit: np.ndarray | None = None
+    stall_torque: np.ndarray | None = None
 
 
 class Motor(NamedTuple):
@@ -74,7 +88,10 @@ def movable_joints(model: mujoco.MjModel) -> list[str]:
 
 
 def actuated_joints(model: mujoco.MjModel) -> list[str]:
-    """In the actuators' order. A model with no actuators, as a URDF is, gives all its joints."""
+    """In the actuators' order. A model with no actuators, as a URDF is, gives all its joints.
+
+    Those that mimic another are left out.
+    """
     names = []
     for index in range(model.nactuator):
         _check_is_simple(model, index)
@@ -84,7 +101,23 @@ def actuated_joints(model: mujoco.MjModel) -> list[str]:
                 f"Each actuator needs a named joint of its own, which {_label(model, index)} lacks"
             )
         names.append(name)
-    return names or movable_joints(model)
+    followers = {model.joint(model.eq_obj1id[each]).name for each in _mimics(model)}
+    return names or [name for name in movable_joints(model) if name not in followers]
+
+
+def _mimics(model: mujoco.MjModel) -> np.ndarray:
+    """The equalities by which one joint follows another."""
+    joins_two = (model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (model.eq_obj2id >= 0)
+    return np.flatnonzero(joins_two & model.eq_active0)
+
+
+def pose_followers(model: mujoco.MjModel, pose: np.ndarray, given: Sequence[str]) -> None:
+    """In the `qpos` `pose`, put each joint that mimics another where that one asks."""
+    for mimic in _mimics(model):
+        follower, leader = model.joint(model.eq_obj1id[mimic]), model.joint(model.eq_obj2id[mimic])
+        if follower.name not in given:
+            moved = pose[leader.qposadr[0]] - leader.qpos0[0]
+            pose[follower.qposadr] = follower.qpos0 + np.polyval(model.eq_data[mimic, 4::-1], moved)
 
 
 def check_joints(what: str, names: Sequence[str], known: Iterable[str]) -> None:
@@ -190,7 +223,10 @@ def fit_servos(
     is_held = ~has_servo & (np.arange(len(names)) >= len(joints))
     kp[is_held], kd[is_held] = kp.max(), kd.max()
     kd[kd_in_joint] = 0
-    if kd[~has_servo].any() and spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:
+    speed_limit, stall_torque = _speed_limits(spec, names, gains, kp, torque_range)
+    is_limited = np.isfinite(speed_limit)
+    adds_damping = kd[~has_servo].any() or is_limited.any()
+    if adds_damping and spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:
         # A real driver damps at several kHz. Explicit steps at our rate would chatter.
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
 
@@ -200,10 +236,59 @@ def fit_servos(
         places.append(len(spec.actuators) if motor.actuator is None else motor.actuator)
         keeps_range = has_servo[index] and (gains.kp is None or index >= len(joints))
         _convert(spec, name, motor, pose[qpos[index]] if keeps_range else None)
-    gear = np.array([motor.gear for motor in motors])
+    first_brake = len(spec.actuators)
+    for name in np.array(names)[is_limited].tolist():
+        _add_brake(spec, name)
     return Servos(
-        names, qpos, dofs, np.array(places), gear, pose[qpos], kp, kd, kd_in_joint, torque_range
+        names=names,
+        qpos=qpos,
+        dofs=dofs,
+        actuators=np.array(places),
+        gear=np.array([motor.gear for motor in motors]),
+        default=pose[qpos],
+        kp=kp,
+        kd=kd,
+        kd_in_joint=kd_in_joint,
+        torque_range=torque_range,
+        speed_limit=speed_limit,
+        stall_torque=stall_torque,
+        brakes=np.arange(first_brake, len(spec.actuators)),
     )
+
+
+def _speed_limits(
+    spec: mujoco.MjSpec,
+    names: Sequence[str],
+    gains: Gains,
+    kp: np.ndarray,
+    torque_range: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each servo's speed limit and stall torque."""
+    stored = {numeric.name: numeric.data[0] for numeric in spec.numerics if len(numeric.data)}
+    speed_limit = np.array([stored.get(f"{SPEED_LIMIT}{name}", np.inf) for name in names])
+    if gains.speed_limit is not None:
+        speed_limit[: len(gains.speed_limit)] = gains.speed_limit
+    strongest = np.abs(torque_range).max(axis=1)
+    # With no torque limit, the servo's torque at an error of a radian stands for one.
+    stall_torque = STALL_OVER_LIMIT * np.where(np.isfinite(strongest), strongest, kp)
+    if gains.stall_torque is not None:
+        if np.isinf(speed_limit[: len(gains.stall_torque)]).any():
+            raise ValueError("action.stall_torque needs a speed_limit for each joint")
+        stall_torque[: len(gains.stall_torque)] = gains.stall_torque
+    return speed_limit, stall_torque
+
+
+def _add_brake(spec: mujoco.MjSpec, joint: str) -> None:
+    """Each episode sets its strength, and the joint's range of torque."""
+    brake = spec.add_actuator(
+        default=mujoco.MjSpec().default,
+        name=f"brake of {joint}",
+        trntype=mujoco.mjtTrn.mjTRN_JOINT,
+        target=joint,
+        biastype=mujoco.mjtBias.mjBIAS_AFFINE,
+    )
+    brake.gainprm[0] = 0
+    spec.joint(joint).actfrclimited, spec.joint(joint).actfrcrange = True, [-1, 1]
 
 
 def _convert(spec: mujoco.MjSpec, joint: str, motor: Motor, default: float | None) -> None:

@@ -24,6 +24,8 @@ class Mechanics:
         kp: N m/rad.
         kd: N m s/rad.
         torque_range: N m.
+        speed_limit: rad/s.
+        stall_torque: N m.
         encoder_error: What a joint's encoder reads, less its true position, rad.
         latency: Seconds.
     """
@@ -37,6 +39,8 @@ class Mechanics:
     kp: np.ndarray
     kd: np.ndarray
     torque_range: np.ndarray
+    speed_limit: np.ndarray
+    stall_torque: np.ndarray
     encoder_error: np.ndarray
     latency: np.ndarray
 
@@ -52,6 +56,8 @@ class Mechanics:
             kp=servos.kp.copy(),
             kd=servos.kd.copy(),
             torque_range=servos.torque_range.copy(),
+            speed_limit=servos.speed_limit.copy(),
+            stall_torque=servos.stall_torque.copy(),
             encoder_error=np.zeros(len(servos)),
             latency=model.actuator_delay[servos.actuators],
         )
@@ -74,11 +80,27 @@ class Mechanics:
         bias[actuators, 2] = -self.kd / gear**2
         force_range = np.sort(self.torque_range / gear[:, None])
         batch.expand("actuator_forcerange")[lane, actuators] = force_range
+        if len(servos.brakes):
+            self._install_speed_limits(batch, lane, servos)
 
         # A little short, so that no rounding of a time stamp picks the sample before.
         sim_dt = batch.model.opt.timestep
         steps = np.array([delay_steps(latency, sim_dt) for latency in self.latency])
         batch.expand("actuator_delay")[lane, actuators] = np.maximum(steps - 1e-3, 0) * sim_dt
+
+    def _install_speed_limits(self, batch: Batch, lane: int, servos: Servos) -> None:
+        """`drives.py` explains the brake."""
+        limited = np.isfinite(servos.speed_limit)
+        actuators, gear = servos.actuators[limited], servos.gear[limited]
+        stall_torque = self.stall_torque[limited]
+        fall = stall_torque / self.speed_limit[limited]  # N m s/rad
+        bias = batch.expand("actuator_biasprm")[lane]
+        bias[actuators, 2] += fall / gear**2
+        bias[servos.brakes, 2] = -fall
+        force_range = np.outer(stall_torque / np.abs(gear), [-1, 1])
+        batch.expand("actuator_forcerange")[lane, actuators] = force_range
+        joints = batch.model.dof_jntid[servos.dofs[limited]]
+        batch.expand("jnt_actfrcrange")[lane, joints] = self.torque_range[limited]
 
 
 def delay_steps(latency: float, sim_dt: float) -> int:

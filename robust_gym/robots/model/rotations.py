@@ -10,11 +10,6 @@ def about(axis: np.ndarray, angle: float) -> np.ndarray:
     return np.array([math.cos(angle / 2), *(math.sin(angle / 2) * axis)])
 
 
-def level_frame(heading: float, slope: float) -> np.ndarray:
-    """A quaternion: the true horizontal, in a model whose floor climbs along `heading`."""
-    return about(np.array([-math.sin(heading), math.cos(heading), 0]), slope)
-
-
 def as_matrix(quat: np.ndarray) -> np.ndarray:
     matrix = np.zeros((3, 3))
     mujoco.mju_quat2Mat(matrix.reshape(9), quat)

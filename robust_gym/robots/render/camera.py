@@ -14,9 +14,9 @@ from robust_gym.evaluation.simulator import FRAME_WIDTH, cannot_draw
 from robust_gym.robots.faults.world import World
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.model.compiled import CompiledRobot
-from robust_gym.robots.model.rotations import as_matrix, level_frame
 from robust_gym.robots.sim.physics import BatchPhysics
-from robust_gym.robots.terrain import ground
+from robust_gym.robots.terrain import bumps
+from robust_gym.robots.terrain.ground import Tilt
 
 FRAME_HEIGHT = 300
 _AZIMUTH_DEG, _ELEVATION_DEG = 105.0, -10.0  # from the robot's right, a little ahead
@@ -32,6 +32,7 @@ class Still(NamedTuple):
 
     qpos: np.ndarray
     mocap_pos: np.ndarray
+    mocap_quat: np.ndarray
     bumps: float
     slope: float
 
@@ -39,7 +40,8 @@ class Still(NamedTuple):
     def of(cls, physics: BatchPhysics, world: World) -> "Still":
         """The first lane."""
         batch = physics.batch
-        return cls(batch.qpos[0].copy(), batch.mocap_pos[0].copy(), world.bumps, world.slope)
+        state = (array[0].copy() for array in (batch.qpos, batch.mocap_pos, batch.mocap_quat))
+        return cls(*state, bumps=world.bumps, slope=world.slope)
 
 
 def lacks_a_screen() -> bool:
@@ -52,13 +54,16 @@ def lacks_a_screen() -> bool:
 class Camera:
     """It has a model of its own, with the decoration that the simulation leaves out."""
 
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: Description, is_floating: bool) -> None:
         if lacks_a_screen():
             raise cannot_draw(OSError("there is no display"))
-        compiled = self._compiled = CompiledRobot(description, visuals=True)
+        compiled = self._compiled = CompiledRobot(description, is_floating, visuals=True)
         model = self._model = _staged(compiled)
         self._data = mujoco.MjData(model)
-        self._bumps = model.geom_bodyid == model.body(ground.BUMPS).id
+        self._bumps = model.geom_bodyid == mujoco.mj_name2id(
+            model, mujoco.mjtObj.mjOBJ_BODY, bumps.BUMPS
+        )
+        self._slope, self._level = 0.0, (model.geom_pos.copy(), model.geom_quat.copy())
         self._options = mujoco.MjvOption()
         self._options.sitegroup[:] = 0
         is_of_robot = np.isin(model.geom_bodyid, compiled.bodies)
@@ -69,10 +74,12 @@ class Camera:
         self._data.qpos = compiled.start
         mujoco.mj_kinematics(model, self._data)
         centres, radii = self._data.geom_xpos[is_of_robot], model.geom_rbound[is_of_robot]
-        self._top = (centres[:, 2] + radii / 2).max() - compiled.footing.floor_z
+        lowest = compiled.terrain.origin[2] if compiled.terrain else (centres[:, 2] - radii).min()
+        self._top = (centres[:, 2] + radii / 2).max() - lowest
+        self._eye_z = lowest + 0.55 * self._top
         size = max(self._top, 0.9 * np.ptp(centres[:, :2], axis=0).max() + radii.mean())
         self._view = mujoco.MjvCamera()
-        self._view.azimuth = _AZIMUTH_DEG + math.degrees(compiled.heading)
+        self._view.azimuth = _AZIMUTH_DEG + math.degrees(compiled.base.heading)
         self._view.elevation, self._view.distance = _ELEVATION_DEG, 0.4 + 2.2 * size
         model.stat.extent = self._view.distance  # the unit of fog, shadows and clipping
         try:
@@ -89,25 +96,38 @@ class Camera:
     def draw(self, still: Still) -> np.ndarray:
         """`(height, width, 3)` of bytes."""
         compiled, model, data = self._compiled, self._model, self._data
-        data.qpos, data.mocap_pos = still.qpos, still.mocap_pos
-        model.geom_dataid[self._bumps] = ground.bumps_field(model, still.bumps)
-        model.geom_rgba[self._bumps, 3] = still.bumps > 0
+        data.qpos, data.mocap_pos, data.mocap_quat = still[:3]
+        if self._bumps.any():
+            model.geom_dataid[self._bumps] = bumps.bumps_field(model, still.bumps)
+            model.geom_rgba[self._bumps, 3] = still.bumps > 0
+        self._tilt_scenery(still.slope)
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
-        self._view.lookat[:2] = data.subtree_com[compiled.base, :2]
-        self._view.lookat[2] = compiled.footing.floor_z + 0.55 * self._top
+        self._view.lookat[:2] = data.subtree_com[compiled.base.root, :2]
+        self._view.lookat[2] = self._eye_z + self._rise(still.slope)
         model.light_pos[-1] = self._view.lookat + _SUN * self._view.distance
         mujoco.mj_camlight(model, data)
         self._renderer.update_scene(data, self._view, self._options)
-        self._level(still.slope)
         return self._renderer.render().copy()
 
-    def _level(self, slope: float) -> None:
-        """The floor is flat and gravity leans, so the camera leans with gravity."""
-        turn = as_matrix(level_frame(self._compiled.heading, slope))
-        for eye in self._renderer.scene.camera:
-            eye.pos = self._view.lookat + turn @ (eye.pos - self._view.lookat)
-            eye.forward, eye.up = turn @ eye.forward, turn @ eye.up
+    def _tilt_scenery(self, slope: float) -> None:
+        model, terrain = self._model, self._compiled.terrain
+        if terrain and slope != self._slope:
+            model.geom_pos, model.geom_quat = self._level
+            tilt = Tilt(terrain, self._compiled.base.heading, slope)
+            tilt.carry_scenery(model, model.geom_pos, model.geom_quat)
+            mujoco.mj_setConst(model, mujoco.MjData(model))
+            self._slope, model.stat.extent = slope, self._view.distance
+
+    def _rise(self, slope: float) -> float:
+        """Of the ground under the robot, m. On ground of the user's own, the trunk shows that."""
+        base, terrain = self._compiled.base, self._compiled.terrain
+        if terrain is None:
+            return 0.0
+        moved = base.centre_at(self._data.qpos) - terrain.origin
+        if not terrain.is_flat:
+            return moved[2] - terrain.start_height
+        return math.tan(slope) * (moved[:2] @ [math.cos(base.heading), math.sin(base.heading)])
 
     def close(self) -> None:
         self._renderer.close()
@@ -124,7 +144,7 @@ def _staged(compiled: CompiledRobot) -> mujoco.MjModel:
         builtin=mujoco.mjtBuiltin.mjBUILTIN_FLAT,
         **{"rgb1": _SKY, "rgb2": _SKY, "width": 8, "height": 48},
     )
-    _lay_floor(spec, next(geom for geom in spec.geoms if geom.id == compiled.footing.floor))
+    _lay_floor(spec)
     sun = spec.worldbody.add_light(dir=-_SUN, diffuse=[0.6] * 3, specular=[0.1] * 3)
     sun.type, sun.mode = (
         mujoco.mjtLightType.mjLIGHT_DIRECTIONAL,
@@ -142,7 +162,7 @@ def _staged(compiled: CompiledRobot) -> mujoco.MjModel:
     return model
 
 
-def _lay_floor(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
+def _lay_floor(spec: mujoco.MjSpec) -> None:
     """Squares show the robot's speed. The bumps get neighbours, so that they have no near edge."""
     spec.add_texture(
         name=_TILES,
@@ -153,13 +173,16 @@ def _lay_floor(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
     tiles = spec.add_material(name=_TILES, texuniform=True, texrepeat=[1 / _SQUARE_M] * 2)
     tiles.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = _TILES
     tiles.specular = tiles.reflectance = 0
-    if floor.type == mujoco.mjtGeom.mjGEOM_PLANE:  # which is endless, whatever size is drawn
-        floor.size, floor.material, floor.rgba, floor.group = [0, 0, 1], _TILES, [1] * 4, 0
-    patch = spec.geom(ground.BUMPS)
+    for floor in spec.geoms:
+        if floor.type == mujoco.mjtGeom.mjGEOM_PLANE:  # which is endless, whatever size is drawn
+            floor.size, floor.material, floor.rgba, floor.group = [0, 0, 1], _TILES, [1] * 4, 0
+    patch = spec.geom(bumps.BUMPS)
+    if patch is None:
+        return
     patch.rgba, patch.material = _SOIL, ""
     for across in itertools.product((-1, 0, 1), repeat=2):
         if any(across):
-            at = [*(2 * ground.TILE_M * np.array(across)), 0]
-            spec.body(ground.BUMPS).add_geom(
+            at = [*(2 * bumps.TILE_M * np.array(across)), 0]
+            spec.body(bumps.BUMPS).add_geom(
                 type=patch.type, hfieldname=patch.hfieldname, pos=at, rgba=_SOIL, group=0
             )

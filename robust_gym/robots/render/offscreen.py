@@ -23,16 +23,18 @@ SCREENLESS = ("egl", "osmesa")
 _PROGRAM = f"import sys, {__name__} as offscreen; offscreen.develop_in_place(sys.argv[1])"
 
 
-def develop(description: Description, stills: Sequence[Still]) -> list[np.ndarray]:
+def develop(
+    description: Description, is_floating: bool, stills: Sequence[Still]
+) -> list[np.ndarray]:
     """A picture of each. Raises `OSError` where nothing can draw."""
     is_loaded = "GLContext" in vars(mujoco) or "MUJOCO_GL" in os.environ
     if os.environ.get("MUJOCO_GL") in ("disable", "glfw") or (is_loaded and not lacks_a_screen()):
-        with closing(Camera(description)) as camera:
+        with closing(Camera(description, is_floating)) as camera:
             return [camera.draw(still) for still in stills]
     with TemporaryDirectory() as folder:
         roll = Path(folder) / "roll.pickle"
         for backend in SCREENLESS:
-            roll.write_bytes(pickle.dumps((description, stills)))
+            roll.write_bytes(pickle.dumps((description, is_floating, stills)))
             settings = {"MUJOCO_GL": backend, "PYOPENGL_PLATFORM": backend}
             settings["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
             command = [sys.executable, "-P", "-c", _PROGRAM, str(roll)]

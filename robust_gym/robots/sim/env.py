@@ -18,9 +18,10 @@ from robust_gym.robots.io.description import Description
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.render.camera import Camera
 from robust_gym.robots.sim.physics import no_mujoco_log
-from robust_gym.robots.sim.simulation import Simulation
-from robust_gym.robots.sim.simulator import RobotSimulator
+from robust_gym.robots.sim.simulation import Simulation, episode_steps
+from robust_gym.robots.sim.simulator import RobotParameters
 from robust_gym.robots.sim.wiring import Wiring
+from robust_gym.robots.tasks.task import Task
 
 _NOT_LIVE = "A robot's parameters change only at a reset. Use set_params, not set_params_now."
 
@@ -30,12 +31,11 @@ class Wired(Protocol):
 
     description: Description
     compiled: CompiledRobot
+    task: Task
     wiring: Wiring
 
     @property
     def parameters(self) -> RobotFaults: ...
-
-    def simulator(self, options: Options) -> RobotSimulator: ...
 
 
 class RobotEnv(SelfTuned):
@@ -61,6 +61,7 @@ class RobotEnv(SelfTuned):
         self.observation_space = copy.deepcopy(robot.wiring.interface.observation_space)
         self.action_space = copy.deepcopy(robot.wiring.interface.action_space)
         self._options = Options(max_episode_steps=max_episode_steps)
+        episode_steps(robot.task, max_episode_steps)
         self._params: dict[str, float] = {}
         self._sim: Simulation | None = None
         self._camera: Camera | None = None
@@ -70,8 +71,8 @@ class RobotEnv(SelfTuned):
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_sim": None, "_camera": None, "_shifted": None}
 
-    def own_parameters(self) -> RobotSimulator:
-        return self.robot.simulator(self._options)
+    def own_parameters(self) -> RobotParameters:
+        return RobotParameters(self.robot.task, self.robot.wiring)
 
     def has_diverged(self) -> bool:
         return self._sim is not None and bool(self._sim.diverged[0])
@@ -115,7 +116,7 @@ class RobotEnv(SelfTuned):
         params = self._merged(self._param_knobs().among(options))
         super().reset(seed=seed)
         robot, steps = self.robot, self._options.max_episode_steps
-        self._sim = self._sim or Simulation(robot.compiled, robot.wiring, 1, steps)
+        self._sim = self._sim or Simulation(robot.task, robot.wiring, 1, steps)
         self._shifted = robot.parameters.world(params)
         seed = int(self.np_random.integers(2**63)) if seed is None else seed
         self._sim.start(0, self._shifted, seed)
@@ -139,7 +140,9 @@ class RobotEnv(SelfTuned):
             return None
         if self._sim is None or self._shifted is None:
             raise gym.error.ResetNeeded("There is nothing to draw yet. Call reset first.")
-        self._camera = self._camera or Camera(self.robot.description)
+        self._camera = self._camera or Camera(
+            self.robot.description, self.robot.compiled.is_floating
+        )
         return self._camera.shoot(self._sim.physics, self._shifted)
 
     def close(self) -> None:

@@ -1,30 +1,37 @@
 """The terms of an observation. Each turns `Readings` into an array of `(lanes, width)`."""
 
 import math
+from collections.abc import Callable
 
 import mujoco
 import numpy as np
+from numpy.typing import ArrayLike
 
 from robust_gym._checks import check_choice
-from robust_gym.robots.io.own_code import find_function
-from robust_gym.robots.model.compiled import SENSOR, CompiledRobot, is_own_function
+from robust_gym.robots.io import own_code
+from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.model.drives import check_joints
+from robust_gym.robots.model.sensing import OF_AN_IMU, SENSOR
+from robust_gym.robots.sim import sensors
 from robust_gym.robots.sim.sensors import Readings, Term
+from robust_gym.robots.tasks.task import Task
 
-# The usual noise, uniform within plus or minus this, as legged_gym and Isaac Lab add it.
-LINEAR_NOISE_MPS, GYRO_NOISE, GRAVITY_NOISE, ANGLE_NOISE, RATE_NOISE = 0.1, 0.2, 0.05, 0.01, 1.5
 _Sensor = mujoco.mjtSensor
 _SENSOR_NOISE = {
-    _Sensor.mjSENS_VELOCIMETER: LINEAR_NOISE_MPS,
-    _Sensor.mjSENS_FRAMELINVEL: LINEAR_NOISE_MPS,
-    _Sensor.mjSENS_GYRO: GYRO_NOISE,
-    _Sensor.mjSENS_FRAMEANGVEL: GYRO_NOISE,
-    _Sensor.mjSENS_FRAMEXAXIS: GRAVITY_NOISE,
-    _Sensor.mjSENS_FRAMEYAXIS: GRAVITY_NOISE,
-    _Sensor.mjSENS_FRAMEZAXIS: GRAVITY_NOISE,
-    _Sensor.mjSENS_JOINTPOS: ANGLE_NOISE,
-    _Sensor.mjSENS_JOINTVEL: RATE_NOISE,
+    _Sensor.mjSENS_VELOCIMETER: sensors.LINEAR_NOISE_MPS,
+    _Sensor.mjSENS_FRAMELINVEL: sensors.LINEAR_NOISE_MPS,
+    _Sensor.mjSENS_GYRO: sensors.GYRO_NOISE,
+    _Sensor.mjSENS_FRAMEANGVEL: sensors.GYRO_NOISE,
+    _Sensor.mjSENS_FRAMEXAXIS: sensors.GRAVITY_NOISE,
+    _Sensor.mjSENS_FRAMEYAXIS: sensors.GRAVITY_NOISE,
+    _Sensor.mjSENS_FRAMEZAXIS: sensors.GRAVITY_NOISE,
+    _Sensor.mjSENS_FRAMEQUAT: sensors.GRAVITY_NOISE / 2,  # a quaternion holds half angles
+    _Sensor.mjSENS_ACCELEROMETER: 9.81 * sensors.GRAVITY_NOISE,
+    _Sensor.mjSENS_JOINTPOS: sensors.ANGLE_NOISE,
+    _Sensor.mjSENS_JOINTVEL: sensors.RATE_NOISE,
 }
+_SHOW_ANGLES = (_Sensor.mjSENS_ACTUATORPOS, _Sensor.mjSENS_TENDONPOS, _Sensor.mjSENS_FRAMEPOS)
+_HALF_WIDTH = math.sqrt(3)  # of uniform noise whose standard deviation is 1
 
 
 def _axes(prefix: str = "") -> list[str]:
@@ -39,39 +46,35 @@ def _joints(compiled: CompiledRobot, term: str) -> tuple[np.ndarray, list[str]]:
 
 
 def base_lin_vel(compiled: CompiledRobot) -> Term:
-    return Term(lambda now: now.imu[:, 0:3], _axes(), LINEAR_NOISE_MPS)
+    return Term(lambda now: now.lin_vel, _axes())
 
 
 def base_ang_vel(compiled: CompiledRobot) -> Term:
-    return Term(lambda now: now.imu[:, 3:6], _axes(), GYRO_NOISE)
+    return Term(lambda now: now.ang_vel, _axes())
 
 
 def projected_gravity(compiled: CompiledRobot) -> Term:
-    return Term(lambda now: now.imu[:, 6:9], _axes(), GRAVITY_NOISE)
+    return Term(lambda now: now.gravity, _axes())
 
 
 def joint_pos(compiled: CompiledRobot) -> Term:
     places, names = _joints(compiled, "joint_pos")
-    return Term(lambda now: now.angles[:, places], names, ANGLE_NOISE)
+    return Term(lambda now: now.angles[:, places], names)
 
 
 def joint_pos_rel(compiled: CompiledRobot) -> Term:
     places, names = _joints(compiled, "joint_pos_rel")
     default = compiled.servos.default[places]
-    return Term(lambda now: now.angles[:, places] - default, names, ANGLE_NOISE)
+    return Term(lambda now: now.angles[:, places] - default, names)
 
 
 def joint_vel(compiled: CompiledRobot) -> Term:
     places, names = _joints(compiled, "joint_vel")
-    return Term(lambda now: now.rates[:, places], names, RATE_NOISE)
+    return Term(lambda now: now.rates[:, places], names)
 
 
 def last_action(compiled: CompiledRobot) -> Term:
     return Term(lambda now: now.last_action, [compiled.joints[place] for place in compiled.driven])
-
-
-def command(compiled: CompiledRobot) -> Term:
-    return Term(lambda now: now.command, ["x", "y", "yaw"])
 
 
 def _clock(compiled: CompiledRobot, *waves: np.ufunc) -> Term:
@@ -109,19 +112,28 @@ OF_THE_IMU = (base_lin_vel, base_ang_vel, projected_gravity)
 OF_THE_JOINTS = (joint_pos, joint_pos_rel, joint_vel)
 TERMS = {
     make.__name__: make
-    for make in (*OF_THE_IMU, *OF_THE_JOINTS, last_action, command, clock, clock_sin, clock_cos)
+    for make in (*OF_THE_IMU, *OF_THE_JOINTS, last_action, clock, clock_sin, clock_cos)
 }
 
 
-def make_term(name: str, compiled: CompiledRobot) -> Term:
+def make_term(name: str, task: Task) -> Term:
+    compiled = task.compiled
     if name.startswith(SENSOR):
         return _sensor(name.removeprefix(SENSOR), compiled)
     if name.startswith("constant:"):
         return _constant(name)
-    if is_own_function(name):
-        return _own_function(name, compiled)
+    if own_code.is_own_function(name):
+        is_true = own_code.sees_the_true_state(name, compiled.description.modules)
+        function = own_code.find(name, compiled.description.modules)
+        return (
+            _of_the_true_state(function, compiled)
+            if is_true
+            else _of_readings(name, function, task)
+        )
+    of_the_task = {"command": Term(lambda now: now.command, list(task.commands)), **task.terms()}
     forms = "sensor:NAME", "constant:NUMBERS", "module:function"
-    return TERMS[check_choice("term", name, [*TERMS, *forms])](compiled)
+    check_choice("term", name, [*TERMS, *of_the_task, *forms])
+    return of_the_task.get(name) or TERMS[name](compiled)
 
 
 def _numbered(count: int) -> list[str]:
@@ -129,18 +141,28 @@ def _numbered(count: int) -> list[str]:
 
 
 def _sensor(name: str, compiled: CompiledRobot) -> Term:
-    sensor = compiled.model.sensor(check_choice("sensor", name, compiled.sensor_names))
+    model, servos = compiled.model, compiled.servos
+    sensor = model.sensor(check_choice("sensor", name, compiled.sensor_names))
     kind, places = _Sensor(sensor.type[0]), sensor.adr[0] + np.arange(sensor.dim[0])
-    joint = compiled.model.joint(sensor.objid[0]).name if kind == _Sensor.mjSENS_JOINTPOS else None
-    encoder = compiled.servos.names.index(joint) if joint in compiled.servos.names else None
+    joint = model.joint(sensor.objid[0]).name if kind == _Sensor.mjSENS_JOINTPOS else None
+    encoder = servos.names.index(joint) if joint in servos.names else None
 
     def read(now: Readings) -> np.ndarray:
-        values = now.physics.sensors(now.lanes, places)
+        assert now.truth
+        physics, lanes = now.truth
+        values = physics.sensors(lanes, places)
         if encoder is not None:
-            values += now.physics.encoder_error[now.lanes, encoder, None]
+            values += physics.encoder_error[lanes, encoder, None]
         return values
 
-    return Term(read, _numbered(len(places)), _SENSOR_NOISE.get(kind, float(sensor.noise[0])))
+    noise = _SENSOR_NOISE.get(kind, _HALF_WIDTH * float(sensor.noise[0]))
+    bypasses: frozenset[str] = frozenset()
+    is_at_a_site = sensor.objtype[0] == int(mujoco.mjtObj.mjOBJ_SITE)
+    if kind in OF_AN_IMU and not (is_at_a_site and sensor.objid[0] in compiled.imu_sites):
+        bypasses |= sensors.IMU_FAULTS
+    if kind in _SHOW_ANGLES:
+        bypasses |= sensors.ENCODER_FAULTS | (set() if noise else {"noise_scale"})
+    return Term(read, _numbered(len(places)), noise, bypasses)
 
 
 def _constant(name: str) -> Term:
@@ -150,20 +172,47 @@ def _constant(name: str) -> Term:
         values = [math.nan]
     if not np.isfinite(values).all():
         raise ValueError(f"The term {name!r} must list numbers, as 'constant:0,0.5' does")
-    return Term(lambda now: np.tile(values, (len(now.lanes), 1)), _numbered(len(values)))
+    return Term(lambda now: np.tile(values, (len(now.seconds), 1)), _numbered(len(values)))
 
 
-def _own_function(name: str, compiled: CompiledRobot) -> Term:
+def _of_readings(name: str, function: Callable[[Readings], ArrayLike], task: Task) -> Term:
+    """`function(readings)` gives a row for each copy. Every fault reaches it."""
+
+    def read(now: Readings) -> np.ndarray:
+        copies = len(now.seconds)
+        own = Readings(*(np.copy(array) for array in now[:-1]))  # type: ignore[arg-type]
+        rows = np.asarray(function(own), float)
+        if rows.shape[:1] != (copies,):
+            raise ValueError(
+                f"The term {name!r} must give a row for each of the {copies} copies in its "
+                f"readings, got the shape {rows.shape}"
+            )
+        return rows.reshape(copies, -1)
+
+    compiled, copies = task.compiled, 7  # a number that no term's width is likely to share
+    at_rest = Readings(
+        lin_vel=np.zeros((copies, 3)),
+        ang_vel=np.zeros((copies, 3)),
+        gravity=np.tile([0.0, 0, -1], (copies, 1)),
+        angles=np.tile(compiled.servos.default, (copies, 1)),
+        rates=np.zeros((copies, len(compiled.servos))),
+        last_action=np.zeros((copies, len(compiled.driven))),
+        command=np.zeros((copies, len(task.commands))),
+        seconds=np.zeros(copies),
+    )
+    return Term(read, _numbered(read(at_rest).shape[1]))
+
+
+def _of_the_true_state(function: Callable[..., ArrayLike], compiled: CompiledRobot) -> Term:
     """`function(model, data)` gives the numbers of one robot, as in a plain MuJoCo loop."""
-    try:
-        function = find_function(name, compiled.description.modules)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(f"Cannot import the term {name!r}: {error}") from error
     data = mujoco.MjData(compiled.model)
     data.qpos = compiled.start
     mujoco.mj_forward(compiled.model, data)
 
     def read(now: Readings) -> np.ndarray:
-        return np.array([np.array(function(*now.physics.inspect(i))).ravel() for i in now.lanes])
+        assert now.truth
+        physics, lanes = now.truth
+        return np.array([np.array(function(*physics.inspect(lane))).ravel() for lane in lanes])
 
-    return Term(read, _numbered(np.size(function(compiled.model, data))))
+    labels = _numbered(np.size(function(compiled.model, data)))
+    return Term(read, labels, bypasses=sensors.SENSOR_FAULTS)

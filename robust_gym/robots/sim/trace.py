@@ -6,29 +6,24 @@ import numpy as np
 
 from robust_gym.robots.sim.simulation import Outcome, Simulation
 
-HEADLINE = ("tilt_deg", "height_m", "tracking_error", "speed_x", "torque_peak", "power_w")
-
 
 def signals(
     sim: Simulation, outcome: Outcome, actions: np.ndarray, return_before: float
 ) -> dict[str, float]:
     """Of the first lane."""
     compiled, step, motion = sim.compiled, outcome.step, outcome.step.motion
-    tracking_error, yaw_error = step.errors()
     found = {
         "reward": outcome.rewards[0],
         "return": return_before + outcome.rewards[0],
         "time_s": sim.steps[0] * compiled.control_dt,
-        "height_m": motion.height[0],
-        "tilt_deg": math.degrees(math.acos(np.clip(motion.upright[0], -1, 1))),
-        "tracking_error": tracking_error[0],
-        "yaw_error": yaw_error[0],
-        "torque_peak": step.torque_share[0],
-        "power_w": step.power[0],
     }
-    for index, axis in enumerate(("x", "y", "yaw")):
-        found[f"speed_{axis}"] = motion.speed[0, index]
-        found[f"command_{axis}"] = step.command[0, index]
+    if compiled.is_floating:
+        found["height_m"] = motion.height[0]
+        found["tilt_deg"] = math.degrees(math.acos(np.clip(motion.upright[0], -1, 1)))
+    found |= {name: values[0] for name, values in sim.task.measures(step).items()}
+    found |= {"torque_peak": step.torque_share[0], "power_w": step.power[0]}
+    for name, value in zip(sim.task.commands, step.command[0], strict=True):
+        found[f"command_{name}"] = value
     targets = sim.wiring.targets(sim.wiring.clipped(actions[:1]))[0]
     torques = sim.physics.torques(outcome.lanes)[0].mean(axis=0)
     for index, joint in enumerate(compiled.servos.names):

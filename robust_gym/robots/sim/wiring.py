@@ -8,9 +8,10 @@ from gymnasium import spaces
 from robust_gym._checks import check_choice
 from robust_gym.policies.actor import Interface
 from robust_gym.robots.io.description import Ends
-from robust_gym.robots.model.compiled import CompiledRobot, one_for_each
+from robust_gym.robots.model.compiled import one_for_each
 from robust_gym.robots.sim import terms
 from robust_gym.robots.sim.sensors import Readings
+from robust_gym.robots.tasks.task import Task
 
 WIDEST_ACTIONS = -100.0, 100.0  # the Box where there is no `action.clip`, as legged_gym has it
 UNLIMITED = -np.inf, np.inf
@@ -21,14 +22,15 @@ class Wiring:
 
     Attributes:
         terms: In the policy's order.
-        noise: The usual noise on each number of a frame.
+        noise: The usual noise on each number of a frame that does not come with its own.
         depth: Frames in a history.
         interface: What the policy sees and does.
     """
 
-    def __init__(self, compiled: CompiledRobot) -> None:
+    def __init__(self, task: Task) -> None:
+        compiled = task.compiled
         self._compiled, self._settings = compiled, compiled.description.observation
-        self.terms = [terms.make_term(name, compiled) for name in self._settings.terms]
+        self.terms = [terms.make_term(name, task) for name in self._settings.terms]
         self._widths = [len(term.labels) for term in self.terms]
         self.noise = np.repeat([term.noise for term in self.terms], self._widths)
         self._wire_scales()

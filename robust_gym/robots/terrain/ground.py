@@ -1,109 +1,150 @@
-"""What a robot stands on: the model's own floor, and bumps that can be laid over it."""
-
-import math
-from dataclasses import dataclass
+"""The ground of each lane: the model's scene, tilted to a slope and overlaid with bumps."""
 
 import mujoco
 import numpy as np
+from mujoco.batch import Batch
 
-BUMPS = "robust-gym bumps"
-MOST_BUMPS_MM = 150
-CELL_M, CELLS = 0.2, 16
-TILE_M = CELL_M * CELLS  # the bumps repeat over this distance
-OUT_OF_REACH_M = -1000.0
-_HIGHEST_START_M, _FIRST_STEP_M, _HALVINGS = 5.0, 0.02, 16
-_CONTACT_SETTINGS = (
-    *("contype", "conaffinity", "condim", "priority", "friction"),
-    *("solref", "solimp", "margin", "gap"),
-)
-_PAIR_SETTINGS = ("condim", "friction", "solref", "solreffriction", "solimp", "margin", "gap")
+from robust_gym.robots.model.base import Base, in_frame_of
+from robust_gym.robots.model.rotations import about, as_matrix
+from robust_gym.robots.terrain import bumps
+from robust_gym.robots.terrain.scene import GROUND_GROUP, Terrain, is_static
+
+_RAY_LIFT = 0.3  # of the starting height, so that a ray finds the ground over a sunken knee too
 
 
-@dataclass(frozen=True)
-class Footing:
-    """Where a robot first touches the ground, as it is lowered.
+class Tilt:
+    """A turn of the whole scene about the floor under the start, so that it rises ahead."""
+
+    def __init__(self, terrain: Terrain, heading: float, slope: float) -> None:
+        self.quat = about(np.array([np.sin(heading), -np.cos(heading), 0]), slope)
+        self.matrix = as_matrix(self.quat)
+        self._shift = terrain.origin - self.matrix @ terrain.origin
+
+    def carry(self, pos: np.ndarray, quat: np.ndarray) -> None:
+        """Move a pose in the world's frame along with the scene, in place."""
+        mujoco.mju_mulPose(pos, quat, self._shift, self.quat, pos.copy(), quat.copy())
+
+    def carry_on(self, model: mujoco.MjModel, body: int, pos: np.ndarray, quat: np.ndarray) -> None:
+        """The same for a pose in the frame of a static body, which itself stays."""
+        outer, back = in_frame_of(model, 0, body), (np.zeros(3), np.zeros(4))
+        mujoco.mju_negPose(*back, *outer)
+        in_world = in_frame_of(model, 0, body, pos, quat)
+        self.carry(*in_world)
+        mujoco.mju_mulPose(pos, quat, *back, *in_world)
+
+    def carry_scenery(self, model: mujoco.MjModel, pos: np.ndarray, quat: np.ndarray) -> None:
+        """`pos` and `quat` are those of all geoms. The bumps move as a body, and are left alone."""
+        for geom in np.flatnonzero(is_static(model, np.arange(model.ngeom))):
+            body = model.geom_bodyid[geom]
+            if model.body(body).name != bumps.BUMPS:
+                self.carry_on(model, body, pos[geom], quat[geom])
+
+
+class Ground:
+    """Gravity always points down. `lanes` are indices, and points are in the world's frame.
 
     Attributes:
-        base_z: The base's coordinate then, m.
-        floor_z: The ground's, m.
-        floor: The geom that it touches.
-        friction: That contact's coefficient.
+        axes: Of each lane's floor, as columns, `(count, 3, 3)`. The last is its normal.
     """
 
-    base_z: float
-    floor_z: float
-    floor: int
-    friction: float
-
-
-def is_static(model: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:
-    return model.body_dofnum[model.body_weldid[model.geom_bodyid[geoms]]] == 0
-
-
-def find_footing(model: mujoco.MjModel, pose: np.ndarray, base: int) -> Footing:
-    data = mujoco.MjData(model)
-    height = model.jnt_qposadr[model.body_jntadr[base]] + 2
-
-    def touching(base_z: float) -> list[int]:
-        data.qpos = pose
-        data.qpos[height] = base_z
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_collision(model, data)
-        geoms = data.contact.geom
-        of_robot = model.body_rootid[model.geom_bodyid[geoms]] == base
-        on_ground = of_robot.any(axis=1) & is_static(model, geoms).any(axis=1)
-        return np.flatnonzero(on_ground & (data.contact.dist <= 0)).tolist()
-
-    clear = pose[height]
-    while touching(clear) and clear < pose[height] + _HIGHEST_START_M:
-        clear += _FIRST_STEP_M
-    sunk = clear
-    while not touching(sunk):
-        clear, sunk = sunk, sunk - _FIRST_STEP_M
-        if sunk < pose[height] - _HIGHEST_START_M:
-            raise ValueError(
-                "The robot falls through the floor: none of its geoms collides with the ground "
-                "below it. Check their contype and conaffinity, or the model's contact pairs."
+    def __init__(self, batch: Batch, terrain: Terrain, base: Base) -> None:
+        self._batch, self._terrain, self._heading = batch, terrain, base.heading
+        model, count = batch.model, batch.nsim
+        self.axes = np.tile(np.eye(3), (count, 1, 1))
+        self._slopes = np.zeros(count)
+        self._bumps_m, self._bumps_at = np.zeros(count), np.zeros((count, 2))
+        self._pairs = is_static(model, model.pair_geom1) | is_static(model, model.pair_geom2)
+        is_free = model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)
+        self._free_joints = model.jnt_qposadr[is_free]
+        is_on_scenery = model.body_dofnum[model.body_weldid[model.body_parentid]] == 0
+        self._hinged = [b for b in np.unique(model.jnt_bodyid[~is_free]) if is_on_scenery[b]]
+        if terrain.has_level_floor:
+            self._patch, self._mocap = (
+                model.geom(bumps.BUMPS).id,
+                model.body(bumps.BUMPS).mocapid[0],
             )
-    for _ in range(_HALVINGS):
-        middle = (clear + sunk) / 2
-        clear, sunk = (clear, middle) if touching(middle) else (middle, sunk)
-    first = touching(sunk)[0]
-    contact = data.contact[first]
-    floor = contact.geom[is_static(model, contact.geom)][0]
-    return Footing(float(sunk), float(contact.pos[2]), int(floor), float(contact.friction[0]))
+            self._field = model.hfield(bumps.bumps_field(model, 0)).data.astype(float)
 
+    def install(self, lane: int, friction: float | None, slope: float, bumps_m: float) -> None:
+        """Change the lane's model. `batch.set_const` must follow."""
+        batch, model = self._batch, self._batch.model
+        # With one coefficient on both sides of a contact, every rule for mixing them gives it.
+        geoms, pairs = model.geom_friction.copy(), model.pair_friction.copy()
+        overriding = model.opt.o_friction.copy()
+        if friction is not None:
+            geoms[:, 0] = pairs[self._pairs, :2] = overriding[:2] = friction
+        batch.expand("geom_friction")[lane] = geoms
+        batch.expand("opt.o_friction")[lane] = overriding
+        if model.npair:
+            batch.expand("pair_friction")[lane] = pairs
+        if self._terrain.has_level_floor:
+            field = bumps.bumps_field(model, bumps_m)
+            batch.expand("geom_dataid")[lane, self._patch] = field
+            self._bumps_m[lane] = model.hfield_size[field, 2] if bumps_m else 0.0
+        if slope or self._slopes[lane]:
+            self._install_slope(lane, slope)
 
-def add_bumps(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
-    """A patch of rough ground that feels like `floor`, on a mocap body that can follow the robot.
+    def _install_slope(self, lane: int, slope: float) -> None:
+        batch, model = self._batch, self._batch.model
+        tilt = Tilt(self._terrain, self._heading, slope)
+        self._slopes[lane], self.axes[lane] = slope, tilt.matrix
+        pos, quat = batch.expand("geom_pos")[lane], batch.expand("geom_quat")[lane]
+        pos[:], quat[:] = model.geom_pos, model.geom_quat
+        if slope:
+            tilt.carry_scenery(model, pos, quat)
+        for body in self._hinged:  # such as a door or a seesaw
+            pos, quat = batch.expand("body_pos")[lane, body], batch.expand("body_quat")[lane, body]
+            pos[:], quat[:] = model.body_pos[body], model.body_quat[body]
+            if slope:
+                tilt.carry_on(model, model.body_parentid[body], pos, quat)
 
-    Lanes share a height field's size, so there is one field for each millimetre of height.
-    """
-    tile = np.random.default_rng(0).random((CELLS, CELLS))
-    heights = np.pad(tile, (0, CELLS + 1), mode="wrap")
-    for millimetres in range(1, MOST_BUMPS_MM + 1):
-        spec.add_hfield(
-            name=f"{BUMPS} {millimetres}",
-            size=[TILE_M, TILE_M, millimetres / 1000, 0.1],
-            nrow=len(heights),
-            ncol=len(heights),
-            userdata=heights.ravel(),
+    def settle(self, lane: int, base: Base, rng: np.random.Generator) -> None:
+        """Move a state that was made for the model's own floor onto the lane's, after a reset."""
+        assert base.qpos is not None
+        assert base.dof is not None
+        qpos, qvel = self._batch.qpos[lane], self._batch.qvel[lane]
+        qpos[base.qpos + 2] += self._bumps_m[lane]
+        self._bumps_at[lane] = rng.uniform(0, bumps.TILE_M, 2)
+        tilt = Tilt(self._terrain, self._heading, self._slopes[lane])
+        if self._slopes[lane]:
+            for place in self._free_joints:
+                tilt.carry(qpos[place : place + 3], qpos[place + 3 : place + 7])
+            qvel[base.dof : base.dof + 3] = tilt.matrix @ qvel[base.dof : base.dof + 3]
+        if self._terrain.has_level_floor:
+            self._batch.mocap_quat[lane, self._mocap] = tilt.quat
+            self._batch.mocap_pos[lane, self._mocap, 2] = bumps.OUT_OF_REACH_M
+            self.keep_bumps_under(np.array([lane]), base.centre_at(qpos)[None])
+
+    def keep_bumps_under(self, lanes: np.ndarray, points: np.ndarray) -> None:
+        """They move by whole tiles, which no foot can feel. `points` is `(lanes, 3)`."""
+        is_bumpy = self._bumps_m[lanes] > 0
+        if not is_bumpy.any():
+            return
+        lanes = lanes[is_bumpy]
+        places = self._on_the_floor(lanes, points[is_bumpy, None])[:, 0, :2]
+        self._bumps_at[lanes] += bumps.TILE_M * np.round(
+            (places - self._bumps_at[lanes]) / bumps.TILE_M
         )
-    body = spec.worldbody.add_body(name=BUMPS, mocap=True, pos=[0, 0, -1])
-    body.add_geom(
-        name=BUMPS,
-        type=mujoco.mjtGeom.mjGEOM_HFIELD,
-        hfieldname=f"{BUMPS} {MOST_BUMPS_MM}",
-        group=0,
-        **{name: getattr(floor, name) for name in _CONTACT_SETTINGS},
-    )
-    for pair in list(spec.pairs):
-        if floor.name in (pair.geomname1, pair.geomname2):
-            other = pair.geomname2 if pair.geomname1 == floor.name else pair.geomname1
-            settings = {name: getattr(pair, name) for name in _PAIR_SETTINGS}
-            spec.add_pair(geomname1=BUMPS, geomname2=other, **settings)
+        along = (self.axes[lanes, :, :2] @ self._bumps_at[lanes, :, None])[..., 0]
+        self._batch.mocap_pos[lanes, self._mocap] = self._terrain.origin + along
 
+    def _on_the_floor(self, lanes: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The points in the frame of each lane's floor."""
+        return (points - self._terrain.origin) @ self.axes[lanes]
 
-def bumps_field(model: mujoco.MjModel, bumps_m: float) -> int:
-    """The height field for bumps of this height, rounded up."""
-    return model.hfield(f"{BUMPS} {max(1, math.ceil(round(1000 * bumps_m, 6)))}").id
+    def clearance(self, lanes: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """How high each of `points`, `(lanes, n, 3)`, is over the ground, along the floor's normal."""
+        if not self._terrain.is_flat:
+            up, lift = self.axes[lanes, None, :, 2], _RAY_LIFT * self._terrain.start_height
+            origins = np.nan_to_num(points + lift * up)
+            distances = self._batch.ray(origins, -up, GROUND_GROUP, ids=lanes)[0]
+            return np.where(distances < 0, np.inf, distances - lift)
+        places = self._on_the_floor(lanes, points)
+        heights, is_bumpy = places[..., 2], self._bumps_m[lanes] > 0
+        if is_bumpy.any():
+            lanes = lanes[is_bumpy]
+            relief = bumps.relief(
+                self._field, places[is_bumpy, :, :2] - self._bumps_at[lanes, None]
+            )
+            heights[is_bumpy] -= self._bumps_m[lanes, None] * relief
+        return heights

@@ -1,101 +1,123 @@
-"""The task, which is to follow a commanded velocity, and the figures that score it."""
+"""The task of walking: follow one commanded velocity, then another, and then stand."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 
+from robust_gym.parameters.spans import Ends
+from robust_gym.policies.actor import Actor
+from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.physics import Motion
+from robust_gym.robots.tasks.task import Command, MeanScores, Scores, Step, Task, steps_in
+from robust_gym.robots.tasks.velocity.feet import OffFeet
+from robust_gym.robots.tasks.velocity.following import CREEP, MISSES, Following
 
-COLUMNS = (
-    *("fell", "tracking_error", "yaw_error", "speed_x", "speed_y", "speed_yaw"),
-    *("torque_peak", "power_w", "shake"),
-)
-COMPARED = ("episode_return", "tracking_error", "yaw_error", "shake", "power_w", "torque_peak")
-REQUIREMENTS = ("fell == 0", "tracking_error <= 0.4")
+AXES = {"x": "m/s", "y": "m/s", "yaw": "rad/s"}
+TRACKED = ("tracking_error", "yaw_error", "speed_x", "speed_y", "speed_yaw")
 MOST_TILT_DEG, LEAST_HEIGHT = 60, 0.4  # the second is a share of the starting height
-SETTLING_S = 1.0  # after a new command, which the errors and speeds leave out
-PUSH_PERIOD_S = 2.0
-_MOST_JERK_COST = 0.4
+START_SPEED_MPS = 0.1
+STOP_S = 2.0  # at the end of an episode; also the least that any command lasts
+STOPPED_SHARE = 0.25  # of the episodes that are too short to hold a stop after their command
+ALIVE, VELOCITY_WEIGHT, YAW_WEIGHT, MOST_JERK_COST = 0.5, 1.0, 0.5, 0.4
+REWARD_WIDTH = 0.5  # m/s and rad/s
+HORIZON, GRAVITY = 4.0, 9.81  # in units of sqrt(height / gravity), since a tall robot falls slowly
 
 
-class Step(NamedTuple):
-    """What happened in some lanes during one action. Each array has a row for each lane.
-
-    Attributes:
-        motion: At its end.
-        command: x, y and yaw.
-        is_settled: The command is over a second old.
-        action_change: From the action before.
-        target_rate: rad/s, of the joints that the policy drives.
-        torque_share: The highest share of its limit that a motor gave. NaN if none has a limit.
-        power: W, with braking counted as work.
-    """
-
-    motion: Motion
-    command: np.ndarray
-    is_settled: np.ndarray
-    action_change: np.ndarray
-    target_rate: np.ndarray
-    torque_share: np.ndarray
-    power: np.ndarray
-
-    def errors(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the level velocity, m/s, and of the yaw rate, rad/s."""
-        miss = self.motion.speed - self.command
-        return np.hypot(miss[:, 0], miss[:, 1]), np.abs(miss[:, 2])
-
-    def rewards(self) -> np.ndarray:
-        """Up to 2: half for staying up, one for the velocity, half for the yaw rate; less jerk."""
-        level, yaw = self.errors()
-        jerk = np.minimum(np.square(self.action_change).mean(axis=1), _MOST_JERK_COST)
-        return 0.5 + np.exp(-(level**2) / 0.25) + 0.5 * np.exp(-(yaw**2) / 0.25) - jerk
+def errors(step: Step) -> tuple[np.ndarray, np.ndarray]:
+    """Of the level velocity, m/s, and of the yaw rate, rad/s."""
+    miss = step.motion.speed - step.command
+    return np.hypot(miss[:, 0], miss[:, 1]), np.abs(miss[:, 2])
 
 
-def has_fallen(motion: Motion, start_height: float) -> np.ndarray:
-    is_tipped = motion.upright < math.cos(math.radians(MOST_TILT_DEG))
-    return is_tipped | (motion.height < LEAST_HEIGHT * start_height)
+def closeness(error: np.ndarray, width: float) -> np.ndarray:
+    return np.exp(-(error**2) / width**2)
 
 
-def nearness_to_a_fall(motion: Motion, start_height: float) -> np.ndarray:
-    """`(lanes,)`: from 0 when upright at the starting height, to 1 at a fall."""
-    tipped = np.arccos(motion.upright.clip(-1, 1)) / math.radians(MOST_TILT_DEG)
-    sunk = (1 - motion.height / start_height) / (1 - LEAST_HEIGHT)
-    return np.nan_to_num(np.maximum(tipped, sunk), nan=1).clip(max=1)
+def jerk(step: Step, most: float) -> np.ndarray:
+    return np.minimum(np.square(step.action_change).mean(axis=1), most)
 
 
-class Scores:
-    """Running sums for each lane, from which its row comes."""
+class Velocity(Task):
+    """Walking at a commanded speed ahead, speed to the left and rate of turn."""
 
-    _TRACKED = COLUMNS[1:6]
+    is_floating = True
+    columns = (*TRACKED, *MISSES, CREEP, "off_feet")
+    requirements = (*(f"{miss} <= 1" for miss in MISSES), f"{CREEP} <= 1", "off_feet <= 0.1")
+    compared = ("tracking_error", "yaw_error")
+    headline = ("tilt_deg", "height_m", "tracking_error", "speed_x", "torque_peak", "power_w")
 
-    def __init__(self, count: int) -> None:
-        self._tracked = np.zeros((count, 2, 1 + len(self._TRACKED)))  # settling, then settled
-        self._effort = np.zeros((count, 3))  # reward, power and squared target rate
-        self._torque_peak = np.zeros(count)
+    def __init__(self, compiled: CompiledRobot) -> None:
+        super().__init__(compiled)
+        assert compiled.terrain
+        ranges: dict[str, Ends] = compiled.description.task.command.model_dump()
+        self.commands = {axis: Command(*ranges[axis], unit) for axis, unit in AXES.items()}
+        self.start_height = compiled.terrain.start_height
+        self.horizon_s = HORIZON * math.sqrt(self.start_height / GRAVITY)
+        self.can_stand = all(low <= 0 <= high for low, high in ranges.values())
+        self.largest = np.abs([*ranges.values()]).max(axis=1)
 
-    def clear(self, lane: int) -> None:
-        self._tracked[lane] = self._effort[lane] = self._torque_peak[lane] = 0
+    def start(self, qpos: np.ndarray, qvel: np.ndarray, rng: np.random.Generator) -> None:
+        super().start(qpos, qvel, rng)
+        dof = self.compiled.base.dof
+        assert dof is not None
+        qvel[dof : dof + 2] = rng.uniform(-START_SPEED_MPS, START_SPEED_MPS, 2)
 
-    def add(self, lanes: np.ndarray, step: Step, rewards: np.ndarray) -> None:
-        tracked = np.column_stack([np.ones(len(lanes)), *step.errors(), step.motion.speed])
-        self._tracked[lanes, step.is_settled.astype(int)] += tracked
-        shake = np.square(step.target_rate).mean(axis=1)
-        self._effort[lanes] += np.column_stack([rewards, step.power, shake])
-        self._torque_peak[lanes] = np.maximum(self._torque_peak[lanes], step.torque_share)
+    def schedule(
+        self, fixed: np.ndarray, steps: int, rng: np.random.Generator
+    ) -> dict[int, np.ndarray]:
+        """A robot is never told to stop if its ranges leave out 0, or a part is fixed above 0."""
+        first, second = self.draw_command(fixed, rng), self.draw_command(fixed, rng)
+        stop = steps_in(STOP_S, self.compiled.control_dt)
+        may_stop = self.can_stand and not np.nan_to_num(fixed).any()
+        if may_stop and steps < 2 * stop:
+            return {0: np.zeros(3) if rng.random() < STOPPED_SHARE else first}
+        walking = steps - stop if may_stop else steps
+        commands = {0: first}
+        if walking >= 2 * stop and np.isnan(fixed).any():
+            commands[walking // 2] = second
+        if may_stop and np.isnan(fixed).any():
+            commands[walking] = np.zeros(3)
+        return commands
 
-    def total(self, lane: int) -> float:
-        return float(self._effort[lane, 0])
+    def reward(self, step: Step) -> np.ndarray:
+        level, yaw = errors(step)
+        return (
+            ALIVE
+            + VELOCITY_WEIGHT * closeness(level, REWARD_WIDTH)
+            + YAW_WEIGHT * closeness(yaw, REWARD_WIDTH)
+            - jerk(step, MOST_JERK_COST)
+        )
 
-    def figures(self, lane: int) -> dict[str, float]:
-        """An episode that ended before any command had settled is scored on all its steps."""
-        settling, settled = self._tracked[lane].tolist()
-        counted, *sums = settled if settled[0] else settling
-        _, power, shake = self._effort[lane].tolist()
-        steps = settling[0] + settled[0]
-        return {
-            **{name: total / counted for name, total in zip(self._TRACKED, sums, strict=True)},
-            "torque_peak": float(self._torque_peak[lane]),
-            "power_w": power / steps,
-            "shake": math.sqrt(shake / steps),
-        }
+    def measures(self, step: Step) -> Mapping[str, np.ndarray]:
+        return dict(zip(TRACKED, (*errors(step), *step.motion.speed.T), strict=True))
+
+    def has_failed(self, motion: Motion) -> np.ndarray:
+        is_tipped = motion.upright < math.cos(math.radians(MOST_TILT_DEG))
+        return is_tipped | (motion.height < LEAST_HEIGHT * self.start_height)
+
+    def nearness_to_failure(self, motion: Motion) -> np.ndarray:
+        tipped = np.arccos(motion.upright.clip(-1, 1)) / math.radians(MOST_TILT_DEG)
+        sunk = (1 - motion.height / self.start_height) / (1 - LEAST_HEIGHT)
+        return np.nan_to_num(np.maximum(tipped, sunk), nan=1).clip(max=1)
+
+    def scores(self, count: int) -> list[Scores]:
+        following = Following(self.largest, self.compiled.control_dt, count)
+        return [MeanScores(self, TRACKED, count), following, OffFeet(self.compiled, count)]
+
+    def reach_m(self) -> float:
+        return math.hypot(*self.largest[:2]) * self.compiled.description.task.seconds
+
+    def secrets(self, motion: Motion, command: np.ndarray) -> np.ndarray:
+        return np.column_stack(
+            [motion.speed, motion.speed - command, motion.upright, motion.height]
+        )
+
+    def describe(self, ranges: Mapping[str, Ends]) -> str:
+        x, y, yaw = ("{:g} to {:g}".format(*ends) for ends in ranges.values())
+        return f"commands of {x} m/s ahead, {y} m/s to the left and {yaw} rad/s"
+
+    def diagnose(self, actor: Actor) -> list[str]:
+        from robust_gym.robots.tasks.velocity.check.search import diagnose  # which builds this task
+
+        return diagnose(self, actor)

@@ -40,6 +40,7 @@ def candidates(compiled: CompiledRobot) -> list[Candidate]:
         *_value_orders(compiled),
         *_term_orders(given),
         *_scales(given),
+        *_command_signs(given),
         *_action_scales(given),
         *_histories(given),
         *_periods(given, float(compiled.model.opt.timestep)),
@@ -162,6 +163,19 @@ def _scales(given: Description) -> Iterator[Candidate]:
         missing = {term: theirs[term] for term in usual if term in theirs and term not in scales}
         changed = _with_observation(given, scale={**scales, **missing})
         yield Candidate(f"The terms need {name}'s scales.", changed)
+
+
+def _command_signs(given: Description) -> Iterator[Candidate]:
+    scales = given.observation.scale
+    if "command" not in given.observation.terms:
+        return
+    for axis, name in enumerate(("ahead", "sideways", "turning")):
+        scale = np.broadcast_to(scales.get("command", 1.0), 3).astype(float)
+        scale[axis] *= -1
+        changed = _with_observation(given, scale={**scales, "command": tuple(scale.tolist())})
+        yield Candidate(
+            f"The policy takes the other sign for its command of {name} speed.", changed
+        )
 
 
 def _action_scales(given: Description) -> Iterator[Candidate]:

@@ -11,6 +11,7 @@ from robust_gym.robots.tasks.velocity.check import table
 from robust_gym.robots.tasks.velocity.check.mistakes import edits
 from robust_gym.robots.tasks.velocity.check.search import Finding, examine
 from robust_gym.robots.tasks.velocity.check.walking import Walk
+from robust_gym.robots.tasks.velocity.task import Velocity
 
 _AXES = ("x", "y", "yaw")
 
@@ -19,7 +20,7 @@ class Check:
     """How a robot is wired, how it walks, and the repair if it needs one. Print it to see all.
 
     Attributes:
-        ok: It stays up and follows commands, as it is wired.
+        ok: As it is wired, it meets an audit's default requirement in every direction.
         fixed: If not, the robot that does, or None if no usual change makes it walk.
         change: What was wrong and what to edit, or None if `fixed` is.
         edits: The lines of the description's TOML that differ in `fixed`.
@@ -27,7 +28,8 @@ class Check:
         inputs: A row for each reading of a term: its `first` and `last` index, `term`,
             `steps_old`, and each number's `scale` and what it `reads`.
         outputs: A row for each output: its `joint`, `offset`, `scale`, gains and `torque_limit`.
-        walks: A row for each direction: the command, the mean speeds and a `verdict`.
+        walks: A row for each direction: the command, the mean speeds, a `verdict`, and the
+            columns of the requirement that are `broken`.
     """
 
     def __init__(self, robot: Robot, finding: Finding) -> None:
@@ -92,6 +94,11 @@ def check(robot: Robot, policy: object = None) -> Check:
     """
     if not isinstance(robot, Robot):
         raise ValueError(f"robot must come from robust_gym.robots.load, got {robot!r}")
+    if not isinstance(robot.task, Velocity):
+        raise ValueError(
+            f"check knows only how a robot should walk, and this one's task is "
+            f"{robot.description.task.kind!r}. `certify` judges any task."
+        )
     actor = as_actor(robot.policy if policy is None else policy, deterministic=True)
     if actor is None:
         raise ValueError(
@@ -99,7 +106,7 @@ def check(robot: Robot, policy: object = None) -> Check:
             f"{policy!r}"
         )
     actor.fit(actor.name, robot.wiring.interface)
-    return Check(robot, examine(robot.compiled, actor))
+    return Check(robot, examine(robot.task, actor))
 
 
 def _walks_table(walks: Sequence[Walk]) -> pd.DataFrame:
@@ -110,6 +117,7 @@ def _walks_table(walks: Sequence[Walk]) -> pd.DataFrame:
             **{f"speed_{axis}": walk.speed[i] for i, axis in enumerate(_AXES)},
             "fell_at_s": walk.fell_at,
             "verdict": walk.verdict,
+            "broken": ", ".join(walk.broken),
         }
         for walk in walks
     ).astype({"fell_at_s": float})

@@ -10,6 +10,7 @@ import numpy as np
 from robust_gym.policies.actor import Actor
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.model.compiled import CompiledRobot
+from robust_gym.robots.sim.physics import Truth
 from robust_gym.robots.sim.sensors import Readings
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.velocity.check.walking import (
@@ -17,54 +18,54 @@ from robust_gym.robots.tasks.velocity.check.walking import (
     plays_side_by_side,
     walk_in_lanes,
 )
+from robust_gym.robots.tasks.velocity.task import Velocity
 
 SECONDS = 3.0
 
 
-def screen(
-    compiled: CompiledRobot, descriptions: Sequence[Description], actor: Actor
-) -> list[float]:
+def screen(task: Velocity, descriptions: Sequence[Description], actor: Actor) -> list[float]:
     """Each one's error, m/s, from the same start. It is infinite for one that falls.
 
     Those that differ from the robot's only in the order or scale of their inputs share one batch.
     """
+    given = task.compiled.description
     errors: dict[int, float] = {}
-    variants = (_rewired(compiled, description) for description in descriptions)
     shared: dict[int, Wiring] = {}
-    for place, each in enumerate(variants):
-        with_own_inputs = {"observation": compiled.description.observation}
-        is_alike = each.description.model_copy(update=with_own_inputs) == compiled.description
+    for place, description in enumerate(descriptions):
+        variant = Velocity(_rewired(task.compiled, description))
+        is_alike = description.model_copy(update={"observation": given.observation}) == given
         if is_alike and plays_side_by_side(actor):
-            shared[place] = Wiring(each)
+            shared[place] = Wiring(variant)
         else:
-            (errors[place],) = _errors(each, Wiring(each), actor, 1)
+            (errors[place],) = _errors(variant, Wiring(variant), actor, 1)
     if shared:
-        wiring = _OneForEachLane(compiled, list(shared.values()))
-        errors.update(zip(shared, _errors(compiled, wiring, actor, len(shared)), strict=True))
+        wiring = _OneForEachLane(task, list(shared.values()))
+        errors.update(zip(shared, _errors(task, wiring, actor, len(shared)), strict=True))
     return [errors[place] for place in range(len(descriptions))]
 
 
-def _errors(compiled: CompiledRobot, wiring: Wiring, actor: Actor, lanes: int) -> list[float]:
-    way = mixed_direction(compiled.description.task.command)
-    walks = walk_in_lanes(compiled, wiring, actor, [way] * lanes, SECONDS, seed=0)
+def _errors(task: Velocity, wiring: Wiring, actor: Actor, lanes: int) -> list[float]:
+    way = mixed_direction(task.compiled.description.task.command)
+    walks = walk_in_lanes(task, wiring, actor, [way] * lanes, SECONDS, seed=0)
     return [walk.error if walk.fell_at is None else math.inf for walk in walks]
 
 
 class _OneForEachLane(Wiring):
     """Lane `i` has the inputs of `wirings[i]`. All have the same sizes, and the robot's outputs."""
 
-    def __init__(self, compiled: CompiledRobot, wirings: Sequence[Wiring]) -> None:
-        super().__init__(compiled)
+    def __init__(self, task: Velocity, wirings: Sequence[Wiring]) -> None:
+        super().__init__(task)
         self._wirings = wirings
 
     def frame(self, now: Readings, noise: np.ndarray | float = 0.0) -> np.ndarray:
         """The nominal world has no noise."""
-        physics, *arrays = now
-        rows = (
-            Readings(physics, *(array[row : row + 1] for array in arrays))  # type: ignore[index]
-            for row in range(len(now.lanes))
-        )
-        return np.concatenate([self._wirings[row.lanes[0]].frame(row) for row in rows])
+        assert now.truth
+        frames = []
+        for row, lane in enumerate(now.truth.lanes):
+            arrays = (array[row : row + 1] for array in now[:-1])
+            alone = Readings(*arrays, truth=Truth(now.truth.physics, np.array([lane])))  # type: ignore[misc]
+            frames.append(self._wirings[lane].frame(alone))
+        return np.concatenate(frames)
 
     def observations(self, history: np.ndarray) -> np.ndarray:
         lanes = zip(self._wirings, history, strict=True)

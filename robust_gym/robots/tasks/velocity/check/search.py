@@ -12,53 +12,72 @@ from robust_gym.robots.tasks.velocity.check.mistakes import Candidate, candidate
 from robust_gym.robots.tasks.velocity.check.screening import screen
 from robust_gym.robots.tasks.velocity.check.walking import (
     Walk,
+    follows,
     mean_error,
+    stays_up,
     walk_everywhere,
-    walks_at_all,
 )
+from robust_gym.robots.tasks.velocity.task import Velocity
 
 FINALISTS = 4  # the best of the screen, which get a full run
 CLOSE_SECOND = 1.5  # times the error of one that was confirmed, within which the rest still get it
-# Shares of the error of a robot that already walks, to be met in the screen and in the full run.
+# Shares of the error of a robot that stays up, to be met in the screen and in the full run.
 PROMISING, CLEARLY_BETTER = 0.9, 0.6
+_SYMPTOMS = {
+    "astray": "goes astray",
+    "weak": "is slow",
+    "loose": "is inexact",
+    "creeps": "creeps",
+    "kneels": "bears on more than its feet",
+    "shakes": "shakes",
+}
+_OTHER_CAUSES = (
+    "These causes remain: two mistakes at once; a wrong pose, gain or IMU; an observation "
+    "normaliser that the export left out; or a policy that cannot do better on this model."
+)
 
 
 class Repair(NamedTuple):
-    """A change, and the full run that confirmed it."""
+    """A change, and its full run."""
 
     candidate: Candidate
     walks: list[Walk]
 
 
 class Finding(NamedTuple):
-    """`walks` are those of the robot as it is wired, and `tried` counts the changes played."""
+    """What a check found.
+
+    Attributes:
+        walks: Those of the robot as it is wired.
+        tried: How many changes were played.
+        repair: One with which the robot follows in every direction.
+        lead: If there is none, one with which it comes clearly closer.
+    """
 
     walks: list[Walk]
     tried: int = 0
     repair: Repair | None = None
+    lead: Repair | None = None
 
     @property
     def ok(self) -> bool:
-        return walks_at_all(self.walks) and self.repair is None
+        return follows(self.walks)
 
     def sentences(self) -> list[str]:
         """How it walked, and what the search made of that."""
-        if not self.tried:
-            return [_symptom(self.walks)]
+        found = [_symptom(self.walks)]
         if self.repair:
             after = _symptom(self.repair.walks, "With that changed, the robot")
-            return [_symptom(self.walks), self.repair.candidate.cause, after]
-        none = f"None of {self.tried} usual changes to the wiring"
+            return [*found, self.repair.candidate.cause, after]
         if self.ok:
-            return [
-                _symptom(self.walks),
-                f"{none} does clearly better, so that is likely the policy.",
-            ]
-        return [
-            _symptom(self.walks),
-            f"{none} makes it walk. There may be two mistakes, or a wrong pose, gain or IMU; or "
-            "the policy may not walk on this model.",
-        ]
+            return found
+        found.append(f"None of {self.tried} usual changes to the wiring mends all of that.")
+        if self.lead:
+            found.append(
+                f"One comes closer, and may be part of the cause: {self.lead.candidate.cause}"
+            )
+            found.append(_symptom(self.lead.walks, "With that changed, the robot"))
+        return [*found, _OTHER_CAUSES]
 
 
 def _symptom(walks: Sequence[Walk], subject: str = "The robot") -> str:
@@ -68,7 +87,7 @@ def _symptom(walks: Sequence[Walk], subject: str = "The robot") -> str:
             f"{min(falls):.1f} s."
         )
     faults = []
-    for verdict, words in ("astray", "goes astray"), ("weak", "is slow"), ("loose", "is inexact"):
+    for verdict, words in _SYMPTOMS.items():
         if names := [walk.direction.name for walk in walks if walk.verdict == verdict]:
             where = "in every direction" if len(names) == len(walks) else f"({', '.join(names)})"
             faults.append(f"{words} {where}")
@@ -77,52 +96,51 @@ def _symptom(walks: Sequence[Walk], subject: str = "The robot") -> str:
     return f"{subject} stays up, but {' and '.join(faults)}."
 
 
-def examine(compiled: CompiledRobot, actor: Actor) -> Finding:
+def examine(task: Velocity, actor: Actor) -> Finding:
     """The actor must already fit the robot.
 
-    A weak policy and a miswired one can walk alike. Only the second gains from a change of wiring,
-    so the search runs on anything short of following in every direction.
+    A weak policy and a miswired one can walk alike. Only the second gains from a change of wiring.
     """
     with repeatable(actor), no_mujoco_log():
-        walks = walk_everywhere(compiled, actor)
-        if _followed(walks) == len(walks):
+        walks = walk_everywhere(task, actor)
+        if follows(walks):
             return Finding(walks)
-        changes = candidates(compiled)
-        return Finding(walks, len(changes), _best_repair(compiled, actor, changes, walks))
+        changes = candidates(task.compiled)
+        runs = sorted(
+            _full_runs(task, actor, changes, walks), key=lambda run: mean_error(run.walks)
+        )
+    repair = next((run for run in runs if follows(run.walks)), None)
+    lead = next((run for run in runs if _comes_closer(run.walks, walks)), None)
+    return Finding(walks, len(changes), repair, None if repair else lead)
 
 
-def _best_repair(
-    compiled: CompiledRobot, actor: Actor, changes: Sequence[Candidate], before: Sequence[Walk]
-) -> Repair | None:
-    """The best of the screen get a full run, each on a robot that is built afresh."""
-    own, *errors = screen(
-        compiled, [compiled.description, *(each.description for each in changes)], actor
-    )
-    bar = PROMISING * own if walks_at_all(before) else math.inf
-    repairs = []
+def _full_runs(
+    task: Velocity, actor: Actor, changes: Sequence[Candidate], before: Sequence[Walk]
+) -> list[Repair]:
+    """Of the best of the screen, each on a robot that is built afresh."""
+    descriptions = [task.compiled.description, *(each.description for each in changes)]
+    own, *errors = screen(task, descriptions, actor)
+    bar = PROMISING * own if stays_up(before) else math.inf
+    runs = []
     for error, place in sorted(zip(errors, range(len(changes)), strict=True))[:FINALISTS]:
         if error >= bar:
             break
-        walks = walk_everywhere(CompiledRobot(changes[place].description), actor)
-        if _is_a_repair(walks, before):
-            repairs.append(Repair(changes[place], walks))
+        changed = Velocity(CompiledRobot(changes[place].description))
+        runs.append(Repair(changes[place], walk_everywhere(changed, actor)))
+        if follows(runs[-1].walks):
             bar = min(bar, CLOSE_SECOND * error)
-    return min(repairs, key=lambda repair: mean_error(repair.walks), default=None)
+    return runs
 
 
-def diagnose(compiled: CompiledRobot, actor: Actor) -> list[str]:
+def _comes_closer(after: Sequence[Walk], before: Sequence[Walk]) -> bool:
+    """It stays up, loses no direction that it followed, and gains some."""
+    old, new = ({walk.direction for walk in walks if follows([walk])} for walks in (before, after))
+    is_closer = not stays_up(before) or mean_error(after) <= CLEARLY_BETTER * mean_error(before)
+    return stays_up(after) and is_closer and new > old
+
+
+def diagnose(task: Velocity, actor: Actor) -> list[str]:
     """What `examine` finds, for an audit whose robot fails in the nominal world."""
-    finding = examine(compiled, actor)
+    finding = examine(task, actor)
     advice = "`robust-gym check` shows what to edit, and writes the repair with --output."
     return finding.sentences() + ([advice] if finding.repair else [])
-
-
-def _followed(walks: Sequence[Walk]) -> int:
-    return sum(walk.verdict == "follows" for walk in walks)
-
-
-def _is_a_repair(after: Sequence[Walk], before: Sequence[Walk]) -> bool:
-    if not (walks_at_all(after) and walks_at_all(before)):
-        return walks_at_all(after)
-    is_closer = mean_error(after) <= CLEARLY_BETTER * mean_error(before)
-    return is_closer and _followed(after) > _followed(before)

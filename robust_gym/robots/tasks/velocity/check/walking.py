@@ -5,26 +5,29 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from robust_gym.evaluation.requirements import parse
 from robust_gym.policies.actor import Actor
-from robust_gym.robots.faults.world import World
+from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.io.description import Command
-from robust_gym.robots.model.compiled import CompiledRobot
-from robust_gym.robots.model.mechanics import Mechanics
+from robust_gym.robots.sim.effort import MOST_CHATTER
 from robust_gym.robots.sim.runner import PolicyRunner
-from robust_gym.robots.sim.simulation import Simulation, steps_in
+from robust_gym.robots.sim.simulation import Simulation
 from robust_gym.robots.sim.wiring import Wiring
+from robust_gym.robots.tasks.task import steps_in
+from robust_gym.robots.tasks.velocity.following import MISSES
+from robust_gym.robots.tasks.velocity.task import AXES, Velocity
 
 BRISK = 0.5  # m/s or rad/s. Many policies take a much smaller command for an order to stand
-CLOSE_SHARE, LOOSE_SHARE = 0.3, 0.5  # of a command, by which a speed may miss it
-CLOSE_DRIFT, LOOSE_DRIFT = 0.15, 0.3  # m/s, in what was not commanded
+WRONG_WAY = -0.25  # a share of the command
 YAW_WEIGHT_M = 0.5  # turns rad/s into m/s, so that errors can be added
 SHORTEST_S, LONGEST_S = 3.0, 10.0
 X, Y, YAW = range(3)
-_WEIGHTS = np.array([1, 1, YAW_WEIGHT_M])
 _NAMES = ("ahead", "back"), ("left", "right"), ("turning left", "turning right")
+_REQUIREMENTS = parse([*Velocity.requirements, f"chatter <= {MOST_CHATTER}"])
 
 Speeds = tuple[float, float, float]  # m/s ahead, m/s to the left, and rad/s
-Verdict = Literal["follows", "weak", "loose", "astray", "falls"]
+Verdict = Literal["follows", "weak", "loose", "astray", "creeps", "kneels", "shakes", "falls"]
+_VERDICTS: dict[str, Verdict] = {"off_feet": "kneels", "chatter": "shakes", "creep": "creeps"}
 
 
 class Direction(NamedTuple):
@@ -35,6 +38,9 @@ class Direction(NamedTuple):
     command: Speeds
 
 
+STANDING = Direction("standing", X, (0.0, 0.0, 0.0))
+
+
 class Walk(NamedTuple):
     """One episode under one command.
 
@@ -42,12 +48,14 @@ class Walk(NamedTuple):
         speed: The mean, once the robot has had a second to get going.
         error: The mean error of its velocity and its yaw rate together, m/s.
         fell_at: Seconds. None if it stayed up.
+        broken: The columns in which it breaks the default requirement of an audit.
     """
 
     direction: Direction
     speed: Speeds
     error: float
     fell_at: float | None
+    broken: tuple[str, ...]
 
     @property
     def share(self) -> float:
@@ -57,19 +65,17 @@ class Walk(NamedTuple):
 
     @property
     def verdict(self) -> Verdict:
-        """`"weak"` is too slow, `"loose"` is otherwise off, and `"astray"` is far off."""
+        """On the axis that is tried, `"weak"` is too slow and `"loose"` is otherwise off."""
         if self.fell_at is not None:
             return "falls"
-        command = self.direction.command
-        wanted, speed = _WEIGHTS * command, _WEIGHTS * self.speed
-        # Whatever lies between standing still and the command is slowness, and the rest is drift.
-        drift = np.abs(speed - np.clip(speed, np.minimum(wanted, 0), np.maximum(wanted, 0)))
-        if drift.max() > LOOSE_DRIFT:
+        for column, verdict in _VERDICTS.items():
+            if column in self.broken:
+                return verdict
+        if not self.broken:
+            return "follows"
+        if self.share < WRONG_WAY or MISSES[self.direction.axis] not in self.broken:
             return "astray"
-        if self.share < 1 - CLOSE_SHARE:
-            return "weak"
-        is_close = self.share <= 1 + CLOSE_SHARE and drift.max() <= CLOSE_DRIFT
-        return "follows" if is_close else "loose"
+        return "weak" if self.share < 1 else "loose"
 
 
 def directions(ranges: Command) -> list[Direction]:
@@ -87,7 +93,7 @@ def directions(ranges: Command) -> list[Direction]:
                 command = others.copy()
                 command[axis] = min(max(sign * max(BRISK, abs(end) / 2), low), high)
                 found.append(Direction(name, axis, (command[X], command[Y], command[YAW])))
-    return found or [Direction("standing", X, (0.0, 0.0, 0.0))]
+    return found if any(rest) else [*found, STANDING]
 
 
 def mixed_direction(ranges: Command) -> Direction:
@@ -96,23 +102,25 @@ def mixed_direction(ranges: Command) -> Direction:
     return Direction("mixed", X, (first.get(X, 0.0), first.get(Y, 0.0) / 2, first.get(YAW, 0.0)))
 
 
-def walks_at_all(walks: Sequence[Walk]) -> bool:
-    """It never falls or goes astray, and it gets along in its main direction."""
-    is_steady = all(walk.verdict not in ("falls", "astray") for walk in walks)
-    return is_steady and abs(walks[0].share - 1) <= LOOSE_SHARE
+def follows(walks: Sequence[Walk]) -> bool:
+    return all(walk.verdict == "follows" for walk in walks)
+
+
+def stays_up(walks: Sequence[Walk]) -> bool:
+    return all(walk.fell_at is None for walk in walks)
 
 
 def mean_error(walks: Sequence[Walk]) -> float:
     return sum(walk.error for walk in walks) / len(walks)
 
 
-def walk_everywhere(compiled: CompiledRobot, actor: Actor) -> list[Walk]:
+def walk_everywhere(task: Velocity, actor: Actor) -> list[Walk]:
     """The full run: each direction, for as long as the task lasts, within 3 to 10 seconds."""
-    task = compiled.description.task
-    seconds = min(max(task.seconds, SHORTEST_S), LONGEST_S)
-    ways, wiring = directions(task.command), Wiring(compiled)
+    settings = task.compiled.description.task
+    seconds = min(max(settings.seconds, SHORTEST_S), LONGEST_S)
+    ways, wiring = directions(settings.command), Wiring(task)
     batches = [ways] if plays_side_by_side(actor) else [[way] for way in ways]
-    walked = (walk_in_lanes(compiled, wiring, actor, batch, seconds, seed=1) for batch in batches)
+    walked = (walk_in_lanes(task, wiring, actor, batch, seconds, seed=1) for batch in batches)
     return [walk for walks in walked for walk in walks]
 
 
@@ -121,35 +129,37 @@ def plays_side_by_side(actor: Actor) -> bool:
 
 
 def walk_in_lanes(
-    compiled: CompiledRobot,
+    task: Velocity,
     wiring: Wiring,
     actor: Actor,
     ways: Sequence[Direction],
     seconds: float,
     seed: int,
 ) -> list[Walk]:
-    """Each has a lane in the nominal world. They stop where an episode's second half begins."""
-    steps = steps_in(seconds, compiled.control_dt)
-    sim = Simulation(compiled, wiring, len(ways), most_steps=2 * steps, most_latency_ms=0)
-    driver = PolicyRunner(actor, sim, len(ways))
+    """Each has a lane in the nominal world."""
+    steps = steps_in(seconds, task.compiled.control_dt)
+    sim, parameters = (
+        Simulation(task, wiring, len(ways), steps, most_latency_ms=0),
+        RobotFaults(task),
+    )
+    runner = PolicyRunner(actor, sim, len(ways))
     for lane, way in enumerate(ways):
-        mechanics = Mechanics.of(compiled.model, compiled.servos)
-        world = World(mechanics, np.zeros(len(compiled.servos)), command=np.array(way.command))
-        sim.start(lane, world, seed)
-        driver.start(lane, seed)
-    for _ in range(steps):
-        if not sim.live.any():
-            break
-        sim.step(driver.act())
-    driver.finish(0)
+        fixed = {f"command_{axis}": speed for axis, speed in zip(AXES, way.command, strict=True)}
+        sim.start(lane, parameters.world(fixed), seed)
+        runner.start(lane, seed)
+    while sim.live.any():
+        sim.step(runner.act())
+    runner.finish(0)
     return [_result(sim, lane, way) for lane, way in enumerate(ways)]
 
 
 def _result(sim: Simulation, lane: int, way: Direction) -> Walk:
     figures = sim.figures(lane)
+    is_met = {rule.column: rule.met(np.array(figures[rule.column])) for rule in _REQUIREMENTS}
     return Walk(
         way,
         speed=(figures["speed_x"], figures["speed_y"], figures["speed_yaw"]),
         error=figures["tracking_error"] + YAW_WEIGHT_M * figures["yaw_error"],
         fell_at=int(sim.steps[lane]) * sim.compiled.control_dt if sim.fell[lane] else None,
+        broken=tuple(column for column, met in is_met.items() if not met),
     )

@@ -1,0 +1,71 @@
+"""The sensors that a compiled robot has: its IMU, those that its terms read, and its torques."""
+
+import mujoco
+import numpy as np
+
+from robust_gym._checks import check_choice
+from robust_gym.robots.io.description import Description
+from robust_gym.robots.io.own_code import is_own_function, sees_the_true_state
+from robust_gym.robots.model.base import TRUNK
+from robust_gym.robots.model.drives import Servos
+
+IMU, UPRIGHT, TORQUE = "robust-gym imu", "robust-gym upright", "robust-gym torque"
+SENSOR = "sensor:"
+_Sensor, _Object = mujoco.mjtSensor, mujoco.mjtObj
+OF_AN_IMU = (
+    *(_Sensor.mjSENS_GYRO, _Sensor.mjSENS_ACCELEROMETER, _Sensor.mjSENS_VELOCIMETER),
+    *(_Sensor.mjSENS_MAGNETOMETER, _Sensor.mjSENS_FRAMEQUAT),
+    *(_Sensor.mjSENS_FRAMEXAXIS, _Sensor.mjSENS_FRAMEYAXIS, _Sensor.mjSENS_FRAMEZAXIS),
+)
+
+
+def keep_those_that_are_read(spec: mujoco.MjSpec, description: Description) -> bool:
+    """The others would only cost time. Returns whether the policy reads any."""
+    terms = description.observation.terms
+    own = filter(is_own_function, terms)
+    reads_all = any(sees_the_true_state(term, description.modules) for term in own)
+    for sensor in list(spec.sensors):
+        if not reads_all and f"{SENSOR}{sensor.name}" not in terms:
+            spec.delete(sensor)
+    spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_SENSOR)
+    return reads_all or any(term.startswith(SENSOR) for term in terms)
+
+
+def imu_site(spec: mujoco.MjSpec, description: Description) -> str:
+    if description.imu is None:
+        return TRUNK
+    places = [part.name for part in (*spec.sites, *spec.bodies[1:]) if part.name != TRUNK]
+    return check_choice("site or body for imu", description.imu, filter(None, places))
+
+
+def add_imu(spec: mujoco.MjSpec, site: str) -> None:
+    """Its velocity, its spin and the way up, which `BatchPhysics` reads as one block."""
+    at_site = {"objtype": _Object.mjOBJ_SITE, "objname": site}
+    spec.worldbody.add_site(name=UPRIGHT, group=5)
+    spec.add_sensor(name=IMU, type=_Sensor.mjSENS_VELOCIMETER, **at_site)
+    spec.add_sensor(type=_Sensor.mjSENS_GYRO, **at_site)
+    up = spec.add_sensor(
+        type=_Sensor.mjSENS_FRAMEZAXIS, objtype=_Object.mjOBJ_SITE, objname=UPRIGHT
+    )
+    up.reftype, up.refname = _Object.mjOBJ_SITE, site
+
+
+def add_torque_sensors(spec: mujoco.MjSpec, servos: Servos, substeps: int) -> None:
+    """Each keeps every substep, so that no peak between two actions is missed."""
+    for name in servos.names:
+        spec.add_sensor(
+            name=f"{TORQUE} {name}",
+            type=_Sensor.mjSENS_JOINTACTFRC,
+            objtype=_Object.mjOBJ_JOINT,
+            objname=name,
+            nsample=substeps,
+        )
+
+
+def imu_sites(model: mujoco.MjModel, imu: int) -> list[int]:
+    """The IMU's, and any on the same link whose frame a sensor of an IMU's kind reads."""
+    is_read = np.isin(model.sensor_type, [int(kind) for kind in OF_AN_IMU])
+    sites = model.sensor_objid[is_read & (model.sensor_objtype == int(_Object.mjOBJ_SITE))]
+    links = model.body_weldid[model.site_bodyid]
+    on_robot = model.site_bodyid[sites] > 0
+    return sorted({imu, *sites[on_robot & (links[sites] == links[imu])].tolist()})

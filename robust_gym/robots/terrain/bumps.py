@@ -1,0 +1,65 @@
+"""Rough ground that can be laid over a level floor. It repeats, so one patch can follow a robot."""
+
+import math
+
+import mujoco
+import numpy as np
+
+BUMPS = "robust-gym bumps"
+MOST_BUMPS_MM = 150
+CELL_M, CELLS = 0.2, 16
+TILE_M = CELL_M * CELLS  # the bumps repeat over this distance
+OUT_OF_REACH_M = -1000.0
+CONTACT_SETTINGS = (
+    *("contype", "conaffinity", "condim", "priority", "friction"),
+    *("solref", "solimp", "margin", "gap"),
+)
+_PAIR_SETTINGS = ("condim", "friction", "solref", "solreffriction", "solimp", "margin", "gap")
+
+
+def add_bumps(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
+    """A patch that feels like `floor`, on a mocap body.
+
+    Lanes share a height field's size, so there is one field for each millimetre of height.
+    """
+    tile = np.random.default_rng(0).random((CELLS, CELLS))
+    heights = np.pad(tile, (0, CELLS + 1), mode="wrap")
+    for millimetres in range(1, MOST_BUMPS_MM + 1):
+        spec.add_hfield(
+            name=f"{BUMPS} {millimetres}",
+            size=[TILE_M, TILE_M, millimetres / 1000, 0.1],
+            nrow=len(heights),
+            ncol=len(heights),
+            userdata=heights.ravel(),
+        )
+    body = spec.worldbody.add_body(name=BUMPS, mocap=True, pos=[0, 0, -1])
+    body.add_geom(
+        name=BUMPS,
+        type=mujoco.mjtGeom.mjGEOM_HFIELD,
+        hfieldname=f"{BUMPS} {MOST_BUMPS_MM}",
+        group=0,
+        **{name: getattr(floor, name) for name in CONTACT_SETTINGS},
+    )
+    for pair in list(spec.pairs):
+        if floor.name in (pair.geomname1, pair.geomname2):
+            other = pair.geomname2 if pair.geomname1 == floor.name else pair.geomname1
+            settings = {name: getattr(pair, name) for name in _PAIR_SETTINGS}
+            spec.add_pair(geomname1=BUMPS, geomname2=other, **settings)
+
+
+def bumps_field(model: mujoco.MjModel, bumps_m: float) -> int:
+    """The height field for bumps of this height, rounded up."""
+    return model.hfield(f"{BUMPS} {max(1, math.ceil(round(1000 * bumps_m, 6)))}").id
+
+
+def relief(field: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The share of the full height at `places`, `(..., 2)`, m from the patch's middle.
+
+    `field` is the height field's data, whose rows run along y. Each cell is two triangles.
+    """
+    cells, within = np.divmod(places / CELL_M, 1)
+    cells = np.nan_to_num(cells % CELLS).astype(int)
+    column, row, x, y = cells[..., 0], cells[..., 1], within[..., 0], within[..., 1]
+    low, high = field[row, column], field[row + 1, column + 1]
+    corner = np.where(x > y, field[row, column + 1], field[row + 1, column])
+    return low + np.maximum(x, y) * (corner - low) + np.minimum(x, y) * (high - corner)
