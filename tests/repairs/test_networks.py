@@ -19,7 +19,7 @@ CONTINUOUS = Interface(SEEN, spaces.Box(-9, 9, (ACTIONS,)))
 DISCRETE = Interface(SEEN, spaces.Discrete(ACTIONS))
 OBSERVATIONS = np.random.default_rng(1).normal(size=(20, INPUTS)).astype("f4")
 LAYERS = {"w0", "b0", "w1", "b1"}
-ACTIVATIONS = "Elu Relu Tanh Sigmoid Selu LeakyRelu Softplus Softsign Gelu Mish"
+ACTIVATIONS = "Elu Relu Tanh Sigmoid Selu LeakyRelu Softplus Softsign Gelu Mish Celu"
 FORMS = {
     "rsl_rl": graphs.rsl_rl(),
     "a batch of 4": graphs.rsl_rl(batch=4),
@@ -116,6 +116,33 @@ def test_a_tensor_that_a_normaliser_shares_stays_frozen(tmp_path):
     nodes = [node("Identity", ["b1"], ["mean"]), *graphs.mlp()]
     path = saved(graphs.graph(nodes, stored, [(1, INPUTS)] * 2), tmp_path / "old.onnx")
     assert set(recognize(path).read(Interface(SEEN, SEEN)).names) == LAYERS - {"b1"}
+
+
+class TwoRowHead(th.nn.Module):
+    """A last layer with two rows for each action, as for a spread that depends on the state."""
+
+    def __init__(self, action_of):
+        super().__init__()
+        self.layer, self.action_of = th.nn.Linear(INPUTS, 2 * ACTIONS), action_of
+
+    def forward(self, observation):
+        return self.action_of(self.layer(observation).unflatten(-1, (2, ACTIONS)))
+
+
+def mean_of_a_beta(rows):
+    alpha, beta = (th.nn.functional.softplus(row) + 1 for row in rows.unbind(-2))
+    return 2 * alpha / (alpha + beta) - 1
+
+
+@pytest.mark.parametrize(
+    "action_of", [lambda rows: rows[..., 0, :], lambda rows: rows[..., 0, :].tanh(), mean_of_a_beta]
+)
+def test_each_of_rsl_rls_heads_is_read_and_written(action_of, tmp_path):
+    example = {"obs": th.zeros(1, INPUTS)}
+    path = networks.save_onnx(TwoRowHead(action_of), tmp_path / "old.onnx", example)
+    network, written = trained_and_written(path, CONTINUOUS)
+    np.testing.assert_allclose(given_by(network), outputs_of(written, OBSERVATIONS), atol=1e-5)
+    assert not np.allclose(given_by(network), outputs_of(path, OBSERVATIONS))
 
 
 class AsInTheManual(th.nn.Module):

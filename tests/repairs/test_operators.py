@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from robust_agents.repairs.network import _read
 from robust_agents.repairs.operators import OPERATORS
 
-PLAIN = "Relu Tanh Sigmoid Softplus Softsign Mish Neg Abs Exp Erf Identity"
+PLAIN = "Relu Tanh Sigmoid Softplus Softsign Mish Neg Abs Exp Erf Identity HardSigmoid HardSwish"
 OF_POSITIVES, OF_PAIRS = "Log Sqrt Reciprocal", "Add Sub Mul Div Min Max Greater Less"
 REDUCTIONS = "ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 ReduceLogSumExp"
 OLD, USUAL, NEW = 11, 20, 24  # opsets
@@ -35,10 +35,10 @@ def cases(rng):
     statistics = [floats(b), floats(b), floats(b), abs(floats(b))]
     low, high = np.array(-alpha, "f4"), np.array(1, "f4")
     listed = [
-        *((name, [x], {}) for name in f"{PLAIN} Elu Selu LeakyRelu Gelu {REDUCTIONS}".split()),
+        *((name, [x], {}) for name in f"{PLAIN} Elu Selu Celu LeakyRelu Gelu {REDUCTIONS}".split()),
         *((name, [positive], {}) for name in OF_POSITIVES.split()),
         *((name, [x, floats(b, 1)], {}) for name in OF_PAIRS.split()),
-        *((name, [x], {"alpha": alpha}) for name in ("Elu", "Selu", "LeakyRelu")),
+        *((name, [x], {"alpha": alpha}) for name in ("Elu", "Selu", "Celu", "LeakyRelu")),
         *((name, [x, ints(axis)], {"keepdims": flag}) for name in REDUCTIONS.split()),
         *((name, [x], {"axis": axis}) for name in ("Softmax", "LogSoftmax", "Flatten")),
         ("ReduceSum", [x], {"noop_with_empty_axes": 1}),
@@ -53,6 +53,9 @@ def cases(rng):
         ("Gelu", [x], {"approximate": "tanh"}),
         ("Swish", [x], {"alpha": alpha}, NEW),
         ("Div", [ints(*reach), ints(2, -3)], {}),
+        ("Mod", [ints(*reach), ints(2, -3)], {"fmod": flag}),
+        ("PRelu", [x, floats(c)], {}),
+        ("HardSigmoid", [x], {"alpha": alpha, "beta": 0.3}),
         ("Pow", [positive, floats(c)], {}),
         ("Clip", [x, low, high], {}),
         ("Clip", [x, None, high], {}),
