@@ -14,6 +14,7 @@ from robust_gym.policies.network import Network, NetworkError, Port, Shape
 
 Decoder = Callable[[np.ndarray], Batch]
 _ARRAYS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+_NO_REAL_BOUND = 100  # as in the Box of a robot that does not clip its actions
 
 
 class MisfitError(Exception):
@@ -136,7 +137,10 @@ def find_decoder(network: Network, output: np.ndarray, space: spaces.Space) -> D
 
 def _check_scale(network: Network, space: spaces.Box) -> None:
     is_unit = np.allclose(space.low, -1) and np.allclose(space.high, 1)
-    if network.is_squashed and not is_unit:
+    has_no_real_bounds = (space.high >= _NO_REAL_BOUND).all()
+    if network.squashed_as == "TD3" and has_no_real_bounds:
+        return  # anyone may call a stack of layers `mu`
+    if network.squashed_as is not None and not is_unit:
         raise MisfitError(
             f"is an SB3 actor that gives actions within ±1, without their rescaling to {space}. "
             "Write it with robust_agents.export"

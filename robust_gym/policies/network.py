@@ -1,13 +1,14 @@
 """What the reader of any format of policy file provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 Shape = tuple[int, ...]
 State = tuple[Any, ...]  # the parts of a network's memory
+Squashed = Literal["SAC", "TD3"]  # SB3's agents whose actors give actions within ±1
 
 _ACTION_NAMES = (
     *("deterministic_continuous_actions", "deterministic_discrete_actions"),
@@ -39,7 +40,7 @@ class Network(ABC):
         lane_axes: The axis of each part of `blank` on which lanes would lie side by side.
             None if they cannot.
         output_size: The numbers in one output, if the file tells.
-        is_squashed: It is the actor of SB3's SAC or TD3 alone, whose output lies within ±1.
+        squashed_as: It ends in a tanh, and its layers are laid out as this agent's actor's are.
         onnx_bytes: The whole file, weights included, if it is ONNX.
     """
 
@@ -48,7 +49,7 @@ class Network(ABC):
     blank: State
     lane_axes: tuple[int, ...] | None
     output_size: int | None
-    is_squashed: bool
+    squashed_as: Squashed | None
     metadata: Mapping[str, str]
     onnx_bytes: bytes | None = None
 
@@ -73,8 +74,17 @@ def action_output(source: str, outputs: Mapping[str, Sequence[object]]) -> str:
     )
 
 
-def is_of_an_sb3_actor(weight_name: str) -> bool:
-    return "mu" in weight_name.split(".")
+def sb3_layout(weight_names: Iterable[str]) -> Squashed | None:
+    """SAC's actor has `latent_pi` before its `mu`. All of TD3's layers are numbered inside `mu`."""
+    paths = [name.split(".") for name in weight_names if name.endswith(".weight")]
+    for path in (path for path in paths if "mu" in path):
+        depth = path.index("mu")
+        parts = {other[depth] for other in paths if other[:depth] == path[:depth]}
+        if "latent_pi" in parts:
+            return "SAC"
+        if parts <= {"mu", "features_extractor"} and path[depth + 1].isdigit():
+            return "TD3"
+    return None
 
 
 def refuse_random(source: str) -> ValueError:

@@ -16,12 +16,13 @@ from robust_gym.policies.network import (
     Port,
     State,
     action_output,
-    is_of_an_sb3_actor,
     refuse_random,
+    sb3_layout,
 )
 
 _RANDOM = ("Random", "Multinomial", "Bernoulli")  # how the names of such operators begin
 _FATAL_ONLY = 4  # onnxruntime's log level; we report its errors ourselves
+_MOST_MEMORY = 10_000_000  # numbers, in one part of one lane's memory
 Dims = tuple[int | None, ...]  # None where a size is free
 
 
@@ -56,6 +57,9 @@ class OnnxNetwork(Network):
         weights = {weight.name for weight in graph.initializer}
         inputs = {port.name: port for port in graph.input if port.name not in weights}
         outputs = {port.name: _dims(port) for port in graph.output}
+        for name, port in inputs.items():
+            if port.type.tensor_type.elem_type not in onnx.helper.get_all_tensor_dtypes():
+                raise ValueError(f"{source} has the input {name!r}, which is not an array")
 
         successors = {name: found for name in inputs if (found := _successor(name, outputs))}
         memories = [inputs.pop(name) for name in successors]
@@ -65,7 +69,7 @@ class OnnxNetwork(Network):
         self._memory_names = list(successors)
         self._inputs = [(name, _dtype(port), _has_batch(port)) for name, port in inputs.items()]
         self.ports = tuple(_port(port) for port in inputs.values())
-        self.blank = tuple(np.zeros([n or 1 for n in _dims(m)], _dtype(m)) for m in memories)
+        self.blank = tuple(_blank(source, memory) for memory in memories)
         self.output_size = _size(outputs[action])
 
         axes = [axis for memory in memories if (axis := _lane_axis(_dims(memory))) is not None]
@@ -75,7 +79,7 @@ class OnnxNetwork(Network):
         if any(node.op_type.startswith(_RANDOM) for node in _all_nodes(graph.node)):
             raise refuse_random(source)
         is_tanh = any(node.op_type == "Tanh" and action in node.output for node in graph.node)
-        self.is_squashed = is_tanh and any(map(is_of_an_sb3_actor, weights))
+        self.squashed_as = sb3_layout(weights) if is_tanh else None
         if can_batch:
             _free_batch(graph, dict.fromkeys(inputs, 0) | dict(zip(successors, axes, strict=True)))
         self._session = _open(source, model)
@@ -118,6 +122,16 @@ def _dims(port: onnx.ValueInfoProto) -> Dims:
 
 def _dtype(port: onnx.ValueInfoProto) -> np.dtype:
     return onnx.helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
+
+
+def _blank(source: str, memory: onnx.ValueInfoProto) -> np.ndarray:
+    shape = [size or 1 for size in _dims(memory)]
+    if math.prod(shape) > _MOST_MEMORY:
+        raise ValueError(
+            f"{source} has the memory {memory.name!r} of the shape {shape}, and the limit is "
+            f"{_MOST_MEMORY:,} numbers"
+        )
+    return np.zeros(shape, _dtype(memory))
 
 
 def _has_batch(port: onnx.ValueInfoProto) -> bool:

@@ -17,9 +17,9 @@ from robust_gym.policies.network import (
     Port,
     State,
     action_output,
-    is_of_an_sb3_actor,
     last_line,
     refuse_random,
+    sb3_layout,
 )
 from robust_gym.policies.torchscript_memory import written_attributes
 
@@ -40,7 +40,7 @@ class TorchScriptNetwork(Network):
 
         graph = module.inlined_graph
         is_tanh = next(graph.outputs()).node().kind() == "aten::tanh"
-        self.is_squashed = is_tanh and any(map(is_of_an_sb3_actor, weights))
+        self.squashed_as = sb3_layout(weights) if is_tanh else None
         addresses = written_attributes(graph)
         self._places = [(reduce(getattr, path[:-1], module), path[-1]) for path in addresses]
         self._turn = threading.Lock() if self._places else nullcontext()

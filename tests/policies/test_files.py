@@ -3,6 +3,7 @@
 import copy
 import pickle
 import sys
+from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 import torch
 from gymnasium import spaces
-from stable_baselines3 import PPO, SAC
+from stable_baselines3 import PPO, SAC, TD3
 from torch import nn
 
 import robust_gym
@@ -301,12 +302,48 @@ def test_the_export_in_sb3s_manual_plays_as_its_model(env_id, suffix, tmp_path):
     np.testing.assert_allclose(play(actor, [seen])[0], expected, atol=1e-4)
 
 
-def test_a_sac_actor_without_its_rescaling_is_refused(tmp_path):
-    model = SAC("MlpPolicy", "Pendulum-v1", buffer_size=1, policy_kwargs={"net_arch": [4]})
-    path = save_onnx(AsInSb3sManual(model.actor), tmp_path / "a.onnx", {"x": torch.zeros(1, 3)})
+@pytest.mark.parametrize("agent", [SAC, TD3])
+def test_an_sb3_actor_without_its_rescaling_is_refused(agent, tmp_path):
+    model = agent("MlpPolicy", "Pendulum-v1", buffer_size=1, policy_kwargs={"net_arch": [4]})
+    actor = AsInSb3sManual(model.actor) if agent is SAC else model.actor
+    path = save_onnx(actor, tmp_path / "a.onnx", {"x": torch.zeros(1, 3)})
     assert fitted(path, box(3), box(1, bound=1)).output_size == 1
     with pytest.raises(ValueError, match="without their rescaling"):
         fitted(path, box(3), gym.make("Pendulum-v1").action_space)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("suffix", [".onnx", ".pt"])
+@pytest.mark.parametrize(
+    ("layers", "bound"),
+    [
+        ({"mu": torch.nn.Linear(3, 1)}, 2),
+        ({"body": torch.nn.Linear(3, 4), "mu": torch.nn.Sequential(torch.nn.Linear(4, 1))}, 2),
+        ({"mu": torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Linear(4, 1))}, 100),
+    ],
+)
+def test_a_layer_named_mu_does_not_make_a_network_sb3s(layers, bound, suffix, tmp_path):
+    module = torch.nn.Sequential(OrderedDict(**layers, squash=torch.nn.Tanh()))
+    path = tmp_path / f"own{suffix}"
+    if suffix == ".onnx":
+        save_onnx(module, path, {"x": torch.zeros(1, 3)})
+    else:
+        torch.jit.script(module).save(path)
+    assert fitted(path, box(3), box(1, bound=bound)).output_size == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "cause"), [(1, 10**15, "the limit is 10,000,000"), (0, 2, "not an array")]
+)
+def test_a_memory_that_cannot_be_made_is_refused(kind, size, cause, tmp_path):
+    def port(name, kind=1, size=3):
+        return onnx.helper.make_tensor_value_info(name, kind, [1, size])
+
+    inputs, outputs = [port("obs"), port("h_in", kind, size)], [port("actions"), port("h_out")]
+    graph = onnx.helper.make_graph([], "g", inputs, outputs)
+    onnx.save(onnx.helper.make_model(graph), tmp_path / "a.onnx")
+    with pytest.raises(ValueError, match=cause):
+        load_policy(tmp_path / "a.onnx")
 
 
 def test_metadata_and_weights_beside_the_file(lean):
