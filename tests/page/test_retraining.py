@@ -1,5 +1,6 @@
 import html
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -7,7 +8,7 @@ from robust_gym import DomainRandomization, audit, read_audit, robots
 from robust_gym.analysis.retraining import RangesToRetrain
 from robust_gym.evaluation.simulator import Options
 from robust_gym.parameters.spans import read_ranges
-from robust_gym.robots.io.retraining import NONE
+from robust_gym.robots.io.retraining import NONE, retraining
 from tests.analysis.cases import formula, idle
 from tests.page.reading import text_of
 
@@ -73,6 +74,51 @@ def test_a_delay_is_rounded_outward_to_physics_steps(simulator):
     ]
     assert f"min_delay=1, max_delay=4, in physics steps of {step_ms:g} ms" in isaac_lab
     assert "delay_min_lag=1, delay_max_lag=4" in mjlab
+
+
+def test_mjlab_draws_a_delay_once_at_the_start_of_an_episode():
+    span = SimpleNamespace(name="latency_ms", low=0, high=20)
+    (setting,) = retraining([span], sim_dt=0.005).settings["mjlab"]
+    assert "delay_update_period=4000, delay_per_env_phase=False" in setting
+
+
+def test_no_setting_erases_another(simulator):
+    ranges = {"mass_scale": (0.9, 1.2), "com_x_m": (0, 0.1), "com_z_m": (-0.2, 0)}
+    found = settings_of(simulator, ranges)
+    assert "listed before dr.body_com_offset" in found["mass_scale"][1]
+    assert found["com_x_m"] == found["com_z_m"]
+    assert 'com_range={"x": (0, 0.1), "z": (-0.2, 0)}' in found["com_x_m"][0]
+    found = settings_of(simulator, ranges | {"payload_kg": (0, 5)})
+    for trainer in 0, 1:
+        assert "never on the base" in found["mass_scale"][trainer]
+        assert "(0 -0.1 * m, 5 +0.2 * m)" in found["payload_kg"][trainer]
+
+
+def test_mjlab_gets_both_gains_in_one_call(simulator):
+    alone = settings_of(simulator, {"kd_scale": (0.5, 1)})
+    assert "kp_range=(1, 1), kd_range=(0.5, 1)" in alone["kd_scale"][1]
+    both = settings_of(simulator, {"kd_scale": (0.5, 1), "kp_scale": (0.8, 2)})
+    assert both["kd_scale"][1] == both["kp_scale"][1]
+    assert "kp_range=(0.8, 2), kd_range=(0.5, 1)" in both["kp_scale"][1]
+
+
+def test_isaac_labs_joint_friction_adds_no_viscous_friction(simulator):
+    isaac_lab = settings_of(simulator, {"joint_friction_nm": (0.5, 2)})["joint_friction_nm"][0]
+    assert "friction=2, dynamic_friction=2" in isaac_lab
+    assert 'params=(0.25, 1), operation="scale"' in isaac_lab
+
+
+def test_legged_gym_is_told_to_draw_the_turning_rate(simulator):
+    found = settings_of(simulator, {"command_yaw": (-1, 1), "command_x": (0, 1)})
+    assert "heading_command=False" in found["command_yaw"][2]
+    assert "heading" not in found["command_x"][2]
+
+
+def test_a_speed_limit_is_trained_at_its_slowest():
+    span = SimpleNamespace(name="speed_limit_scale", low=0.7, high=1)
+    for (setting,) in retraining([span], sim_dt=0.005).settings.values():
+        assert "velocity" in setting
+        assert "at 0.7 times its own" in setting
 
 
 def test_a_part_is_named(simulator):

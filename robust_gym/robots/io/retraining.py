@@ -4,7 +4,7 @@ The names are those of Isaac Lab's `mdp` events, of mjlab 1.6 and of legged_gym'
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from robust_gym.evaluation.simulator import Retraining
 from robust_gym.parameters.spans import Span
@@ -13,14 +13,18 @@ from robust_gym.robots.tasks.velocity.task import PUSH_PERIOD_S
 TRAINERS = ("Isaac Lab", "mjlab", "legged_gym")
 NONE = "none built in"
 ForEachTrainer = tuple[str, str, str]  # one for each of the trainers
+Ranges = Mapping[str, tuple[float, float]]  # by parameter
+_COM_AXES = {"com_x_m": "x", "com_y_m": "y", "com_z_m": "z"}
+_MJLAB_EPISODE_S = 20
 
 
 def retraining(spans: Sequence[Span], sim_dt: float) -> Retraining:
     """`sim_dt`, in s, is the step in which a delay is counted."""
     settings: dict[str, list[str]] = {trainer: [] for trainer in TRAINERS}
+    ranges = {span.name: (span.low, span.high) for span in spans}
     for span in spans:
-        whole, _, part = span.name.partition(":")
-        found = _settings(whole, span.low, span.high, sim_dt)
+        part = span.name.partition(":")[2]
+        found = _settings(span.name, ranges, sim_dt)
         for trainer, setting in zip(TRAINERS, found, strict=True):
             settings[trainer].append(
                 f"{setting}, on {part}" if part and setting != NONE else setting
@@ -32,31 +36,69 @@ def _pair(low: float, high: float) -> str:
     return f"({low + 0:.4g}, {high + 0:.4g})"
 
 
-def _settings(name: str, low: float, high: float, sim_dt: float) -> ForEachTrainer:
+def _payload(ranges: Ranges) -> ForEachTrainer:
+    """An event starts from the default mass, so one event must cover all that shifts the base's."""
+    low, high = ranges["payload_kg"]
+    ends, where = _pair(low, high), "on the base"
+    legged_gym = f"domain_rand: randomize_base_mass=True, added_mass_range=[{ends[1:-1]}]"
+    if "mass_scale" in ranges:
+        least, most = (factor - 1 for factor in ranges["mass_scale"])
+        ends = f"({low + 0:.4g} {least:+.4g} * m, {high + 0:.4g} {most:+.4g} * m)"
+        where += ", whose own mass is m, so that it covers mass_scale there too"
+    return (
+        f'randomize_rigid_body_mass: mass_distribution_params={ends}, operation="add", {where}',
+        f'dr.body_mass: ranges={ends}, operation="add", {where}',
+        legged_gym,
+    )
+
+
+def _mass_scale(name: str, ranges: Ranges) -> ForEachTrainer:
+    low, high = ranges[name]
+    alphas = _pair(math.log(low) / 2, math.log(high) / 2)  # mass goes as exp(2 alpha)
+    ends = _pair(low, high)
+    isaac_lab = f'randomize_rigid_body_mass: mass_distribution_params={ends}, operation="scale"'
+    mjlab = f"dr.pseudo_inertia: alpha_range={alphas}"
+    if "payload_kg" in ranges:
+        apart = ", but never on the base, where it and the payload's event would erase each other"
+        return isaac_lab + apart, mjlab + apart, NONE
+    if _COM_AXES.keys() & ranges.keys():
+        mjlab += ", listed before dr.body_com_offset, which it would erase"
+    return isaac_lab, mjlab, NONE
+
+
+def _centre_of_mass(ranges: Ranges) -> ForEachTrainer:
+    """One event for all the axes, as each of Isaac Lab's would erase the one before."""
+    pairs = {axis: _pair(*ranges[name]) for name, axis in _COM_AXES.items() if name in ranges}
+    by_name = ", ".join(f'"{axis}": {pair}' for axis, pair in pairs.items())
+    by_place = ", ".join(f"{'xyz'.index(axis)}: {pair}" for axis, pair in pairs.items())
+    return (
+        f"randomize_rigid_body_com: com_range={{{by_name}}}, on the base",
+        f"dr.body_com_offset: ranges={{{by_place}}}, on the base",
+        NONE,
+    )
+
+
+def _pd_gains(part: str, ranges: Ranges) -> str:
+    """mjlab's one call sets both gains, so it needs both ranges."""
+    kp, kd = (
+        _pair(*ranges.get(f"{gain}:{part}", ranges.get(gain, (1, 1))))
+        for gain in ("kp_scale", "kd_scale")
+    )
+    return f'dr.pd_gains: kp_range={kp}, kd_range={kd}, operation="scale"'
+
+
+def _settings(full_name: str, ranges: Ranges, sim_dt: float) -> ForEachTrainer:
+    name, _, part = full_name.partition(":")
+    low, high = ranges[full_name]
     ends, both_ways = _pair(low, high), _pair(-high, high)
     listed = f"[{ends[1:-1]}]"
     match name:
         case "payload_kg":
-            return (
-                f'randomize_rigid_body_mass: mass_distribution_params={ends}, operation="add", '
-                "on the base",
-                f'dr.body_mass: ranges={ends}, operation="add", on the base',
-                f"domain_rand: randomize_base_mass=True, added_mass_range={listed}",
-            )
+            return _payload(ranges)
         case "mass_scale":
-            alphas = _pair(math.log(low) / 2, math.log(high) / 2)  # mass goes as exp(2 alpha)
-            return (
-                f'randomize_rigid_body_mass: mass_distribution_params={ends}, operation="scale"',
-                f"dr.pseudo_inertia: alpha_range={alphas}",
-                NONE,
-            )
+            return _mass_scale(full_name, ranges)
         case "com_x_m" | "com_y_m" | "com_z_m":
-            axis = name.split("_")[1]
-            return (
-                f'randomize_rigid_body_com: com_range={{"{axis}": {ends}}}, on the base',
-                f"dr.body_com_offset: ranges={{{'xyz'.index(axis)}: {ends}}}, on the base",
-                NONE,
-            )
+            return _centre_of_mass(ranges)
         case "armature_scale" | "armature_kgm2":
             how = 'operation="scale"' if name == "armature_scale" else 'operation="abs"'
             return (
@@ -65,9 +107,12 @@ def _settings(name: str, low: float, high: float, sim_dt: float) -> ForEachTrain
                 NONE,
             )
         case "joint_friction_nm":
+            shares = _pair(low / high if high else 1, 1)
             return (
-                f"randomize_joint_parameters: friction_distribution_params={ends}, "
-                'operation="abs", which is a torque from Isaac Sim 5.0 on',
+                f"the actuators' friction={high:.4g}, dynamic_friction={high:.4g}, which are "
+                "torques from Isaac Sim 5.0 on, with randomize_joint_parameters: "
+                f'friction_distribution_params={shares}, operation="scale", as it acts on viscous '
+                "friction too",
                 f'dr.joint_friction: ranges={ends}, operation="abs"',
                 NONE,
             )
@@ -77,18 +122,28 @@ def _settings(name: str, low: float, high: float, sim_dt: float) -> ForEachTrain
             gain = "stiffness" if name == "kp_scale" else "damping"
             return (
                 f'randomize_actuator_gains: {gain}_distribution_params={ends}, operation="scale"',
-                f'dr.pd_gains: {name.removesuffix("_scale")}_range={ends}, operation="scale"',
+                _pd_gains(part, ranges),
                 NONE,
             )
         case "torque_scale":
             return NONE, f'dr.effort_limits: effort_limit_range={ends}, operation="scale"', NONE
+        case "speed_limit_scale":
+            slowest = f"at {low:.4g} times its own, as no event draws it"
+            return (
+                f"DCMotorCfg: actuator_velocity_limit {slowest}",
+                f"DcMotorActuatorCfg: velocity_limit {slowest}",
+                f"the URDF's <limit velocity> {slowest}",
+            )
         case "latency_ms":
             step_ms = 1000 * sim_dt
             least, most = math.floor(round(low / step_ms, 6)), math.ceil(round(high / step_ms, 6))
             unit = f"in physics steps of {step_ms:g} ms"
+            # Or it draws a new delay at every step, and has none until its first draw.
+            period = round(_MJLAB_EPISODE_S / sim_dt)
+            once = f"delay_update_period={period}, delay_per_env_phase=False"
             return (
                 f"DelayedPDActuatorCfg: min_delay={least}, max_delay={most}, {unit}",
-                f"ActuatorCfg: delay_min_lag={least}, delay_max_lag={most}, {unit}",
+                f"ActuatorCfg: delay_min_lag={least}, delay_max_lag={most}, {once}, {unit}",
                 NONE,
             )
         case "friction":
@@ -125,5 +180,8 @@ def _settings(name: str, low: float, high: float, sim_dt: float) -> ForEachTrain
             axis = name.removeprefix("command_")
             key = "ang_vel_z" if axis == "yaw" else f"lin_vel_{axis}"
             command = f"UniformVelocityCommandCfg.Ranges: {key}={ends}"
-            return command, command, f"commands.ranges: {key.replace('_z', '_yaw')}={listed}"
+            legged_gym = f"commands.ranges: {key.replace('_z', '_yaw')}={listed}"
+            if axis == "yaw":
+                legged_gym += ", with commands: heading_command=False"
+            return command, command, legged_gym
     return NONE, NONE, NONE
