@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 
 from robust_gym._checks import Range, check_choice
 from robust_gym._files import PathLike
+from robust_gym._toml import parse_toml
 
 MAX_RUNS = 10_000
 MAX_SNAPSHOTS = 10_000  # of one run
@@ -192,12 +193,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
     try:
         text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text)
+        return parse_toml(text)
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} must be saved as UTF-8: {error}") from None
     except tomllib.TOMLDecodeError as error:
         message = str(error).replace("end of document", f"line {len(text.splitlines())}, the last")
         raise ValueError(f"{path} is not valid TOML: {message}") from None
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
 
 
 def _as_list(value: Any) -> Any:

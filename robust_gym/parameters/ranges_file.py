@@ -6,6 +6,7 @@ from pathlib import Path
 
 from robust_gym._checks import FINITE
 from robust_gym._files import PathLike, check_version
+from robust_gym._toml import parse_toml
 from robust_gym.parameters.fitted import Fitted
 
 VERSION = 1
@@ -29,7 +30,7 @@ def load_ranges(path: PathLike) -> dict[str, Sequence[float] | None]:
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"{path} is past the limit of {_MOST_BYTES:,} bytes for a ranges file")
     try:
-        return _read(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return _read(parse_toml(path.read_text(encoding="utf-8-sig")))
     except tomllib.TOMLDecodeError as error:
         raise ValueError(
             f"{path} is not TOML: {error}. A name that holds : or * needs quotes round it."

@@ -211,8 +211,84 @@ def test_a_urdf_that_floats_already_gets_no_second_joint(tmp_path):
         ("meshes/shell.obj", "meshes/gone.obj", r"gone\.obj"),
         (INERTIAL.format(1), "", "'leg' moves and has no mass"),
         ("</robot>", "", "not valid XML"),
+        ("</link>", "</joint>", "not valid XML: the tag at line 8"),
+        ('lower="-1" upper="1"', 'lower="1"', "'roll' has no room .* 1, and its upper, 0"),
+        ('lower="-1"', 'lower="1"', "'roll' has no room"),
+        ('lower="-1"', 'lower="nan"', "'roll' has lower='nan'"),
+        ('ixx=".01"', 'ixx="-.01"', "'trunk' has a mass or a moment of inertia that is negative"),
+        ('value="2"', 'value="1e308"', "'trunk' has a mass .* absurd"),
+        ('<parent link="base"/>', '<parent link="leg"/>', "is in a loop"),
+        pytest.param(
+            "</robot>", "<a>" * 5000 + "</a>" * 5000 + "</robot>", "too deeply", id="deep"
+        ),
     ],
 )
 def test_a_urdf_that_cannot_be_simulated_is_refused(tmp_path, old, new, cause):
     with pytest.raises(ValueError, match=rf"^[^\n]*stool\.urdf[^\n]*{cause}[^\n]*$"):
         read_model(stool(tmp_path, edited(URDF, old, new)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b"<link", b"<!-- -- <link name='no'/> --- --><link"),
+        (b"<link", b'<gazebo><sensor:camera a:b="1 < 2"/></gazebo><link'),
+        (b"<link", b"<gazebo>R&D&nbsp;<![CDATA[<a>]]></gazebo><link"),
+        (b"<link", b"<!-- Gr\xf6\xdfe \x01 --><link"),
+        (b"<?xml", b"\n  <?xml"),
+        (b"utf-8", b"gb2312"),
+        (b'"stool">', b"'stool'xmlns='http://drake.mit.edu'>"),
+        (b"</robot>", b"</robot><!-- --- --><more/>"),
+        (b"</visual>", b'<material name="a"/><material name="b"/></visual>'),
+    ],
+)
+def test_a_loosely_written_urdf_is_the_same_robot(tmp_path, old, new):
+    path = stool(tmp_path)
+    strict = read_model(path).to_xml()
+    path.write_bytes(edited(path.read_bytes(), old, new))
+    assert read_model(path).to_xml() == strict
+
+
+@pytest.mark.parametrize(
+    ("limit", "ends"),
+    [
+        ('lower="-1" effort="7" velocity="9"', [-1, 0]),
+        ('upper="1" effort="7" velocity="9"', [0, 1]),
+        ('effort="7" velocity="9"', None),
+        ('lower="0" upper="0" effort="0" velocity="0"', None),
+    ],
+)
+def test_a_urdf_limits_missing_end_is_zero(tmp_path, limit, ends):
+    text = edited(URDF, 'lower="-1" upper="1" effort="7" velocity="9"', limit)
+    joint = read_spec(stool(tmp_path, text)).compile().joint("roll")
+    assert (joint.range.tolist() if joint.limited else None) == ends
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "moment"),
+    [('ixy="0"', 'ixy=".01"', 0.01), ('ixy="0"', 'ixy="5"', 0.01), ('".01"', '"0"', 1e-8)],
+    ids=["singular", "indefinite", "a point"],
+)
+def test_an_inertia_that_no_solid_has_keeps_its_diagonal(tmp_path, old, new, moment):
+    text = edited(URDF, INERTIAL.format(1), INERTIAL.format(1).replace(old, new))
+    leg = read_spec(stool(tmp_path, text)).compile().body("leg")
+    assert (leg.mass, leg.inertia) == (1, pytest.approx([moment] * 3))
+
+
+def test_an_old_models_flag_for_sensor_noise_is_dropped_from_any_file(tmp_path):
+    old = '<option timestep="0.003"><flag sensornoise="enable" gravity="disable"/></option>'
+    write_mesh(tmp_path / "assets" / "shell.obj")
+    write(tmp_path / "a" / "all.xml", '<mujoco><include file="part.xml"/></mujoco>')
+    write(tmp_path / "a" / "part.xml", f"<mujoco>{old}</mujoco>")
+    write(tmp_path / "b" / "air.xml", '<mujoco><option density="2"/></mujoco>')
+    for more in old, '<include file="a/all.xml"/>':
+        path = mjcf(tmp_path, shell="", more=f'{more}<include file="b/air.xml"/>')
+        option = read_model(path).compile().opt
+        assert (option.timestep, option.density) == (0.003, 2)
+        assert option.disableflags == mujoco.mjtDisableBit.mjDSBL_GRAVITY
+
+
+@pytest.mark.parametrize("timestep", ["0", "1e-320", "1e308"])
+def test_a_models_absurd_timestep_is_refused(tmp_path, timestep):
+    with pytest.raises(ValueError, match="its timestep, in seconds, must be"):
+        read_model(mjcf(tmp_path, more=f'<option timestep="{timestep}"/>'))

@@ -5,8 +5,21 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from robust_gym._checks import Range
+
 VERSION = 1
-MOST_HISTORY, MOST_SECONDS = 200, 3600
+MOST_HISTORY, MOST_SECONDS, MOST_TERMS = 200, 3600, 200
+CONTROL_DT, SIM_DT, CLOCK_PERIOD = Range(1e-4, 10), Range(1e-6, 0.1), Range(1e-3, MOST_SECONDS)  # s
+_NUMBERS = Range(-1e12, 1e12)  # a product of a few of these still fits a network's float32
+
+
+def within(allowed: Range, unit: str = "") -> AfterValidator:
+    def check(value: float) -> float:
+        if value not in allowed:
+            raise ValueError(f"must be {allowed} {unit}".strip())
+        return value
+
+    return AfterValidator(check)
 
 
 def _in_order(ends: tuple[float, float]) -> tuple[float, float]:
@@ -15,9 +28,10 @@ def _in_order(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
-Number = Annotated[float, Field(strict=True)]
-Positive = Annotated[Number, Field(gt=0)]
-Gain = Annotated[Number, Field(ge=0)]
+Float = Annotated[float, Field(strict=True)]
+Number = Annotated[Float, within(_NUMBERS)]
+Positive = Annotated[Float, Field(gt=0), within(_NUMBERS)]
+Gain = Annotated[Float, Field(ge=0), within(_NUMBERS)]
 Numbers = Number | tuple[Number, ...]  # one for all, or one for each
 Ends = Annotated[tuple[Number, Number], AfterValidator(_in_order)]
 Bound = Annotated[float, Field(strict=True, allow_inf_nan=True)]
@@ -65,8 +79,8 @@ class Clock(Section):
         rest: Where every hand then stands, in turns; or `"zero"`, for a sine and a cosine of 0.
     """
 
-    period: Positive
-    offsets: Annotated[tuple[Number, ...], Field(min_length=1)] = (0.0,)
+    period: Annotated[Float, within(CLOCK_PERIOD, "s")]
+    offsets: Annotated[tuple[Number, ...], Field(min_length=1, max_length=MOST_TERMS)] = (0.0,)
     rest_below: Gain = 0.0
     rest: Number | Literal["zero"] = "zero"
 
@@ -87,7 +101,7 @@ class Observation(Section):
         clock: For the terms `clock`, `clock_sin` and `clock_cos`.
     """
 
-    terms: Annotated[tuple[str, ...], Field(min_length=1)]
+    terms: Annotated[tuple[str, ...], Field(min_length=1, max_length=MOST_TERMS)]
     scale: dict[str, Numbers] = {}
     clip: dict[str, Bounds] = {}
     scale_first: bool = False
@@ -110,7 +124,7 @@ class Command(Section):
 class Task(Section):
     """Follow one command for half of `seconds`, and another for the rest."""
 
-    seconds: Annotated[Positive, Field(le=MOST_SECONDS)] = 10.0
+    seconds: Annotated[Float, Field(gt=0, le=MOST_SECONDS)] = 10.0
     command: Command = Command()
 
 
@@ -131,8 +145,8 @@ class Description(Section):
 
     model: Path
     policy: Path | None = None
-    control_dt: Positive
-    sim_dt: Positive | None = None
+    control_dt: Annotated[Float, within(CONTROL_DT, "s")]
+    sim_dt: Annotated[Float, within(SIM_DT, "s")] | None = None
     keyframe: str | None = None
     obstacles: Annotated[bool, Field(strict=True)] = False
     imu: str | None = None

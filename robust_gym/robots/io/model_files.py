@@ -1,12 +1,18 @@
 """Reading a robot's MJCF or URDF file."""
 
+import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
 import mujoco
 
 from robust_gym.robots.io import decoration, hulls, urdf
+from robust_gym.robots.io.description import SIM_DT
 from robust_gym.robots.model import floor
+
+_SENSOR_NOISE_FLAG = re.compile(rb"""\bsensornoise\s*=\s*["']\w*["']""")
+_INCLUDE = re.compile(rb"""<include\s+file\s*=\s*["']([^"']+)["']""")
 
 
 def read_model(path: Path, visuals: bool = False) -> mujoco.MjSpec:
@@ -42,7 +48,8 @@ def read_spec(
     if not path.is_file():
         raise FileNotFoundError(f"There is no model file {path}")
     try:
-        spec = urdf.read(path) if urdf.is_urdf(path) else mujoco.MjSpec.from_file(str(path))
+        spec = urdf.read(path) if urdf.is_urdf(path) else _read_mjcf(path)
+        SIM_DT.check("its timestep, in seconds,", spec.option.timestep)
         if not textures:
             decoration.drop_textures(spec)
         if not meshes and decoration.drop_meshes(spec) and stand_ins:
@@ -51,8 +58,29 @@ def read_spec(
             hulls.shrink_meshes(spec)
     except ValueError as error:
         raise _unusable(path, error) from error
+    except RecursionError:
+        raise _unusable(path, ValueError("its tags are nested too deeply")) from None
     _let_solver_converge(spec.option)
     return spec
+
+
+def _read_mjcf(path: Path) -> mujoco.MjSpec:
+    """Older models have the flag `sensornoise`, which MuJoCo now refuses. It moved no body."""
+    try:
+        return mujoco.MjSpec.from_file(str(path))
+    except ValueError as error:
+        if "sensornoise" not in str(error):
+            raise
+    path = path.absolute()
+    texts: dict[str, bytes] = {}
+    unread = [path]
+    while unread:
+        file = unread.pop()
+        if file.is_file() and os.path.normpath(file) not in texts:
+            text = texts[os.path.normpath(file)] = _SENSOR_NOISE_FLAG.sub(b"", file.read_bytes())
+            for name in map(os.fsdecode, _INCLUDE.findall(text)):
+                unread += [path.parent / name, file.parent / name]  # MuJoCo tries both
+    return mujoco.MjSpec.from_file(str(path), include=texts)
 
 
 def _let_solver_converge(option: mujoco.MjOption) -> None:

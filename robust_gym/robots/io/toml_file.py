@@ -1,14 +1,14 @@
 """Our own file for a robot: a `Description`, as TOML."""
 
 import os
-import tomllib
 from pathlib import Path
 
 import tomli_w
 
 from robust_gym._files import check_version
+from robust_gym._toml import parse_toml
 from robust_gym.robots.io.description import VERSION, Description
-from robust_gym.robots.io.validation import validated
+from robust_gym.robots.io.validation import check_size, validated
 from robust_gym.robots.model.compiled import is_own_function
 
 PATHS = ("model", "policy", "modules")
@@ -17,12 +17,15 @@ _WIDTH = 100
 
 def read_toml(path: Path, given: dict[str, object]) -> Description:
     """What is `given` takes the place of the file's own keys."""
-    data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    check_size(path)
+    data = parse_toml(path.read_text(encoding="utf-8-sig"))
     check_version(data.pop("version", None), VERSION, "A robot's file")
     data.setdefault("modules", ".")
     for key in PATHS:
         if isinstance(data.get(key), str):
-            data[key] = (path.parent / Path(data[key].replace("\\", "/")).expanduser()).resolve()
+            # Path's own raises a RuntimeError for a user who does not exist.
+            name = os.path.expanduser(data[key].replace("\\", "/"))  # noqa: PTH111
+            data[key] = (path.parent / name).resolve()
     description = validated(Description, data | given)
     if any(map(is_own_function, description.observation.terms)):
         return description

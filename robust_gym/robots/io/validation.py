@@ -1,7 +1,9 @@
 """Turning a file's keys and values into a typed record, or into one line on what is wrong."""
 
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
@@ -11,6 +13,25 @@ from robust_gym._checks import check_choice
 
 Validated = TypeVar("Validated", bound=BaseModel)
 _IN_OUR_WORDS = {"a valid tuple": "a list", "a valid dictionary": "a table", "a valid ": "a "}
+MOST_BYTES = 250_000  # of a config; a humanoid's has 5,000
+_HEAD, _TAIL = 2000, 500  # the letters that are kept of a message, which may quote any file
+
+
+def check_size(path: Path) -> None:
+    if path.stat().st_size > MOST_BYTES:
+        raise ValueError(f"It is past the limit of {MOST_BYTES:,} bytes for a config")
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put a file's name before any `ValueError` about it, and keep that message short."""
+    try:
+        yield
+    except ValueError as error:
+        message = str(error)
+        if len(message) > _HEAD + _TAIL:
+            message = f"{message[:_HEAD]} ... {message[-_TAIL:]}"
+        raise ValueError(f"{path}: {message}") from error
 
 
 def validated(kind: type[Validated], data: object, within: str = "") -> Validated:
@@ -79,4 +100,6 @@ def _rule(problem: ErrorDetails) -> str:
 
 
 def _short(value: object) -> str:
-    return reprlib.repr(value)
+    shortener = reprlib.Repr()
+    shortener.maxlevel = 2
+    return shortener.repr(value)
