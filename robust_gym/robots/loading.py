@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from robust_gym._checks import POSITIVE
 from robust_gym._files import PathLike
 from robust_gym._sources import made_by, part_of
 from robust_gym.robots.io import trainers
-from robust_gym.robots.io.description import Description
+from robust_gym.robots.io.description import CONTROL_DT, Description
 from robust_gym.robots.io.toml_file import read_toml
+from robust_gym.robots.io.trainers.agreement import check_agreement
 from robust_gym.robots.io.trainers.source import Source
+from robust_gym.robots.io.validation import naming
 from robust_gym.robots.robot import Robot
 
 BUILT_IN = {"quadruped": Path(__file__).parent / "quadruped" / "quadruped.toml"}
@@ -35,19 +36,20 @@ def load(
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}. Give a robot's file, or 'quadruped'.")
     if control_dt is not None:
-        control_dt = POSITIVE.check("control_dt", control_dt)
-    try:
+        control_dt = CONTROL_DT.check("control_dt, in seconds,", control_dt)
+    with naming(path):
         description = _describe(Source(path, _absolute(model), _absolute(policy), control_dt))
         robot = Robot(
             description, description.model.stem if path.stem in _ANY_ROBOTS else path.stem
         )
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
     origin = source if is_built_in else path
     given = {"model": _absolute(model), "policy": _absolute(policy), "control_dt": control_dt}
     made_by(robot, "robust_gym.robots:load", origin, **given)
     is_untrained = is_built_in and policy is None and not (path.parent / "policy.onnx").exists()
     if description.policy is not None and not is_untrained:
+        metadata = robot.policy.metadata
+        with naming(path):
+            check_agreement(robot.compiled, metadata)
         robot.policy.fit(description.policy.name, robot.wiring.interface)
         part_of(robot.policy, robot, "policy")
     return robot

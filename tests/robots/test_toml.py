@@ -6,7 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
-from robust_gym import robots
+from robust_agents.experiments.spec import read_experiment
+from robust_gym import load_ranges, robots
 from robust_gym.robots import loading
 from tests.helpers import ROOT, python
 from tests.robots.biped import started
@@ -103,6 +104,15 @@ def test_arguments_replace_keys_and_are_relative_to_the_working_folder(folder, m
         ("joint_pos_rel", "nowhere:scan", "Cannot import the term 'nowhere:scan'"),
         ("[action]", 'joints = ["hip", "kne"]\n[action]', "'kne'. Did you mean 'knee'?"),
         ("0.02", "0.025", "control_dt, 0.025 s, must be a whole multiple of sim_dt, 0.002 s"),
+        ("0.02", "1e308", "control_dt must be a number in [0.0001, 10] s, got 1e+308"),
+        ("0.02", "0.02\nsim_dt = 1e-320", "sim_dt must be a number in [1e-06, 0.1] s"),
+        ("terms", "clock = { period = 1e-320 }\nterms", "period must be a number in [0.001, 3600]"),
+        ("kp = 30.0", "kp = 1e308", "action.kp must be a number in [-1e+12, 1e+12]"),
+        pytest.param("0.02", "[" * 900 + "]" * 900, "nested too deeply", id="lists"),
+        pytest.param("kp", "a." * 50_000 + "a", "limit of 32 parts", id="a dotted key"),
+        pytest.param("0.02", "0.02 #" + "x" * 250_000, "250,000 bytes", id="bytes"),
+        pytest.param('["proj', "[" + '"command",' * 200 + '"proj', "too many items", id="terms"),
+        ("hopper.xml", "~nobody of ours/hopper.xml", "There is no model file"),
         ('"hopper.xml"', "3", "model must be the name of a file"),
         ("hopper.xml", "gone.xml", "There is no model file"),
         ("[action]", 'policy = "gone.onnx"\n[action]', "There is no policy file"),
@@ -110,6 +120,12 @@ def test_arguments_replace_keys_and_are_relative_to_the_working_folder(folder, m
 )
 def test_a_mistake_gets_one_line_that_names_it(folder, old, new, cause):
     assert cause in refusal(write(folder / "r.toml", edited(SHORT, old, new)))
+
+
+@pytest.mark.parametrize("read", [load_ranges, read_experiment])
+def test_our_other_toml_files_refuse_absurd_nesting_too(read, tmp_path):
+    with pytest.raises(ValueError, match=r"deep\.toml.*nested too deeply"):
+        read(write(tmp_path / "deep.toml", "a = " + "[" * 900 + "]" * 900))
 
 
 def test_a_file_that_describes_no_robot_is_refused(folder):

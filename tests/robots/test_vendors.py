@@ -1,14 +1,18 @@
 """Configs of our own in each trainer's format."""
 
 import math
+import time
 
+import mujoco
 import numpy as np
 import pytest
 
 from robust_agents.cli.subjects import RobotFiles
 from robust_gym import robots
+from robust_gym.robots.io.trainers import rl_sar
+from robust_gym.robots.io.trainers.unitree_motors import motor_joints
 from robust_gym.robots.loading import BUILT_IN
-from tests.robots.biped import JOINTS, started, xml
+from tests.robots.biped import JOINTS, SERVO, started, xml
 from tests.robots.files import edited, refusal, write, write_policy
 
 COMMAND = {"command_x": 0.5, "command_y": -0.25, "command_yaw": 1.0}
@@ -207,7 +211,7 @@ def test_the_gait_clock_starts_two_steps_in_and_rests_for_mjlabs_networks(model)
     standing, exported = dict.fromkeys(COMMAND, 0), model.parent / "exported" / "policy.onnx"
     write_policy(exported, 16, 4)
     assert seen_after(lab(model, LAB + CLOCK), command=standing)[-2:] == turned(0.05)
-    write_policy(exported, 16, 4, MJLAB)
+    write_policy(exported, 16, 4, {"observation_names": "command,actions,phase"})
     robot = lab(model, LAB + CLOCK)
     assert robot.policy.path == exported
     assert seen_after(robot)[-2:] == turned(0.05)
@@ -270,6 +274,80 @@ def test_nothing_that_mjlab_leaves_out_is_guessed(model):
     for more, cause in ({"observation_names": "phase"}, "'phase'"), ({"lag": "2"}, "'lag'"):
         write_policy(policy, 11, 4, MJLAB | more)
         assert cause in refusal(policy, model=model, control_dt=0.02)
+
+
+def attached(model):
+    """As mjlab exports a scene."""
+    scene, robot = mujoco.MjSpec(), mujoco.MjSpec.from_file(str(model))
+    scene.option = robot.option
+    scene.attach(robot, prefix="robot/", frame=scene.worldbody.add_frame())
+    return write(model.with_name("scene.xml"), scene.to_xml())
+
+
+def from_metadata(model, **stated):
+    outputs = len((MJLAB | stated)["joint_stiffness"].split(","))
+    policy = write_policy(model.parent / "policy.onnx", 7 + outputs, outputs, MJLAB | stated)
+    return robots.load(policy, model=model, control_dt=0.02)
+
+
+def test_names_are_found_behind_the_prefix_of_an_exported_scene(model):
+    write(model, xml(more='<sensor><gyro name="imu_ang_vel" site="imu"/></sensor>'))
+    scene = attached(model)
+    described = from_metadata(scene).description
+    assert described.joints == tuple(f"robot/{name}" for name in JOINTS)
+    assert described.imu == "robot/imu"
+    assert robots.load(sar_config(model), model=scene).compiled.joints[0] == "robot/right_hip"
+
+
+def test_mjlabs_passive_joint_is_observed_and_left_free(model):
+    gains = {"joint_stiffness": "10,30,40", "joint_damping": "1,3,4", "action_scale": "1,2,3"}
+    with pytest.raises(ValueError, match="does not tell which joints are passive"):
+        from_metadata(model, **gains)
+    write(model, edited(xml(), SERVO.format("left_knee"), ""))
+    robot = from_metadata(model, **gains)
+    assert robot.compiled.servos.kp.tolist() == [10, 0, 30, 40]
+    assert robot.compiled.servos.kd.tolist() == [1, 0, 3, 4]
+    assert robot.wiring.targets(np.ones((1, 3)))[0] == pytest.approx([1.1, -0.1, 2.2, 2.8])
+    assert robot.wiring.terms[0].labels == list(JOINTS)
+
+
+@pytest.mark.parametrize(
+    ("kp", "kd"),
+    [("1.000", "-0.000"), ("2.500", "2.500"), ("0.400", "-0.000")],
+    ids=["a torque motor", "a velocity actuator", "a DC motor's resistance"],
+)
+def test_numbers_that_mjlab_took_from_another_kind_of_actuator_are_no_gains(model, kp, kd):
+    write(model, xml(servo='<motor joint="{}"/>'))
+    with pytest.raises(ValueError, match=r"'right_knee'.* which are not its gains"):
+        from_metadata(model, joint_stiffness=f"10,20,30,{kp}", joint_damping=f"1,2,3,{kd}")
+
+
+def test_a_servo_that_is_damped_by_its_joint_keeps_that_damping(model):
+    write(model, xml(servo='<position joint="{}" kp="40"/>', joint='damping="0.7"'))
+    compiled = from_metadata(model, joint_damping="-0.000").compiled
+    assert compiled.model.dof_damping[6:].tolist() == [0.7] * 4
+
+
+@pytest.mark.parametrize(
+    ("stated", "cause"),
+    [
+        ({"observation_terms_history_length": "inf,0,0"}, "history_length"),
+        ({"observation_terms_history_length": "2.5,0,0"}, "history_length"),
+        ({"observation_terms_clip": "1,2,3"}, "observation_terms_clip"),
+        ({"action_scale": "1e308"}, "action.scale"),
+        ({"action_scale": "1," * 200_000}, "past the limit"),
+        (
+            {
+                "observation_terms_history_length": "2,2,2",
+                "observation_terms_flatten_history_dim": "0,0,0",
+            },
+            "flatten_history_dim is off",
+        ),
+    ],
+)
+def test_metadata_that_cannot_be_played_rightly_is_refused(model, stated, cause):
+    with pytest.raises(ValueError, match=cause):
+        from_metadata(model, **stated)
 
 
 SAR_BASE = f"""
@@ -363,3 +441,132 @@ def test_rl_sar_needs_its_base_file_and_a_model(model):
     assert "It names no model" in refusal(config)
     (model.parent / "biped" / "base.yaml").unlink()
     assert "base.yaml must be in a folder above it" in refusal(config, model=model)
+
+
+def test_rl_sars_linear_velocity_reads_zero_as_it_does_on_the_robot(model):
+    config = sar_config(model, edited(SAR, "[commands, actions]", "[lin_vel, actions]"))
+    assert seen_after(robots.load(config, model=model), [1, 1, 1, 1])[:3].tolist() == [0, 0, 0]
+
+
+def test_no_pydantic_that_we_allow_warns_of_rl_sars_model_name():
+    assert rl_sar.Config.model_config["protected_namespaces"] == ()
+
+
+@pytest.mark.parametrize(
+    ("gyros", "site"),
+    [
+        ('<gyro name="other" site="imu"/><gyro name="imu_gyro" site="shin"/>', "shin"),
+        ('<gyro name="other" site="imu"/><gyro name="imu_ang_vel" site="shin"/>', "shin"),
+        ('<gyro site="shin"/>', "shin"),
+        ('<gyro site="shin"/><gyro site="imu"/>', "imu"),
+        ("", "imu"),
+    ],
+)
+def test_deploy_code_reads_the_imu_where_the_model_has_it(model, gyros, site):
+    knee = '<joint name="left_knee"'
+    write(model, edited(xml(more=f"<sensor>{gyros}</sensor>"), knee, f'<site name="shin"/>{knee}'))
+    assert lab(model).description.imu == site
+    assert robots.load(sar_config(model), model=model).description.imu == site
+
+
+def limbs(sides, parts):
+    return [[f"{side}_{part}" for part in parts.split()] for side in sides.split()]
+
+
+def machine(chains, prefix=""):
+    """Its limbs are listed backwards, and its actuators by the alphabet."""
+    spec = mujoco.MjSpec()
+    for chain in reversed(chains):
+        body = spec.worldbody
+        for name in chain:
+            body = body.add_body()
+            body.add_geom(size=[0.1, 0, 0])
+            body.add_joint(name=f"{prefix}{name}_joint")
+    for name in sorted(joint.name for joint in spec.joints):
+        spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_JOINT, target=name)
+    return spec.compile()
+
+
+ARM = "shoulder_pitch shoulder_roll shoulder_yaw elbow wrist_roll"
+ARMS = limbs("left right", f"{ARM} wrist_pitch wrist_yaw")
+G1_LEGS = limbs("left right", "hip_pitch hip_roll hip_yaw knee ankle_pitch ankle_roll")
+G1 = [*G1_LEGS, ["waist_yaw", "waist_roll", "waist_pitch"], *ARMS]
+G1_23 = [*G1_LEGS, ["waist_yaw"], *limbs("left right", ARM)]
+G1_23_MOTORS = [*range(13), *range(15, 20), *range(22, 27)]
+H1_2 = [*limbs("left right", "hip_yaw hip_pitch hip_roll knee ankle_pitch ankle_roll"), ["torso"]]
+
+
+@pytest.mark.parametrize("prefix", ["", "robot/"])
+@pytest.mark.parametrize(
+    ("built", "motors", "driven"),
+    [
+        (G1, range(29), G1),
+        ([*G1, ["left_hand_thumb_0"]], range(29), G1),
+        (G1, G1_23_MOTORS, G1_23),
+        (G1_23, G1_23_MOTORS, G1_23),
+        (G1_23, range(23), G1_23),
+        ([*H1_2, *ARMS], range(27), [*H1_2, *ARMS]),
+    ],
+)
+def test_a_unitree_humanoids_motors_are_found_by_name(built, motors, driven, prefix):
+    expected = [f"{prefix}{name}_joint" for limb in driven for name in limb]
+    assert motor_joints(machine(built, prefix), motors) == expected
+
+
+def test_another_robot_keeps_the_order_of_its_actuators_unless_mjlab_grouped_them():
+    r1 = [*G1_LEGS, ["waist_roll", "waist_yaw"]]
+    assert motor_joints(machine(r1), [0]) == ["left_ankle_pitch_joint"]
+    assert motor_joints(machine(r1, "robot/"), [0]) == ["robot/waist_roll_joint"]
+    dog = machine(limbs("FL FR RL RR", "hip thigh calf"), "robot/")
+    assert motor_joints(dog, [0]) == ["robot/FR_hip_joint"]
+
+
+def test_a_motor_that_the_model_lacks_is_refused():
+    with pytest.raises(ValueError, match="motor 13, whose joint the model lacks"):
+        motor_joints(machine(G1_23), range(29))
+
+
+def doubling(form):
+    return ", ".join(
+        ["&a0 {x: 1}", *(f"&a{i + 1} " + form.replace("@", f"*a{i}") for i in range(40))]
+    )
+
+
+CHAIN = ", ".join(f"&a{i + 1} {'[' * 28}*a{i}{']' * 28}" for i in range(24))
+ABSURD = {
+    "aliases": ("heading: null", f"heading: [{doubling('[@, @]')}]", "10,000 values"),
+    "merges": ("heading: null", f"heading: [{doubling('{<<: [@, @]}')}]", "10,000 values"),
+    "a chain": ("step_dt: 0.02", f"x: !y [&a0 [], {CHAIN}]\nstep_dt: *a24", "nested too deeply"),
+    "itself": ("0.02", "&a [*a]", "not valid YAML"),
+    "nesting": ("0.02", "[" * 600 + "]" * 600, "32 levels"),
+    "bytes": ("0.02", "0.02 #" + "x" * 250_000, "250,000 bytes"),
+    "digits": ("0.02", "9" * 5000, "1,000 letters"),
+    "a wrong tag": ("0.02", "!!bool x", "not valid YAML"),
+    "a list as a key": ("step_dt", "[a]: 1\nstep_dt", "is not a name"),
+    "many keys": ("step_dt", "".join(f"k{i}: 1\n" for i in range(900)) + "step_dt", "Valid:"),
+    "a short period": ("0.02", "1.0e-12", "step_dt must be a number in [0.0001, 10] s"),
+    "a long period": ("0.02", "1.0e+308", "step_dt must be a number in [0.0001, 10] s"),
+    "a clock": ("period: 0.8", "period: 1.0e-320", "period must be a number in [0.001, 3600] s"),
+    "a history": ("history_length: 2", "history_length: 1000000000", "less than or equal to 200"),
+    "a slice": ("[null, null, null]", "[[1], null, null]", "a slice of whole numbers"),
+    "an empty slice": ("[null, null, null]", "[9, null, null]", "holds none"),
+}
+
+
+@pytest.mark.parametrize("kind", ABSURD)
+def test_an_absurd_config_is_refused_at_once_and_briefly(model, kind):
+    old, new, cause = ABSURD[kind]
+    path, start = write(model.parent / "d.yaml", edited(LAB + CLOCK, old, new)), time.process_time()
+    message = refusal(path, model=model)
+    assert time.process_time() - start < 2
+    assert cause in message
+    assert len(message) < 3000
+
+
+def test_an_absurd_period_is_refused_in_every_format(model):
+    huge = "9" * 400
+    assert "control_decimation" in refusal(gym_config(model, edited(GYM, "n: 10", f"n: {huge}")))
+    assert "simulation_dt" in refusal(gym_config(model, edited(GYM, "2e-3", "1e-320")))
+    assert "control_dt" in refusal(sar_config(model, SAR + "  decimation: 9000"), model=model)
+    policy = write_policy(model.parent / "policy.onnx", 11, 4, MJLAB)
+    assert "control_dt" in refusal(policy, model=model, control_dt=1e308)

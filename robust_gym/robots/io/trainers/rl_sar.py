@@ -1,23 +1,27 @@
 """The `config.yaml` beside each of rl_sar's policies, over its robot's `base.yaml`."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat
 
 from robust_gym._checks import check_choice
+from robust_gym.robots.io.description import SIM_DT, within
 from robust_gym.robots.io.trainers.source import (
+    Count,
     Keys,
     Record,
     Source,
-    read_yaml,
+    imu_site,
+    joints_in,
     sim_dt_for,
     simplest,
 )
-from robust_gym.robots.io.validation import validated
+from robust_gym.robots.io.trainers.yaml_file import read_yaml
+from robust_gym.robots.io.validation import naming, validated
 
 TERMS = {
-    "lin_vel": "base_lin_vel",
+    "lin_vel": "constant:0,0,0",  # rl_sar never measures it, in a simulator or on a robot
     "ang_vel": "base_ang_vel",
     "gravity_vec": "projected_gravity",
     "commands": "command",
@@ -30,8 +34,8 @@ TERMS = {
 class Config(Record):
     """Lists are in the policy's order. `joint_mapping` gives each one's place in `joint_names`."""
 
-    dt: PositiveFloat
-    decimation: PositiveInt
+    dt: Annotated[float, within(SIM_DT, "s")]
+    decimation: Count
     joint_names: tuple[str, ...]
     joint_mapping: tuple[NonNegativeInt, ...]
     wheel_indices: tuple[int, ...] = ()
@@ -64,7 +68,10 @@ def translate(keys: Keys, source: Source) -> Keys:
     own = _only_table(keys)
     if "motion_file" in own:
         raise ValueError("It tracks a motion. Only policies that follow a velocity can be audited.")
-    config = validated(Config, _only_table(read_yaml(_base_file(source.path))) | own)
+    base = _base_file(source.path)
+    with naming(base):
+        of_the_robot = _only_table(read_yaml(base))
+    config = validated(Config, of_the_robot | own)
     if config.wheel_indices:
         raise ValueError("It has wheels, whose targets are speeds. Only position servos are known.")
     if max(config.joint_mapping, default=0) >= len(config.joint_names):
@@ -73,12 +80,13 @@ def translate(keys: Keys, source: Source) -> Keys:
         raise ValueError("clip_actions_lower and clip_actions_upper must be equally long")
     control_dt = source.control_dt or round(config.dt * config.decimation, 12)
     clip = tuple(zip(config.clip_actions_lower, config.clip_actions_upper, strict=True))
+    model = source.compile_model()
     return {
-        "model": source.needed_model(),
-        "policy": source.path.resolve().with_name(config.model_name),
+        "policy": source.path.resolve().parent / config.model_name,
         "control_dt": control_dt,
         "sim_dt": sim_dt_for(control_dt),
-        "joints": [config.joint_names[place] for place in config.joint_mapping],
+        "imu": imu_site(model),
+        "joints": joints_in(model, (config.joint_names[place] for place in config.joint_mapping)),
         "action": {
             "scale": simplest(config.action_scale),
             "default": config.default_dof_pos,
@@ -88,6 +96,17 @@ def translate(keys: Keys, source: Source) -> Keys:
         },
         "observation": _observation(config) | _history(config),
     }
+
+
+def configs_of(policy: Path) -> list[Path]:
+    """Other tools write a `config.yaml` too, and rl_sar's lies below a `base.yaml`."""
+    config = policy.with_name("config.yaml")
+    has_base = any((folder / "base.yaml").is_file() for folder in policy.parents)
+    if not (has_base and config.is_file()):
+        return []
+    with naming(config):
+        tables = [table for table in read_yaml(config).values() if isinstance(table, dict)]
+    return [config] if any(table.get("model_name") == policy.name for table in tables) else []
 
 
 def _only_table(keys: Keys) -> Keys:
@@ -108,7 +127,6 @@ def _base_file(config: Path) -> Path:
 def _observation(config: Config) -> Keys:
     terms = [TERMS[check_choice("observation", name, TERMS)] for name in config.observations]
     scales = {
-        "base_lin_vel": config.lin_vel_scale,
         "base_ang_vel": config.ang_vel_scale,
         "command": config.commands_scale,
         "joint_pos_rel": config.dof_pos_scale,

@@ -1,28 +1,30 @@
-"""A trainer's file as plain data, and what the user gives beside it."""
+"""What the readers of trainers' files share, and what the user gives beside such a file."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import mujoco
-import onnx
-import yaml
-from google.protobuf.message import DecodeError
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
+from robust_gym.robots.io.description import CONTROL_DT
 from robust_gym.robots.io.model_files import read_model
+from robust_gym.robots.model.drives import movable_joints
 
 Keys = dict[str, object]
 Item = TypeVar("Item")
+Count = Annotated[int, Field(ge=1, le=1_000_000)]
 _LONGEST_SIM_DT = 0.002  # s, as in the trainers' own MuJoCo loops
-_PYTHON = "tag:yaml.org,2002:python/"
+_GYROS = "imu_gyro", "imu_ang_vel"  # as Unitree's simulator and mjlab name the one that they read
 
 
 class Record(BaseModel):
     """A part of a trainer's file. A key that it does not list is refused."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    # Before 2.10, pydantic would warn of a key such as rl_sar's `model_name`.
+    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
 
 
 @dataclass(frozen=True)
@@ -54,54 +56,42 @@ def simplest(values: tuple[Item, ...]) -> Item | tuple[Item, ...]:
 
 
 def sim_dt_for(control_dt: float) -> float:
+    CONTROL_DT.check("control_dt, in seconds,", control_dt)
     return round(control_dt / math.ceil(round(control_dt / _LONGEST_SIM_DT, 6)), 12)
 
 
-@dataclass(frozen=True)
-class Tagged:
-    """Stands for an object that a YAML tag would have built. No key takes one as its value."""
-
-    tag: str
-
-    def __repr__(self) -> str:
-        return self.tag.replace(_PYTHON, "!!python/")
+def unprefixed(name: str) -> str:
+    """A scene puts a prefix on the names of a robot that is attached to it, such as `robot/`."""
+    return name.rpartition("/")[2]
 
 
-class _Loader(yaml.SafeLoader):
-    def construct_tagged(self, tag: str, node: yaml.Node) -> object:
-        if isinstance(node, yaml.SequenceNode):
-            if tag == f"{_PYTHON}tuple":
-                return self.construct_sequence(node, deep=True)
-            if tag == f"{_PYTHON}object/apply:builtins.slice" and len(node.value) == 3:
-                return slice(*self.construct_sequence(node, deep=True))
-        return Tagged(tag)
-
-    def construct_table(self, node: yaml.MappingNode) -> object:
-        """Trainers' parsers disagree on which of two equal keys counts."""
-        keys = [key.value for key, _ in node.value]
-        for key, _ in node.value:
-            if keys.count(key.value) > 1:
-                raise ValueError(f"The key {key.value!r} is given twice")
-        return self.construct_mapping(node, deep=True)
+def plain_name(joint: str) -> str:
+    """Without the parts in which models of one robot differ."""
+    return unprefixed(joint).removesuffix("_joint")
 
 
-_Loader.add_multi_constructor("", _Loader.construct_tagged)
-_Loader.add_constructor("tag:yaml.org,2002:map", _Loader.construct_table)
+def joints_in(model: mujoco.MjModel, names: Iterable[str]) -> list[str]:
+    """The model's names for a trainer's joints. One that it lacks, or has twice, stays as it is."""
+    joints = movable_joints(model)
+    found = []
+    for name in names:
+        matches = [joint for joint in joints if name in (joint, unprefixed(joint))]
+        found.append(matches[0] if len(matches) == 1 else name)
+    return found
 
 
-def read_yaml(path: Path) -> Keys:
-    """Nothing that a tag names is imported or run."""
-    try:
-        data = yaml.load(path.read_bytes(), _Loader)
-    except yaml.YAMLError as error:
-        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise ValueError(f"It is not valid YAML: {cause}") from error
-    return data if isinstance(data, dict) else {}
-
-
-def read_metadata(path: Path) -> Keys:
-    try:
-        network = onnx.load(path, load_external_data=False)
-    except DecodeError as error:
-        raise ValueError(f"It is not an ONNX file: {error}") from error
-    return {entry.key: entry.value for entry in network.metadata_props}
+def imu_site(model: mujoco.MjModel) -> str | None:
+    """That of the gyro with a trainer's name, or of the only gyro, or else the site `imu`."""
+    sensors = (model.sensor(index) for index in range(model.nsensor))
+    gyros = {
+        unprefixed(sensor.name): str(model.site(sensor.objid[0]).name)
+        for sensor in sensors
+        if sensor.type[0] == mujoco.mjtSensor.mjSENS_GYRO
+    }
+    for name in _GYROS:
+        if name in gyros:
+            return gyros[name]
+    if len(gyros) == 1:
+        return next(iter(gyros.values()))
+    sites = (str(model.site(index).name) for index in range(model.nsite))
+    return next((site for site in sites if unprefixed(site) == "imu"), None)

@@ -1,15 +1,17 @@
 """The configs in unitree_rl_gym's `deploy/deploy_mujoco/configs`. Its terms are fixed in code."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import PositiveFloat, PositiveInt
-
+from robust_gym.robots.io.description import SIM_DT, within
 from robust_gym.robots.io.model_files import read_model
-from robust_gym.robots.io.trainers.source import Keys, Record, Source
-from robust_gym.robots.io.validation import validated
+from robust_gym.robots.io.trainers.source import Count, Keys, Record, Source
+from robust_gym.robots.io.trainers.yaml_file import read_yaml
+from robust_gym.robots.io.validation import naming, validated
 from robust_gym.robots.model.drives import movable_joints
 
 ROOT = "{LEGGED_GYM_ROOT_DIR}"
+CONFIGS = "deploy/deploy_mujoco/configs"
 CLOCK_PERIOD_S = 0.8
 _TERMS = "base_ang_vel", "projected_gravity", "command", "joint_pos_rel", "joint_vel", "last_action"
 
@@ -17,8 +19,8 @@ _TERMS = "base_ang_vel", "projected_gravity", "command", "joint_pos_rel", "joint
 class Config(Record):
     policy_path: str | None = None
     xml_path: str | None = None
-    simulation_dt: PositiveFloat
-    control_decimation: PositiveInt
+    simulation_dt: Annotated[float, within(SIM_DT, "s")]
+    control_decimation: Count
     kps: tuple[float, ...]
     kds: tuple[float, ...]
     default_angles: tuple[float, ...]
@@ -28,8 +30,8 @@ class Config(Record):
     dof_vel_scale: float
     action_scale: float | tuple[float, ...]
     cmd_scale: float | tuple[float, ...]
-    num_actions: PositiveInt
-    num_obs: PositiveInt
+    num_actions: Count
+    num_obs: Count
     simulation_duration: object = None  # the task takes the place of these two
     cmd_init: object = None
 
@@ -63,6 +65,20 @@ def translate(keys: Keys, source: Source) -> Keys:
         },
         "observation": _observation(config, control_dt),
     }
+
+
+def configs_of(policy: Path) -> list[Path]:
+    """Those whose `policy_path` leads to it, in a checkout that holds it."""
+    found = []
+    for root in policy.parents:
+        for config in sorted((root / CONFIGS).glob("*.yaml")):
+            with naming(config):
+                text = read_yaml(config).get("policy_path")
+            if isinstance(text, str):
+                named = config.parent / text.replace(ROOT, str(root))
+                if named.resolve() == policy.resolve():
+                    found.append(config)
+    return found
 
 
 def _observation(config: Config, control_dt: float) -> Keys:

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from pydantic import Field, InstanceOf, NonNegativeInt, PositiveFloat
+from pydantic import Field, InstanceOf, NonNegativeInt
 
 from robust_gym._checks import check_choice
+from robust_gym.robots.io.description import CLOCK_PERIOD, CONTROL_DT, MOST_HISTORY, within
+from robust_gym.robots.io.trainers.mjlab import read_metadata
 from robust_gym.robots.io.trainers.source import (
     Keys,
     Record,
     Source,
-    read_metadata,
+    imu_site,
     sim_dt_for,
     simplest,
 )
@@ -75,7 +77,7 @@ class Asset(Record, extra="ignore"):
 
 class Params(Record):
     command_name: str | None = None
-    period: PositiveFloat | None = None
+    period: Annotated[float, within(CLOCK_PERIOD, "s")] | None = None
     asset_cfg: Asset = Asset()
 
 
@@ -83,7 +85,7 @@ class Term(Record):
     params: Params | None = None
     scale: float | tuple[float, ...] | None = None
     clip: Ends | None = None
-    history_length: NonNegativeInt | None = None
+    history_length: Annotated[int, Field(ge=0, le=MOST_HISTORY)] | None = None
 
 
 class Switches(Record, extra="ignore"):
@@ -93,7 +95,7 @@ class Switches(Record, extra="ignore"):
 
 class Config(Record):
     joint_ids_map: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
-    step_dt: Annotated[PositiveFloat, Field(allow_inf_nan=False)]
+    step_dt: Annotated[float, within(CONTROL_DT, "s")]
     stiffness: tuple[float, ...]
     damping: tuple[float, ...]
     default_joint_pos: tuple[float, ...]
@@ -104,13 +106,17 @@ class Config(Record):
 
 def translate(keys: Keys, source: Source) -> Keys:
     config = validated(Config, keys)
-    joints = _by_motor("the model", motor_joints(source.compile_model()), config)
+    if len(set(config.joint_ids_map)) < len(config.joint_ids_map):
+        raise ValueError("joint_ids_map names a motor twice")
+    model = source.compile_model()
+    joints = motor_joints(model, config.joint_ids_map)
     policy = source.policy or _exported_policy(source.path)
     control_dt = source.control_dt or config.step_dt
     described: Keys = {
         "policy": policy,
         "control_dt": control_dt,
         "sim_dt": sim_dt_for(control_dt),
+        "imu": imu_site(model),
         "joints": joints,
         "action": _action(config, joints),
         "observation": _observation(_only_group(config.observations), joints, control_dt, policy),
@@ -120,6 +126,13 @@ def translate(keys: Keys, source: Source) -> Keys:
         command = {"x": ranges.lin_vel_x, "y": ranges.lin_vel_y, "yaw": ranges.ang_vel_z}
         described["task"] = {"command": command}
     return described
+
+
+def configs_of(policy: Path) -> list[Path]:
+    """A run exports its policy twice, as `policy.onnx` and as `policy.pt`."""
+    config = policy.parent.parent / "params" / "deploy.yaml"
+    is_exported = policy.parent.name == "exported" and policy.stem == "policy"
+    return [config] if is_exported and config.is_file() else []
 
 
 def _exported_policy(config: Path) -> Path | None:
@@ -135,7 +148,9 @@ def _by_motor(key: str, values: Sequence[Item], config: Config) -> list[Item]:
 def _chosen(key: str, ids: JointIds, joints: list[str]) -> list[str]:
     if isinstance(ids, slice):
         if not all(isinstance(end, int | None) for end in (ids.start, ids.stop, ids.step)):
-            raise ValueError(f"{key} must be a slice of whole numbers, got {ids}")
+            raise ValueError(f"{key} must be a slice of whole numbers")
+        if ids.step == 0 or not joints[ids]:
+            raise ValueError(f"{key} is a slice that holds none of the {len(joints)} joints")
         return joints[ids]
     if ids and max(ids) >= len(joints):
         raise ValueError(f"{key} has {max(ids)}, and there are only {len(joints)} joints")
@@ -208,6 +223,8 @@ def _observation(group: Keys, joints: list[str], control_dt: float, policy: Path
             subsets[ours] = read
         if ours == "clock":
             clock = _clock(name, params.period, control_dt, policy)
+    if not terms:
+        raise ValueError("observations has no term")
     history = {name: term.history_length or 1 for name, term in terms.items()}
     is_even = len(set(history.values())) == 1
     if switches.use_gym_history and not is_even:
