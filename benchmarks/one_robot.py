@@ -26,7 +26,7 @@ class OneRobot:
         self.pd_in_python = description.action.kp is not None
         if self.pd_in_python:
             self.model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
-        self.imu = mujoco.mjtObj.mjOBJ_XBODY, robot.compiled.base, self.data.xmat
+        self.imu = mujoco.mjtObj.mjOBJ_XBODY, robot.compiled.base.root, self.data.xmat
         if description.imu:
             site = self.model.site(description.imu).id
             self.imu = mujoco.mjtObj.mjOBJ_SITE, site, self.data.site_xmat
@@ -45,12 +45,10 @@ class OneRobot:
         (kind, place, turns), data, servos = self.imu, self.data, self.robot.compiled.servos
         velocity = np.empty(6)
         mujoco.mj_objectVelocity(self.model, data, kind, place, velocity, True)
-        imu = np.concatenate([velocity[3:], velocity[:3], -turns[place, 6:]])
+        imu = velocity[None, 3:], velocity[None, :3], -turns[None, place, 6:]
         joints = data.qpos[None, servos.qpos], data.qvel[None, servos.dofs]
         seconds = np.array([step * self.robot.compiled.control_dt])
-        return self.robot.wiring.frame(
-            Readings(None, [0], imu[None], *joints, action, COMMAND, seconds)
-        )
+        return self.robot.wiring.frame(Readings(*imu, *joints, action, COMMAND, seconds))
 
     def play(self, controls=None):
         """One episode. Returns its number of actions."""
@@ -77,9 +75,7 @@ class OneRobot:
                 mujoco.mj_step(model, data)
             history[:, :-1] = history[:, 1:]
             history[:, -1] = self.frame(step + 1, action)
-        assert data.qpos[compiled.base_qpos + 2] > compiled.start[compiled.base_qpos + 2] / 2, (
-            "It fell."
-        )
+        self.check_stands()
         return self.steps
 
     def replay(self):
@@ -88,6 +84,9 @@ class OneRobot:
         start = np.empty(mujoco.mj_stateSize(self.model, STATE))
         mujoco.mj_getState(self.model, self.data, start, STATE)
         rollout.rollout(self.bare, self.data, start, self.controls, control_spec=CONTROLS)
-        height = self.robot.compiled.base_qpos + 2
-        assert self.data.qpos[height] > self.robot.compiled.start[height] / 2, "It fell."
+        self.check_stands()
         return self.steps
+
+    def check_stands(self):
+        height = self.robot.compiled.base.qpos + 2
+        assert self.data.qpos[height] > self.robot.compiled.start[height] / 2, "It fell."

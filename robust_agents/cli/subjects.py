@@ -1,5 +1,6 @@
 """What a command tests: an env or a robot, and the policies that play in it."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -65,12 +66,22 @@ class RobotFiles(NamedTuple):
         if self != RobotFiles():
             raise ValueError(f"--model and --control-dt are for robots, and {env!r} is not one")
 
+    def _wired(self, env: str, files: list[str]) -> str | None:
+        """The file that a robot's config is for: the one that it names, or else the first."""
+        if len(files) > 1 and is_robot(env):
+            with suppress(ValueError):  # it may name none
+                named = self.robot(env).description.policy
+                return next((file for file in files if Path(file).resolve() == named), files[0])
+        return next(iter(files), None)
+
     def open(self, env: str, policies: list[str] | str | None, loader: Loader) -> Subject:
         """With no policy given, a robot plays its own."""
         given = [policies] if isinstance(policies, str) else policies or []
         if given:
-            files = (source for _, source in map(name_and_source, given) if is_network(source))
-            return Subject(self.source(env, next(files, None)), loader.load(given), is_robot(env))
+            files = [source for _, source in map(name_and_source, given) if is_network(source)]
+            return Subject(
+                self.source(env, self._wired(env, files)), loader.load(given), is_robot(env)
+            )
         if not is_robot(env):
             raise ValueError(f"Name a policy after {env}. Only a robot can bring its own.")
         robot = self.robot(env)

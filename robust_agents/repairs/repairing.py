@@ -142,6 +142,11 @@ def _open_lanes(setup: Setup, env: EnvSource, cores: int) -> Lanes:
 
     if not isinstance(env, Robot):
         raise ValueError(f"env must be a robot or a Gymnasium env to train in, got {env!r}")
+    if env.wired_for(setup.only_player().actor) is not env:
+        raise ValueError(
+            f"The policy's own files wire it otherwise than the robot {env.name!r} is wired. Load "
+            "the robot from those files."
+        )
     return RobotLanes(env, setup.space, options.max_episode_steps, cores)
 
 

@@ -21,6 +21,7 @@ from robust_gym.evaluation.report import Report
 COMPARISON_FORMAT = 1
 MOST_NAMED = 3  # parameters of a regression
 Change = Literal["better", "worse", "mixed", "same", "undecided"]
+NEARLY_ALWAYS = 0.9  # a share of the episodes
 _HEADLINES = {
     "better": "The new policy fails less often, and no regression was found.",
     "worse": "The new policy fails more often.",
@@ -103,11 +104,18 @@ class Comparison:
             return "worse"
         if self._regressions:
             return "mixed"
-        if self._has_idle_shifts or (self._paired.only_second_fails and not self._could_confirm):
+        if self._has_idle_shifts or self._both_nearly_always_fail:
+            return "undecided"
+        if self._paired.only_second_fails and not self._could_confirm:
             return "undecided"
         if is_within_margin:
             return "same"
         return "better" if self.high < 0 else "undecided"
+
+    @property
+    def _both_nearly_always_fail(self) -> bool:
+        """Equal rates then say nothing: the new policy could be anything."""
+        return min(self.old.share, self.new.share) >= NEARLY_ALWAYS
 
     @property
     def _has_idle_shifts(self) -> bool:
@@ -137,7 +145,9 @@ class Comparison:
             f"That is a change of {words.points(self.difference)} points "
             f"({words.interval(self.low, self.high)}).",
         ]
-        if self.verdict == "undecided" and not self._has_idle_shifts:
+        if self.verdict == "undecided" and self._both_nearly_always_fail:
+            facts.append("Both nearly always fail, so narrow the ranges or ease the requirement.")
+        elif self.verdict == "undecided" and not self._has_idle_shifts:
             facts.append("More episodes, or a wider margin, might decide it.")
         facts += words.on_divergence(self.report, "count as failures")
         return facts + coverage.sentences(self.uncovered)

@@ -10,6 +10,7 @@ from robust_gym.policies.files import FilePolicy, load_policy
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.io.toml_file import as_toml
+from robust_gym.robots.io.trainers import own_description
 from robust_gym.robots.sim.env import RobotEnv
 from robust_gym.robots.sim.simulator import RobotSimulator
 from robust_gym.robots.sim.wiring import Wiring
@@ -83,4 +84,23 @@ class Robot:
         return RobotSimulator(self.name, self.task, self.wiring, options, self._own_wiring)
 
     def _own_wiring(self, actor: Actor) -> tuple[Task, Wiring] | None:
-        return None
+        own = self.wired_for(actor)
+        return None if own is self else (own.task, own.wiring)
+
+    def wired_for(self, policy: object) -> "Robot":
+        """This robot, unless `policy` is another's network whose own files wire it otherwise."""
+        given = self.description
+        if not isinstance(policy, FilePolicy) or policy.path.resolve() == given.policy:
+            return self
+        own = own_description(policy.path, self.compiled)
+        keys = "control_dt", "joints", "imu", "action", "observation"
+        differing = [key for key in keys if own and getattr(own, key) != getattr(given, key)]
+        if own is None or not differing:
+            return self
+        if given.policy is None:
+            raise ValueError(
+                f"The files of {policy.path} give it another {differing[0]} than the robot "
+                f"{self.name!r} has: {getattr(own, differing[0])}, against "
+                f"{getattr(given, differing[0])}. Give the robot the policy that its wiring is for."
+            )
+        return self.with_description(own)

@@ -94,6 +94,12 @@ class Wagers:
     def may_be_idle(self, name):
         return False
 
+    def unreached(self, actor, spans):
+        return {}
+
+    def interface_for(self, actor):
+        return self.interface
+
     def scope(self, ranges):
         return []
 

@@ -56,7 +56,8 @@ def machine_faults(
     def scale_torque(mechanics: Mechanics, factors: np.ndarray) -> None:
         mechanics.torque_range[factors == 0] = 0  # a dead motor, with a limit or without
         mechanics.torque_range *= factors[:, None]
-        mechanics.stall_torque *= factors
+        has_one = np.isfinite(mechanics.stall_torque)
+        mechanics.stall_torque[has_one] *= factors[has_one]
 
     def scale_speed_limit(mechanics: Mechanics, factors: np.ndarray) -> None:
         mechanics.speed_limit *= factors

@@ -55,7 +55,7 @@ class Action(Section):
         torque_limit: N m. By default, the model's.
         speed_limit: rad/s, at which a motor has no torque left. By default, a URDF's `velocity`.
         stall_torque: N m at rest, on the straight line that falls to 0 at `speed_limit`. The
-            torque limit cuts that line off. By default, ten times the torque limit.
+            torque limit cuts that line off. Without it, the torque falls over the last tenth.
         clip: The ends between which the policy's action is held, also as `last_action`.
         target_clip: The ends between which targets are held, rad.
         joints: Those that the policy drives, in its order, if it only observes the rest.

@@ -100,10 +100,13 @@ def root_of(spec: mujoco.MjSpec, joints: tuple[str, ...] | None) -> mujoco.MjsBo
     """The top of the tree that has the first driven joint. A scene may hold other trees."""
     names = [*(joints or ()), *(actuator.target for actuator in spec.actuators)]
     hinges = [joint for joint in spec.joints if joint.type != _Joint.mjJNT_FREE]
-    found = [*filter(None, map(spec.joint, filter(None, names))), *hinges]
+    found = [*filter(None, map(spec.joint, filter(None, names))), *hinges, *spec.joints]
     if not found:
         raise ValueError("it has no named hinge or slide to drive")
-    body = found[0].parent
+    return _top_of(found[0].parent)
+
+
+def _top_of(body: mujoco.MjsBody) -> mujoco.MjsBody:
     while body.parent.name != "world":
         body = body.parent
     return body
@@ -199,6 +202,6 @@ def add_payload_body(spec: mujoco.MjSpec, model: mujoco.MjModel, base: Base) -> 
     if np.count_nonzero(masses) < 2:
         return
     centres = [in_frame_of(model, base.root, body, model.body_ipos[body])[0] for body in base.trunk]
-    root = next(body for body in spec.bodies if body.id == base.root)
+    root = _top_of(spec.site(TRUNK).parent)
     centre = np.average(centres, axis=0, weights=masses)
     root.add_body(name=PAYLOAD, pos=centre, ipos=[0, 0, 0], explicitinertial=True)

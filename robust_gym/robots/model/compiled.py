@@ -62,8 +62,8 @@ class CompiledRobot:
             )
         self.terrain: Terrain | None = None
         if is_floating:
-            add_payload_body(spec, plain, base)
             self.terrain = lay_terrain(spec, plain, base, self.start, description)
+            add_payload_body(spec, plain, base)
         for key in list(spec.keys):  # they would not fit the new actuators
             spec.delete(key)
         self.servos = drives.fit_servos(spec, plain, self.joints, pose, self._gains())

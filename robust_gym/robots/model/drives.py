@@ -2,13 +2,18 @@
 
 A control is the target's offset from the default pose, since a delay line starts full of zeros.
 
-A motor with a speed limit has at most `stall_torque (1 - velocity / speed_limit)` left. To get that
-at every substep, its servo adds `velocity stall_torque / speed_limit` and is clamped at the stall
-torque. A second actuator, the brake, takes that term away again, and the joint clamps their sum.
+A speed limit must act at every substep too, so it is made of further actuators:
+
+- Alone, it is two stops. Each is a damper that sets in at nine tenths of the limit, one each way,
+  and that cancels the motor's whole torque at the limit.
+- With a stall torque, the motor has at most `stall_torque (1 - velocity / speed_limit)` left. Its
+  servo adds `velocity stall_torque / speed_limit`, and is clamped at the stall torque. A brake
+  takes that term away again, and the joint clamps their sum at the torque limit.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import mujoco
@@ -17,7 +22,6 @@ import numpy as np
 from robust_gym._checks import check_choice
 from robust_gym.robots.io.urdf import SPEED_LIMIT
 
-STALL_OVER_LIMIT = 10.0  # so that a motor keeps its whole torque up to nine tenths of its speed
 _ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 _ON_A_JOINT = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
 
@@ -38,8 +42,9 @@ class Servos:
         kd_in_joint: The model keeps this servo's `kd` in the joint's damping, so `kd` is 0.
         torque_range: N m, `(servos, 2)`; infinite where there is no limit.
         speed_limit: rad/s; infinite where there is none.
-        stall_torque: N m, where there is one.
-        brakes: The places of the second actuators, one for each servo that has a speed limit.
+        stall_torque: N m; infinite where there is none.
+        stops: Their places, `(servos that have them, 2)`: against going forward, and backward.
+        brakes: The place of one for each servo that has a stall torque.
     """
 
     names: tuple[str, ...]
@@ -54,10 +59,15 @@ class Servos:
     torque_range: np.ndarray
     speed_limit: np.ndarray
     stall_torque: np.ndarray
+    stops: np.ndarray
     brakes: np.ndarray
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def has_stops(self) -> np.ndarray:
+        return np.isfinite(self.speed_limit) & np.isinf(self.stall_torque)
 
 
 class Gains(NamedTuple):
@@ -223,7 +233,7 @@ def fit_servos(
     is_held = ~has_servo & (np.arange(len(names)) >= len(joints))
     kp[is_held], kd[is_held] = kp.max(), kd.max()
     kd[kd_in_joint] = 0
-    speed_limit, stall_torque = _speed_limits(spec, names, gains, kp, torque_range)
+    speed_limit, stall_torque = _speed_limits(spec, names, gains)
     is_limited = np.isfinite(speed_limit)
     adds_damping = kd[~has_servo].any() or is_limited.any()
     if adds_damping and spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:
@@ -236,9 +246,9 @@ def fit_servos(
         places.append(len(spec.actuators) if motor.actuator is None else motor.actuator)
         keeps_range = has_servo[index] and (gains.kp is None or index >= len(joints))
         _convert(spec, name, motor, pose[qpos[index]] if keeps_range else None)
-    first_brake = len(spec.actuators)
-    for name in np.array(names)[is_limited].tolist():
-        _add_brake(spec, name)
+    stopped = compress(names, is_limited & np.isinf(stall_torque))
+    stops = [_add_stops(spec, name) for name in stopped]
+    brakes = [_add_brake(spec, name) for name in compress(names, np.isfinite(stall_torque))]
     return Servos(
         names=names,
         qpos=qpos,
@@ -252,43 +262,48 @@ def fit_servos(
         torque_range=torque_range,
         speed_limit=speed_limit,
         stall_torque=stall_torque,
-        brakes=np.arange(first_brake, len(spec.actuators)),
+        stops=np.array(stops, int).reshape(-1, 2),
+        brakes=np.array(brakes, int),
     )
 
 
 def _speed_limits(
-    spec: mujoco.MjSpec,
-    names: Sequence[str],
-    gains: Gains,
-    kp: np.ndarray,
-    torque_range: np.ndarray,
+    spec: mujoco.MjSpec, names: Sequence[str], gains: Gains
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each servo's speed limit and stall torque."""
     stored = {numeric.name: numeric.data[0] for numeric in spec.numerics if len(numeric.data)}
     speed_limit = np.array([stored.get(f"{SPEED_LIMIT}{name}", np.inf) for name in names])
+    stall_torque = np.full(len(names), np.inf)
     if gains.speed_limit is not None:
         speed_limit[: len(gains.speed_limit)] = gains.speed_limit
-    strongest = np.abs(torque_range).max(axis=1)
-    # With no torque limit, the servo's torque at an error of a radian stands for one.
-    stall_torque = STALL_OVER_LIMIT * np.where(np.isfinite(strongest), strongest, kp)
     if gains.stall_torque is not None:
-        if np.isinf(speed_limit[: len(gains.stall_torque)]).any():
-            raise ValueError("action.stall_torque needs a speed_limit for each joint")
         stall_torque[: len(gains.stall_torque)] = gains.stall_torque
+    if (np.isfinite(stall_torque) & np.isinf(speed_limit)).any():
+        raise ValueError("action.stall_torque needs a speed_limit for each joint")
     return speed_limit, stall_torque
 
 
-def _add_brake(spec: mujoco.MjSpec, joint: str) -> None:
-    """Each episode sets its strength, and the joint's range of torque."""
-    brake = spec.add_actuator(
+def _add_damper(spec: mujoco.MjSpec, joint: str, force_range: tuple[float, float]) -> int:
+    """Returns its place. Each episode sets its strength."""
+    damper = spec.add_actuator(
         default=mujoco.MjSpec().default,
-        name=f"brake of {joint}",
         trntype=mujoco.mjtTrn.mjTRN_JOINT,
         target=joint,
         biastype=mujoco.mjtBias.mjBIAS_AFFINE,
+        forcelimited=True,
+        forcerange=force_range,
     )
-    brake.gainprm[0] = 0
+    damper.gainprm[0] = 0
+    return len(spec.actuators) - 1
+
+
+def _add_stops(spec: mujoco.MjSpec, joint: str) -> list[int]:
+    return [_add_damper(spec, joint, ends) for ends in ((-np.inf, 0), (0, np.inf))]
+
+
+def _add_brake(spec: mujoco.MjSpec, joint: str) -> int:
     spec.joint(joint).actfrclimited, spec.joint(joint).actfrcrange = True, [-1, 1]
+    return _add_damper(spec, joint, (-np.inf, np.inf))
 
 
 def _convert(spec: mujoco.MjSpec, joint: str, motor: Motor, default: float | None) -> None:

@@ -9,6 +9,8 @@ from mujoco.batch import Batch
 
 from robust_gym.robots.model.drives import Servos
 
+FULL_TORQUE_SHARE = 0.9  # of a speed limit, up to which a motor with no stall torque keeps it all
+
 
 @dataclass
 class Mechanics:
@@ -80,17 +82,27 @@ class Mechanics:
         bias[actuators, 2] = -self.kd / gear**2
         force_range = np.sort(self.torque_range / gear[:, None])
         batch.expand("actuator_forcerange")[lane, actuators] = force_range
+        if len(servos.stops):
+            self._install_stops(bias, servos)
         if len(servos.brakes):
-            self._install_speed_limits(batch, lane, servos)
+            self._install_brakes(batch, lane, servos)
 
         # A little short, so that no rounding of a time stamp picks the sample before.
         sim_dt = batch.model.opt.timestep
         steps = np.array([delay_steps(latency, sim_dt) for latency in self.latency])
         batch.expand("actuator_delay")[lane, actuators] = np.maximum(steps - 1e-3, 0) * sim_dt
 
-    def _install_speed_limits(self, batch: Batch, lane: int, servos: Servos) -> None:
-        """`drives.py` explains the brake."""
-        limited = np.isfinite(servos.speed_limit)
+    def _install_stops(self, bias: np.ndarray, servos: Servos) -> None:
+        """With no torque limit, the servo's torque at an error of a radian stands for one."""
+        strongest = np.abs(self.torque_range).max(axis=1)
+        torque = np.where(np.isfinite(strongest), strongest, self.kp)[servos.has_stops]
+        speed_limit = self.speed_limit[servos.has_stops]
+        damping = torque / ((1 - FULL_TORQUE_SHARE) * speed_limit)  # N m s/rad
+        bias[servos.stops, 0] = np.outer(damping * FULL_TORQUE_SHARE * speed_limit, [1, -1])
+        bias[servos.stops, 2] = -damping[:, None]
+
+    def _install_brakes(self, batch: Batch, lane: int, servos: Servos) -> None:
+        limited = np.isfinite(servos.stall_torque)
         actuators, gear = servos.actuators[limited], servos.gear[limited]
         stall_torque = self.stall_torque[limited]
         fall = stall_torque / self.speed_limit[limited]  # N m s/rad

@@ -40,8 +40,13 @@ class Still(NamedTuple):
     def of(cls, physics: BatchPhysics, world: World) -> "Still":
         """The first lane."""
         batch = physics.batch
-        state = (array[0].copy() for array in (batch.qpos, batch.mocap_pos, batch.mocap_quat))
-        return cls(*state, bumps=world.bumps, slope=world.slope)
+        return cls(
+            qpos=batch.qpos[0].copy(),
+            mocap_pos=batch.mocap_pos[0].copy(),
+            mocap_quat=batch.mocap_quat[0].copy(),
+            bumps=world.bumps,
+            slope=world.slope,
+        )
 
 
 def lacks_a_screen() -> bool:

@@ -7,27 +7,33 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_gym.evaluation.simulator import Row
+from robust_gym.robots.faults.world import World
 from robust_gym.robots.tasks.task import Step
 
-COLUMNS = ("torque_peak", "power_w", "shake", "chatter", "shake_ratio")
-REQUIREMENTS = ("shake_ratio <= 2",)
-MOST_CHATTER = 100
-STILL = 0.01  # rad/s; a policy that is calmer than this is judged as if it were not
+COLUMNS = ("torque_peak", "power_w", "shake", "chatter", "shake_ratio", "nominal_chatter")
+MOST_CHATTER = 1.5  # published walkers reach 1.3; white noise has 1.7, and a see-saw 2
+REQUIREMENTS = ("shake_ratio <= 2", f"nominal_chatter <= {MOST_CHATTER}")
+STILL = 0.5  # rad/s; a policy that is calmer than this is judged as if it were not
 
 
 class Calm(NamedTuple):
-    """How much a policy shakes at most in the nominal world, rad/s."""
+    """How a policy moves in the nominal world: its highest `shake`, and its mean `chatter`.
+
+    Noisy sensors make any policy chatter, so only the nominal world shows one that does by itself.
+    """
 
     shake: float
+    chatter: float
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Calm":
         """An episode that ends in a fall flails, and is no yardstick if others last."""
-        shakes = [row["shake"] for row in rows if not row["fell"]] or [row["shake"] for row in rows]
-        return cls(float(np.fmax.reduce([STILL, *shakes])))
+        kept = [row for row in rows if not row["fell"]] or rows
+        shakes, chatters = np.array([(row["shake"], row["chatter"]) for row in kept]).T
+        return cls(float(np.fmax.reduce([STILL, *shakes])), float(chatters.mean()))
 
     def complete(self, row: Row) -> Row:
-        return row | {"shake_ratio": row["shake"] / self.shake}
+        return row | {"shake_ratio": row["shake"] / self.shake, "nominal_chatter": self.chatter}
 
 
 class Effort:
@@ -38,7 +44,7 @@ class Effort:
         self._torque_peak = np.zeros(count)
         self._last_rate = np.zeros((count, outputs))
 
-    def clear(self, lane: int) -> None:
+    def start(self, lane: int, world: World) -> None:
         self._sums[lane] = self._torque_peak[lane] = self._last_rate[lane] = 0
 
     def add(self, step: Step) -> None:
@@ -55,5 +61,5 @@ class Effort:
             "torque_peak": float(self._torque_peak[lane]),
             "power_w": power / steps,
             "shake": math.sqrt(shake / steps),
-            "chatter": math.sqrt(reversal / steps),
+            "chatter": math.sqrt(reversal / max(shake, steps * STILL**2)),
         }

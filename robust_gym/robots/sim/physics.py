@@ -177,7 +177,10 @@ class BatchPhysics:
 
     def torques(self, lanes: np.ndarray) -> np.ndarray:
         """N m in each substep of the last action, in no set order, `(lanes, substeps, servos)`."""
-        return self._history[lanes[:, None, None], self._torques]
+        torques = self._history[lanes[:, None, None], self._torques]
+        if len(self.compiled.servos.stops):  # what a stop adds beyond the limit is not the motor's
+            return torques.clip(*self.torque_range[lanes, None].transpose(3, 0, 1, 2))
+        return torques
 
     def imu(self, lanes: np.ndarray) -> np.ndarray:
         """Linear velocity, angular velocity and the way down, in the IMU's frame, `(lanes, 9)`."""

@@ -1,7 +1,6 @@
 """What a robot measures, with every fault applied. Each term of an observation reads this."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +39,10 @@ class Readings(NamedTuple):
     command: np.ndarray
     seconds: np.ndarray
     truth: Truth | None = None
+
+    def copy(self, rows: slice = slice(None)) -> "Readings":
+        """Of what is measured, and without the truth."""
+        return Readings._make([*(array[rows].copy() for array in self[:-1]), None])
 
 
 class Term(NamedTuple):
@@ -89,9 +92,8 @@ def usual_noise(servos: int) -> np.ndarray:
 
 def measure(
     physics: BatchPhysics, lanes: np.ndarray, motion: Motion, noise: np.ndarray
-) -> list[np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The first five fields of `Readings`."""
-    angles, servos = motion.angles + physics.encoder_error[lanes], motion.angles.shape[1]
-    measured = np.concatenate([physics.imu(lanes), angles, motion.rates], axis=1) + noise
-    ends = 0, 3, 6, 9, 9 + servos, 9 + 2 * servos
-    return [measured[:, first:last] for first, last in pairwise(ends)]
+    angles, rates_at = motion.angles + physics.encoder_error[lanes], 9 + motion.angles.shape[1]
+    read = np.concatenate([physics.imu(lanes), angles, motion.rates], axis=1) + noise
+    return read[:, :3], read[:, 3:6], read[:, 6:9], read[:, 9:rates_at], read[:, rates_at:]

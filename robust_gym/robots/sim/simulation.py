@@ -96,7 +96,7 @@ class Simulation:
         self.steps[lane] = self._actions[lane] = self._returns[lane] = 0
         self._give_next_command(lane)
         for scores in self._scores:
-            scores.clear(lane)
+            scores.start(lane, world)
         lanes = np.array([lane])
         motion = self.physics.motion(lanes)
         self._targets[lane], self._angles[lane] = self.compiled.servos.default, motion.angles[0]
@@ -123,6 +123,11 @@ class Simulation:
         diverged = self.physics.step(lanes, targets) | is_broken
 
         step = self._what_happened(lanes, actions, targets)
+        if np.isposinf(step.motion.height[~diverged]).any():
+            raise ValueError(
+                "The robot has walked off the edge of the model's floor, which is no fault of its "
+                "policy. Enlarge the floor, or put a plane that collides under it."
+            )
         rewards = np.where(diverged, 0.0, self.task.reward(step))
         self._returns[lanes] += rewards
         for scores in self._scores:

@@ -31,6 +31,7 @@ _SENSOR_NOISE = {
     _Sensor.mjSENS_JOINTVEL: sensors.RATE_NOISE,
 }
 _SHOW_ANGLES = (_Sensor.mjSENS_ACTUATORPOS, _Sensor.mjSENS_TENDONPOS, _Sensor.mjSENS_FRAMEPOS)
+_MOST_CONSTANT = 1e9
 _HALF_WIDTH = math.sqrt(3)  # of uniform noise whose standard deviation is 1
 
 
@@ -170,8 +171,8 @@ def _constant(name: str) -> Term:
         values = [float(text) for text in name.partition(":")[2].split(",")]
     except ValueError:
         values = [math.nan]
-    if not np.isfinite(values).all():
-        raise ValueError(f"The term {name!r} must list numbers, as 'constant:0,0.5' does")
+    if not (np.abs(values) < _MOST_CONSTANT).all():
+        raise ValueError(f"The term {name!r} must list numbers below 1e9, as 'constant:0,0.5' does")
     return Term(lambda now: np.tile(values, (len(now.seconds), 1)), _numbered(len(values)))
 
 
@@ -180,8 +181,7 @@ def _of_readings(name: str, function: Callable[[Readings], ArrayLike], task: Tas
 
     def read(now: Readings) -> np.ndarray:
         copies = len(now.seconds)
-        own = Readings(*(np.copy(array) for array in now[:-1]))  # type: ignore[arg-type]
-        rows = np.asarray(function(own), float)
+        rows = np.asarray(function(now.copy()), float)
         if rows.shape[:1] != (copies,):
             raise ValueError(
                 f"The term {name!r} must give a row for each of the {copies} copies in its "

@@ -24,7 +24,8 @@ def make_task(description: Description) -> Task:
     for requirement in parse(task.requirements):
         check_column(requirement.column, ["fell", "episode_return", *task.columns])
     if task.compiled.terrain:
-        check_reach(task.compiled.terrain, task.compiled.delayed_model(0), task.reach_m())
+        model = task.compiled.delayed_model(0)
+        check_reach(task.compiled.terrain, model, task.reach_m(), description.obstacles)
     return task
 
 

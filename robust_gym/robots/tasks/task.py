@@ -60,7 +60,7 @@ class Step(NamedTuple):
 class Scores(Protocol):
     """Running sums for each lane, from which a task's columns come."""
 
-    def clear(self, lane: int) -> None: ...
+    def start(self, lane: int, world: World) -> None: ...
 
     def add(self, step: Step) -> None: ...
 
@@ -166,7 +166,7 @@ class MeanScores:
         self._task, self._names = task, names
         self._sums = np.zeros((count, 2, 1 + len(names)))  # settling, then settled
 
-    def clear(self, lane: int) -> None:
+    def start(self, lane: int, world: World) -> None:
         self._sums[lane] = 0
 
     def add(self, step: Step) -> None:

@@ -133,7 +133,7 @@ class Ground:
         return (points - self._terrain.origin) @ self.axes[lanes]
 
     def clearance(self, lanes: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """How high each of `points`, `(lanes, n, 3)`, is over the ground, along the floor's normal."""
+        """How high `points`, `(lanes, n, 3)`, are over the ground, along the floor's normal."""
         if not self._terrain.is_flat:
             up, lift = self.axes[lanes, None, :, 2], _RAY_LIFT * self._terrain.start_height
             origins = np.nan_to_num(points + lift * up)

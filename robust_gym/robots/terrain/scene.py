@@ -94,8 +94,13 @@ def lay_terrain(
     )
 
 
-def check_reach(terrain: Terrain, model: mujoco.MjModel, reach_m: float) -> None:
-    """An audit would put the falls at an obstacle or an edge down to the policy, or to a shift."""
+def check_reach(
+    terrain: Terrain, model: mujoco.MjModel, reach_m: float, accepts_obstacles: bool
+) -> None:
+    """An audit would put the falls at an obstacle or an edge down to the policy, or to a shift.
+
+    A scene that the user has accepted is refused only once a robot leaves it.
+    """
     near = terrain.obstacles_m[terrain.obstacles_m <= reach_m]
     if near.size:
         raise ValueError(
@@ -103,7 +108,7 @@ def check_reach(terrain: Terrain, model: mujoco.MjModel, reach_m: float) -> None
             f"nearest {near.min():.1f} m from its start. Give the robot's own file as `model`, "
             "which gets a level floor. To walk among them, set obstacles = true in a TOML file."
         )
-    if terrain.has_level_floor:
+    if terrain.has_level_floor or accepts_obstacles:
         return
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
@@ -132,6 +137,7 @@ def mark_ground(model: mujoco.MjModel, root: int) -> None:
     """Let rays of `GROUND_GROUP` meet what the robot can stand on, even if unseen, and no more."""
     is_ground = _is_ground(model, root)
     model.geom_group[:] = ~is_ground
+    model.geom_size[model.geom_type == int(_Geom.mjGEOM_PLANE), :2] = 0  # endless, as in contacts
     model.geom_matid[is_ground], model.geom_rgba[is_ground, 3] = -1, 1
 
 

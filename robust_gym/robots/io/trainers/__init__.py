@@ -61,15 +61,15 @@ def read_config(source: Source) -> Description:
     )
 
 
-def own_description(policy: Path, like: Description) -> Description | None:
-    """How a policy's own files wire it, on the machine of `like` and with its task.
+def own_description(policy: Path, given: CompiledRobot) -> Description | None:
+    """How a policy's own files wire it, on the machine of `given` and with its task.
 
     Those files are the config that belongs to it in a trainer's folder, or else its metadata.
-    Returns None if it has neither, or only metadata that agrees with `like`, which may say more.
+    Returns None if it has neither, or only metadata that agrees with `given`, which may say more.
     """
     policy = policy.expanduser()
     metadata = load_policy(policy).metadata
-    config, given = _config_of(policy), CompiledRobot(like)
+    config, like = _config_of(policy), given.description
     with naming(config or policy):
         if config is not None:
             own = read_config(Source(config, like.model, policy.resolve()))
@@ -80,7 +80,7 @@ def own_description(policy: Path, like: Description) -> Description | None:
         else:
             return None
         own = _on_the_machine(own, given)
-        check_agreement(CompiledRobot(own), metadata)
+        check_agreement(CompiledRobot(own, given.is_floating), metadata)
     return own
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from robust_gym.robots.faults.world import World
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.model.rotations import as_matrix
 from robust_gym.robots.tasks.task import Step, steps_in
@@ -63,7 +64,7 @@ def find_probes(compiled: CompiledRobot) -> Probes:
 def _extreme_points(
     model: mujoco.MjModel, bodies: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray, float]]:
-    """Of each shape that collides: its body, a point in that body's frame, and a radius about it."""
+    """Of each shape that collides: its body, a point in that body's frame, and a radius."""
     is_solid = (model.geom_contype | model.geom_conaffinity) != 0
     is_solid[model.pair_geom1] = is_solid[model.pair_geom2] = True
     for geom in map(model.geom, np.flatnonzero(is_solid & np.isin(model.geom_bodyid, bodies))):
@@ -98,7 +99,7 @@ class OffFeet:
         self._every = steps_in(LOOK_EVERY_S, compiled.control_dt)
         self._looks, self._downs = np.zeros((2, count))
 
-    def clear(self, lane: int) -> None:
+    def start(self, lane: int, world: World) -> None:
         self._looks[lane] = self._downs[lane] = 0
 
     def add(self, step: Step) -> None:

@@ -4,30 +4,54 @@ A walker's speeds swing with each step, so they are averaged over windows of a s
 miss on an axis is its error over what is allowed there, and so 1 is the limit.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from robust_gym.robots.faults.world import World
 from robust_gym.robots.tasks.task import SETTLING_S, Step, steps_in
 
 MISSES, CREEP = ("ahead_miss", "sideways_miss", "turning_miss"), "creep"
 WINDOW_S, SHORTEST_WINDOW_S = 1.0, 0.5
-ALLOWED_SHARE = 0.5  # of a command, by which a speed may miss it
+# Of a command, by which a speed may miss it. Published policies that serve well reach 45% of some.
+ALLOWED_SHARE = 0.62
+SLACK_SHARE = 0.5  # of an axis's largest command, which any command on it may be missed by
 # Each of these is m/s ahead, m/s to the left, and rad/s.
-USUAL_SLACK = np.array([0.2, 0.2, 0.3])  # allowed beside a command that is near 0
-LEAST_SLACK = np.array([0.05, 0.05, 0.1])  # however small the commands are
+LEAST_SLACK, MOST_SLACK = np.array([0.04, 0.04, 0.08]), np.array([0.2, 0.2, 0.3])
 CREEP_SLACK = np.array([0.1, 0.1, 0.2])
+# Most policies take a slow enough command for an order to stand.
+SLOW_SHARE, SLOW_MPS = 0.45, 0.5  # of the fastest command, and at most
 
 
-def allowed_error(command: np.ndarray, largest: np.ndarray) -> np.ndarray:
-    """`(lanes, 3)`. `largest` is the size that each axis's commands can reach.
+class Tolerance(NamedTuple):
+    """It shrinks with the commands, so that standing still never counts as following small ones.
 
-    The slack shrinks with an axis's range and with the whole command, so that standing still never
-    counts as following a robot's small commands.
+    Attributes:
+        slack: For each axis, `(..., 3)`.
+        slow_mps: Below this level speed, anything between standing and the command will do.
     """
-    size = np.abs(command / USUAL_SLACK).max(axis=1, keepdims=True) * USUAL_SLACK
-    size = np.where(largest > 0, np.minimum(size, largest), size)
-    slack = np.clip(ALLOWED_SHARE * size, LEAST_SLACK, USUAL_SLACK)
-    allowed = np.maximum(ALLOWED_SHARE * np.abs(command), slack)
-    return np.where(command.any(axis=1, keepdims=True), allowed, CREEP_SLACK)
+
+    slack: np.ndarray
+    slow_mps: np.ndarray
+
+    @classmethod
+    def of(cls, largest: np.ndarray, fixed: np.ndarray) -> "Tolerance":
+        """For an episode. `largest` is each axis's by the task, and `fixed` is NaN where drawn."""
+        reach = np.where(np.isnan(fixed), largest, np.abs(fixed))
+        is_commanded = largest > 0
+        shrinking = min((reach[is_commanded] / largest[is_commanded]).max(initial=0), 1) or 1
+        slack = np.clip(SLACK_SHARE * shrinking * largest, LEAST_SLACK, MOST_SLACK)
+        slow_mps = min(SLOW_SHARE * np.hypot(*reach[:2]), SLOW_MPS)
+        return cls(np.where(is_commanded, slack, MOST_SLACK), np.array(slow_mps))
+
+    def allowed_error(self, command: np.ndarray) -> np.ndarray:
+        """`(lanes, 3)`, as `command` is."""
+        size = np.abs(command)
+        allowed = np.maximum(ALLOWED_SHARE * size, self.slack)
+        is_slow = np.hypot(command[:, 0], command[:, 1]) < self.slow_mps
+        allowed = np.where(is_slow[:, None], size + self.slack, allowed)
+        is_told_to_stand = ~command.any(axis=1, keepdims=True)
+        return np.where(is_told_to_stand, np.minimum(self.slack, CREEP_SLACK), allowed)
 
 
 class Following:
@@ -41,13 +65,15 @@ class Following:
         self._largest = largest
         self._longest = steps_in(WINDOW_S, control_dt)
         self._shortest = steps_in(SHORTEST_WINDOW_S, control_dt)
+        self._slack, self._slow_mps = np.zeros((count, 3)), np.zeros(count)
         self._command = np.zeros((count, 3))
         # Each is a count, and then a sum for each axis.
         self._window, self._whole = np.zeros((2, count, 4))  # of steps, and their errors
         self._misses = np.zeros((count, 4))  # of this command's windows, and their misses
         self._worst = np.full((count, 4), -np.inf)  # under earlier commands: each miss, and creep
 
-    def clear(self, lane: int) -> None:
+    def start(self, lane: int, world: World) -> None:
+        self._slack[lane], self._slow_mps[lane] = Tolerance.of(self._largest, world.command)
         self._window[lane] = self._whole[lane] = self._misses[lane] = 0
         self._worst[lane] = -np.inf
 
@@ -73,7 +99,8 @@ class Following:
     def _misses_in(self, windows: np.ndarray, lanes: np.ndarray, shortest: int) -> np.ndarray:
         """A count of 1 and the misses for each window, or zeros if it is too short."""
         steps = windows[:, :1]
-        allowed = allowed_error(self._command[lanes], self._largest)
+        tolerance = Tolerance(self._slack[lanes], self._slow_mps[lanes])
+        allowed = tolerance.allowed_error(self._command[lanes])
         misses = np.abs(windows[:, 1:]) / np.maximum(steps, 1) / allowed
         return np.column_stack([np.ones(len(lanes)), misses]) * (steps >= shortest)
 

@@ -62,8 +62,8 @@ class _OneForEachLane(Wiring):
         assert now.truth
         frames = []
         for row, lane in enumerate(now.truth.lanes):
-            arrays = (array[row : row + 1] for array in now[:-1])
-            alone = Readings(*arrays, truth=Truth(now.truth.physics, np.array([lane])))  # type: ignore[misc]
+            truth = Truth(now.truth.physics, np.array([lane]))
+            alone = now.copy(slice(row, row + 1))._replace(truth=truth)
             frames.append(self._wirings[lane].frame(alone))
         return np.concatenate(frames)
 

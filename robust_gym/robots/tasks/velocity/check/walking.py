@@ -81,13 +81,13 @@ class Walk(NamedTuple):
 def directions(ranges: Command) -> list[Direction]:
     """Those that the task's ranges allow. The first is the main one, which is usually ahead.
 
-    Turns are made on the move, since many policies that are wired rightly do not turn on the spot.
+    The other axes are tried on the move, since many rightly wired policies need that.
     """
     ends = ranges.x, ranges.y, ranges.yaw
     rest = [min(max(0.0, low), high) for low, high in ends]
     found: list[Direction] = []
     for axis, (low, high) in enumerate(ends):
-        others = list(found[0].command) if axis == YAW and found else rest
+        others = list(found[0].command) if found else rest
         for name, sign, end in zip(_NAMES[axis], (1, -1), (high, low), strict=True):
             if sign * end > 0:
                 command = others.copy()
