@@ -11,7 +11,6 @@ from benchmarks.public.__main__ import main
 from benchmarks.public.catalogue import CATALOGUE, COMMITS
 from benchmarks.public.edge import ALLOWED, Edge
 from robust_gym import robots
-from robust_gym.robots.tasks.velocity import task
 from tests.helpers import ROOT
 
 PAGE = ROOT / "docs" / "public.md"
@@ -56,7 +55,6 @@ def test_a_robot_is_measured_along_every_axis(monkeypatch):
     robot = robot.with_description(robot.description.model_copy(update={"task": brief}))
     rows = measuring.measure(robot, jobs=1)
     assert rows["axis"].tolist() == ["nominal", "usual", *table.COLUMNS]
-    assert task.REQUIREMENTS == ("fell == 0", "tracking_error <= 0.4")  # which it repeats
 
 
 def test_the_manuals_tables_are_those_of_the_published_episodes(capsys):

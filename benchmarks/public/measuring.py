@@ -6,6 +6,8 @@ import pandas as pd
 
 import robust_gym
 from benchmarks.public.edge import Edge
+from robust_gym.evaluation.requirements import met_in, parse
+from robust_gym.evaluation.simulator import Options
 
 NOMINAL_EPISODES, USUAL_EPISODES = 48, 200
 ROUNDS, EPISODES_IN_A_ROUND = 12, 8
@@ -46,8 +48,8 @@ def failures_in(robot, worlds, episodes, seed, jobs) -> pd.Series:
         n_jobs=jobs,
         progress=False,
     )
-    rows = report.episodes
-    passed = (rows["fell"] == 0) & (rows["tracking_error"] <= 0.4)
+    rows, required = report.episodes, robot.simulator(Options()).requirements
+    passed = met_in(rows, parse(required)).all(axis=1)
     return (~passed).groupby(rows["world"]).sum()
 
 

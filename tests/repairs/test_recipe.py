@@ -5,8 +5,8 @@ import pytest
 import torch as th
 
 from robust_agents.repairs.exploring import Gaussian
+from robust_gym import robots
 from robust_gym.robots.sim.physics import Motion
-from robust_gym.robots.tasks.velocity.task import nearness_to_a_fall
 
 
 @pytest.mark.parametrize(("left", "share"), [(1, 1), (0.5, 1), (0.25, 0.7), (0, 0.4)])
@@ -24,5 +24,7 @@ def test_the_noise_fades_over_the_second_half(left, share):
 )
 def test_nearness_to_a_fall_is_the_worse_of_tipping_and_sinking(tilt_deg, height, nearness):
     unused = np.zeros((1, 3))
-    motion = Motion(unused, np.cos(np.radians([tilt_deg])), np.array([height]), unused, unused)
-    assert nearness_to_a_fall(motion, start_height=0.5) == pytest.approx([nearness])
+    task = robots.load("quadruped").task
+    height_m = np.array([2 * height * task.start_height])
+    motion = Motion(unused, np.cos(np.radians([tilt_deg])), height_m, unused, unused)
+    assert task.nearness_to_failure(motion) == pytest.approx([nearness])

@@ -13,7 +13,7 @@ from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.robots.io.description import Command
 from robust_gym.robots.tasks.velocity.check import orders, screening, search, table
 from robust_gym.robots.tasks.velocity.check.mistakes import candidates
-from robust_gym.robots.tasks.velocity.check.walking import Direction, Walk, directions, walks_at_all
+from robust_gym.robots.tasks.velocity.check.walking import Direction, Walk, directions
 from tests.cli.test_commands import run  # noqa: F401
 from tests.helpers import ROOT
 
@@ -61,7 +61,7 @@ def stand(observation):
 def test_a_robot_that_is_wired_rightly_passes_with_no_search(right):
     found = robots.check(right)
     assert (found.ok, found.fixed, found.change, found.tried) == (True, None, None, 0)
-    assert list(found.walks["verdict"]) == ["follows"] * 6
+    assert list(found.walks["verdict"]) == ["follows"] * 7
     for axis in "x", "y", "yaw":
         speeds, commands = found.walks[f"speed_{axis}"], found.walks[f"command_{axis}"]
         np.testing.assert_allclose(speeds, commands, atol=0.1)
@@ -84,29 +84,22 @@ def test_the_table_of_inputs_says_where_each_reading_goes(right, layout, newest_
 
 
 @pytest.mark.parametrize(
-    ("way", "speed", "verdict"),
+    ("way", "speed", "broken", "verdict"),
     [
-        (AHEAD, (0.45, 0.05, -0.1), "follows"),
-        (AHEAD, (0, 0, 0), "weak"),
-        (AHEAD, (0.7, 0, 0), "loose"),
-        (AHEAD, (0.5, 0.2, 0), "loose"),
-        (AHEAD, (1, 0, 0), "astray"),
-        (AHEAD, (-0.5, 0, 0), "astray"),
-        (AHEAD, (0.5, 0, 0.7), "astray"),
-        (LEFT, (0, 0.01, 0), "weak"),
-        (LEFT, (0, -0.35, 0), "astray"),
+        (AHEAD, (0.45, 0.05, -0.1), (), "follows"),
+        (AHEAD, (0, 0, 0), ("ahead_miss",), "weak"),
+        (AHEAD, (1, 0, 0), ("ahead_miss",), "loose"),
+        (AHEAD, (-0.5, 0, 0), ("ahead_miss",), "astray"),
+        (AHEAD, (0.5, 0, 0.7), ("turning_miss",), "astray"),
+        (AHEAD, (0.5, 0, 0), ("chatter",), "shakes"),
+        (AHEAD, (0, 0, 0), ("ahead_miss", "off_feet"), "kneels"),
+        (LEFT, (0, 0.01, 0), ("sideways_miss",), "weak"),
+        (LEFT, (0, -0.35, 0), ("sideways_miss",), "astray"),
     ],
 )
-def test_a_walks_verdict(way, speed, verdict):
-    assert Walk(way, speed, 0, None).verdict == verdict
-    assert Walk(way, speed, 0, 1.5).verdict == "falls"
-
-
-def test_a_robot_may_ignore_a_side_step_but_not_its_main_direction():
-    ahead, left = (Walk(way, way.command, 0, None) for way in (AHEAD, LEFT))
-    assert walks_at_all([ahead, left._replace(speed=(0, 0, 0))])
-    assert not walks_at_all([ahead._replace(speed=(0, 0, 0)), left])
-    assert not walks_at_all([ahead, left._replace(fell_at=9.0)])
+def test_a_walks_verdict(way, speed, broken, verdict):
+    assert Walk(way, speed, 0, None, broken).verdict == verdict
+    assert Walk(way, speed, 0, 1.5, broken).verdict == "falls"
 
 
 def test_commands_stay_within_the_tasks_ranges():
@@ -116,7 +109,7 @@ def test_commands_stay_within_the_tasks_ranges():
         ("turning right", (1.5, 0, -0.2)),
     ]
     (only,) = directions(Command(x=(0.0, 0.0), y=(0.0, 0.0), yaw=(0.0, 0.0)))
-    assert Walk(only, (0.01, 0, 0), 0, None).verdict == "follows"
+    assert only.name == "standing"
 
 
 def test_the_usual_orders_of_joints(right):
@@ -158,10 +151,8 @@ def test_a_candidate_scores_in_the_screen_as_it_does_on_a_robot_of_its_own(right
         changed(given, observation={"terms": (terms[1], terms[0], *terms[2:])}),
         changed(given, action={"kp": 18, "scale": 0.3}),
     ]
-    together = screening.screen(given.compiled, [each.description for each in others], right.policy)
-    alone = [
-        screening.screen(each.compiled, [each.description], right.policy)[0] for each in others
-    ]
+    together = screening.screen(given.task, [each.description for each in others], right.policy)
+    alone = [screening.screen(each.task, [each.description], right.policy)[0] for each in others]
     assert len(set(alone)) == 3
     np.testing.assert_allclose(together, alone, rtol=0.05)
 
@@ -180,7 +171,7 @@ def test_the_command_names_a_mistake_and_writes_its_repair_only_when_told(right,
         tomllib.loads(Path("fixed.toml").read_text())["observation"]["scale"]["joint_vel"] == 0.05
     )
     printed = json.loads(run("check fixed.toml --json"))
-    assert (printed["ok"], len(printed["walks"]), len(printed["outputs"])) == (True, 6, 12)
+    assert (printed["ok"], len(printed["walks"]), len(printed["outputs"])) == (True, 7, 12)
 
 
 @pytest.mark.usefixtures("_few_candidates")
@@ -209,7 +200,7 @@ def test_no_wiring_repairs_a_policy_that_does_not_walk(right, policy):
 
 
 @pytest.mark.slow
-def test_a_policy_that_ignores_side_steps_is_weak_and_not_miswired(right):
+def test_a_policy_that_ignores_side_steps_fails_but_is_not_miswired(right):
     network = right.policy
 
     def deaf_to_side_steps(observation):
@@ -217,7 +208,7 @@ def test_a_policy_that_ignores_side_steps_is_weak_and_not_miswired(right):
         return network.act(seen[None], network.start(1, 0), np.ones(1, bool))[0][0]
 
     found = robots.check(right, deaf_to_side_steps)
-    assert (found.ok, found.fixed) == (True, None)
+    assert (found.ok, found.fixed) == (False, None)
     assert list(found.walks.query("verdict == 'weak'")["direction"]) == ["left", "right"]
 
 

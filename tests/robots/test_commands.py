@@ -63,7 +63,7 @@ def _no_plots(monkeypatch):
 @pytest.mark.parametrize("robot", ["quadruped", "RobustQuadruped-v0", "files/dog.toml"])
 def test_a_robot_plays_its_own_policy_against_its_own_requirement(run, robot):
     output = run(f"sweep {robot} {SWEEP} --output out")
-    assert "most episodes break fell == 0 or tracking_error <= 0.4" in output
+    assert "most episodes break fell == 0 or ahead_miss <= 1 or" in output
     assert output.split()[-7:] == ["torque_scale", "down", "1", "0", "fell", "==", "0"]
     assert_frame_equal(saved_rows(), rows_of())
 

@@ -7,8 +7,9 @@ from pandas.testing import assert_frame_equal
 
 import robust_gym
 from robust_gym import DomainRandomization, Perturb, get_params, robots, set_params, usual_ranges
-from robust_gym.robots.tasks.velocity.task import COLUMNS
+from robust_gym.robots.tasks.velocity.task import Velocity
 
+COLUMNS = ("fell", *Velocity.columns, "torque_peak", "power_w", "shake", "chatter")
 ID = "RobustQuadruped-v0"
 QUIET = {"progress": False, "max_episode_steps": 120}
 SHIFTS = {"payload_kg": 1, "latency_ms": 12, "noise_scale": 1, "push_mps": 0.1, "bumps_m": 0.01}
@@ -59,6 +60,7 @@ def test_the_id_and_a_function_that_makes_the_env_are_scored_as_the_robot_is(rob
     assert_frame_equal(rows(ID), expected)
     assert_frame_equal(rows(f"robust_gym:{ID}"), expected)
     made = rows(lambda: robot.env(max_episode_steps=120), info_keys=COLUMNS)
+    expected = expected.drop(columns=["shake_ratio", "nominal_chatter"])  # of other episodes too
     assert_frame_equal(made[expected.columns], expected, check_dtype=False)
 
 

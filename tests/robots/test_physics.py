@@ -1,12 +1,15 @@
 """Each parameter, against a recompiled model in a plain loop or against physics by hand."""
 
 import math
+from types import SimpleNamespace
 
 import mujoco
 import numpy as np
 import pytest
+from scipy import stats
 
-from robust_gym.robots.terrain import ground
+from robust_gym.robots.sim.shoves import Shoves
+from robust_gym.robots.terrain import bumps
 from tests.robots.biped import (
     DEFAULT,
     JOINTS,
@@ -80,10 +83,7 @@ RECOMPILED = [
     ),
     ({"friction": 0.2}, xml(floor='friction="0.2" priority="1"')),
     ({"friction": 1.5}, xml(floor='friction="1.5"')),
-    (
-        {"slope_deg": 30},
-        edited("<option", f'<option gravity="{-9.81 / 2} 0 {-9.81 * math.sqrt(0.75)}"'),
-    ),
+    ({"slope_deg": 30}, xml(floor=f'euler="0 {-math.pi / 6} 0"')),
 ]
 
 
@@ -117,7 +117,7 @@ def test_a_moved_centre_of_mass_leaves_the_shapes_where_they_are(tmp_path):
     slab = '<geom name="floor" type="box" size="2 2 0.1" pos="0 0 -0.1"'
     text = edited('<geom name="floor" type="plane" size="0 0 1"', slab, text=xml(inside=props))
     moved = edited(CENTRE, 'inertial pos="0 0 0.3"', text=text)
-    assert_plays_as(build(tmp_path, text), {"com_z_m": 0.3}, moved)
+    assert_plays_as(build(tmp_path, text, obstacles=True), {"com_z_m": 0.3}, moved)
 
 
 @pytest.mark.parametrize("integrator", ["Euler", "implicit", "RK4"])
@@ -290,7 +290,7 @@ def test_friction_reaches_every_contact_with_the_floor_and_the_bumps(tmp_path, r
             for _ in range(10):
                 sim.step(STILL)
             model, data = sim.physics.inspect(0)
-            assert model.geom(ground.BUMPS if bumps_m else "floor").id in data.contact.geom
+            assert model.geom(bumps.BUMPS if bumps_m else "floor").id in data.contact.geom
             assert data.contact.friction[:, :2] == pytest.approx(friction)
 
 
@@ -305,7 +305,7 @@ def test_the_robot_slides_down_a_slope_as_a_block_does(biped):
 
 def heights_underfoot(sim, places):
     model, data = sim.physics.inspect(0)
-    geom, down = model.geom(ground.BUMPS).id, np.array([0.0, 0, -1])
+    geom, down = model.geom(bumps.BUMPS).id, np.array([0.0, 0, -1])
     return 1 - np.array([mujoco.mj_rayHfield(model, data, geom, [*at, 1], down) for at in places])
 
 
@@ -315,17 +315,17 @@ def test_bumps_reach_their_height_and_follow_the_robot_unfelt(biped, bumps_m):
     places = np.random.default_rng(0).uniform(-1.5, 1.5, (500, 2))
     heights = heights_underfoot(sim, places)
     assert 0 <= heights.min() < 0.15 * bumps_m < 0.85 * bumps_m < heights.max() <= bumps_m
-    sim.physics.batch.qpos[0, :2] += 10 * ground.TILE_M
+    sim.physics.batch.qpos[0, :2] += 10 * bumps.TILE_M
     for _ in range(25):
         height = sim.step(STILL).step.motion.height[0]
-    assert heights_underfoot(sim, places + 10 * ground.TILE_M) == pytest.approx(heights, abs=1e-6)
+    assert heights_underfoot(sim, places + 10 * bumps.TILE_M) == pytest.approx(heights, abs=1e-6)
     flat = started(biped)
     for _ in range(25):
         flat_height = flat.step(STILL).step.motion.height[0]
     assert 0.1 * bumps_m < height - flat_height < bumps_m
 
 
-def test_a_push_is_a_jump_in_level_velocity_every_two_seconds(biped):
+def test_a_push_is_a_jump_in_level_velocity_once_in_each_two_seconds(biped):
     sim, jumps = started(biped, {"push_mps": 0.3}), {}
     model, data = plain_twin(sim, xml())
     data.ctrl = DEFAULT
@@ -337,13 +337,25 @@ def test_a_push_is_a_jump_in_level_velocity_every_two_seconds(biped):
         push(lane, jump)
 
     sim.physics.push = spy
-    for _ in range(205):
+    for _ in range(250):
         sim.step(STILL)
         mujoco.mj_step(model, data, SUBSTEPS)
-    assert list(jumps) == [100, 200]
+    first, second = jumps
+    assert 50 <= first < 150 <= second < 250
     assert np.linalg.norm(list(jumps.values()), axis=1) == pytest.approx(0.3)
-    assert jumps[100] != pytest.approx(jumps[200])
+    assert jumps[first] != pytest.approx(jumps[second])
     assert sim.physics.batch.qpos[0] == pytest.approx(data.qpos, abs=SAME)
+
+
+def test_shoves_meet_every_phase_of_a_gait():
+    shoves, times = Shoves(400, control_dt=0.02), []
+    physics = SimpleNamespace(push=lambda lane, jump: times.append(step))
+    for lane in range(400):
+        shoves.start(lane, 1.0, seed=[lane])
+    for step in range(250):
+        shoves.deal(physics, np.arange(400), np.full(400, step))
+    assert len(times) == 800
+    assert stats.chisquare(np.bincount(np.array(times) % 25)).pvalue > 0.01
 
 
 SIN, COS = 0.5, math.sqrt(0.75)
@@ -394,7 +406,7 @@ def test_an_imu_that_is_turned_and_off_centre_reads_as_mujocos_sensors_do(tmp_pa
         sim.step(wiggle(step)[None])
     model, data = plain_twin(sim, with_imu(0.5))
     mujoco.mj_forward(model, data)
-    down = [-SIN, 0, -COS] @ data.site("imu").xmat.reshape(3, 3)
+    down = [0, 0, -1] @ data.site("imu").xmat.reshape(3, 3)
     assert robot.compiled.needs_sensors == (body != "trunk")
     assert sim.observations()[0] == pytest.approx([*data.sensordata, *down])
 

@@ -65,7 +65,7 @@ def toml(model):
 
 @pytest.fixture
 def like(toml):
-    return robots.load(toml).description
+    return robots.load(toml).compiled
 
 
 def run_folder(model, text=DEPLOY, metadata=METADATA):
@@ -149,7 +149,7 @@ def test_our_own_file_is_held_to_the_metadata_too(toml, stated, cause):
 )
 def test_what_the_metadata_does_not_state_is_left_to_the_config(toml, like, metadata):
     policy = write_policy(toml.with_name("p.onnx"), 11, 4, metadata)
-    assert robots.load(toml, policy=policy).description.observation == like.observation
+    assert robots.load(toml, policy=policy).description.observation == like.description.observation
     assert own_description(policy, like) is None
 
 
@@ -158,14 +158,19 @@ def test_metadata_that_differs_wires_its_policy_on_the_same_machine(toml, like):
     policy = write_policy(toml.with_name("p.onnx"), 11, 4, stated)
     own = own_description(policy, like)
     assert (own.policy, own.joints, own.action.kp) == (policy, JOINTS[::-1], (10, 20, 30, 40))
-    assert (own.model, own.task, own.control_dt, own.sim_dt) == (like.model, like.task, 0.02, 0.005)
+    assert (own.model, own.task, own.control_dt, own.sim_dt) == (
+        like.description.model,
+        like.description.task,
+        0.02,
+        0.005,
+    )
     assert own.action.torque_limit == (8, 7, 6, 5)
 
 
 def test_a_run_folder_wires_only_the_policy_that_it_exported(model, like):
     _, policy = run_folder(model, edited(DEPLOY, "0.02", "0.01"), metadata={})
     own = own_description(policy, like)
-    assert (own.policy, own.control_dt, own.task) == (policy, 0.01, like.task)
+    assert (own.policy, own.control_dt, own.task) == (policy, 0.01, like.description.task)
     assert own.observation.history == 2
     assert own_description(write_policy(policy.with_name("other.onnx"), 11, 4), like) is None
 

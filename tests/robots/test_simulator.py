@@ -13,7 +13,7 @@ import robust_gym
 from robust_gym.evaluation.evaluator import Evaluator
 from robust_gym.evaluation.simulator import Options, Trial
 from robust_gym.policies.actor import Actor
-from robust_gym.robots.sim import simulator
+from robust_gym.robots.sim import playing
 from tests.robots.biped import build
 
 TERMS = ["projected_gravity", "joint_pos_rel", "joint_vel", "command"]
@@ -83,8 +83,8 @@ def test_a_row_is_the_same_alone_among_others_and_on_two_threads(robot, monkeypa
     impure = Network()
     impure.is_pure = False
     assert play(impure, robot, WORLDS, n_jobs=2) == alone
-    monkeypatch.setattr(simulator, "LANES", 5)  # so that episodes follow each other in a lane
-    monkeypatch.setattr(simulator, "WIDTH", 2)
+    monkeypatch.setattr(playing, "LANES", 5)  # so that episodes follow each other in a lane
+    monkeypatch.setattr(playing, "WIDTH", 2)
     assert play(Network(), robot, WORLDS[::-1]) == alone[::-1]
 
 
@@ -123,7 +123,7 @@ def test_watch_gives_the_row_of_play(robot, policy):
 )
 def test_a_diverging_episode_fails_and_harms_no_other(robot, wild, monkeypatch, tmp_path, capfd):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(simulator, "LANES", 2)
+    monkeypatch.setattr(playing, "LANES", 2)
     policy = Network()
     if "noise_scale" in wild:
         policy.act = lambda seen, *rest: Network().act(
@@ -162,7 +162,7 @@ def test_an_error_or_ctrl_c_stops_every_thread_in_mid_episode(robot, do, error, 
 
 
 def test_a_sweep_resumes_with_the_same_policy_only(robot, tmp_path, monkeypatch):
-    monkeypatch.setattr(simulator, "LANES", 2)
+    monkeypatch.setattr(playing, "LANES", 2)
 
     def sweep(policy, **options):
         return robust_gym.sweep(policy, robot, worlds=WORLDS, episodes=2, progress=False, **options)

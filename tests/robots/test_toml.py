@@ -101,7 +101,7 @@ def test_arguments_replace_keys_and_are_relative_to_the_working_folder(folder, m
         ("terms", "history = 0\nterms", "observation.history must be greater than or equal to 1"),
         ("terms", 'layout = "time"\nterms', "observation.layout must be 'term' or 'step'"),
         ("joint_pos_rel", "joint_pos_rl", "term 'joint_pos_rl'. Did you mean 'joint_pos_rel'?"),
-        ("joint_pos_rel", "nowhere:scan", "Cannot import the term 'nowhere:scan'"),
+        ("joint_pos_rel", "nowhere:scan", "Cannot import 'nowhere:scan'"),
         ("[action]", 'joints = ["hip", "kne"]\n[action]', "'kne'. Did you mean 'knee'?"),
         ("0.02", "0.025", "control_dt, 0.025 s, must be a whole multiple of sim_dt, 0.002 s"),
         ("0.02", "1e308", "control_dt must be a number in [0.0001, 10] s, got 1e+308"),

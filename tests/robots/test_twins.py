@@ -128,7 +128,6 @@ def with_terms(folder, **renamed):
 
 def rows(robot, base=None):
     """An episode at each end of every parameter's usual range."""
-    robot = changed(robot, sim_dt=0.0005)  # the integrator's error depends on the root's frame
     ranges = ORIGINAL.parameters.usual_ranges()
     ranges.pop("armature_scale" if base else "", None)
     worlds = [{**(base or {}), name: end} for name, ends in ranges.items() for end in ends]
@@ -145,27 +144,35 @@ def _shoves_come_at_once(monkeypatch):
     monkeypatch.setattr("robust_gym.robots.sim.shoves.PUSH_PERIOD_S", 0.1)
 
 
-def check_same(twin, original=ORIGINAL, **shared):
+def check_same(twin, original=ORIGINAL, within=1e-4, **shared):
     pd.testing.assert_frame_equal(
-        rows(twin, **shared), rows(original, **shared), atol=2e-3, rtol=2e-3
+        rows(twin, **shared), rows(original, **shared), atol=within, rtol=within
     )
+
+
+def check_nearly_same(twin, original=ORIGINAL, **shared):
+    """MuJoCo's integrator and its soft contacts depend slightly on where the root's origin is."""
+    check_same(changed(twin, sim_dt=0.001), changed(original, sim_dt=0.001), 0.02, **shared)
 
 
 @pytest.mark.parametrize(
     "edit",
     [
         under_a_frame,
-        lambda root: under_a_frame(root, drop=0.287),
         lambda root: under_a_frame(root, turn="0.6 0 0 0.8"),
         on_slides,
         raised,
         on_a_slab,
         in_two_halves,
     ],
-    ids=["frame", "footprint", "turned frame", "slides", "raised", "slab", "halves"],
+    ids=["frame", "turned frame", "slides", "raised", "slab", "halves"],
 )
 def test_a_rewritten_model(edit, tmp_path):
     check_same(rewritten(tmp_path, edit))
+
+
+def test_a_root_at_the_level_of_the_floor(tmp_path):
+    check_nearly_same(rewritten(tmp_path, lambda root: under_a_frame(root, drop=0.287)))
 
 
 def test_a_urdf(tmp_path):
@@ -176,7 +183,8 @@ def test_a_urdf(tmp_path):
     shared = {"keyframe": None}
     shared["action"] = ORIGINAL.description.action.model_copy(update=told)
     twin = changed(ORIGINAL, model=tmp_path / "twin.urdf", imu="trunk", **shared)
-    check_same(twin, changed(ORIGINAL, **shared), base={"armature_kgm2": 0.02, "friction": 0.7})
+    base = {"armature_kgm2": 0.02, "friction": 0.7}
+    check_nearly_same(twin, changed(ORIGINAL, **shared), base=base)
 
 
 def test_terms_of_ones_own_meet_every_fault(tmp_path):

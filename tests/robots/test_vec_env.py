@@ -64,7 +64,8 @@ def test_a_seed_decides_everything_and_threads_nothing(robot):
     np.testing.assert_array_equal(played(threaded, seed=0), first)
     assert (played(envs, seed=1) != first).any(axis=(1, 2)).all()
     commands = first[[0, 5, 10], :, 9]
-    assert len(np.unique(commands)) == commands.size
+    walking = commands[commands != 0]  # some short episodes are spent standing
+    assert len(np.unique(walking)) == walking.size > commands.size / 2
 
 
 def test_every_episode_draws_its_own_world_within_the_ranges(robot):

@@ -145,13 +145,25 @@ def test_a_wrong_term_is_named(tmp_path, observation, message):
         build(tmp_path, observation=observation)
 
 
-def test_a_command_is_drawn_again_halfway_unless_it_is_fixed(tmp_path):
-    robot = build(tmp_path, observation={"terms": ["command"]}, task={"command": {"x": [2, 3]}})
-    sim = started(robot, {"command_y": 0}, steps=6)
-    x, y, _ = np.transpose([seen_after(sim), *(seen_after(sim, 0) for _ in range(5))])
-    assert np.flatnonzero(np.diff(x)).tolist() == [2]
-    assert ((x > 2) & (x < 3)).all()
-    assert not y.any()
+@pytest.mark.parametrize(
+    ("ahead", "fixed", "changes_at"),
+    [
+        ([-1, 1], {}, [200, 400]),
+        ([-1, 1], {"command_y": 0}, [200, 400]),
+        ([-1, 1], {"command_y": 0.1}, [250]),
+        ([2, 3], {}, [250]),
+        ([-1, 1], COMMAND, []),
+    ],
+)
+def test_an_episode_has_two_commands_and_a_stop_if_it_may(tmp_path, ahead, fixed, changes_at):
+    robot = build(tmp_path, observation={"terms": ["command"]}, task={"command": {"x": ahead}})
+    sim = started(robot, fixed)
+    seen = np.array([seen_after(sim), *(seen_after(sim, 0) for _ in range(499))])
+    assert (np.flatnonzero(np.diff(seen[:, 0])) + 1).tolist() == changes_at
+    assert ((seen[:, 0] >= ahead[0]) & (seen[:, 0] <= ahead[1])).all()
+    assert seen[-1].any() == (400 not in changes_at)
+    if "command_y" in fixed:
+        assert seen[:, 1] == pytest.approx(fixed["command_y"])
 
 
 def test_seeds_start_differently_and_alike_in_every_world(tmp_path):
@@ -180,7 +192,7 @@ def test_the_columns_of_a_row_by_hand(tmp_path):
 
     misses = np.array(speeds) - list(COMMAND.values())
     level, yaw = np.linalg.norm(misses[:, :2], axis=1), np.abs(misses[:, 2])
-    settled, changes = np.r_[50:60, 110:120], np.diff(actions, axis=0)
+    settled, changes = np.r_[50:120], np.diff(actions, axis=0)
     rewards = 0.5 + np.exp(-4 * level**2) + 0.5 * np.exp(-4 * yaw**2) - (changes**2).mean(axis=1)
     mean_speed = np.array(speeds)[settled].mean(axis=0)
     expected = {
@@ -194,6 +206,7 @@ def test_the_columns_of_a_row_by_hand(tmp_path):
         "torque_peak": max(np.max(torques) / 30, np.min(torques) / -40),
         "power_w": work / 2.4,
         "shake": math.sqrt(np.mean((SCALE * changes / 0.02) ** 2)),
+        "chatter": np.linalg.norm(np.diff(changes, axis=0, prepend=0)) / np.linalg.norm(changes),
     }
     row = sim.row(0)
     assert {name: row[name] for name in expected} == pytest.approx(expected, abs=1e-5)

@@ -1,6 +1,7 @@
 """The columns that every task has: how hard a robot works, and how much it shakes."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,10 +28,13 @@ class Calm(NamedTuple):
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Calm":
-        """An episode that ends in a fall flails, and is no yardstick if others last."""
+        """An episode that ends in a fall flails, and is no yardstick if others last.
+
+        The order of the rows, which threads decide, changes no bit.
+        """
         kept = [row for row in rows if not row["fell"]] or rows
         shakes, chatters = np.array([(row["shake"], row["chatter"]) for row in kept]).T
-        return cls(float(np.fmax.reduce([STILL, *shakes])), float(chatters.mean()))
+        return cls(float(np.fmax.reduce([STILL, *shakes])), statistics.fmean(chatters))
 
     def complete(self, row: Row) -> Row:
         return row | {"shake_ratio": row["shake"] / self.shake, "nominal_chatter": self.chatter}

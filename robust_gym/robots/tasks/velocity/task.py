@@ -10,6 +10,7 @@ from robust_gym.policies.actor import Actor
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.physics import Motion
 from robust_gym.robots.tasks.task import Command, MeanScores, Scores, Step, Task, steps_in
+from robust_gym.robots.tasks.velocity.check.search import diagnose
 from robust_gym.robots.tasks.velocity.feet import OffFeet
 from robust_gym.robots.tasks.velocity.following import CREEP, MISSES, Following
 
@@ -118,6 +119,4 @@ class Velocity(Task):
         return f"commands of {x} m/s ahead, {y} m/s to the left and {yaw} rad/s"
 
     def diagnose(self, actor: Actor) -> list[str]:
-        from robust_gym.robots.tasks.velocity.check.search import diagnose  # which builds this task
-
         return diagnose(self, actor)

@@ -13,17 +13,17 @@ from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.physics import Truth
 from robust_gym.robots.sim.sensors import Readings
 from robust_gym.robots.sim.wiring import Wiring
+from robust_gym.robots.tasks.task import Task
 from robust_gym.robots.tasks.velocity.check.walking import (
     mixed_direction,
     plays_side_by_side,
     walk_in_lanes,
 )
-from robust_gym.robots.tasks.velocity.task import Velocity
 
 SECONDS = 3.0
 
 
-def screen(task: Velocity, descriptions: Sequence[Description], actor: Actor) -> list[float]:
+def screen(task: Task, descriptions: Sequence[Description], actor: Actor) -> list[float]:
     """Each one's error, m/s, from the same start. It is infinite for one that falls.
 
     Those that differ from the robot's only in the order or scale of their inputs share one batch.
@@ -32,7 +32,7 @@ def screen(task: Velocity, descriptions: Sequence[Description], actor: Actor) ->
     errors: dict[int, float] = {}
     shared: dict[int, Wiring] = {}
     for place, description in enumerate(descriptions):
-        variant = Velocity(_rewired(task.compiled, description))
+        variant = type(task)(_rewired(task.compiled, description))
         is_alike = description.model_copy(update={"observation": given.observation}) == given
         if is_alike and plays_side_by_side(actor):
             shared[place] = Wiring(variant)
@@ -44,7 +44,7 @@ def screen(task: Velocity, descriptions: Sequence[Description], actor: Actor) ->
     return [errors[place] for place in range(len(descriptions))]
 
 
-def _errors(task: Velocity, wiring: Wiring, actor: Actor, lanes: int) -> list[float]:
+def _errors(task: Task, wiring: Wiring, actor: Actor, lanes: int) -> list[float]:
     way = mixed_direction(task.compiled.description.task.command)
     walks = walk_in_lanes(task, wiring, actor, [way] * lanes, SECONDS, seed=0)
     return [walk.error if walk.fell_at is None else math.inf for walk in walks]
@@ -53,7 +53,7 @@ def _errors(task: Velocity, wiring: Wiring, actor: Actor, lanes: int) -> list[fl
 class _OneForEachLane(Wiring):
     """Lane `i` has the inputs of `wirings[i]`. All have the same sizes, and the robot's outputs."""
 
-    def __init__(self, task: Velocity, wirings: Sequence[Wiring]) -> None:
+    def __init__(self, task: Task, wirings: Sequence[Wiring]) -> None:
         super().__init__(task)
         self._wirings = wirings
 

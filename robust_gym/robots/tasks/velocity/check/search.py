@@ -8,6 +8,7 @@ from robust_gym.policies.actor import Actor
 from robust_gym.policies.seeding import repeatable
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.physics import no_mujoco_log
+from robust_gym.robots.tasks.task import Task
 from robust_gym.robots.tasks.velocity.check.mistakes import Candidate, candidates
 from robust_gym.robots.tasks.velocity.check.screening import screen
 from robust_gym.robots.tasks.velocity.check.walking import (
@@ -17,7 +18,6 @@ from robust_gym.robots.tasks.velocity.check.walking import (
     stays_up,
     walk_everywhere,
 )
-from robust_gym.robots.tasks.velocity.task import Velocity
 
 FINALISTS = 4  # the best of the screen, which get a full run
 CLOSE_SECOND = 1.5  # times the error of one that was confirmed, within which the rest still get it
@@ -96,7 +96,7 @@ def _symptom(walks: Sequence[Walk], subject: str = "The robot") -> str:
     return f"{subject} stays up, but {' and '.join(faults)}."
 
 
-def examine(task: Velocity, actor: Actor) -> Finding:
+def examine(task: Task, actor: Actor) -> Finding:
     """The actor must already fit the robot.
 
     A weak policy and a miswired one can walk alike. Only the second gains from a change of wiring.
@@ -115,7 +115,7 @@ def examine(task: Velocity, actor: Actor) -> Finding:
 
 
 def _full_runs(
-    task: Velocity, actor: Actor, changes: Sequence[Candidate], before: Sequence[Walk]
+    task: Task, actor: Actor, changes: Sequence[Candidate], before: Sequence[Walk]
 ) -> list[Repair]:
     """Of the best of the screen, each on a robot that is built afresh."""
     descriptions = [task.compiled.description, *(each.description for each in changes)]
@@ -125,7 +125,7 @@ def _full_runs(
     for error, place in sorted(zip(errors, range(len(changes)), strict=True))[:FINALISTS]:
         if error >= bar:
             break
-        changed = Velocity(CompiledRobot(changes[place].description))
+        changed = type(task)(CompiledRobot(changes[place].description))
         runs.append(Repair(changes[place], walk_everywhere(changed, actor)))
         if follows(runs[-1].walks):
             bar = min(bar, CLOSE_SECOND * error)
@@ -139,7 +139,7 @@ def _comes_closer(after: Sequence[Walk], before: Sequence[Walk]) -> bool:
     return stays_up(after) and is_closer and new > old
 
 
-def diagnose(task: Velocity, actor: Actor) -> list[str]:
+def diagnose(task: Task, actor: Actor) -> list[str]:
     """What `examine` finds, for an audit whose robot fails in the nominal world."""
     finding = examine(task, actor)
     advice = "`robust-gym check` shows what to edit, and writes the repair with --output."

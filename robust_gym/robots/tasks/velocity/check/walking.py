@@ -13,9 +13,8 @@ from robust_gym.robots.sim.effort import MOST_CHATTER
 from robust_gym.robots.sim.runner import PolicyRunner
 from robust_gym.robots.sim.simulation import Simulation
 from robust_gym.robots.sim.wiring import Wiring
-from robust_gym.robots.tasks.task import steps_in
+from robust_gym.robots.tasks.task import Task, steps_in
 from robust_gym.robots.tasks.velocity.following import MISSES
-from robust_gym.robots.tasks.velocity.task import AXES, Velocity
 
 BRISK = 0.5  # m/s or rad/s. Many policies take a much smaller command for an order to stand
 WRONG_WAY = -0.25  # a share of the command
@@ -23,7 +22,6 @@ YAW_WEIGHT_M = 0.5  # turns rad/s into m/s, so that errors can be added
 SHORTEST_S, LONGEST_S = 3.0, 10.0
 X, Y, YAW = range(3)
 _NAMES = ("ahead", "back"), ("left", "right"), ("turning left", "turning right")
-_REQUIREMENTS = parse([*Velocity.requirements, f"chatter <= {MOST_CHATTER}"])
 
 Speeds = tuple[float, float, float]  # m/s ahead, m/s to the left, and rad/s
 Verdict = Literal["follows", "weak", "loose", "astray", "creeps", "kneels", "shakes", "falls"]
@@ -114,7 +112,7 @@ def mean_error(walks: Sequence[Walk]) -> float:
     return sum(walk.error for walk in walks) / len(walks)
 
 
-def walk_everywhere(task: Velocity, actor: Actor) -> list[Walk]:
+def walk_everywhere(task: Task, actor: Actor) -> list[Walk]:
     """The full run: each direction, for as long as the task lasts, within 3 to 10 seconds."""
     settings = task.compiled.description.task
     seconds = min(max(settings.seconds, SHORTEST_S), LONGEST_S)
@@ -129,7 +127,7 @@ def plays_side_by_side(actor: Actor) -> bool:
 
 
 def walk_in_lanes(
-    task: Velocity,
+    task: Task,
     wiring: Wiring,
     actor: Actor,
     ways: Sequence[Direction],
@@ -138,13 +136,12 @@ def walk_in_lanes(
 ) -> list[Walk]:
     """Each has a lane in the nominal world."""
     steps = steps_in(seconds, task.compiled.control_dt)
-    sim, parameters = (
-        Simulation(task, wiring, len(ways), steps, most_latency_ms=0),
-        RobotFaults(task),
-    )
+    sim = Simulation(task, wiring, len(ways), steps, most_latency_ms=0)
+    parameters = RobotFaults(task)
     runner = PolicyRunner(actor, sim, len(ways))
     for lane, way in enumerate(ways):
-        fixed = {f"command_{axis}": speed for axis, speed in zip(AXES, way.command, strict=True)}
+        parts = zip(task.commands, way.command, strict=True)
+        fixed = {f"command_{axis}": speed for axis, speed in parts}
         sim.start(lane, parameters.world(fixed), seed)
         runner.start(lane, seed)
     while sim.live.any():
@@ -155,7 +152,8 @@ def walk_in_lanes(
 
 def _result(sim: Simulation, lane: int, way: Direction) -> Walk:
     figures = sim.figures(lane)
-    is_met = {rule.column: rule.met(np.array(figures[rule.column])) for rule in _REQUIREMENTS}
+    rules = parse([*sim.task.requirements, f"chatter <= {MOST_CHATTER}"])
+    is_met = {rule.column: rule.met(np.array(figures[rule.column])) for rule in rules}
     return Walk(
         way,
         speed=(figures["speed_x"], figures["speed_y"], figures["speed_yaw"]),
