@@ -93,7 +93,7 @@ def calibrate(
 def _fit(
     model: "Path | Robot", logs: list[Path], options: Fitting, folder: Path, overwrite: bool
 ) -> None:
-    from robust_gym.calibration.outputs import Outputs
+    from robust_gym.calibration.report.outputs import Outputs
 
     outputs = Outputs(folder, overwrite)
     with outputs.claimed():

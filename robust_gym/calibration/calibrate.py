@@ -7,16 +7,16 @@ from itertools import compress
 import numpy as np
 
 from robust_gym._files import PathLike
-from robust_gym.calibration import confusions, mistakes, problems
-from robust_gym.calibration.columns import Renames
-from robust_gym.calibration.fitting import Solution, solve
-from robust_gym.calibration.intervals import FitIntervals, intervals
-from robust_gym.calibration.logs import Logs, read_logs
-from robust_gym.calibration.replay import Replayer
+from robust_gym.calibration.fit import confusions, mistakes, problems
+from robust_gym.calibration.fit.intervals import FitIntervals, intervals
+from robust_gym.calibration.fit.replay import Replayer
+from robust_gym.calibration.fit.solver import Solution, solve
+from robust_gym.calibration.fit.unknowns import Unknown, default_names, read_unknowns
+from robust_gym.calibration.fixed_base import FixedBaseModel, Gain
+from robust_gym.calibration.logs.columns import Renames
+from robust_gym.calibration.logs.stretches import Logs, read_logs
+from robust_gym.calibration.logs.windows import Windows, cut
 from robust_gym.calibration.result import Confusion, Estimate, Fit, Replayed
-from robust_gym.calibration.stand import Gain, Stand
-from robust_gym.calibration.unknowns import Unknown, default_names, read_unknowns
-from robust_gym.calibration.windows import Windows, cut
 from robust_gym.robots.robot import Robot
 
 _NIL = 0.005  # of a usual range; the solver stops this near to 0, and never on it
@@ -59,24 +59,24 @@ def calibrate(
     Raises:
         ValueError: If the log seems to be in other units, or to have flipped or swapped joints.
     """
-    stand = Stand(model, kp, kd)
-    passive = stand.joints[len(stand.driven) :]
-    logs = read_logs(log, stand.joints, columns, passive, partial=True)
-    problems.check_gains(stand, logs)
-    windows = cut(stand, logs)
+    machine = FixedBaseModel(model, kp, kd)
+    passive = machine.joints[len(machine.driven) :]
+    logs = read_logs(log, machine.joints, columns, passive, partial=True)
+    problems.check_gains(machine, logs)
+    windows = cut(machine, logs)
     is_logged = windows.is_logged[0]
-    unknowns = read_unknowns(stand, default_names(stand, is_logged) if fit is None else fit)
-    replayer = Replayer(stand)
+    unknowns = read_unknowns(machine, default_names(machine, is_logged) if fit is None else fit)
+    replayer = Replayer(machine)
     mistakes.check_limits(replayer, windows)
-    problems.check_missing(stand, windows)
+    problems.check_missing(machine, windows)
 
     findings = _find(replayer, windows, unknowns, doubts_mass=fit is None)
     estimates = tuple(findings.determined.get(one.name) or _left_open(one) for one in unknowns)
     return Fit(
-        stand=stand,
+        stand=machine,
         estimates=estimates,
-        joints=tuple(compress(stand.joints, is_logged)),
-        missing=tuple(compress(stand.joints, ~is_logged)),
+        joints=tuple(compress(machine.joints, is_logged)),
+        missing=tuple(compress(machine.joints, ~is_logged)),
         windows=_replayed(replayer, windows, {one.parameter: one.value for one in estimates}),
         confusions=findings.confusions,
         problem=findings.problem,
@@ -100,7 +100,7 @@ def _find(
     mistakes.check_suspects(replayer, seen, best, suspects)
     mistakes.check_suspects(replayer, seen, best, mistakes.suspects(replayer, seen, best.params))
     found = intervals(best)
-    problem = problems.far_miss(replayer.stand, windows, replayer.errors(windows, best.params))
+    problem = problems.far_miss(replayer.machine, windows, replayer.errors(windows, best.params))
     if doubts_mass:
         problem = problem or problems.odd_mass(best, found, windows)
     if problem:

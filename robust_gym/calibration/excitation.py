@@ -3,15 +3,17 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+import mujoco
 import numpy as np
 import pandas as pd
 
 from robust_gym._checks import FINITE, INDEX, POSITIVE, Range, check_choice
 from robust_gym._files import PathLike
-from robust_gym.calibration.collisions import Shapes
-from robust_gym.calibration.columns import TIME, column
-from robust_gym.calibration.stand import Stand
+from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.calibration.logs.columns import TIME, column
+from robust_gym.robots.io.model_files import read_spec
 from robust_gym.robots.model.compiled import one_for_each
 from robust_gym.robots.robot import Robot
 
@@ -22,6 +24,68 @@ SLOWEST_MOVE, FASTEST_MOVE = 2.0, 0.12  # s
 SPEEDING_UP = (0.25, 0.7)  # from and until, as shares of the time
 _PEAK = np.pi / 2  # a half cosine's top speed, over its mean
 _HALVINGS = 5  # of the amplitude, in search of one at which nothing touches
+_GROUND = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
+
+
+class Touch(NamedTuple):
+    """The first pose in which two bodies touch, and their names."""
+
+    sample: int
+    first: str
+    second: str
+
+
+class Shapes:
+    """Every collision shape can meet every other, even where the model turns that off for speed.
+
+    Neighbouring links do not count, nor shapes that already overlap at `home`, which is a pose of
+    the driven joints. The scene does not count if the base is free, since the stand is not in it.
+    """
+
+    def __init__(self, machine: FixedBaseModel, home: np.ndarray) -> None:
+        spec = read_spec(machine.path)
+        machine.prepare(spec)
+        is_free = any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in spec.joints)
+        paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+        for geom in spec.geoms:
+            collides = geom.contype or geom.conaffinity or geom.name in paired
+            geom.contype = geom.conaffinity = int(bool(collides) and geom.type not in _GROUND)
+        spec.option.disableflags = 0
+        self._model = model = spec.compile()
+        self._data = mujoco.MjData(model)
+        joints = [model.joint(name) for name in machine.joints]
+        self._data.qpos[[joint.qposadr[0] for joint in joints]] = machine.pose
+        self._driven = np.array([joint.qposadr[0] for joint in joints[: len(home)]])
+        roots = model.body_rootid[[joint.bodyid[0] for joint in joints]]
+        is_own = np.isin(model.body_rootid[model.geom_bodyid], roots) | (not is_free)
+        self._counts = is_own & (model.geom_contype > 0)
+        self._at_home = self._touching(home)
+
+    @property
+    def can_touch(self) -> bool:
+        return bool(self._counts.sum() > 1)
+
+    def first_touch(self, poses: np.ndarray) -> Touch | None:
+        """`poses` is `(samples, driven joints)`."""
+        for sample, pose in enumerate(poses):
+            if new := self._touching(pose) - self._at_home:
+                bodies = self._model.geom_bodyid[list(min(new))]
+                first, second = (self._model.body(b).name or f"body {b}" for b in bodies)
+                return Touch(sample, first, second)
+        return None
+
+    def _touching(self, pose: np.ndarray) -> set[tuple[int, int]]:
+        """Pairs of shapes."""
+        model, data = self._model, self._data
+        data.qpos[self._driven] = pose
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        pairs = data.contact.geom[data.contact.dist < 0]
+        links = model.body_weldid[model.geom_bodyid[pairs]]
+        parents = model.body_weldid[model.body_parentid[links]]
+        are_neighbours = (parents == links[:, ::-1]).any(axis=1)
+        kept = pairs[self._counts[pairs].all(axis=1) & ~are_neighbours]
+        return {(min(pair), max(pair)) for pair in kept.tolist()}
 
 
 @dataclass(frozen=True)
@@ -101,30 +165,30 @@ def excite(
     Returns:
         The columns `time`, and `JOINT.target` for each driven joint.
     """
-    stand = Stand(model)
-    count = len(stand.driven)
+    machine = FixedBaseModel(model)
+    count = len(machine.driven)
     sizes = [Range(0).check("amplitude", size) for size in np.ravel(amplitude).tolist()]
     motion = MotionBounds(
-        pose=_home(stand, pose or {}),
-        limits=stand.limits[:count],
+        pose=_home(machine, pose or {}),
+        limits=machine.limits[:count],
         amplitude=one_for_each("amplitude", sizes, count, "joints"),
         speed=POSITIVE.check("speed", speed),
         seed=INDEX.check("seed", seed),
     )
     rate = RATE.check("rate", rate)
     time = np.arange(round(SECONDS.check("seconds", seconds) * rate) + 1) / rate
-    _refuse_collisions(Shapes(stand, motion.pose), motion, time)
-    names = [column(joint, "target") for joint in stand.driven]
+    _refuse_collisions(Shapes(machine, motion.pose), motion, time)
+    names = [column(joint, "target") for joint in machine.driven]
     return pd.DataFrame({TIME: time} | dict(zip(names, motion.targets(time).T, strict=True)))
 
 
-def _home(stand: Stand, given: Mapping[str, float]) -> np.ndarray:
-    home = dict(zip(stand.driven, stand.pose.tolist(), strict=False))
+def _home(machine: FixedBaseModel, given: Mapping[str, float]) -> np.ndarray:
+    home = dict(zip(machine.driven, machine.pose.tolist(), strict=False))
     for joint, angle in given.items():
         home[check_choice("joint in pose", joint, home)] = FINITE.check(f"pose[{joint!r}]", angle)
     outside = [
         f"{joint} is at {angle:g}, outside {low:g} to {high:g}"
-        for (joint, angle), (low, high) in zip(home.items(), stand.limits, strict=False)
+        for (joint, angle), (low, high) in zip(home.items(), machine.limits, strict=False)
         if not low <= angle <= high
     ]
     if outside:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from robust_gym._files import PathLike, claimed, write_text
-from robust_gym.calibration.saving import fitted_xml, is_in_a_model
-from robust_gym.calibration.stand import Stand
-from robust_gym.calibration.traces import JointTraces, Replayed, joint_traces
+from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.calibration.report.fitted_model import fitted_xml, is_in_a_model
+from robust_gym.calibration.report.traces import JointTraces, Replayed, joint_traces
 from robust_gym.parameters.spans import Fitted
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Fit:
         problem: Why the whole fit is not to be trusted, if so. Nothing is then determined.
     """
 
-    stand: Stand
+    stand: FixedBaseModel
     estimates: tuple[Estimate, ...]
     joints: tuple[str, ...]
     missing: tuple[str, ...]
@@ -174,7 +174,7 @@ class Fit:
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw each joint's log against the model before and after, and save that to `path`."""
-        from robust_gym.calibration import plots
+        from robust_gym.calibration.report import plots
         from robust_gym.evaluation.plots import save
 
         return save(plots.draw(self.traces), path)

@@ -12,7 +12,7 @@ import pytest
 
 import robust_gym
 from robust_gym import robots
-from robust_gym.calibration import outputs
+from robust_gym.calibration.report import outputs
 from robust_gym.parameters.spans import read_ranges
 from tests.calibration.hanging import KNEE_FRICTION, MASS_SCALE, RATE, hanging_log, played
 from tests.cli.test_commands import run  # noqa: F401

@@ -9,10 +9,10 @@ import pytest
 
 import robust_gym
 from robust_gym import calibrate
-from robust_gym.calibration.logs import read_logs
-from robust_gym.calibration.replay import Replayer
-from robust_gym.calibration.stand import Stand
-from robust_gym.calibration.windows import cut
+from robust_gym.calibration.fit.replay import Replayer
+from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.calibration.logs.stretches import read_logs
+from robust_gym.calibration.logs.windows import cut
 from robust_gym.robots.sim.physics import BatchPhysics
 from tests.calibration.arm import GAINS, SLOW, WORN, Arm, drawn
 from tests.calibration.hanging import KNEE_FRICTION, hanging_log
@@ -110,9 +110,9 @@ def test_a_passive_joint_needs_only_its_position(tmp_path):
 
 
 def test_gains_may_differ_between_joints(arm_file):
-    stand = Stand(arm_file, kp=[20, 10], kd=0.5)
-    assert stand.servos.kp.tolist() == [20, 10]
-    assert stand.servos.kd.tolist() == [0.5, 0.5]
+    machine = FixedBaseModel(arm_file, kp=[20, 10], kd=0.5)
+    assert machine.servos.kp.tolist() == [20, 10]
+    assert machine.servos.kd.tolist() == [0.5, 0.5]
 
 
 def test_a_pattern_is_one_shared_value(arm_file):
@@ -215,8 +215,8 @@ def test_latency_and_the_rest_mean_what_they_do_in_an_audit():
         *(f"{j}.{kind}" for kind in ("position", "target") for j in compiled.joints),
     ]
 
-    stand = Stand(robot)
-    windows, replayer = cut(stand, read_logs(log, stand.joints)), Replayer(stand)
+    machine = FixedBaseModel(robot)
+    windows, replayer = cut(machine, read_logs(log, machine.joints)), Replayer(machine)
     errors = {
         late: np.std(replayer.errors(windows, params | {"latency_ms": late}))
         for late in (18, 20, 22)

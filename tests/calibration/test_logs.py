@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from robust_gym.calibration import log_files
-from robust_gym.calibration.logs import read_logs
+from robust_gym.calibration.logs import files
+from robust_gym.calibration.logs.stretches import read_logs
 
 JOINTS = ["hip", "knee"]
 TIME = np.arange(200) / 100
@@ -214,6 +214,6 @@ def test_a_bad_rename_is_refused(columns, message):
 
 @pytest.mark.parametrize("limit", ["MOST_ROWS", "MOST_BYTES"])
 def test_the_limits(limit, file, monkeypatch):
-    monkeypatch.setattr(log_files, limit, 199)
+    monkeypatch.setattr(files, limit, 199)
     with pytest.raises(ValueError, match="past the limit of 199"):
         read_logs(file(csv()), JOINTS)

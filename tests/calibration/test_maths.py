@@ -6,10 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from robust_gym.calibration.intervals import jackknife
-from robust_gym.calibration.region import Region
-from robust_gym.calibration.unknowns import kinds
-from robust_gym.calibration.windows import held_means
+from robust_gym.calibration.fit.intervals import Region, jackknife
+from robust_gym.calibration.fit.unknowns import kinds
+from robust_gym.calibration.logs.windows import held_means
 
 seeds = settings(max_examples=15, deadline=None, derandomize=True)
 

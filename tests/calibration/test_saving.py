@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from robust_gym import calibrate
-from robust_gym.calibration.saving import fitted_xml
-from robust_gym.calibration.stand import Stand
+from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.calibration.report.fitted_model import fitted_xml
 from tests.calibration.arm import GAINS, WORN, Arm
 from tests.robots.files import edited, write
 
@@ -74,8 +74,8 @@ def test_it_overwrites_only_when_asked(fit, tmp_path):
 def test_a_urdf_becomes_mjcf_and_says_what_it_lost(tmp_path, has_mesh):
     if has_mesh:
         write(tmp_path / "rod.obj", TETRAHEDRON)
-    stand = Stand(write(tmp_path / "pendulum.urdf", DRAKES))
-    text = fitted_xml(stand, {"mass_scale": 1.2, "armature_kgm2": 0.01}, tmp_path / "out")
+    machine = FixedBaseModel(write(tmp_path / "pendulum.urdf", DRAKES))
+    text = fitted_xml(machine, {"mass_scale": 1.2, "armature_kgm2": 0.01}, tmp_path / "out")
     saved = mujoco.MjModel.from_xml_path(str(write(tmp_path / "out" / "fitted.xml", text)))
     assert (saved.body("rod").mass[0], saved.dof_armature[0]) == pytest.approx((0.6, 0.01))
     assert saved.nmesh == has_mesh
@@ -89,6 +89,6 @@ def test_no_rule_of_the_compiler_undoes_the_mass(tmp_path, rule):
     text = f"""<mujoco><compiler {rule}/><worldbody><body><freejoint/><geom size="0.1"/>
       <body><joint name="hinge"/><geom size="0.05" pos="0.2 0 0"/>
       <body pos="0.3 0 0"><geom size="0.02"/></body></body></body></worldbody></mujoco>"""
-    stand = Stand(write(tmp_path / "a.xml", text))
-    saved = mujoco.MjModel.from_xml_string(fitted_xml(stand, {"mass_scale": 1.5}, tmp_path))
+    machine = FixedBaseModel(write(tmp_path / "a.xml", text))
+    saved = mujoco.MjModel.from_xml_string(fitted_xml(machine, {"mass_scale": 1.5}, tmp_path))
     assert saved.dof_M0 == pytest.approx(1.5 * mujoco.MjModel.from_xml_string(text).dof_M0, 1e-4)

@@ -29,7 +29,7 @@ Gain = float | Sequence[float] | None  # one for all the driven joints, or one f
 _Off = mujoco.mjtDisableBit
 
 
-class Stand:
+class FixedBaseModel:
     """The user's model, with a servo on each joint. It never changes once built.
 
     Attributes:

@@ -12,7 +12,7 @@ from pandas.api import types
 
 from robust_gym._extras import needs_extra
 from robust_gym._files import PathLike
-from robust_gym.calibration.columns import TIME, Columns
+from robust_gym.calibration.logs.columns import TIME, Columns
 
 MOST_ROWS, MOST_BYTES = 2_000_000, 1_000_000_000
 SEPARATORS = ",;\t| "

@@ -1,4 +1,4 @@
-"""Windows of a log, played on the stand as the lanes of a batch."""
+"""Windows of a log, played on the model as the lanes of a batch."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
-from robust_gym.calibration.stand import Stand
-from robust_gym.calibration.windows import Windows
+from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.calibration.logs.windows import Windows
 from robust_gym.robots.model.mechanics import Mechanics
 from robust_gym.robots.sim.physics import no_mujoco_log
 
@@ -19,13 +19,13 @@ _NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
 
 
 class Replayer:
-    def __init__(self, stand: Stand) -> None:
-        self.stand = stand
-        self._batch = Batch(stand.model, LANES, 1)
+    def __init__(self, machine: FixedBaseModel) -> None:
+        self.machine = machine
+        self._batch = Batch(machine.model, LANES, 1)
 
     def positions(self, windows: Windows, params: Mapping[str, float]) -> np.ndarray:
         """The model's counterpart of `windows.position`."""
-        mechanics = self.stand.mechanics(params)
+        mechanics = self.machine.mechanics(params)
         mechanics.armature[~windows.is_logged[0]] = _HELD_KG_M2
         chunks = (windows[first : first + LANES] for first in range(0, len(windows), LANES))
         with no_mujoco_log():
@@ -36,7 +36,7 @@ class Replayer:
         return (self.positions(windows, params) - windows.position) * windows.is_logged[0]
 
     def _play(self, windows: Windows, mechanics: Mechanics) -> np.ndarray:
-        batch, model, servos = self._batch, self.stand.model, self.stand.servos
+        batch, model, servos = self._batch, self.machine.model, self.machine.servos
         lanes = np.arange(len(windows))
         for lane, has_servo in enumerate(~windows.by_torque):
             gains = {"kp": mechanics.kp * has_servo, "kd": mechanics.kd * has_servo}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares
 
-from robust_gym.calibration.replay import Replayer
-from robust_gym.calibration.unknowns import Unknown
-from robust_gym.calibration.windows import Windows
+from robust_gym.calibration.fit.replay import Replayer
+from robust_gym.calibration.fit.unknowns import Unknown
+from robust_gym.calibration.logs.windows import Windows
 
 # What the model lacks may mimic any parameter. These shares are taken to do so: of the error that
 # is left, and of all that there was to explain, since a good mimic leaves no error.

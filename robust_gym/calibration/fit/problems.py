@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from robust_gym.calibration.fitting import Solution
-from robust_gym.calibration.intervals import FitIntervals
-from robust_gym.calibration.logs import Log
-from robust_gym.calibration.stand import Stand
-from robust_gym.calibration.windows import Windows
+from robust_gym.calibration.fit.intervals import FitIntervals
+from robust_gym.calibration.fit.solver import Solution
+from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.calibration.logs.stretches import Log
+from robust_gym.calibration.logs.windows import Windows
 
 NOTHING_MOVES = (
     "Nothing moves in the log, so it determines nothing. Record the machine while it follows "
@@ -21,47 +21,49 @@ BELIEVABLE_MASS = (0.7, 1.4)  # of mass_scale
 _MATTERS = 0.02  # of a logged joint's inertia, or of the largest torque from gravity
 
 
-def check_gains(stand: Stand, logs: Sequence[Log]) -> None:
-    lacks_gains = np.any([log.has_target for log in logs], axis=0) & (stand.servos.kp == 0)
+def check_gains(machine: FixedBaseModel, logs: Sequence[Log]) -> None:
+    lacks_gains = np.any([log.has_target for log in logs], axis=0) & (machine.servos.kp == 0)
     if lacks_gains.any():
         raise ValueError(
-            f"Give kp and kd: the log has targets for {stand.joints[lacks_gains.argmax()]!r}, and "
-            "the model has no position servo there"
+            f"Give kp and kd: the log has targets for {machine.joints[lacks_gains.argmax()]!r}, "
+            "and the model has no position servo there"
         )
 
 
-def check_missing(stand: Stand, windows: Windows) -> None:
+def check_missing(machine: FixedBaseModel, windows: Windows) -> None:
     """A joint that the log lacks can be held still, unless its angle matters to the others."""
     is_logged = windows.is_logged[0]
     if (windows.is_logged != is_logged).any():
-        uneven = np.array(stand.joints)[(windows.is_logged != is_logged).any(axis=0)]
+        uneven = np.array(machine.joints)[(windows.is_logged != is_logged).any(axis=0)]
         raise ValueError(
             f"Only some of the logs have {', '.join(uneven)}. All need the same joints."
         )
     pose, missing = windows.start.mean(axis=0), np.flatnonzero(~is_logged)
-    inertia, weight = _loads(stand, pose, is_logged)
+    inertia, weight = _loads(machine, pose, is_logged)
     needed = []
     for joint in missing:
-        for angle in np.clip(pose[joint] + np.array([-1, 1]), *stand.limits[joint]):
+        for angle in np.clip(pose[joint] + np.array([-1, 1]), *machine.limits[joint]):
             moved = np.where(np.arange(len(pose)) == joint, angle, pose)
-            new_inertia, new_weight = _loads(stand, moved, is_logged)
+            new_inertia, new_weight = _loads(machine, moved, is_logged)
             is_heavy = abs(new_weight - weight).max() > _MATTERS * abs(weight).max() + 1e-9
             if is_heavy or (abs(new_inertia - inertia) > _MATTERS * inertia).any():
-                needed.append(stand.joints[joint])
+                needed.append(machine.joints[joint])
                 break
     if needed:
         raise ValueError(
-            f"The log lacks {', '.join(stand.joints[joint] for joint in missing)}. The joints that "
-            f"it has depend on the angle of {', '.join(needed)}. Add JOINT.position and "
+            f"The log lacks {', '.join(machine.joints[joint] for joint in missing)}. The joints "
+            f"that it has depend on the angle of {', '.join(needed)}. Add JOINT.position and "
             "JOINT.target or JOINT.torque for those, or give their names with `columns`."
         )
 
 
-def _loads(stand: Stand, pose: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _loads(
+    machine: FixedBaseModel, pose: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The inertia that each chosen joint feels in this pose, and its torque from gravity."""
-    model, dofs = stand.model, stand.servos.dofs[chosen]
+    model, dofs = machine.model, machine.servos.dofs[chosen]
     data = mujoco.MjData(model)
-    data.qpos[stand.servos.qpos] = pose
+    data.qpos[machine.servos.qpos] = pose
     mujoco.mj_fwdPosition(model, data)
     mujoco.mj_fwdVelocity(model, data)
     inertia = np.zeros((model.nv, model.nv))
@@ -70,7 +72,7 @@ def _loads(stand: Stand, pose: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarr
     return inertia.diagonal()[dofs], data.qfrc_bias[dofs]
 
 
-def far_miss(stand: Stand, windows: Windows, errors: np.ndarray) -> str | None:
+def far_miss(machine: FixedBaseModel, windows: Windows, errors: np.ndarray) -> str | None:
     """`errors` are the best fit's. Each joint that is meant to move must be mostly explained."""
     at_stake = _rms(windows.at_stake)
     # A joint that barely moves has only its sensor's noise to explain.
@@ -85,7 +87,7 @@ def far_miss(stand: Stand, windows: Windows, errors: np.ndarray) -> str | None:
     return (
         f"Do not trust this fit: even the best values miss the log by far, by up to "
         f"{1000 * _rms(errors)[is_far].max():.0f} mrad at "
-        f"{', '.join(np.array(stand.joints)[is_far])}. Check that the base was held still, that "
+        f"{', '.join(np.array(machine.joints)[is_far])}. Check that the base was held still, that "
         "nothing touched the machine and its motors were on, and that the gains, the joints' "
         "zeros and the model are this machine's."
     )

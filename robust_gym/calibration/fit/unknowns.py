@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 
-from robust_gym.calibration.stand import Stand
+from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.parameters.spans import Ends
 from robust_gym.robots.faults.joints import LEAST_DAMPING
 from robust_gym.robots.model.compiled import MOST_LATENCY_MS
@@ -57,11 +57,11 @@ def kinds(joints: Sequence[str]) -> dict[str, list[str]]:
     return found
 
 
-def default_names(stand: Stand, is_logged: np.ndarray) -> list[str]:
+def default_names(machine: FixedBaseModel, is_logged: np.ndarray) -> list[str]:
     """Each kind of joint's friction, damping and armature; the links' mass; and the latency."""
-    logged = {joint for joint, is_there in zip(stand.joints, is_logged, strict=True) if is_there}
-    armature = dict(zip(stand.joints, stand.mechanics({}).armature, strict=True))
-    found = {kind: group for kind, group in kinds(stand.joints).items() if logged & set(group)}
+    logged = {joint for joint, is_there in zip(machine.joints, is_logged, strict=True) if is_there}
+    armature = dict(zip(machine.joints, machine.mechanics({}).armature, strict=True))
+    found = {kind: group for kind, group in kinds(machine.joints).items() if logged & set(group)}
     names = [
         f"{whole}:{kind}" for whole in ("joint_friction_nm", "joint_damping") for kind in found
     ]
@@ -71,27 +71,27 @@ def default_names(stand: Stand, is_logged: np.ndarray) -> list[str]:
     return [*names, "mass_scale", "latency_ms"]
 
 
-def read_unknowns(stand: Stand, names: Sequence[str]) -> list[Unknown]:
+def read_unknowns(machine: FixedBaseModel, names: Sequence[str]) -> list[Unknown]:
     names = [names] if isinstance(names, str) else list(names)
     if not names or not all(isinstance(name, str) for name in names):
         raise ValueError(f"fit must list parameters, such as ['mass_scale'], got {names!r}")
     if twice := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"fit names {twice[0]!r} twice")
-    unknowns = [_unknown(stand, name) for name in names]
-    stand.parameters.check({one.name: one.nominal + one.width / 100 for one in unknowns})
+    unknowns = [_unknown(machine, name) for name in names]
+    machine.parameters.check({one.name: one.nominal + one.width / 100 for one in unknowns})
     return unknowns
 
 
-def _unknown(stand: Stand, name: str) -> Unknown:
-    table = stand.parameters
+def _unknown(machine: FixedBaseModel, name: str) -> Unknown:
+    table = machine.parameters
     whole, parts = table.knobs.reach(name)
     fault, nominal = table.faults[whole], table.nominal([name])[name]
-    joints = np.ones(len(stand.joints), bool)
+    joints = np.ones(len(machine.joints), bool)
     if parts and whole != "mass_scale":
         joints = np.isin(np.arange(len(joints)), parts)
     usual = fault.knob.usual
     if usual is None and whole == "armature_kgm2":  # a rotor can weigh as much as its links do
-        usual = 0.0, float(f"{2 * stand.model.dof_M0[stand.servos.dofs[joints]].max():.3g}")
+        usual = 0.0, float(f"{2 * machine.model.dof_M0[machine.servos.dofs[joints]].max():.3g}")
     elif usual is None:  # a damping that holds the servo's kd
         usual = nominal / 2, max(2 * nominal, LEAST_DAMPING)
     bounds = {"mass_scale": (_LIGHTEST, np.inf), "latency_ms": (0.0, MOST_LATENCY_MS)}

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from robust_gym.calibration.columns import COMMANDED, KINDS, TIME, Columns, Renames, column
-from robust_gym.calibration.log_files import LogSource, read_numbers
+from robust_gym.calibration.logs.columns import COMMANDED, KINDS, TIME, Columns, Renames, column
+from robust_gym.calibration.logs.files import LogSource, read_numbers
 
 LONGEST_PERIOD = 0.11  # s, between rows: 10 Hz, with some jitter
 GAP_IN_PERIODS, SHORTEST_GAP = 4, 0.02  # a gap is longer than both; the second is in s

@@ -3,16 +3,16 @@
 Each suspicion is a repair of the log. It is believed if the model then follows the log far better.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
-from robust_gym.calibration.fitting import LEAST_ERROR, Solution, solve
-from robust_gym.calibration.repairs import ColumnFix, possible_repairs, repaired
-from robust_gym.calibration.replay import Replayer
-from robust_gym.calibration.stand import Stand
-from robust_gym.calibration.windows import Windows
+from robust_gym.calibration.fit.replay import Replayer
+from robust_gym.calibration.fit.solver import LEAST_ERROR, Solution, solve
+from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.calibration.logs.windows import Windows
 
 PAST_A_LIMIT = 0.3  # rad; a real joint's stop can lie a little past the model's
 # What is left of the error in the joints that a repair touches:
@@ -24,43 +24,118 @@ _OTHER_CAUSES = (
 )
 _PROBES = 3  # windows on which each repair is tried
 _SHOWN = 4  # causes, in a message
+DEGREE = np.pi / 180
+_MIRRORED = 0.9  # the correlation from which a swap looks like two flipped signs
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnFix:
+    """A change to some joints' columns.
+
+    Attributes:
+        cause: The mistake that it undoes, in words.
+        joints: The places of the joints.
+        sources: Whose columns each of them gets.
+        factor: On those columns.
+        positions: It changes the positions.
+        commands: It changes the targets or torques.
+    """
+
+    cause: str
+    joints: list[int]
+    sources: list[int]
+    factor: float = 1.0
+    positions: bool = True
+    commands: bool = True
+
+    def of(self, windows: Windows) -> Windows:
+        def changed(values: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
+            values = values.copy()
+            values[..., self.joints] = factor * values[..., self.sources]
+            return values
+
+        if self.positions:
+            windows = replace(
+                windows,
+                position=changed(windows.position, self.factor),
+                start=changed(windows.start, self.factor),
+                velocity=changed(windows.velocity, self.factor),
+            )
+        if self.commands:
+            is_unit_free = windows.by_torque[:, None, self.joints] & (self.factor == DEGREE)
+            factor = np.where(is_unit_free, 1, self.factor)
+            windows = replace(windows, command=changed(windows.command, factor))
+        return windows
+
+
+def possible_repairs(machine: FixedBaseModel, windows: Windows) -> Iterator[ColumnFix]:
+    names, logged = machine.joints, np.flatnonzero(windows.is_logged[0]).tolist()
+    hinges = [joint for joint in logged if machine.is_hinge[joint]]
+    slides = [joint for joint in logged if not machine.is_hinge[joint]]
+    for what, parts in ("angles", (1, 1)), ("positions", (1, 0)), ("targets", (0, 1)):
+        cause = f"the {what} are in degrees, and not in radians"
+        if hinges:
+            yield ColumnFix(cause, hinges, hinges, DEGREE, *map(bool, parts))
+    if slides and not windows.by_torque[:, slides].any():
+        yield ColumnFix("the slides are in millimetres, and not in metres", slides, slides, 1e-3)
+    for joint in logged:
+        name, one = names[joint], [joint]
+        command = "torque" if windows.by_torque[0, joint] else "target"
+        yield ColumnFix(f"the sign of {name} is flipped", one, one, -1)
+        yield ColumnFix(f"the sign of {name}.position is flipped", one, one, -1, commands=False)
+        yield ColumnFix(f"the sign of {name}.{command} is flipped", one, one, -1, positions=False)
+    motion = windows.position.reshape(-1, len(names))
+    motion = motion - motion.mean(axis=0)
+    motion /= np.linalg.norm(motion, axis=0) + LEAST_ERROR
+    for first, second in combinations(logged, 2):
+        both, places = f"{names[first]} and {names[second]}", ([first, second], [second, first])
+        is_mirrored = motion[:, first] @ motion[:, second] < -_MIRRORED
+        yield ColumnFix(f"{both} are swapped{' or both flipped' * bool(is_mirrored)}", *places)
+        yield ColumnFix(f"the positions of {both} are swapped", *places, commands=False)
+        yield ColumnFix(f"the commands of {both} are swapped", *places, positions=False)
+
+
+def repaired(windows: Windows, repairs: Sequence[ColumnFix]) -> Windows:
+    for repair in repairs:
+        windows = repair.of(windows)
+    return windows
 
 
 def check_limits(replayer: Replayer, windows: Windows) -> None:
     """Refuse positions that the machine cannot reach."""
-    stand = replayer.stand
-    outside = _past_limits(stand, windows)
+    machine = replayer.machine
+    outside = _past_limits(machine, windows)
     if not outside.any():
         return
     ends, probes, shares = _ends(windows), _probes(windows), {}
-    for repair in possible_repairs(stand, windows):
+    for repair in possible_repairs(machine, windows):
         joints = repair.joints
-        helps = outside[joints].any() and not _past_limits(stand, repair.of(ends))[joints].any()
+        helps = outside[joints].any() and not _past_limits(machine, repair.of(ends))[joints].any()
         if helps and _tracks(repair, probes):
             mended = repair.of(probes)
             errors = _by_joint(replayer.errors(mended, {}))
             shares[repair] = _share(_by_joint(mended.at_stake), errors, joints)
     causes = [repair.cause for repair in _best(shares)]
     first = int(outside.argmax())
-    (low, high), (least, most) = stand.limits[first], ends.position[0, :, first]
+    (low, high), (least, most) = machine.limits[first], ends.position[0, :, first]
     cause = _listed(causes) or _OTHER_CAUSES
     raise ValueError(
-        f"In the log, {stand.joints[first]} goes from {least:.3g} to {most:.3g}, and its limits in "
-        f"the model are {low:.3g} and {high:.3g}. The likely cause is that {cause}."
+        f"In the log, {machine.joints[first]} goes from {least:.3g} to {most:.3g}, and its limits "
+        f"in the model are {low:.3g} and {high:.3g}. The likely cause is that {cause}."
     )
 
 
 def suspects(replayer: Replayer, windows: Windows, params: Mapping[str, float]) -> list[ColumnFix]:
     """Repairs that help at these values, each on top of the last. A plain mistake is an error."""
-    stand, probes, ends = replayer.stand, _probes(windows), _ends(windows)
+    machine, probes, ends = replayer.machine, _probes(windows), _ends(windows)
 
     def errors_with(repairs: Sequence[ColumnFix]) -> np.ndarray:
         return _unshrunk(replayer.errors(repaired(probes, repairs), params), repairs)
 
     alone = {
         repair: errors_with([repair])
-        for repair in possible_repairs(stand, windows)
-        if not _past_limits(stand, repair.of(ends)).any() and _tracks(repair, probes)
+        for repair in possible_repairs(machine, windows)
+        if not _past_limits(machine, repair.of(ends)).any() and _tracks(repair, probes)
     }
     before = errors = errors_with([])
     helpful = [one for one in alone if _share(before, alone[one], one.joints) < _SUSPECT]
@@ -124,8 +199,8 @@ def _ends(windows: Windows) -> Windows:
     return replace(windows[:1], position=ends[None])
 
 
-def _past_limits(stand: Stand, windows: Windows) -> np.ndarray:
-    (least, most), (low, high) = _ends(windows).position[0], stand.limits.T
+def _past_limits(machine: FixedBaseModel, windows: Windows) -> np.ndarray:
+    (least, most), (low, high) = _ends(windows).position[0], machine.limits.T
     return windows.is_logged[0] & ((least < low - PAST_A_LIMIT) | (most > high + PAST_A_LIMIT))
 
 

@@ -4,8 +4,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from robust_gym.calibration import traces
-from robust_gym.calibration.traces import JointTraces, Panel
+from robust_gym.calibration.report import traces
+from robust_gym.calibration.report.traces import JointTraces, Panel
 from robust_gym.evaluation import plots
 
 _LOOKS = {  # the colour, the dashes and the width

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from robust_gym._files import PathLike, claimed, replacing_together, write_text
-from robust_gym.calibration import page
+from robust_gym.calibration.report import page
 from robust_gym.calibration.result import Fit
 from robust_gym.parameters.ranges_file import as_toml
 

@@ -8,8 +8,8 @@ import mujoco
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from robust_gym.calibration.logs import Log
-from robust_gym.calibration.stand import Stand
+from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.calibration.logs.stretches import Log
 from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 
 # With no servo to pull it back, a replay drifts from the log, so torques get shorter windows.
@@ -24,7 +24,7 @@ _STIRS, _SWINGS = 0.005, 0.1  # rad, under a command that changes and under one 
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Every array starts with the axis of windows, and ends with that of the stand's joints.
+    """Every array starts with the axis of windows, and ends with that of the machine's joints.
 
     Attributes:
         time: s, `(windows, samples)`, with the stretches laid end to end.
@@ -89,9 +89,9 @@ class Windows:
         return travel > np.where(self.is_commanded, _STIRS, _SWINGS)
 
 
-def cut(stand: Stand, logs: Sequence[Log]) -> Windows:
+def cut(machine: FixedBaseModel, logs: Sequence[Log]) -> Windows:
     """The windows are as long as they can be, if there are to be enough of them."""
-    sim_dt = stand.model.opt.timestep
+    sim_dt = machine.model.opt.timestep
     stride = max(round(SAMPLE_DT / sim_dt), 1)
     by_torque = any((log.has_torque & ~log.has_target).any() for log in logs)
     usable = np.array([max(log.time[-1] - LEAD, 0) for log in logs])
@@ -108,7 +108,7 @@ def cut(stand: Stand, logs: Sequence[Log]) -> Windows:
         )
     offsets = np.cumsum([0, *(log.time[-1] for log in logs)])
     pieces = [
-        _cut_one(stand, log, LEAD + length * np.arange(count), samples, stride, offset)
+        _cut_one(machine, log, LEAD + length * np.arange(count), samples, stride, offset)
         for log, count, offset in zip(logs, counts, offsets, strict=False)
         if count
     ]
@@ -118,17 +118,17 @@ def cut(stand: Stand, logs: Sequence[Log]) -> Windows:
 
 
 def _cut_one(
-    stand: Stand, log: Log, starts: np.ndarray, samples: int, stride: int, offset: float
+    machine: FixedBaseModel, log: Log, starts: np.ndarray, samples: int, stride: int, offset: float
 ) -> Windows:
-    sim_dt = stand.model.opt.timestep
+    sim_dt = machine.model.opt.timestep
     is_logged = ~np.isnan(log.position[0])
-    position = np.where(is_logged, log.position, stand.pose)
+    position = np.where(is_logged, log.position, machine.pose)
     command = np.nan_to_num(np.where(log.has_target, log.target, log.torque))
     time = starts[:, None] + stride * sim_dt * np.arange(1, samples + 1)
     lead = math.ceil(MOST_LATENCY_MS / 1000 / sim_dt) + 1
     edges = starts[:, None] + sim_dt * np.arange(-lead, samples * stride + 1)
     # MuJoCo's velocity is the one that led to its position, and so is half a step older.
-    is_exact = stand.model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
+    is_exact = machine.model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
     start, velocity = _states(log, position, starts, 0 if is_exact else sim_dt / 2)
     return Windows(
         time=time + offset,

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from robust_gym.calibration.intervals import FitIntervals
+from robust_gym.calibration.fit.intervals import FitIntervals
+from robust_gym.calibration.fit.unknowns import Unknown
 from robust_gym.calibration.result import Confusion
-from robust_gym.calibration.unknowns import Unknown
 
 _RIVALRY = 0.5  # the correlation from which two parameters stand in for each other
 _FAST = "fast targets, such as steps or a sweep up to several hertz"

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 
-from robust_gym.calibration.stand import Stand, read_bare
+from robust_gym.calibration.fixed_base import FixedBaseModel, read_bare
 from robust_gym.robots.faults.table import ABSORBED
 from robust_gym.robots.io.model_files import read_spec
 
@@ -21,12 +21,12 @@ def is_in_a_model(name: str) -> bool:
     return name.partition(":")[0] in IN_A_MODEL
 
 
-def fitted_xml(stand: Stand, params: Mapping[str, float], folder: Path) -> str:
+def fitted_xml(machine: FixedBaseModel, params: Mapping[str, float], folder: Path) -> str:
     """MJCF for a file in `folder`. It has all the decoration whose files can be read."""
-    spec, model, lost = _most_of(stand)
-    own = stand.mechanics({})
-    fitted = stand.mechanics({name: params[name] for name in params if is_in_a_model(name)})
-    for index, name in enumerate(stand.joints):
+    spec, model, lost = _most_of(machine)
+    own = machine.mechanics({})
+    fitted = machine.mechanics({name: params[name] for name in params if is_in_a_model(name)})
+    for index, name in enumerate(machine.joints):
         joint = spec.joint(name)
         joint.armature, joint.frictionloss = fitted.armature[index], fitted.dry_friction[index]
         if fitted.damping[index] != own.damping[index]:
@@ -49,9 +49,9 @@ def _note_the_scales(spec: mujoco.MjSpec, params: Mapping[str, float]) -> None:
             spec.add_numeric(name=f"{ABSORBED}{scale}", data=factors, size=len(factors))
 
 
-def _most_of(stand: Stand) -> tuple[mujoco.MjSpec, mujoco.MjModel, str]:
+def _most_of(machine: FixedBaseModel) -> tuple[mujoco.MjSpec, mujoco.MjModel, str]:
     """A fit needs no texture and few meshes, so their files may be missing. It names those lost."""
-    path = stand.path
+    path = machine.path
     for lost, read in {
         "": lambda: read_spec(path, meshes=True, textures=True),
         "textures": lambda: read_spec(path, meshes=True),
@@ -59,9 +59,9 @@ def _most_of(stand: Stand) -> tuple[mujoco.MjSpec, mujoco.MjModel, str]:
     }.items():
         with suppress(ValueError):
             spec = read()
-            return spec, stand.prepare(spec), lost
+            return spec, machine.prepare(spec), lost
     spec = read_bare(path)
-    return spec, stand.prepare(spec), "textures and meshes, even those that collide,"
+    return spec, machine.prepare(spec), "textures and meshes, even those that collide,"
 
 
 def _set_masses(

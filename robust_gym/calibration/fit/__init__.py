@@ -1,0 +1,1 @@
+"""Fitting parameters to those windows, and judging how far each can be trusted."""
