@@ -83,6 +83,9 @@ def calibrate(
     if Path(machine).suffix.lower() in _MODELS:
         files.check_unused(machine)
     else:
+        from robust_gym.calibration.logs.files import check_sizes
+
+        check_sizes(logs or [])  # now, since a robot takes a second or two to load
         model = files.robot(machine)
     if logs:
         _fit(model, logs, fitting, output or FOLDER, overwrite)
@@ -114,6 +117,8 @@ def _fit(
 
 
 def _excite(model: "Path | Robot", options: Exciting, path: Path, overwrite: bool) -> None:
+    from robust_gym.calibration.logs.columns import as_text
+
     if path.suffix.lower() != ".csv":
         raise ValueError(f"With --excite, --output must end in .csv, got {str(path)!r}")
     with claimed(path, overwrite):
@@ -126,7 +131,8 @@ def _excite(model: "Path | Robot", options: Exciting, path: Path, overwrite: boo
             pose=terminal.values("--pose", options.pose),
             seed=options.seed,
         )
-        write_text(path, targets.round(6).to_csv(index=False, lineterminator="\n"))
+        table = targets.round(6).rename(columns=as_text)
+        write_text(path, table.to_csv(index=False, lineterminator="\n"))
     moves = targets.set_index("time")
     furthest = (moves - moves.iloc[0]).abs().max(axis=None)
     fastest = options.rate * moves.diff().abs().max(axis=None)

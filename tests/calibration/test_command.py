@@ -12,8 +12,10 @@ import pytest
 
 import robust_gym
 from robust_gym import robots
+from robust_gym.calibration.logs.stretches import read_logs
 from robust_gym.calibration.report import outputs
 from robust_gym.parameters.spans import read_ranges
+from tests.calibration.arm import Arm
 from tests.calibration.hanging import KNEE_FRICTION, MASS_SCALE, RATE, hanging_log, played
 from tests.cli.test_commands import run  # noqa: F401
 from tests.helpers import ROOT
@@ -157,6 +159,16 @@ def test_excite_writes_the_logs_own_columns(run):
     assert list(targets)[:2] == ["time", "FL_hip_joint.target"]
     assert targets.iloc[-1, :2].tolist() == [5, 0.2]
     assert "--overwrite" in run(line, fails=True)
+
+
+@pytest.mark.parametrize("joint", ["=1+1", "+A1", "-A1", "@SUM(A1)"])
+def test_no_header_of_the_targets_is_a_formula_and_a_log_may_keep_them(run, joint):
+    Path("arm.xml").write_text(Arm().xml().replace("elbow", joint).replace("shoulder", "1"))
+    run("calibrate arm.xml --excite --seconds 5 --rate 20")
+    log = pd.read_csv("targets.csv")
+    assert list(log) == ["time", "1.target", f"'{joint}.target"]
+    log[["1.position", f"{joint}.position"]] = 0.0
+    assert read_logs(log, ["1", joint])[0].has_target.all()
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from robust_gym import calibrate
 from robust_gym.calibration.fit.replay import Replayer
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.stretches import read_logs
-from robust_gym.calibration.logs.windows import cut
+from robust_gym.calibration.logs.windows import MOST, cut
 from robust_gym.robots.sim.physics import BatchPhysics
 from tests.calibration.arm import GAINS, SLOW, WORN, Arm, drawn
 from tests.calibration.hanging import KNEE_FRICTION, hanging_log
@@ -150,6 +150,17 @@ def test_held_out_windows_do_not_touch_the_fit(arm_file):
     dented = calibrate(arm_file, log, **GAINS, fit=FRICTION)
     assert dented.params == pytest.approx(fit.params, rel=1e-3)
     assert dented.error_after > 3 * fit.error_after
+
+
+def test_a_long_log_is_cut_to_the_windows_in_which_it_moves(arm_file):
+    moving = Arm().log(60)
+    idle = moving.iloc[[0] * 60_000].assign(time=np.arange(-60_000, 0) / 100)
+    machine = FixedBaseModel(arm_file, **GAINS)
+    windows = cut(machine, read_logs(pd.concat([idle, moving]), machine.joints))
+    assert len(windows) == MOST
+    assert 599 < windows.time.min() < 602
+    assert windows.time.max() > 658
+    assert np.std(Replayer(machine).errors(windows, {})) < 1e-3
 
 
 def test_the_json_keeps_the_keys_of_version_1(fit):

@@ -212,8 +212,37 @@ def test_a_bad_rename_is_refused(columns, message):
         read_logs(CLEAN, JOINTS, columns)
 
 
-@pytest.mark.parametrize("limit", ["MOST_ROWS", "MOST_BYTES"])
-def test_the_limits(limit, file, monkeypatch):
-    monkeypatch.setattr(files, limit, 199)
-    with pytest.raises(ValueError, match="past the limit of 199"):
+@pytest.mark.parametrize("form", ["csv", "decimal commas", "old Mac", "parquet", "table"])
+@pytest.mark.parametrize(("limit", "size"), [("MOST_ROWS", 200), ("MOST_CELLS", 1200)])
+def test_the_limits_count_all_logs_before_any_is_read(limit, size, form, file, monkeypatch):
+    texts = {"decimal commas": csv(sep=";", decimal=","), "old Mac": csv(lineterminator="\r")}
+    log = CLEAN if form == "table" else file(texts.get(form, csv()))
+    if form == "parquet":
+        log = log.with_suffix(".parquet")
+        CLEAN.to_parquet(log)
+    monkeypatch.setattr(files, limit, 2 * size)
+    assert len(read_logs([log, log], JOINTS)) == 2
+    monkeypatch.setattr(files, limit, 2 * size - 1)
+    monkeypatch.delattr(files, "_table")
+    with pytest.raises(ValueError, match=f"past the limit of {2 * size - 1:,}"):
+        read_logs([log, log], JOINTS)
+
+
+def test_the_limit_on_bytes(file, monkeypatch):
+    monkeypatch.setattr(files, "MOST_BYTES", 199)
+    with pytest.raises(ValueError, match="past the limit of 199 bytes"):
         read_logs(file(csv()), JOINTS)
+
+
+def test_the_limit_on_restarts_of_the_clock():
+    jagged = pd.concat([CLEAN[:20]] * 1002).assign(**{"hip.position": np.arange(20_040) / 1e3})
+    with pytest.raises(ValueError, match="past the limit of 1,000 restarts"):
+        read_logs(jagged, JOINTS)
+
+
+def test_a_parquet_file_may_have_an_index_and_other_columns(tmp_path):
+    path = tmp_path / "log.parquet"
+    CLEAN.assign(image=b"jpeg").set_index("time").to_parquet(path)
+    assert_is_clean(read_logs(path, JOINTS))
+    with pytest.raises(ValueError, match=r"Its columns are .*'image'"):
+        read_logs(path, ["elbow"])

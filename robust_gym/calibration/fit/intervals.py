@@ -8,8 +8,8 @@ Both let all the parameters move together, so a range holds whatever the others 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 from scipy.optimize import lsq_linear, minimize
+from scipy.special import chdtri, stdtrit  # scipy.stats would delay a refusal by its import
 
 from robust_gym.calibration.fit.solver import Solution, leeway
 
@@ -158,7 +158,7 @@ def _determined(
 
 def _bearable(fixed: np.ndarray) -> float:
     """The rise in misfit that chance explains, when this many parameters are fixed rightly."""
-    return float(stats.chi2.ppf(CONFIDENCE, fixed.sum()) / stats.chi2.ppf(CONFIDENCE, 1))
+    return float(chdtri(fixed.sum(), 1 - CONFIDENCE) / chdtri(1, 1 - CONFIDENCE))
 
 
 def jackknife(
@@ -180,7 +180,7 @@ def jackknife(
     neighbours = np.maximum((swings[1:] * swings[:-1]).sum(axis=0), 0)
     widening = np.sqrt(1 + 2 * neighbours / (scatter.diagonal() + 1e-300))
     covariance = (count - 1) / count * scatter * np.outer(widening, widening)
-    student = stats.t.ppf((1 + CONFIDENCE) / 2, count - 1)
+    student = stdtrit(count - 1, (1 + CONFIDENCE) / 2)
     return -np.linalg.solve(curvature, gradient), student**2 * covariance
 
 

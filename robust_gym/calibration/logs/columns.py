@@ -9,6 +9,7 @@ TIME = "time"
 MEASURED = ("position", "velocity")
 COMMANDED = ("target", "torque")
 KINDS = (*MEASURED, *COMMANDED)
+_FORMULA_MARKS = ("=", "+", "-", "@")
 _SHOWN = 30  # headers, in a message
 
 Renames = Mapping[str, str | None]
@@ -19,8 +20,13 @@ def column(joint: str, kind: str) -> str:
 
 
 def plain(header: object) -> str:
-    """Letter case does not count, nor which mark parts the words."""
-    return re.sub(r"[\s_./:#-]+", "_", str(header).casefold()).strip("_")
+    """Letter case does not count, nor which mark parts the words, nor a leading apostrophe."""
+    return re.sub(r"[\s_./:#-]+", "_", str(header).lstrip("'").casefold()).strip("_")
+
+
+def as_text(header: str) -> str:
+    """The header, after an apostrophe if a spreadsheet would take it for a formula."""
+    return f"'{header}" if header.lstrip().startswith(_FORMULA_MARKS) else header
 
 
 class Columns:

@@ -1,7 +1,8 @@
 """A CSV, a Parquet file or a DataFrame, as numbers under our names for the columns."""
 
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
@@ -14,20 +15,43 @@ from robust_gym._extras import needs_extra
 from robust_gym._files import PathLike
 from robust_gym.calibration.logs.columns import TIME, Columns
 
-MOST_ROWS, MOST_BYTES = 2_000_000, 1_000_000_000
+# Of all the logs of one fit together. A cell is one column of one row.
+MOST_ROWS, MOST_CELLS, MOST_BYTES = 2_000_000, 20_000_000, 500_000_000
 SEPARATORS = ",;\t| "
 PARQUET = (".parquet", ".pq")
 _LINES_ABOVE = 100  # of titles and comments, over the header
+_SAMPLED_LINES = 10  # the last of those, whose cells are counted
 _LONGEST_LINE = 100_000
+_BLOCK_BYTES = 1 << 22
 
 LogSource: TypeAlias = PathLike | pd.DataFrame
+
+
+def check_sizes(sources: Sequence[LogSource]) -> None:
+    """Refuse logs that are too large, before any of them is read into memory."""
+    subject = "The log is" if len(sources) == 1 else "Together, the logs are"
+
+    def check(count: int, limit: int, unit: str) -> None:
+        if count > limit:
+            raise ValueError(
+                f"{subject} past the limit of {limit:,} {unit}. Give a part in which the joints "
+                "move, with only the columns that a fit reads. A minute is enough."
+            )
+
+    paths = [Path(each).expanduser() for each in sources if not isinstance(each, pd.DataFrame)]
+    check(sum(path.stat().st_size for path in paths), MOST_BYTES, "bytes")
+    all_rows = all_cells = 0
+    for source in sources:
+        rows, width = _shape(source)
+        all_rows += rows
+        all_cells += rows * width
+        check(all_rows, MOST_ROWS, "rows")
+        check(all_cells, MOST_CELLS, "cells (rows times columns)")
 
 
 def read_numbers(source: LogSource, name: str, columns: Columns) -> pd.DataFrame:
     """Blank cells are NaN. Dates and durations become seconds."""
     table = _indexed_by_row(_table(source, columns))
-    if len(table) > MOST_ROWS:
-        raise ValueError(f"{name} is past the limit of {MOST_ROWS:,} rows. Give a part of it.")
     places = columns.find([str(header) for header in table.columns], name)
     cells = {ours: table.iloc[:, place] for ours, place in places.items()}
     numbers = {
@@ -37,17 +61,75 @@ def read_numbers(source: LogSource, name: str, columns: Columns) -> pd.DataFrame
     return pd.DataFrame(numbers)
 
 
+def _shape(source: LogSource) -> tuple[int, int]:
+    """Its rows and columns. The rows of a CSV file are counted only until they pass the limit."""
+    if isinstance(source, pd.DataFrame):
+        return source.shape
+    path = Path(source).expanduser()
+    with _naming_errors(path):
+        if path.suffix.lower() in PARQUET:
+            rows, headers = _parquet_layout(path)
+            return rows, len(headers)
+        width = max(map(_count_cells, _first_lines(path)[-_SAMPLED_LINES:]))
+        return _count_lines(path, most=MOST_ROWS + 1) - 1, width
+
+
+def _first_lines(path: Path) -> list[str]:
+    with path.open(encoding="utf-8-sig") as file:
+        lines = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _LINES_ABOVE))
+    if not "".join(lines).strip():
+        raise pd.errors.EmptyDataError
+    return lines
+
+
+def _count_cells(line: str) -> int:
+    """A comma may be a decimal mark, so any other separator comes first."""
+    for mark in ";\t|,":
+        if mark in line:
+            return line.count(mark) + 1
+    return len(line.split())
+
+
+def _count_lines(path: Path, most: int) -> int:
+    lines, last = 0, "\n"
+    with path.open(encoding="latin-1") as file:  # text, so that any kind of line ending counts
+        while lines <= most:
+            block = file.read(_BLOCK_BYTES)
+            if not block:
+                break
+            lines += block.count("\n")
+            last = block[-1]
+    return lines if last == "\n" else lines + 1
+
+
+def _parquet_layout(path: Path) -> tuple[int, list[str]]:
+    """The number of its rows, and its headers."""
+    with needs_extra("robots", "A Parquet log"):
+        from pyarrow import dataset
+
+    stored = dataset.dataset(path, format="parquet")
+    return stored.count_rows(), stored.schema.names
+
+
 def _table(source: LogSource, columns: Columns) -> pd.DataFrame:
     if isinstance(source, pd.DataFrame):
         return source
     path = Path(source).expanduser()
-    if path.stat().st_size > MOST_BYTES:
-        raise ValueError(f"{path} is past the limit of {MOST_BYTES:,} bytes. Give a part of it.")
+    with _naming_errors(path):
+        if path.suffix.lower() not in PARQUET:
+            return _read_csv(path, columns)
+        _, headers = _parquet_layout(path)
+        wanted = [header for header in headers if columns.count([header])]
+        # The others may hold anything, such as images. Only their names are kept, for messages.
+        others = [header for header in headers if header not in wanted]
+        table = _indexed_by_row(pd.read_parquet(path, columns=wanted))
+        return table.reindex(columns=[*table, *(name for name in others if name not in table)])
+
+
+@contextmanager
+def _naming_errors(path: Path) -> Iterator[None]:
     try:
-        if path.suffix.lower() in PARQUET:
-            with needs_extra("robots", "A Parquet log"):
-                return pd.read_parquet(path)
-        return _read_csv(path, columns)
+        yield
     except pd.errors.EmptyDataError:
         raise ValueError(f"{path} is empty: it has no rows") from None
     except UnicodeError as error:
@@ -66,18 +148,13 @@ def _indexed_by_row(table: pd.DataFrame) -> pd.DataFrame:
 
 def _read_csv(path: Path, columns: Columns) -> pd.DataFrame:
     """Its rows are numbered by line."""
-    with path.open(encoding="utf-8-sig") as file:
-        lines = list(islice(iter(lambda: file.readline(_LONGEST_LINE), ""), _LINES_ABOVE))
-    if not "".join(lines).strip():
-        raise pd.errors.EmptyDataError
-    above, separator, headers = _find_header(lines, columns)
+    above, separator, headers = _find_header(_first_lines(path), columns)
     table = pd.read_csv(
         path,
         sep=r"\s+" if separator == " " else separator,
         header=None,
         names=range(len(headers) + 1),  # one more, to catch rows that are too long
         skiprows=above + 1,
-        nrows=MOST_ROWS + 1,
         encoding="utf-8-sig",
         skipinitialspace=True,
         skip_blank_lines=False,

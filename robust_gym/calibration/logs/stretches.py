@@ -1,18 +1,19 @@
 """Logs as people record them, cut into stretches that have no gap."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from robust_gym.calibration.logs.columns import COMMANDED, KINDS, TIME, Columns, Renames, column
-from robust_gym.calibration.logs.files import LogSource, read_numbers
+from robust_gym.calibration.logs.files import LogSource, check_sizes, read_numbers
 
 LONGEST_PERIOD = 0.11  # s, between rows: 10 Hz, with some jitter
 GAP_IN_PERIODS, SHORTEST_GAP = 4, 0.02  # a gap is longer than both; the second is in s
 FEWEST_SAMPLES = 10  # in a stretch
+MOST_RESTARTS = 1000  # of the clock, in one log
 _SAME_STAMP = 0.05  # of a period; rows that are nearer were stamped as they arrived together
 _DIGITS = 6  # of a second, which is what a time from the epoch keeps as a float
 _UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
@@ -69,10 +70,12 @@ def read_logs(
     sources = [logs] if isinstance(logs, str | os.PathLike | pd.DataFrame) else logs
     if not isinstance(sources, Sequence) or not sources:
         raise ValueError(f"log must be a file, a DataFrame or a list of them, got {logs!r:.80}")
-    names, stretches = Columns(joints, columns, passive, partial), []
-    for number, source in enumerate(sources, 1):
+    for source in sources:
         if not isinstance(source, str | os.PathLike | pd.DataFrame):
             raise ValueError(f"Each log must be a file or a DataFrame, got {source!r:.80}")
+    check_sizes(sources)
+    names, stretches = Columns(joints, columns, passive, partial), []
+    for number, source in enumerate(sources, 1):
         unnamed = "the log" if len(sources) == 1 else f"log {number}"
         name = unnamed if isinstance(source, pd.DataFrame) else str(source)
         stretches += _read(source, name, names)
@@ -88,8 +91,8 @@ def _read(source: LogSource, name: str, columns: Columns) -> list[Log]:
     table[TIME] = (table[TIME] - table[TIME].min()).round(_DIGITS)
     positions = [ours for ours in table.columns if ours.endswith(".position")]
     stretches: list[Log] = []
-    for recording in _recordings(table, positions):
-        merged = recording.groupby(TIME).mean()  # in order, and one row for each stamp
+    for recording in _recordings(table, positions, name):
+        merged = _in_order(recording)
         _check_the_clock(merged.index.to_numpy(), len(recording), name)
         stretches += _stretches(_without_bursts(merged), name, columns.joints)
     if not stretches:
@@ -99,7 +102,7 @@ def _read(source: LogSource, name: str, columns: Columns) -> list[Log]:
     return stretches
 
 
-def _recordings(table: pd.DataFrame, positions: list[str]) -> list[pd.DataFrame]:
+def _recordings(table: pd.DataFrame, positions: list[str], name: str) -> list[pd.DataFrame]:
     """Rows may be out of order. But if sorting makes the motion jagged, the clock was restarted."""
     restarts = (table[TIME].diff() < 0).cumsum()
     if not restarts.iloc[-1]:
@@ -111,7 +114,18 @@ def _recordings(table: pd.DataFrame, positions: list[str]) -> list[pd.DataFrame]
     if travel(table.sort_values(TIME, kind="stable")) <= 2 * travel(table):
         return [table]
     restarts = (table[TIME].diff() < -LONGEST_PERIOD).cumsum()
+    if restarts.iloc[-1] > MOST_RESTARTS:
+        raise ValueError(
+            f"{name} is past the limit of {MOST_RESTARTS:,} restarts of its clock. Give a part of "
+            "it, or times that keep rising."
+        )
     return [rows for _, rows in table.groupby(restarts)]
+
+
+def _in_order(table: pd.DataFrame) -> pd.DataFrame:
+    """Indexed by time, with the mean of the rows that share a stamp."""
+    is_rising = table[TIME].is_monotonic_increasing and table[TIME].is_unique
+    return table.set_index(TIME) if is_rising else table.groupby(TIME).mean()
 
 
 def _check_the_clock(stamps: np.ndarray, rows: int, name: str) -> None:
@@ -135,6 +149,8 @@ def _without_bursts(table: pd.DataFrame) -> pd.DataFrame:
     """Rows with almost one stamp become their mean, or the motion between them would seem fast."""
     time = table.index.to_numpy(float)
     bursts = np.cumsum(np.diff(time, prepend=-np.inf) > _SAME_STAMP * _period(time))
+    if bursts[-1] == len(time):
+        return table
     return table.reset_index().groupby(bursts).mean().set_index(TIME)
 
 
@@ -146,16 +162,24 @@ def _stretches(table: pd.DataFrame, name: str, joints: Sequence[str]) -> Iterato
     filled = {str(ours): _filled(time, cells) for ours, cells in table.items()}
     whole = np.flatnonzero(np.all([~np.isnan(each) for each in filled.values()], axis=0))
     breaks = (np.diff(whole) > 1) | (np.diff(time[whole]) > _longest_step(time))
-    blank = np.full(len(time), np.nan)
-    arrays = {
-        kind: np.column_stack([filled.get(column(joint, kind), blank) for joint in joints])
-        for kind in KINDS
-    }
-    for rows in np.split(whole, np.flatnonzero(breaks) + 1):
-        if len(rows) >= FEWEST_SAMPLES:
-            start = float(time[rows[0]])
+    arrays = {kind: _by_joint(filled, joints, kind, len(time)) for kind in KINDS}
+    for places in np.split(whole, np.flatnonzero(breaks) + 1):
+        if len(places) >= FEWEST_SAMPLES:
+            rows = slice(places[0], places[-1] + 1)
+            start = float(time[places[0]])
             since = (time[rows] - start).round(_DIGITS)
             yield Log(name, start, since, **{kind: arrays[kind][rows] for kind in KINDS})
+
+
+def _by_joint(
+    cells: Mapping[str, np.ndarray], joints: Sequence[str], kind: str, rows: int
+) -> np.ndarray:
+    """One kind of column, `(rows, joints)`. If no joint has it, it takes no memory."""
+    names = [column(joint, kind) for joint in joints]
+    blank = np.broadcast_to(np.nan, (rows, len(joints)))
+    if not any(name in cells for name in names):
+        return blank
+    return np.column_stack([cells.get(name, blank[:, 0]) for name in names])
 
 
 def _period(time: np.ndarray) -> float:

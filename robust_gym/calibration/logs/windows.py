@@ -9,16 +9,19 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.calibration.logs.columns import KINDS, TIME
 from robust_gym.calibration.logs.stretches import Log
 from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 
 # With no servo to pull it back, a replay drifts from the log, so torques get shorter windows.
 SECONDS, SECONDS_BY_TORQUE = (1.0, 0.5, 0.25), (0.5, 0.25)
-ENOUGH, FEWEST = 16, 8  # windows
+MOST, ENOUGH, FEWEST = 48, 16, 8  # windows; with MOST, a longer log costs a fit no more
 HOLD_OUT_EVERY = 4
 LEAD = 0.04  # s; a stretch's first window starts this late, since earlier commands are unknown
 SAMPLE_DT = 0.01  # s, between the positions that are compared
 _NEAR = 0.015  # s; rows this near a window's start give its state
+_SPARE_ROWS = 20  # beyond each end of a window; further ones do not bend its spline
+_LIVELY = 0.2  # of a joint's furthest travel in any window
 _STIRS, _SWINGS = 0.005, 0.1  # rad, under a command that changes and under one that does not
 
 
@@ -107,14 +110,41 @@ def cut(machine: FixedBaseModel, logs: Sequence[Log]) -> Windows:
             f"s without a gap, and a fit needs {FEWEST * length:.2g} s. Aim for 20 s or more."
         )
     offsets = np.cumsum([0, *(log.time[-1] for log in logs)])
+    starts = _chosen_starts(logs, counts, length)
     pieces = [
-        _cut_one(machine, log, LEAD + length * np.arange(count), samples, stride, offset)
-        for log, count, offset in zip(logs, counts, offsets, strict=False)
-        if count
+        _cut_one(machine, logs[index], times, samples, stride, offsets[index])
+        for index, times in starts.items()
     ]
     names = [field.name for field in fields(Windows) if field.name != "stride"]
     arrays = {name: np.concatenate([vars(piece)[name] for piece in pieces]) for name in names}
     return Windows(**arrays, stride=stride)
+
+
+def _chosen_starts(logs: Sequence[Log], counts: np.ndarray, length: float) -> dict[int, np.ndarray]:
+    """When each window starts, s, by the place of its log. Each log has room for its count.
+
+    If that makes too many, they are spread evenly over those in which some joint moves.
+    """
+    owners = np.repeat(np.arange(len(logs)), counts)
+    starts = LEAD + length * np.concatenate([np.arange(count) for count in counts])
+    if len(starts) > MOST:
+        travel = np.vstack(
+            [_travel(log, count, length) for log, count in zip(logs, counts, strict=True) if count]
+        )
+        liveliness = (travel / np.maximum(travel.max(axis=0), _SWINGS)).max(axis=1)
+        enough = min(_LIVELY, np.sort(liveliness)[-MOST])
+        lively = np.flatnonzero(liveliness >= enough)
+        chosen = lively[np.linspace(0, len(lively) - 1, MOST).round().astype(int)]
+        owners, starts = owners[chosen], starts[chosen]
+    return {index: starts[owners == index] for index in np.unique(owners).tolist()}
+
+
+def _travel(log: Log, count: int, length: float) -> np.ndarray:
+    """The span of each joint's positions in each of its first windows, `(count, joints)`."""
+    edges = np.searchsorted(log.time, LEAD + length * np.arange(count + 1))
+    firsts, position = np.minimum(edges[:-1], edges[-1] - 1), log.position[: edges[-1]]
+    spans = np.maximum.reduceat(position, firsts) - np.minimum.reduceat(position, firsts)
+    return np.nan_to_num(spans)
 
 
 def _cut_one(
@@ -122,11 +152,12 @@ def _cut_one(
 ) -> Windows:
     sim_dt = machine.model.opt.timestep
     is_logged = ~np.isnan(log.position[0])
-    position = np.where(is_logged, log.position, machine.pose)
-    command = np.nan_to_num(np.where(log.has_target, log.target, log.torque))
     time = starts[:, None] + stride * sim_dt * np.arange(1, samples + 1)
     lead = math.ceil(MOST_LATENCY_MS / 1000 / sim_dt) + 1
     edges = starts[:, None] + sim_dt * np.arange(-lead, samples * stride + 1)
+    log = _around(log, edges[:, 0], edges[:, -1])
+    position = np.where(is_logged, log.position, machine.pose)
+    command = np.nan_to_num(np.where(log.has_target, log.target, log.torque))
     # MuJoCo's velocity is the one that led to its position, and so is half a step older.
     is_exact = machine.model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
     start, velocity = _states(log, position, starts, 0 if is_exact else sim_dt / 2)
@@ -140,6 +171,14 @@ def _cut_one(
         is_logged=np.tile(is_logged, (len(starts), 1)),
         stride=stride,
     )
+
+
+def _around(log: Log, starts: np.ndarray, ends: np.ndarray) -> Log:
+    """Only its rows in and near these spans of time, since a spline through all would be large."""
+    is_near = np.zeros(len(log.time), bool)
+    for first, last in np.searchsorted(log.time, np.column_stack([starts, ends])):
+        is_near[max(first - _SPARE_ROWS, 0) : last + _SPARE_ROWS] = True
+    return replace(log, **{name: getattr(log, name)[is_near] for name in (TIME, *KINDS)})
 
 
 def held_means(time: np.ndarray, values: np.ndarray, edges: np.ndarray) -> np.ndarray:

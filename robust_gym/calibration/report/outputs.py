@@ -5,7 +5,6 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from robust_gym._files import PathLike, claimed, replacing_together, write_text
-from robust_gym.calibration.report import page
 from robust_gym.calibration.result import Fit
 from robust_gym.parameters.ranges_file import as_toml
 
@@ -32,6 +31,8 @@ class Outputs:
 
     def write(self, fit: Fit) -> list[Path]:
         """Call it within `claimed`. A fit that cannot be trusted gets only a page."""
+        from robust_gym.calibration.report import page  # slow to import, and a refusal needs none
+
         html = page.render(fit)
         if fit.problem:
             with claimed(path := self._folder / UNTRUSTED, self._overwrite):
