@@ -33,6 +33,14 @@ class Fitting(NamedTuple):
         list[str] | None,
         typer.Option(metavar="NAME", help="A parameter to fit; a pattern is one shared value."),
     ] = None
+    exact: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="What you have measured: kp, kd, motor_strength, gravity_compensation, tilt or "
+            "mass. The ranges allow for the others to be off.",
+        ),
+    ] = None
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="OURS=YOURS", help="A column's name, as in position=q_{joint}."),
@@ -74,7 +82,7 @@ def calibrate(
 ) -> None:
     """Fit a machine to its log, and write ranges for an audit. Exits with 3 if not trustworthy."""
     if excite and (logs or fitting != Fitting()):
-        raise ValueError("--excite takes no log, --kp, --kd, --fit, --column or --json")
+        raise ValueError("--excite takes no log, --kp, --kd, --fit, --exact, --column or --json")
     if not excite and not logs:
         raise ValueError(f"Name a log after {machine}. To record one, start with --excite.")
     if not excite and exciting != Exciting():
@@ -106,6 +114,7 @@ def _fit(
             kp=None if options.kp is None else _numbers("--kp", options.kp),
             kd=None if options.kd is None else _numbers("--kd", options.kd),
             fit=options.fit or None,
+            exact=options.exact or (),
             columns=terminal.texts("--column", options.column),
         )
         print(json.dumps(fit.to_dict(), indent=1) if options.as_json else fit)

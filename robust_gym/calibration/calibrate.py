@@ -8,26 +8,31 @@ import numpy as np
 
 from robust_gym._files import PathLike
 from robust_gym.calibration.fit import confusions, mistakes, problems
-from robust_gym.calibration.fit.intervals import FitIntervals, intervals
+from robust_gym.calibration.fit.confusions import Confusion
+from robust_gym.calibration.fit.estimates import Estimate, estimate, left_open, settled_values
 from robust_gym.calibration.fit.replay import Replayer
-from robust_gym.calibration.fit.solver import Solution, solve
-from robust_gym.calibration.fit.unknowns import Unknown, default_names, read_unknowns
+from robust_gym.calibration.fit.rivals import COMPENSATION, GRAVITY, read_exact, rivals
+from robust_gym.calibration.fit.stories import Stories, tell
+from robust_gym.calibration.fit.unknowns import Unknown, default_names, left_out, read_unknowns
 from robust_gym.calibration.fixed_base import FixedBaseModel, Gain
 from robust_gym.calibration.logs.columns import Renames
 from robust_gym.calibration.logs.stretches import Logs, read_logs
 from robust_gym.calibration.logs.windows import Windows, cut
-from robust_gym.calibration.result import Confusion, Estimate, Fit, Replayed
+from robust_gym.calibration.result import Fit, Replayed
 from robust_gym.robots.robot import Robot
-
-_NIL = 0.005  # of a usual range; the solver stops this near to 0, and never on it
 
 
 @dataclass(frozen=True)
 class _Findings:
-    """`determined` has an estimate for only those parameters that are."""
+    """`estimates` lacks the parameters of which the log says nothing.
 
-    determined: dict[str, Estimate] = field(default_factory=dict)
+    `world` has the fitted values, with any tilt or gravity compensation that was found.
+    """
+
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    world: dict[str, float] = field(default_factory=dict)
     confusions: tuple[Confusion, ...] = ()
+    notes: tuple[str, ...] = ()
     problem: str | None = None
 
 
@@ -38,6 +43,7 @@ def calibrate(
     kp: Gain = None,
     kd: Gain = None,
     fit: Sequence[str] | None = None,
+    exact: Sequence[str] = (),
     columns: Renames | None = None,
 ) -> Fit:
     """Fit a model to a log of the real machine, with a 95% range for each parameter.
@@ -53,7 +59,9 @@ def calibrate(
         kd: Their N m s/rad, likewise.
         fit: The parameters. A pattern, such as `joint_damping:*_knee`, is one shared value. By
             default, each kind of joint's friction, damping and armature, the links' mass and the
-            latency.
+            latency. Those of these that it leaves out are still allowed for, and not reported.
+        exact: What you have measured, from `kp`, `kd`, `motor_strength`, `gravity_compensation`,
+            `tilt` and `mass`. The ranges allow for the others to differ from what was stated.
         columns: The log's own names for those columns.
 
     Raises:
@@ -65,75 +73,92 @@ def calibrate(
     problems.check_gains(machine, logs)
     windows = cut(machine, logs)
     is_logged = windows.is_logged[0]
-    unknowns = read_unknowns(machine, default_names(machine, is_logged) if fit is None else fit)
+    defaults = read_unknowns(machine, default_names(machine, is_logged))
+    named = [] if fit is None else read_unknowns(machine, fit)
+    known = read_exact(exact, named)
+    defaults = [one for one in defaults if one.family not in known]
+    named = named or defaults
     replayer = Replayer(machine)
     mistakes.check_limits(replayer, windows)
     problems.check_missing(machine, windows)
 
-    findings = _find(replayer, windows, unknowns, doubts_mass=fit is None)
-    estimates = tuple(findings.determined.get(one.name) or _left_open(one) for one in unknowns)
+    findings = _find(replayer, windows, named, left_out(machine, defaults, named), known)
     return Fit(
         stand=machine,
-        estimates=estimates,
+        estimates=tuple(findings.estimates.get(one.name) or left_open(one) for one in named),
         joints=tuple(compress(machine.joints, is_logged)),
         missing=tuple(compress(machine.joints, ~is_logged)),
-        windows=_replayed(replayer, windows, {one.parameter: one.value for one in estimates}),
+        windows=_replayed(replayer, windows, findings.world),
         confusions=findings.confusions,
         problem=findings.problem,
+        notes=findings.notes,
     )
 
 
 def _find(
-    replayer: Replayer, windows: Windows, unknowns: list[Unknown], doubts_mass: bool
+    replayer: Replayer,
+    windows: Windows,
+    named: list[Unknown],
+    unnamed: list[Unknown],
+    exact: set[str],
 ) -> _Findings:
-    seen = windows[~windows.held_out]
+    """Both lists are fitted alike, so that no check depends on which were named."""
+    machine, seen = replayer.machine, windows[~windows.held_out]
     if not seen.moves.any():
         return _Findings(problem=problems.NOTHING_MOVES)
-    shown = [one for one in unknowns if seen.moves[one.joints].any()]
-    idle = [one for one in unknowns if one not in shown]
+    shown = [one for one in named if seen.moves[one.joints].any()]
+    idle = [one for one in named if one not in shown]
     unmoved = [confusions.unmoved(idle)] if idle else []
     if not shown:
         return _Findings(confusions=tuple(unmoved))
 
-    suspects = mistakes.suspects(replayer, seen, {})
-    best = solve(replayer, seen, shown)
-    mistakes.check_suspects(replayer, seen, best, suspects)
-    mistakes.check_suspects(replayer, seen, best, mistakes.suspects(replayer, seen, best.params))
-    found = intervals(best)
-    problem = problems.far_miss(replayer.machine, windows, replayer.errors(windows, best.params))
-    if doubts_mass:
-        problem = problem or problems.odd_mass(best, found, windows)
+    unnamed = [one for one in unnamed if seen.moves[one.joints].any()]
+    stories = tell(replayer, seen, [*shown, *unnamed], rivals(machine, seen, exact))
+    errors = replayer.errors(windows, stories.stated.solution.params)
+    problem = problems.far_miss(machine, windows, errors)
+    problem = problem or problems.against_what_was_stated(stories, seen)
     if problem:
         return _Findings(problem=problem)
-    explained = (*confusions.explain(shown, found), *unmoved)
-    return _Findings(_determined(replayer, seen, best, found), explained)
+
+    values = settled_values(replayer, seen, stories.stated, unnamed)
+    unseen = windows[windows.held_out]
+    explained = confusions.explain(shown, stories.stated)
+    before, after = replayer.errors(unseen, {}), replayer.errors(unseen, values)
+    if problems.explains_little(unseen, before, after):
+        values, explained = {}, [confusions.little_explained(shown)]
+    else:
+        explained += confusions.with_the_motors(shown, stories)
+
+    estimates = {one.name: estimate(one, stories, values.get(one.name)) for one in shown}
+    world = {name: value for name, value in values.items() if name.partition(":")[0] in GRAVITY}
+    world |= {name: one.value for name, one in estimates.items()}
+    notes = _notes(stories, unnamed) if values else []
+    problem = problems.far_miss(machine, windows, replayer.errors(windows, world))
+    if problem:
+        return _Findings(problem=" ".join([problem, *notes]))
+    return _Findings(estimates, world, (*explained, *unmoved), tuple(notes))
 
 
-def _determined(
-    replayer: Replayer, seen: Windows, best: Solution, found: FitIntervals
-) -> dict[str, Estimate]:
-    """With the others back at nominal, these are fitted again, within the ranges that they have."""
-    kept = list(compress(best.unknowns, found.determined))
-    values, ends = best.values[found.determined], found.ends[found.determined]
-    if kept and not found.determined.all():
-        values = solve(replayer, seen, kept, values, ends).values
-    nil = _NIL * np.array([one.width for one in kept])
-    lows, values = (np.where(each < nil, 0, each) for each in (ends[:, 0], values))
-    return {
-        one.name: Estimate(
-            one.name, one.nominal, _short(value), _short(low), _short(high), True, one.unit
+def _notes(stories: Stories, unnamed: Sequence[Unknown]) -> list[str]:
+    """What the log shows to differ from the model, and the ranges do not list."""
+    findings, notes = stories.stated.findings, []
+    if stories.tilt_deg:
+        notes.append(
+            f"The base seems to have been tilted by {stories.tilt_deg:.0f} degrees, which the fit "
+            "allows for. Wrong zeros of the joints can look the same."
         )
-        for one, value, low, high in zip(kept, values, lows, ends[:, 1], strict=True)
-    }
-
-
-def _left_open(one: Unknown) -> Estimate:
-    low, high = one.usual
-    return Estimate(one.name, one.nominal, one.nominal, low, high, False, one.unit)
-
-
-def _short(value: float) -> float:
-    return float(f"{round(value, 9):.4g}")
+    if COMPENSATION in findings:
+        share = findings[COMPENSATION].value
+        notes.append(
+            f"The controller seems to carry {abs(share):.0%} {'more' if share > 0 else 'less'} of "
+            "the links' weight than the model's `gravcomp` says. The fit allows for that, but an "
+            "audit will not until the model has it."
+        )
+    shifted = [findings[one.name] for one in unnamed if findings[one.name].is_refuted]
+    if shifted:
+        values = ", ".join(f"{each.unknown.name} = {each.value:.3g}" for each in shifted)
+        notes.append(f"The log also shows {values}. To get their ranges, name them in `fit`.")
+    return notes
 
 
 def _replayed(

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from robust_gym._files import PathLike, claimed, write_text
+from robust_gym.calibration.fit.confusions import Confusion
+from robust_gym.calibration.fit.estimates import Estimate
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.report.fitted_model import fitted_xml, is_in_a_model
 from robust_gym.calibration.report.traces import JointTraces, Replayed, joint_traces
@@ -17,34 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """One parameter. If it is not `determined`, it has its nominal value and its usual range."""
-
-    parameter: str
-    nominal: float
-    value: float
-    low: float
-    high: float
-    determined: bool
-    unit: str = ""
-
-
-@dataclass(frozen=True)
-class Confusion:
-    """Parameters that the log cannot determine, with a sentence on why and what would.
-
-    Attributes:
-        parameters: The undetermined ones.
-        rivals: Those that they could not be told from. It is empty if they had little effect.
-        sentence: For the user.
-    """
-
-    parameters: tuple[str, ...]
-    rivals: tuple[str, ...]
-    sentence: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,8 +32,9 @@ class Fit:
         joints: The joints that the log has.
         missing: The model's joints that the log lacks. They were held still.
         windows: The log, beside the model before and after.
-        confusions: Why some parameters are not determined.
+        confusions: Why some parameters are not determined, and what widens the others' ranges.
         problem: Why the whole fit is not to be trusted, if so. Nothing is then determined.
+        notes: What else the log shows, such as a tilted stand. `params` does not hold it.
     """
 
     stand: FixedBaseModel
@@ -69,6 +44,7 @@ class Fit:
     windows: tuple[Replayed, ...]
     confusions: tuple[Confusion, ...] = ()
     problem: str | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def table(self) -> pd.DataFrame:
@@ -107,7 +83,7 @@ class Fit:
 
     @property
     def error_after(self) -> float:
-        """As `error_before`, with `params`."""
+        """As `error_before`, with `params` and any tilt or gravity compensation that was found."""
         return float(np.sqrt(np.mean(self.errors["after"] ** 2)))
 
     @property
@@ -129,9 +105,13 @@ class Fit:
         ]
         if self.missing:
             said.append(f"The log lacks {', '.join(self.missing)}, which the fit held still.")
+        said += self.notes
         said += [confusion.sentence for confusion in self.confusions]
         if len(known) < len(self.estimates):
-            said.append("What is not determined keeps its nominal value and its usual range.")
+            said.append(
+                "What is not determined keeps its nominal value, unless it is stuck at a bound. "
+                "Its range is the usual one, and wider where the log points past that."
+            )
         if "mass_scale" in known:
             said.append(
                 "mass_scale was measured on the links that move. It scales the base too, whose "

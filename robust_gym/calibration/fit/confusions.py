@@ -1,18 +1,24 @@
 """Why a log leaves some parameters open, and what motion would settle them."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
-from robust_gym.calibration.fit.intervals import FitIntervals
-from robust_gym.calibration.fit.unknowns import Unknown
-from robust_gym.calibration.result import Confusion
+from robust_gym.calibration.fit.rivals import KD, KP, MASS, STRENGTH
+from robust_gym.calibration.fit.stories import Stories, Story
+from robust_gym.calibration.fit.unknowns import DAMPING, LATENCY, Unknown
 
 _RIVALRY = 0.5  # the correlation from which two parameters stand in for each other
 _FAST = "fast targets, such as steps or a sweep up to several hertz"
 _LOAD = "wide motion that lifts the links against gravity"
-_TORQUES = "a log of torques in place of targets, or the links' masses from a scale"
+_WEIGHING = "the links' masses from a scale"
+_DAMPING_OR_KD = (
+    "The log cannot tell the joints' damping from the servos' kd, so the damping's ranges allow "
+    "for either. To settle it, check a driver's torque at a steady speed against kd, and name kd "
+    "as exact. Or fit a log of torques alone."
+)
 _SHOWN_BY = {
     "latency_ms": _FAST,
     "armature_scale": _FAST,
@@ -26,17 +32,72 @@ _SHOWN_BY = {
 }
 
 
+@dataclass(frozen=True)
+class Confusion:
+    """Parameters that the log cannot settle, with a sentence on why and what would.
+
+    Attributes:
+        parameters: Those that are undetermined, or whose ranges were widened for the rivals.
+        rivals: What they could not be told from. It is empty if they had little effect.
+        sentence: For the user.
+    """
+
+    parameters: tuple[str, ...]
+    rivals: tuple[str, ...]
+    sentence: str
+
+
 def unmoved(unknowns: Sequence[Unknown]) -> Confusion:
     names = tuple(one.name for one in unknowns)
     sentence = f"The log says nothing of {_listed(names)}, since it moves no such joint."
     return Confusion(names, (), sentence)
 
 
-def explain(unknowns: Sequence[Unknown], found: FitIntervals) -> list[Confusion]:
-    """A sentence for each family of parameters that has the same trouble."""
+def little_explained(unknowns: Sequence[Unknown]) -> Confusion:
+    sentence = (
+        "The fit explains little: much of the model's error is left, so something that the model "
+        "lacks moves the joints. Check that the stand does not sway, and that no cable drags."
+    )
+    return Confusion(tuple(one.name for one in unknowns), (), sentence)
+
+
+def with_the_motors(named: Sequence[Unknown], stories: Stories) -> list[Confusion]:
+    """What no log of positions could tell, and the measurements that would."""
+    doubted, found = stories.doubted.findings, []
+    scaled = tuple(one.name for one in named if one.family != LATENCY)
+    if stories.blames_motors and scaled:
+        rivals = tuple(family for family in (KP, STRENGTH) if family in doubted)
+        found.append(Confusion(scaled, rivals, _links_or_motors(stories)))
+    damping = tuple(one.name for one in named if one.family == DAMPING)
+    if KD in doubted and damping:
+        found.append(Confusion(damping, (KD,), _DAMPING_OR_KD))
+    return found
+
+
+def _links_or_motors(stories: Stories) -> str:
+    both = ""
+    mass = stories.stated.findings.get(MASS)
+    if mass and mass.determined:
+        both = (
+            f" With the motors as stated, mass_scale is {mass.value:.2f} ({mass.ends[0]:.2f} to "
+            f"{mass.ends[1]:.2f}). With the links as modelled, the motors give "
+            f"{1 / mass.value:.2f} times the stated torque."
+        )
+    return (
+        "Positions alone cannot tell heavier links (mass_scale) from weaker motors or lower gains "
+        f"(kp).{both} The ranges hold both stories. To settle it, weigh the links, and name mass "
+        "as exact. Or hang a known weight on a joint, check its torque or its sag against kp, and "
+        "name kp and motor_strength as exact."
+    )
+
+
+def explain(named: Sequence[Unknown], story: Story) -> list[Confusion]:
+    """A sentence for each family of the named parameters that has the same trouble."""
+    unknowns, found = story.solution.unknowns, story.intervals
+    is_named = np.array([one in named for one in unknowns])
     groups: dict[tuple[str, bool], list[int]] = {}
     rivalry = abs(found.correlation) - np.eye(len(unknowns))
-    for index in np.flatnonzero(~found.determined).tolist():
+    for index in np.flatnonzero(is_named & ~found.determined).tolist():
         has_rival = found.shows_alone[index] and rivalry[index].max() > _RIVALRY / 2
         groups.setdefault((unknowns[index].family, bool(has_rival)), []).append(index)
     confusions = []
@@ -52,6 +113,13 @@ def explain(unknowns: Sequence[Unknown], found: FitIntervals) -> list[Confusion]
             if one.nominal == 0 and one.is_guess and high > 2 * one.usual[1]
         ]
         confusions.append(replace(confusion, sentence=confusion.sentence + "".join(beyond)))
+    stuck = tuple(compress(story.findings, is_named & found.determined & found.is_stuck))
+    if stuck:
+        sentence = (
+            f"The fit got stuck at a bound of {_listed(stuck)}. Such a value stays there, and is "
+            "not determined. The usual cause is a kd that is lower than stated."
+        )
+        confusions.append(Confusion(stuck, (), sentence))
     return confusions
 
 
@@ -63,7 +131,7 @@ def _confusion(unknowns: list[Unknown], rivals: list[Unknown]) -> Confusion:
     if not rivals:
         return Confusion(names, (), f"The log shows too little of {_listed(names)}. Try {remedy}.")
     if {"mass_scale", "kp_scale"} <= families:
-        remedy = _TORQUES
+        remedy = _WEIGHING
     elif {"kd_scale", "joint_damping"} <= families:
         remedy = "targets on some stretches and torques on others"
     elif "latency_ms" in families:

@@ -14,6 +14,7 @@ from scipy.special import chdtri, stdtrit  # scipy.stats would delay a refusal b
 from robust_gym.calibration.fit.solver import Solution, leeway
 
 CONFIDENCE = 0.95
+NIL = 0.005  # of a usual range; the solver stops this near to a bound, and never on it
 NARROW = 0.5  # of the usual range
 # Two effects that differ by less than this share of their size count as one. It is about the share
 # of a real robot's motion that no model of this kind explains.
@@ -28,12 +29,16 @@ class FitIntervals:
     Attributes:
         ends: Low and high, within the bounds, `(unknowns, 2)`.
         determined: The log says clearly more than the usual range does.
+        is_refuted: Its range leaves out its nominal value.
+        is_stuck: The fit ran into one of its bounds, so its value says only which way it went.
         shows_alone: It would be determined if all the others were known.
         correlation: Of the parameters' errors, `(unknowns, unknowns)`.
     """
 
     ends: np.ndarray
     determined: np.ndarray
+    is_refuted: np.ndarray
+    is_stuck: np.ndarray
     shows_alone: np.ndarray
     correlation: np.ndarray
 
@@ -125,24 +130,26 @@ def intervals(solution: Solution) -> FitIntervals:
     unbounded = 2 * np.sqrt(shape.diagonal())  # a range that only bounds keep narrow is not narrow
     is_narrow = unbounded <= np.maximum(NARROW * widths, abs(values - nominal))
     alone = unbounded / (spread * np.sqrt(curvature.diagonal() + 1))
+    slack = 1e-3 * widths  # an end that rests on a bound is not exactly on it
+    is_refuted = (nominal < ends[:, 0] - slack) | (nominal > ends[:, 1] + slack)
     return FitIntervals(
         ends=np.clip(ends, bounds[:, :1], bounds[:, 1:]),
-        determined=_determined(solution, region, ends, is_narrow),
+        determined=_determined(solution, region, is_refuted, is_narrow),
+        is_refuted=is_refuted,
+        is_stuck=_stuck(solution, values + step * reach, unbounded / 2),
         shows_alone=alone <= NARROW * widths,
         correlation=bias / np.outer(spread, spread),
     )
 
 
 def _determined(
-    solution: Solution, region: Region, ends: np.ndarray, is_narrow: np.ndarray
+    solution: Solution, region: Region, is_refuted: np.ndarray, is_narrow: np.ndarray
 ) -> np.ndarray:
     """Those with a narrow range, and then as many more as it takes for the rest to be nominal."""
-    unknowns, (low, high) = solution.unknowns, ends.T
+    unknowns = solution.unknowns
     nominal = np.array([one.nominal for one in unknowns])
     usual_low, usual_high = np.transpose([one.usual for one in unknowns])
     is_unusual = (solution.values < usual_low) | (solution.values > usual_high)
-    slack = 1e-3 * (usual_high - usual_low)  # an end that rests on a bound is not exactly on it
-    is_refuted = (nominal < low - slack) | (nominal > high + slack)
     is_open = ~(is_narrow | (is_unusual & is_refuted))
 
     # The log may fix a sum, such as the lag from damping and latency, and neither of its terms.
@@ -154,6 +161,20 @@ def _determined(
         ]
         is_open = min(choices, key=lambda fixed: region.excess(fixed, nominal))
     return ~is_open
+
+
+def _stuck(solution: Solution, unbounded: np.ndarray, half_widths: np.ndarray) -> np.ndarray:
+    """On a bound, unless the model's value is there too and the log asks for no more.
+
+    `unbounded` is where the values would go if there were no bounds.
+    """
+    unknowns = solution.unknowns
+    bounds = np.array([one.bounds for one in unknowns])
+    nil = np.array([[NIL * one.width] for one in unknowns])
+    nominal = np.array([[one.nominal] for one in unknowns])
+    is_on = abs(solution.values[:, None] - bounds) < nil
+    is_pressed = (unbounded[:, None] - bounds) * [-1, 1] > half_widths[:, None]
+    return (is_on & (is_pressed | (nominal != bounds))).any(axis=1)
 
 
 def _bearable(fixed: np.ndarray) -> float:

@@ -10,7 +10,9 @@ from itertools import combinations
 import numpy as np
 
 from robust_gym.calibration.fit.replay import Replayer
+from robust_gym.calibration.fit.rivals import TILT
 from robust_gym.calibration.fit.solver import LEAST_ERROR, Solution, solve
+from robust_gym.calibration.fit.unknowns import Unknown
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.windows import Windows
 
@@ -160,12 +162,27 @@ def check_suspects(
     if not repairs:
         return
     before = _by_joint(solution.errors)
-    after = _unshrunk(
-        solve(replayer, repaired(windows, repairs), solution.unknowns).errors, repairs
-    )
+    mended = solve(replayer, repaired(windows, repairs), solution.unknowns)
+    after = _unshrunk(mended.errors, repairs)
     proven = [one for one in repairs if _share(before, after, one.joints) < _PROVEN]
     if proven:
         raise _refusal(proven)
+
+
+def likely_gravity(
+    replayer: Replayer, windows: Windows, rivals: Sequence[Unknown]
+) -> dict[str, float]:
+    """A base on its side or on its back, if that explains far more. A fit starts from there."""
+    if not any(one.family == TILT for one in rivals):
+        return {}
+    probes = _probes(windows)
+
+    def error(params: dict[str, float]) -> float:
+        return float(np.linalg.norm(replayer.errors(probes, params)))
+
+    turns = [{f"{TILT}:{axis}": angle} for axis in "xy" for angle in (90.0, -90.0)]
+    best = min([*turns, {f"{TILT}:x": 180.0}], key=error)
+    return best if error(best) < _PROVEN * error({}) else {}
 
 
 def _tracks(repair: ColumnFix, windows: Windows) -> bool:

@@ -1,12 +1,13 @@
 """Reasons not to fit a log at all, or not to trust the fit."""
 
+import math
 from collections.abc import Sequence
 
 import mujoco
 import numpy as np
 
-from robust_gym.calibration.fit.intervals import FitIntervals
-from robust_gym.calibration.fit.solver import Solution
+from robust_gym.calibration.fit.rivals import KP, MASS, MOTORS, STRENGTH
+from robust_gym.calibration.fit.stories import Stories
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.stretches import Log
 from robust_gym.calibration.logs.windows import Windows
@@ -18,6 +19,10 @@ NOTHING_MOVES = (
 FAR = 0.5  # of what there is to explain: a joint's motion, or its distance from its targets
 FAR_IN_ALL = 0.25  # the same, over all the joints that follow targets
 BELIEVABLE_MASS = (0.7, 1.4)  # of mass_scale
+BELIEVABLE_TILT_DEG = 30  # past it, a wrong zero or sign of a joint is as likely
+_FAR_BETTER, _LITTLE_BETTER = 0.7, 0.9  # one error, as a share of another
+_SLIGHT, _MUCH = 0.02, 0.08  # an error, as a share of what there is to explain
+_SLIGHT_SHIFT = 0.05  # of a motor's factor
 _MATTERS = 0.02  # of a logged joint's inertia, or of the largest torque from gravity
 
 
@@ -93,20 +98,81 @@ def far_miss(machine: FixedBaseModel, windows: Windows, errors: np.ndarray) -> s
     )
 
 
-def odd_mass(solution: Solution, found: FitIntervals, windows: Windows) -> str | None:
-    """Gains that are too high by some factor make the links seem heavier by the same factor."""
-    index = [one.name for one in solution.unknowns].index("mass_scale")
-    mass, (low, high) = solution.values[index], found.ends[index]
-    if BELIEVABLE_MASS[0] <= mass <= BELIEVABLE_MASS[1] or low <= 1 <= high:
+def against_what_was_stated(stories: Stories, windows: Windows) -> str | None:
+    """The log is explained, but only by a machine far from the one that the user described."""
+    return _steep_tilt(stories) or _other_motors(stories, windows) or _odd_scale(stories, windows)
+
+
+def _steep_tilt(stories: Stories) -> str | None:
+    if stories.tilt_deg <= BELIEVABLE_TILT_DEG:
         return None
-    cause = f"the real kp and kd are about {1 / mass:.2g} times those given"
-    if windows.by_torque.all():
-        cause = f"the real torques are about {1 / mass:.2g} times those logged, as through a gear"
     return (
-        f"Do not trust this fit: it needs links {mass:.2g} times as heavy as the model's. The "
-        f"likely cause is that {cause}. If it is the model's masses that are wrong, correct them, "
-        "or list the parameters in `fit`, with mass_scale among them."
+        f"Do not trust this fit: it needs the base to be tilted by about {stories.tilt_deg:.0f} "
+        "degrees from the model's. If it was, level it, or turn the model's base to match. If it "
+        "was level, check the joints' zeros and signs."
     )
+
+
+def _odd_scale(stories: Stories, windows: Windows) -> str | None:
+    """Gains that are too high by some factor make the links seem heavier by the same factor."""
+    doubted = stories.doubted.findings
+    motors = [doubted[family] for family in (STRENGTH, KP) if family in doubted]
+    if not motors:
+        return None  # they are exact, so the links may be whatever the log says
+    strength = math.prod(each.value for each in motors)
+    is_clear = any(each.is_refuted for each in motors)
+    mass = stories.stated.findings.get(MASS)
+    if mass and mass.is_refuted and not _is_believable(mass.value):
+        heavier = mass.value
+    elif is_clear and not _is_believable(1 / strength):
+        heavier = 1 / strength
+    else:
+        return None
+    cause = f"the real kp and kd are about {1 / heavier:.2g} times those given"
+    if windows.by_torque.all():
+        cause = f"the real torques are about {1 / heavier:.2g} times those logged, as with a gear"
+    return (
+        f"Do not trust this fit: with the motors as stated, it needs links {heavier:.3g} times as "
+        f"heavy as the model's. The likely cause is that {cause}. If it is the model's masses "
+        "that are wrong, correct them, or name kp and motor_strength as exact."
+    )
+
+
+def _is_believable(mass_scale: float) -> bool:
+    return BELIEVABLE_MASS[0] <= mass_scale <= BELIEVABLE_MASS[1]
+
+
+def _other_motors(stories: Stories, windows: Windows) -> str | None:
+    """An audit would take the motors as stated, and so simulate another machine."""
+    stated = np.linalg.norm(stories.stated.solution.errors)
+    doubted = np.linalg.norm(stories.doubted.solution.errors)
+    is_far_better = doubted < _FAR_BETTER * stated
+    if not is_far_better or stated - doubted < _SLIGHT * np.linalg.norm(windows.at_stake):
+        return None
+    motors = [each for each in stories.doubted.findings.values() if each.unknown.family in MOTORS]
+    shifts = [
+        f"{each.unknown.name} = {each.value:.2g}"
+        for each in motors
+        if abs(each.value - 1) > _SLIGHT_SHIFT
+    ]
+    if not shifts:
+        return None
+    return (
+        "Do not trust this fit: no masses, friction or damping explain the log with the motors as "
+        f"stated. Its error is {stated / doubted:.2g} times smaller with {', '.join(shifts)}. "
+        "Check the gains that the drivers really use, and each motor's torque. To fit the gains "
+        "too, name kp_scale and kd_scale in `fit`."
+    )
+
+
+def explains_little(windows: Windows, before: np.ndarray, after: np.ndarray) -> bool:
+    """Much of the log is unexplained, and the fit took little of that away.
+
+    `before` and `after` are the errors on `windows`, which the fit never saw.
+    """
+    left = np.linalg.norm(after)
+    is_much = left > _MUCH * np.linalg.norm(windows.at_stake)
+    return bool(is_much and left > _LITTLE_BETTER * np.linalg.norm(before))
 
 
 def _rms(values: np.ndarray) -> np.ndarray:

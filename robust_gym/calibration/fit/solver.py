@@ -1,6 +1,6 @@
 """Bounded least squares on the positions of replayed windows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,20 +57,26 @@ def solve(
     replayer: Replayer,
     windows: Windows,
     unknowns: Sequence[Unknown],
-    start: np.ndarray | None = None,
+    start: Mapping[str, float] | None = None,
     bounds: np.ndarray | None = None,
 ) -> Solution:
-    """A slight pull keeps at nominal whatever the log leaves open. `bounds` is `(unknowns, 2)`."""
+    """A slight pull keeps at nominal whatever the log leaves open.
+
+    Args:
+        start: The values to search from. Those that it lacks start at nominal.
+        bounds: In place of the unknowns' own, `(unknowns, 2)`.
+    """
     nominal = np.array([one.nominal for one in unknowns])
     widths = np.array([one.width for one in unknowns])
     low, high = np.transpose([one.bounds for one in unknowns] if bounds is None else bounds)
     margin = 0.05 * np.minimum(widths, high - low)  # the solver is slow to leave a bound
-    start = np.clip(nominal if start is None else start, low + margin, high - margin)
+    given = [(start or {}).get(one.name, one.nominal) for one in unknowns]
+    first = np.clip(given, low + margin, high - margin)
     errors, at_stake = np.empty(0), windows.at_stake
 
     # The solver's first step is as long as its start, so it starts at 1, in usual widths.
     def values_at(place: np.ndarray) -> np.ndarray:
-        return np.clip(start + (place - 1) * widths, low, high)
+        return np.clip(first + (place - 1) * widths, low, high)
 
     def residuals(place: np.ndarray) -> np.ndarray:
         nonlocal errors
@@ -89,7 +95,7 @@ def solve(
         slopes = np.column_stack([each.ravel() - errors for each in moved]) / steps.diagonal()
         return np.vstack([slopes, np.diag(pull)]) * widths
 
-    limits = 1 + (low - start) / widths, 1 + (high - start) / widths
+    limits = 1 + (low - first) / widths, 1 + (high - first) / widths
     best = least_squares(
         residuals,
         np.ones(len(unknowns)),

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import compress
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from robust_gym.parameters.spans import Ends
 from robust_gym.robots.faults.joints import LEAST_DAMPING
 from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 
+DAMPING, LATENCY = "joint_damping", "latency_ms"
 _SIDE = r"[fhrb][lr]|[lr][fhrb]|left|right|front|rear|hind|back|fore|l|r"
 _SIDES = re.compile(rf"(?<![a-z])(?:{_SIDE})(?![a-z])|^(?:left|right)", re.IGNORECASE)
 _LIGHTEST = 0.05  # of mass_scale, which cannot be 0
@@ -41,6 +43,11 @@ class Unknown:
         return self.name.partition(":")[0]
 
     @property
+    def quantity(self) -> str:
+        """Its family, but the two that set the armature count as one."""
+        return "armature" if self.family.startswith("armature") else self.family
+
+    @property
     def width(self) -> float:
         return self.usual[1] - self.usual[0]
 
@@ -55,6 +62,11 @@ def kinds(joints: Sequence[str]) -> dict[str, list[str]]:
         is_kind = len(group) > 1 and group == [j for j in joints if fnmatchcase(j, pattern)]
         found |= {pattern: group} if is_kind else {joint: [joint] for joint in group}
     return found
+
+
+def kinds_as_masks(joints: Sequence[str]) -> dict[str, np.ndarray]:
+    """Which joints are of each kind, `(joints,)`."""
+    return {kind: np.isin(joints, group) for kind, group in kinds(joints).items()}
 
 
 def default_names(machine: FixedBaseModel, is_logged: np.ndarray) -> list[str]:
@@ -80,6 +92,24 @@ def read_unknowns(machine: FixedBaseModel, names: Sequence[str]) -> list[Unknown
     unknowns = [_unknown(machine, name) for name in names]
     machine.parameters.check({one.name: one.nominal + one.width / 100 for one in unknowns})
     return unknowns
+
+
+def left_out(
+    machine: FixedBaseModel, defaults: Sequence[Unknown], named: Sequence[Unknown]
+) -> list[Unknown]:
+    """What the default fit has and `named` lacks. They are taken to be near the model's values."""
+    found = []
+    for one in defaults:
+        is_named = np.zeros(len(machine.joints), bool)
+        for other in named:
+            if other.quantity == one.quantity:
+                is_named |= other.joints
+        if not is_named[one.joints].any():
+            found.append(one)
+        else:
+            rest = compress(machine.joints, one.joints & ~is_named)
+            found += [_unknown(machine, f"{one.family}:{joint}") for joint in rest]
+    return [replace(one, is_guess=False) for one in found]
 
 
 def _unknown(machine: FixedBaseModel, name: str) -> Unknown:

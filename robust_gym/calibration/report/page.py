@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from robust_gym.analysis import words
 from robust_gym.analysis.page import charts, parts
+from robust_gym.calibration.fit.estimates import Estimate
 from robust_gym.calibration.report import traces
 from robust_gym.calibration.report.traces import Panel
-from robust_gym.calibration.result import Estimate, Fit
+from robust_gym.calibration.result import Fit
 from robust_gym.evaluation.storage import library_versions
 
 NOTICEABLY = 1.05  # times the error

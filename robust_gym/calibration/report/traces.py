@@ -19,7 +19,7 @@ class Replayed:
         time: Seconds, `(samples,)`, with the stretches of all the logs laid end to end.
         logged: The real machine's.
         before: The model's, as the user gave it.
-        after: The model's, with `Fit.params`.
+        after: The model's, with `Fit.params` and any tilt or gravity compensation that was found.
         held_out: The fit never saw it.
     """
 
