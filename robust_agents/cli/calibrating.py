@@ -37,8 +37,8 @@ class Fitting(NamedTuple):
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="What you have measured: kp, kd, motor_strength, gravity_compensation, tilt or "
-            "mass. The ranges allow for the others to be off.",
+            help="What you have measured: kp, kd, motor_strength, gravity_compensation, tilt, "
+            "sway or mass. The ranges allow for the others to be off.",
         ),
     ] = None
     column: Annotated[

@@ -11,7 +11,7 @@ from robust_gym.calibration.fit import confusions, mistakes, problems
 from robust_gym.calibration.fit.confusions import Confusion
 from robust_gym.calibration.fit.estimates import Estimate, estimate, left_open, settled_values
 from robust_gym.calibration.fit.replay import Replayer
-from robust_gym.calibration.fit.rivals import COMPENSATION, GRAVITY, read_exact, rivals
+from robust_gym.calibration.fit.rivals import COMPENSATION, GRAVITY, read_exact
 from robust_gym.calibration.fit.stories import Stories, tell
 from robust_gym.calibration.fit.unknowns import Unknown, default_names, left_out, read_unknowns
 from robust_gym.calibration.fixed_base import FixedBaseModel, Gain
@@ -61,7 +61,7 @@ def calibrate(
             default, each kind of joint's friction, damping and armature, the links' mass and the
             latency. Those of these that it leaves out are still allowed for, and not reported.
         exact: What you have measured, from `kp`, `kd`, `motor_strength`, `gravity_compensation`,
-            `tilt` and `mass`. The ranges allow for the others to differ from what was stated.
+            `tilt`, `sway` and `mass`. The ranges allow for the others not to be as stated.
         columns: The log's own names for those columns.
 
     Raises:
@@ -113,7 +113,7 @@ def _find(
         return _Findings(confusions=tuple(unmoved))
 
     unnamed = [one for one in unnamed if seen.moves[one.joints].any()]
-    stories = tell(replayer, seen, [*shown, *unnamed], rivals(machine, seen, exact))
+    stories = tell(replayer, seen, [*shown, *unnamed], exact)
     errors = replayer.errors(windows, stories.stated.solution.params)
     problem = problems.far_miss(machine, windows, errors)
     problem = problem or problems.against_what_was_stated(stories, seen)
@@ -127,7 +127,7 @@ def _find(
     if problems.explains_little(unseen, before, after):
         values, explained = {}, [confusions.little_explained(shown)]
     else:
-        explained += confusions.with_the_motors(shown, stories)
+        explained += confusions.with_rivals(shown, stories)
 
     estimates = {one.name: estimate(one, stories, values.get(one.name)) for one in shown}
     world = {name: value for name, value in values.items() if name.partition(":")[0] in GRAVITY}
@@ -154,6 +154,8 @@ def _notes(stories: Stories, unnamed: Sequence[Unknown]) -> list[str]:
             "the links' weight than the model's `gravcomp` says. The fit allows for that, but an "
             "audit will not until the model has it."
         )
+    if stories.motor_shifts():
+        notes.append(f"The log fits better with {stories.motor_shifts()}. Check the motors.")
     shifted = [findings[one.name] for one in unnamed if findings[one.name].is_refuted]
     if shifted:
         values = ", ".join(f"{each.unknown.name} = {each.value:.3g}" for each in shifted)

@@ -10,6 +10,8 @@ from scipy.signal import lfilter
 
 JOINTS = ("shoulder", "elbow")
 GAINS = {"kp": 20.0, "kd": 0.5}
+EXACT = ("kp", "kd", "motor_strength", "gravity_compensation", "tilt", "sway")
+MEASURED = {**GAINS, "exact": EXACT}  # one fit in place of two, for tests of other things
 SIM_DT, LOG_DT = 0.005, 0.01
 POSE = np.array([0.5, -0.9])
 FAST, SLOW = (0.3, 5.0), (0.1, 0.2)  # Hz
@@ -70,9 +72,10 @@ class Arm:
         stride, late = round(LOG_DT / SIM_DT), round(self.latency_ms / 1000 / SIM_DT)
         held = np.repeat(commands, stride, axis=0)
         controls = held[np.maximum(np.arange(len(held)) - late, 0)]
-        start = np.concatenate([[0], POSE if by_torque else commands[0], [0, 0]])
+        stand = np.zeros(model.nq - 2)  # a subclass may put the arm on joints of its own
+        start = np.concatenate([[0], stand, POSE if by_torque else commands[0], np.zeros(model.nv)])
         states = rollout.rollout(model, mujoco.MjData(model), start, controls)[0][0]
-        positions = np.vstack([start, states])[:-1:stride, 1:3]
+        positions = np.vstack([start, states])[:-1:stride, model.nq - 1 : model.nq + 1]
         memory = np.exp(-LOG_DT / 0.05)
         shocks = noise * np.sqrt(1 - memory**2) * rng.standard_normal(positions.shape)
         positions = positions + lfilter([1], [1, -memory], shocks, axis=0)

@@ -15,7 +15,7 @@ from robust_gym import robots
 from robust_gym.calibration.logs.stretches import read_logs
 from robust_gym.calibration.report import outputs
 from robust_gym.parameters.spans import read_ranges
-from tests.calibration.arm import Arm
+from tests.calibration.arm import EXACT, Arm
 from tests.calibration.hanging import KNEE_FRICTION, MASS_SCALE, RATE, hanging_log, played
 from tests.cli.test_commands import run  # noqa: F401
 from tests.helpers import ROOT
@@ -26,6 +26,7 @@ from tests.page.reading import text_of
 MODEL = ROOT / "robust_gym/robots/quadruped/model.xml"
 KNEES = "joint_friction_nm:*_calf_joint"
 FIT = f"--fit {KNEES} --fit mass_scale"
+ALL_EXACT = " ".join(f"--exact {name}" for name in EXACT)
 FILES = ["calibration.html", "fitted.xml", "ranges.toml"]
 
 
@@ -56,6 +57,9 @@ def test_excite_then_calibrate_then_audit(run):
     played(pd.read_csv("targets.csv")).to_csv("log.csv", index=False)
     assert "determines 11 of 11" in run("calibrate quadruped log.csv --output .")
     ranges = robust_gym.load_ranges("ranges.toml")
+    assert ranges["mass_scale"][0] < 1 < MASS_SCALE < ranges["mass_scale"][1]
+    run(f"calibrate quadruped log.csv --output . --overwrite {ALL_EXACT}")
+    ranges = robust_gym.load_ranges("ranges.toml")
     assert ranges[KNEES][0] < KNEE_FRICTION < ranges[KNEES][1] < 1.1 * KNEE_FRICTION
     assert ranges["mass_scale"][0] < MASS_SCALE < ranges["mass_scale"][1] < 1.05 * MASS_SCALE
 
@@ -71,6 +75,7 @@ def test_the_command_writes_three_files_and_replaces_none_unasked(run, log):
     theirs[:110].to_csv("first.csv", sep=";", decimal=",")
     pd.concat([theirs[110:], theirs[:60]]).to_parquet("second.parquet")
     line = f"calibrate {MODEL} first.csv second.parquet --kp 25 --kd 0.6 {FIT} --json"
+    line += f" {ALL_EXACT}"
     line += " --column 'position=q {joint}'"
     knees, mass = json.loads(run(line))["parameters"]
     assert [knees["value"], mass["value"]] == pytest.approx([KNEE_FRICTION, MASS_SCALE], rel=0.05)
@@ -123,7 +128,7 @@ def test_the_page_has_the_verdict_then_the_values_the_advice_and_the_joints(fit,
         "Partly fitted",
         f"{KNEES} (N m) 0.1 {knees.value:.3g} {knees.low:.3g} to {knees.high:.3g}",
         "joint_damping:RR_hip_joint (N m s/rad) 0.05 not determined",
-        fit.confusions[0].sentence,
+        *(confusion.sentence for confusion in fit.confusions),
         "FL_calf_joint (rad)",
         f"{errors['before']:.1f} mrad as given, {errors['after']:.1f} fitted",
     ]

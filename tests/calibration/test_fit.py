@@ -14,7 +14,7 @@ from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.stretches import read_logs
 from robust_gym.calibration.logs.windows import MOST, cut
 from robust_gym.robots.sim.physics import BatchPhysics
-from tests.calibration.arm import GAINS, SLOW, WORN, Arm, drawn
+from tests.calibration.arm import EXACT, GAINS, MEASURED, SLOW, WORN, Arm, drawn
 from tests.calibration.hanging import KNEE_FRICTION, hanging_log
 from tests.helpers import FIXTURES
 from tests.robots.files import write
@@ -82,7 +82,7 @@ def test_logs_of_targets_and_of_torques_go_together(arm_file):
 
 def test_a_model_with_no_armature_gets_one(tmp_path):
     model = write(tmp_path / "bare.xml", Arm(armature=(0, 0)).xml())
-    params = calibrate(model, WORN.log(), **GAINS).params
+    params = calibrate(model, WORN.log(), **MEASURED).params
     found = [params["armature_kgm2:shoulder"], params["armature_kgm2:elbow"]]
     assert found == pytest.approx(WORN.armature, rel=0.05)
     with pytest.raises(ValueError, match="armature_scale would change nothing"):
@@ -105,7 +105,7 @@ def test_a_passive_joint_needs_only_its_position(tmp_path):
             return limp(self, actuator).replace("</act", '<motor joint="elbow" gear="0"/></act')
 
     log = Limp(friction=(0.3, 0.05)).log().drop(columns="elbow.target")
-    fit = calibrate(write(tmp_path / "a.xml", limp(Arm())), log, **GAINS, fit=FRICTION)
+    fit = calibrate(write(tmp_path / "a.xml", limp(Arm())), log, **MEASURED, fit=FRICTION)
     assert list(fit.params.values()) == pytest.approx([0.3, 0.05], rel=0.1)
 
 
@@ -127,10 +127,10 @@ def test_an_untidy_log_gives_the_clean_logs_result(arm_file, tmp_path):
     untidy = untidy.assign(stamp=untidy.pop("time") + 1.7e9, volts=24).iloc[:, ::-1]
     untidy.to_csv(tmp_path / "log.csv", sep=";", index=False)
     fit = calibrate(
-        arm_file, tmp_path / "log.csv", **GAINS, fit=FRICTION, columns={"time": "stamp"}
+        arm_file, tmp_path / "log.csv", **MEASURED, fit=FRICTION, columns={"time": "stamp"}
     )
     assert fit.params == pytest.approx(
-        calibrate(arm_file, clean, **GAINS, fit=FRICTION).params, 0.01
+        calibrate(arm_file, clean, **MEASURED, fit=FRICTION).params, 0.01
     )
 
 
@@ -138,16 +138,16 @@ def test_an_untidy_log_gives_the_clean_logs_result(arm_file, tmp_path):
 def test_a_logged_velocity_never_misleads(arm_file, factor):
     log = Arm(friction=(0.3, 0.6)).log(3)
     log["elbow.velocity"] = factor * np.gradient(log["elbow.position"], log.time)
-    fit = calibrate(arm_file, log, **GAINS, fit=FRICTION)
+    fit = calibrate(arm_file, log, **MEASURED, fit=FRICTION)
     assert list(fit.params.values()) == pytest.approx([0.3, 0.6], rel=0.03)
 
 
 def test_held_out_windows_do_not_touch_the_fit(arm_file):
     log = Arm(friction=(0.3, 0.6)).log()
-    fit = calibrate(arm_file, log, **GAINS, fit=FRICTION)
+    fit = calibrate(arm_file, log, **MEASURED, fit=FRICTION)
     assert [window.held_out for window in fit.windows[:4]] == [False, False, False, True]
     log.loc[log.time.between(*fit.windows[3].time[[8, -8]]), "elbow.position"] += 0.02
-    dented = calibrate(arm_file, log, **GAINS, fit=FRICTION)
+    dented = calibrate(arm_file, log, **MEASURED, fit=FRICTION)
     assert dented.params == pytest.approx(fit.params, rel=1e-3)
     assert dented.error_after > 3 * fit.error_after
 
@@ -190,6 +190,8 @@ def test_the_result_prints_and_goes_to_json(fit):
         ({"fit": ["mass_scale"] * 2}, "twice"),
         ({"fit": ["payload_kg"]}, "payload_kg"),
         ({"fit": ["joint_damping:*knee"]}, "fits no joint"),
+        ({"exact": ["gains"]}, "name in exact 'gains'.*motor_strength"),
+        ({"exact": "kp", "fit": ["kp_scale"]}, "exact has 'kp', so fit cannot have 'kp_scale'"),
         ({"log": Arm().log(1.5)}, "too short"),
     ],
 )
@@ -238,7 +240,10 @@ def test_latency_and_the_rest_mean_what_they_do_in_an_audit():
 def test_one_joint_of_a_robot_is_fitted_apart_and_goes_into_a_sweep():
     robot, worn = robust_gym.robots.load("quadruped"), "joint_friction_nm:FL_calf_joint"
     fit = calibrate(
-        robot, hanging_log(2.2), fit=["joint_friction_nm:*_calf_joint", worn, "mass_scale"]
+        robot,
+        hanging_log(2.2),
+        fit=["joint_friction_nm:*_calf_joint", worn, "mass_scale"],
+        exact=EXACT,
     )
     assert fit.params[worn] == pytest.approx(KNEE_FRICTION, rel=0.1)
     report = robust_gym.sweep(robot.policy, robot, worlds=[fit.params], episodes=1)
@@ -251,7 +256,7 @@ def test_the_ranges_hold_the_truth_on_100_logs(arm_file):
     tables = []
     for seed in range(100):
         arm = drawn(seed)
-        table = calibrate(arm_file, arm.log(10, noise=0.001, seed=seed), **GAINS).table
+        table = calibrate(arm_file, arm.log(10, noise=0.001, seed=seed), **MEASURED).table
         tables.append(table.assign(truth=table.parameter.map(arm.params), log=seed))
     table = pd.concat(tables).eval("holds = low <= truth <= high").eval("width = high - low")
     known = table[table.determined]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from robust_gym import calibrate
-from tests.calibration.arm import GAINS, WORN, Arm
+from tests.calibration.arm import GAINS, MEASURED, WORN, Arm
 from tests.robots.files import edited, write
 
 
@@ -28,7 +28,9 @@ def assert_nothing_is_claimed(fit, cause):
 LOG, TORQUES = WORN.log(3, noise=3e-4), WORN.log(4, by_torque=True)
 
 
-@pytest.mark.parametrize("limits", ['range="-2.5 2.5"', ""], ids=["limited", "free"])
+@pytest.mark.parametrize(
+    ("limits", "options"), [('range="-2.5 2.5"', MEASURED), ("", GAINS)], ids=["limited", "free"]
+)
 @pytest.mark.parametrize(
     ("log", "cause"),
     [
@@ -47,9 +49,9 @@ LOG, TORQUES = WORN.log(3, noise=3e-4), WORN.log(4, by_torque=True)
     ],
     ids=lambda given: given if isinstance(given, str) else "",
 )
-def test_a_mistake_is_named(tmp_path, log, cause, limits):
+def test_a_mistake_is_named(tmp_path, log, cause, limits, options):
     with pytest.raises(ValueError, match=cause):
-        calibrate(write(tmp_path / "arm.xml", Arm().xml(limits=limits)), log, **GAINS)
+        calibrate(write(tmp_path / "arm.xml", Arm().xml(limits=limits)), log, **options)
 
 
 def test_limits_that_are_too_tight_are_not_taken_for_degrees(tmp_path):
@@ -63,8 +65,8 @@ def test_wrong_gains_are_named(arm_file):
     assert_nothing_is_claimed(fit, "kp and kd are about 0.5 times")
 
 
-def test_naming_the_mass_lets_it_be_far_off(arm_file):
-    fit = calibrate(arm_file, Arm(mass=2).log(3), **GAINS, fit=["mass_scale"])
+def test_exact_motors_let_the_mass_be_far_off(arm_file):
+    fit = calibrate(arm_file, Arm(mass=2).log(3), **MEASURED, fit=["mass_scale"])
     assert fit.params["mass_scale"] == pytest.approx(2, rel=0.01)
 
 
@@ -94,7 +96,7 @@ def two_arms(tmp_path):
 
 
 def test_a_missing_joint_that_does_not_matter_is_listed(two_arms):
-    fit = calibrate(two_arms, LOG, **GAINS)
+    fit = calibrate(two_arms, LOG, **MEASURED)
     assert fit.missing == ("tail",)
     assert "The log lacks tail" in str(fit)
     assert fit.params == pytest.approx(WORN.params, rel=0.15, abs=0.02)

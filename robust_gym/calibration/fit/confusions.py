@@ -6,9 +6,9 @@ from itertools import compress
 
 import numpy as np
 
-from robust_gym.calibration.fit.rivals import KD, KP, MASS, STRENGTH
+from robust_gym.calibration.fit.rivals import KD, KP, MASS, STRENGTH, SWAY
 from robust_gym.calibration.fit.stories import Stories, Story
-from robust_gym.calibration.fit.unknowns import DAMPING, LATENCY, Unknown
+from robust_gym.calibration.fit.unknowns import ARMATURE, DAMPING, LATENCY, Unknown
 
 _RIVALRY = 0.5  # the correlation from which two parameters stand in for each other
 _FAST = "fast targets, such as steps or a sweep up to several hertz"
@@ -18,6 +18,10 @@ _DAMPING_OR_KD = (
     "The log cannot tell the joints' damping from the servos' kd, so the damping's ranges allow "
     "for either. To settle it, check a driver's torque at a steady speed against kd, and name kd "
     "as exact. Or fit a log of torques alone."
+)
+_INERTIA_OR_SWAY = (
+    "A stand that sways looks like less armature or lighter links, so their ranges allow for one. "
+    "To settle it, clamp the base to something rigid, and name sway as exact."
 )
 _SHOWN_BY = {
     "latency_ms": _FAST,
@@ -61,7 +65,7 @@ def little_explained(unknowns: Sequence[Unknown]) -> Confusion:
     return Confusion(tuple(one.name for one in unknowns), (), sentence)
 
 
-def with_the_motors(named: Sequence[Unknown], stories: Stories) -> list[Confusion]:
+def with_rivals(named: Sequence[Unknown], stories: Stories) -> list[Confusion]:
     """What no log of positions could tell, and the measurements that would."""
     doubted, found = stories.doubted.findings, []
     scaled = tuple(one.name for one in named if one.family != LATENCY)
@@ -71,6 +75,9 @@ def with_the_motors(named: Sequence[Unknown], stories: Stories) -> list[Confusio
     damping = tuple(one.name for one in named if one.family == DAMPING)
     if KD in doubted and damping:
         found.append(Confusion(damping, (KD,), _DAMPING_OR_KD))
+    inertia = tuple(one.name for one in named if one.quantity in (ARMATURE, MASS))
+    if stories.recoil and inertia:
+        found.append(Confusion(inertia, (SWAY,), _INERTIA_OR_SWAY))
     return found
 
 

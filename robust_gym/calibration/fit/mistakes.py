@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from robust_gym.calibration.fit.replay import Replayer
-from robust_gym.calibration.fit.rivals import TILT
+from robust_gym.calibration.fit.rivals import COMPENSATION, TILT
 from robust_gym.calibration.fit.solver import LEAST_ERROR, Solution, solve
 from robust_gym.calibration.fit.unknowns import Unknown
 from robust_gym.calibration.fixed_base import FixedBaseModel
@@ -172,17 +172,20 @@ def check_suspects(
 def likely_gravity(
     replayer: Replayer, windows: Windows, rivals: Sequence[Unknown]
 ) -> dict[str, float]:
-    """A base on its side or on its back, if that explains far more. A fit starts from there."""
-    if not any(one.family == TILT for one in rivals):
-        return {}
-    probes = _probes(windows)
+    """Weightless links, or a base on its side or back, if that explains far more than the model.
 
-    def error(params: dict[str, float]) -> float:
-        return float(np.linalg.norm(replayer.errors(probes, params)))
-
+    A fit starts from there, since it might not find its way so far.
+    """
     turns = [{f"{TILT}:{axis}": angle} for axis in "xy" for angle in (90.0, -90.0)]
-    best = min([*turns, {f"{TILT}:x": 180.0}], key=error)
-    return best if error(best) < _PROVEN * error({}) else {}
+    names, probes = {one.name for one in rivals}, _probes(windows)
+    best: dict[str, float] = {}
+    least = np.linalg.norm(replayer.errors(probes, best))
+    for guess in {COMPENSATION: 1.0}, *turns, {f"{TILT}:x": 180.0}:
+        if names.issuperset(guess):
+            error = np.linalg.norm(replayer.errors(probes, guess))
+            if error < _PROVEN * least:
+                best, least = guess, error
+    return best
 
 
 def _tracks(repair: ColumnFix, windows: Windows) -> bool:

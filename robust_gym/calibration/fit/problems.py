@@ -3,10 +3,9 @@
 import math
 from collections.abc import Sequence
 
-import mujoco
 import numpy as np
 
-from robust_gym.calibration.fit.rivals import KP, MASS, MOTORS, STRENGTH
+from robust_gym.calibration.fit.rivals import KP, MASS, STRENGTH, joint_loads
 from robust_gym.calibration.fit.stories import Stories
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.stretches import Log
@@ -20,9 +19,8 @@ FAR = 0.5  # of what there is to explain: a joint's motion, or its distance from
 FAR_IN_ALL = 0.25  # the same, over all the joints that follow targets
 BELIEVABLE_MASS = (0.7, 1.4)  # of mass_scale
 BELIEVABLE_TILT_DEG = 30  # past it, a wrong zero or sign of a joint is as likely
-_FAR_BETTER, _LITTLE_BETTER = 0.7, 0.9  # one error, as a share of another
+_LITTLE_BETTER = 0.9  # the error after the fit, as a share of that before
 _SLIGHT, _MUCH = 0.02, 0.08  # an error, as a share of what there is to explain
-_SLIGHT_SHIFT = 0.05  # of a motor's factor
 _MATTERS = 0.02  # of a logged joint's inertia, or of the largest torque from gravity
 
 
@@ -44,12 +42,12 @@ def check_missing(machine: FixedBaseModel, windows: Windows) -> None:
             f"Only some of the logs have {', '.join(uneven)}. All need the same joints."
         )
     pose, missing = windows.start.mean(axis=0), np.flatnonzero(~is_logged)
-    inertia, weight = _loads(machine, pose, is_logged)
+    inertia, weight = joint_loads(machine, pose, is_logged)
     needed = []
     for joint in missing:
         for angle in np.clip(pose[joint] + np.array([-1, 1]), *machine.limits[joint]):
             moved = np.where(np.arange(len(pose)) == joint, angle, pose)
-            new_inertia, new_weight = _loads(machine, moved, is_logged)
+            new_inertia, new_weight = joint_loads(machine, moved, is_logged)
             is_heavy = abs(new_weight - weight).max() > _MATTERS * abs(weight).max() + 1e-9
             if is_heavy or (abs(new_inertia - inertia) > _MATTERS * inertia).any():
                 needed.append(machine.joints[joint])
@@ -60,21 +58,6 @@ def check_missing(machine: FixedBaseModel, windows: Windows) -> None:
             f"that it has depend on the angle of {', '.join(needed)}. Add JOINT.position and "
             "JOINT.target or JOINT.torque for those, or give their names with `columns`."
         )
-
-
-def _loads(
-    machine: FixedBaseModel, pose: np.ndarray, chosen: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The inertia that each chosen joint feels in this pose, and its torque from gravity."""
-    model, dofs = machine.model, machine.servos.dofs[chosen]
-    data = mujoco.MjData(model)
-    data.qpos[machine.servos.qpos] = pose
-    mujoco.mj_fwdPosition(model, data)
-    mujoco.mj_fwdVelocity(model, data)
-    inertia = np.zeros((model.nv, model.nv))
-    for row, unit in zip(inertia, np.eye(model.nv), strict=True):
-        mujoco.mj_mulM(model, data, row, unit)
-    return inertia.diagonal()[dofs], data.qfrc_bias[dofs]
 
 
 def far_miss(machine: FixedBaseModel, windows: Windows, errors: np.ndarray) -> str | None:
@@ -146,33 +129,25 @@ def _other_motors(stories: Stories, windows: Windows) -> str | None:
     """An audit would take the motors as stated, and so simulate another machine."""
     stated = np.linalg.norm(stories.stated.solution.errors)
     doubted = np.linalg.norm(stories.doubted.solution.errors)
-    is_far_better = doubted < _FAR_BETTER * stated
-    if not is_far_better or stated - doubted < _SLIGHT * np.linalg.norm(windows.at_stake):
-        return None
-    motors = [each for each in stories.doubted.findings.values() if each.unknown.family in MOTORS]
-    shifts = [
-        f"{each.unknown.name} = {each.value:.2g}"
-        for each in motors
-        if abs(each.value - 1) > _SLIGHT_SHIFT
-    ]
-    if not shifts:
+    shifts = stories.motor_shifts()
+    if not shifts or stated - doubted < _SLIGHT * np.linalg.norm(windows.at_stake):
         return None
     return (
         "Do not trust this fit: no masses, friction or damping explain the log with the motors as "
-        f"stated. Its error is {stated / doubted:.2g} times smaller with {', '.join(shifts)}. "
+        f"stated. Its error is {stated / doubted:.2g} times smaller with {shifts}. "
         "Check the gains that the drivers really use, and each motor's torque. To fit the gains "
         "too, name kp_scale and kd_scale in `fit`."
     )
 
 
 def explains_little(windows: Windows, before: np.ndarray, after: np.ndarray) -> bool:
-    """Much of the log is unexplained, and the fit took little of that away.
+    """The fit made the error worse, or else took little away from one that was large.
 
     `before` and `after` are the errors on `windows`, which the fit never saw.
     """
-    left = np.linalg.norm(after)
-    is_much = left > _MUCH * np.linalg.norm(windows.at_stake)
-    return bool(is_much and left > _LITTLE_BETTER * np.linalg.norm(before))
+    at_stake, was, left = (np.linalg.norm(each) for each in (windows.at_stake, before, after))
+    is_worse = left > was + _SLIGHT * at_stake
+    return bool(is_worse or left > max(_MUCH * at_stake, _LITTLE_BETTER * was))
 
 
 def _rms(values: np.ndarray) -> np.ndarray:

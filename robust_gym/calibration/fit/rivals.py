@@ -1,4 +1,4 @@
-"""What the user states and may have wrong: the motors, gravity compensation and the stand's tilt.
+"""What the user states and may have wrong: the motors, gravity compensation and the stand.
 
 Each can pass for a parameter that is fitted, so each is its rival. The gains are parameters of a
 robot too. The other rivals exist only here and in `replay`.
@@ -6,10 +6,11 @@ robot too. The other rivals exist only here and in `replay`.
 
 from collections.abc import Collection, Sequence
 
+import mujoco
 import numpy as np
 
 from robust_gym._checks import check_choice
-from robust_gym.calibration.fit.unknowns import Unknown, kinds_as_masks
+from robust_gym.calibration.fit.unknowns import ARMATURE, Unknown, kinds_as_masks
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.windows import Windows
 from robust_gym.parameters.spans import Ends
@@ -18,6 +19,7 @@ KP, KD, MASS = "kp_scale", "kd_scale", "mass_scale"
 STRENGTH = "motor_strength"  # a factor on all of a motor's torque, and on its limit
 COMPENSATION = "gravity_compensation"  # the share of the links' weight, beyond the model's own
 TILT = "tilt_deg"  # its parts x and y are a rotation vector, in the world's frame
+SWAY = "sway"  # of the stand; it is allowed for, and not simulated
 MOTORS, GRAVITY = (STRENGTH, KP, KD), (COMPENSATION, TILT)
 
 # The family that each word of `exact` stands for.
@@ -27,11 +29,13 @@ EXACT = {
     "motor_strength": STRENGTH,
     "gravity_compensation": COMPENSATION,
     "tilt": TILT,
+    "sway": SWAY,
     "mass": MASS,
 }
 _ALL_MOTORS, _ONE_KIND = (0.8, 1.2), (0.9, 1.1)  # usual ranges; a kind's multiplies that of all
 _USUAL_TILT_DEG, _USUAL_COMPENSATION = (-10.0, 10.0), (0.0, 0.5)
 _FACTOR_BOUNDS = (0.02, np.inf)
+_RECOIL = 0.2  # of the links' inertia at a joint; about their share of a legged robot's mass
 _MOST_COMPENSATION = 1.5  # a controller overdoes it if its model's links are too heavy
 
 
@@ -46,7 +50,7 @@ def read_exact(exact: Sequence[str], named: Sequence[Unknown]) -> set[str]:
     return {EXACT[word] for word in words}
 
 
-def rivals(machine: FixedBaseModel, windows: Windows, exact: Collection[str]) -> list[Unknown]:
+def rivals_of(machine: FixedBaseModel, windows: Windows, exact: Collection[str]) -> list[Unknown]:
     """Those that could act on this log, less the families that are `exact`."""
     everywhere = np.ones(len(machine.joints), bool)
 
@@ -83,3 +87,37 @@ def _motor_families(
     if len(families) == len(MOTORS) and not by_torque.any():
         families.remove(STRENGTH)  # it does what the two gains do together
     return families
+
+
+def recoil(
+    machine: FixedBaseModel, windows: Windows, unknowns: Sequence[Unknown]
+) -> dict[str, float]:
+    """How far a stand that sways could move each armature among `unknowns`, in its own unit.
+
+    A base that gives way takes some of the links' inertia off the joints, and leaves little error.
+    """
+    everywhere = np.ones(len(machine.joints), bool)
+    inertia, _ = joint_loads(machine, windows.start.mean(axis=0), everywhere)
+    armature = machine.mechanics({}).armature
+    shifts = {}
+    for one in unknowns:
+        if one.quantity == ARMATURE:
+            kg_m2 = _RECOIL * (inertia - armature)[one.joints].mean()
+            unit_kg_m2 = armature[one.joints].mean() if one.family == "armature_scale" else 1
+            shifts[one.name] = float(kg_m2 / unit_kg_m2)
+    return shifts
+
+
+def joint_loads(
+    machine: FixedBaseModel, pose: np.ndarray, chosen: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The inertia that each chosen joint feels in this pose, and its torque from gravity."""
+    model, dofs = machine.model, machine.servos.dofs[chosen]
+    data = mujoco.MjData(model)
+    data.qpos[machine.servos.qpos] = pose
+    mujoco.mj_fwdPosition(model, data)
+    mujoco.mj_fwdVelocity(model, data)
+    inertia = np.zeros((model.nv, model.nv))
+    for row, unit in zip(inertia, np.eye(model.nv), strict=True):
+        mujoco.mj_mulM(model, data, row, unit)
+    return inertia.diagonal()[dofs], data.qfrc_bias[dofs]

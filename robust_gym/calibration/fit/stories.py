@@ -7,20 +7,35 @@ must. The first gives the values, and the ranges hold both.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import numpy as np
 
 from robust_gym.calibration.fit import mistakes
 from robust_gym.calibration.fit.intervals import intervals
 from robust_gym.calibration.fit.replay import Replayer
-from robust_gym.calibration.fit.rivals import GRAVITY, KD, KP, MASS, STRENGTH, TILT
+from robust_gym.calibration.fit.rivals import (
+    GRAVITY,
+    KD,
+    KP,
+    MASS,
+    MOTORS,
+    STRENGTH,
+    SWAY,
+    TILT,
+    recoil,
+    rivals_of,
+)
 from robust_gym.calibration.fit.solver import Solution, solve
 from robust_gym.calibration.fit.unknowns import DAMPING, LATENCY, Unknown
 from robust_gym.calibration.logs.windows import Windows
 from robust_gym.parameters.spans import Ends
 
 MASS_DOUBT = 0.15  # how far the links may be from the model's, where the motors take the blame
+_FAR_BETTER = 0.7  # one story's error, as a share of the other's
+_SLIGHT_SHIFT = 0.05  # of a motor's factor
 
 
 class Finding(NamedTuple):
@@ -66,11 +81,13 @@ class Stories:
         stated: The motors are as stated. So is gravity, unless the log clearly refutes that.
         doubted: The rivals are free.
         blames_motors: In `doubted`, the links' mass was held at the model's, and was not exact.
+        recoil: How far a swaying stand could move each armature. It is empty if sway is exact.
     """
 
     stated: Story
     doubted: Story
     blames_motors: bool
+    recoil: Mapping[str, float]
 
     @property
     def tilt_deg(self) -> float:
@@ -82,25 +99,43 @@ class Stories:
         """The range that holds both stories."""
         stated = self.stated.findings[one.name]
         doubted = self.doubted.findings.get(one.name)
-        value, (low, high) = (doubted.value, doubted.ends) if doubted else (1.0, (1.0, 1.0))
+        value, ends = (doubted.value, doubted.ends) if doubted else (1.0, (1.0, 1.0))  # the mass
         if self.blames_motors and one.family != LATENCY:  # all the rest scale with the mass
-            low = value - math.hypot(value - low, MASS_DOUBT * value)
-            high = value + math.hypot(high - value, MASS_DOUBT * value)
-        held = [*stated.ends, low, high]
+            ends = _widened(ends, value, MASS_DOUBT * value)
+        held = [*stated.ends, *ends]
         if one.family == DAMPING and KD in self.doubted.findings:
             held += one.usual  # kd does just what damping does, so it may be all of the difference
-        return max(min(held), one.bounds[0]), max(held)
+        if one.family == MASS and self.recoil:
+            held.append(max(one.nominal, stated.value))  # sway may be why the links seem lighter
+        low, high = _widened((min(held), max(held)), stated.value, self.recoil.get(one.name, 0))
+        return max(low, one.bounds[0]), min(high, one.bounds[1])
+
+    def motor_shifts(self) -> str:
+        """The motors' factors that explain the log far better than the stated ones, if any do."""
+        stated, doubted = self.stated.solution, self.doubted.solution
+        if np.linalg.norm(doubted.errors) > _FAR_BETTER * np.linalg.norm(stated.errors):
+            return ""
+        return ", ".join(
+            f"{name} = {each.value:.2g}"
+            for name, each in self.doubted.findings.items()
+            if each.unknown.family in MOTORS and abs(each.value - 1) > _SLIGHT_SHIFT
+        )
+
+
+def _widened(ends: Ends, value: float, doubt: float) -> Ends:
+    """By a doubt that is independent of those that `ends` allow for."""
+    return value - math.hypot(value - ends[0], doubt), value + math.hypot(ends[1] - value, doubt)
 
 
 def tell(
-    replayer: Replayer, windows: Windows, unknowns: Sequence[Unknown], rivals: Sequence[Unknown]
+    replayer: Replayer, windows: Windows, unknowns: Sequence[Unknown], exact: Collection[str]
 ) -> Stories:
     """Fit both. A rival that is among `unknowns` is free in both.
 
     Raises:
         ValueError: If the log seems to be in other units, or to have flipped or swapped joints.
     """
-    names = [one.name for one in unknowns]
+    names, rivals = [one.name for one in unknowns], rivals_of(replayer.machine, windows, exact)
     start = mistakes.likely_gravity(replayer, windows, rivals)
     suspects = mistakes.suspects(replayer, windows, start)
 
@@ -117,7 +152,8 @@ def tell(
     mistakes.check_suspects(replayer, windows, best, suspects)
     suspects = mistakes.suspects(replayer, windows, best.params)
     mistakes.check_suspects(replayer, windows, best, suspects)
-    return Stories(stated, doubted, blames_motors)
+    sway = {} if SWAY in exact else recoil(replayer.machine, windows, unknowns)
+    return Stories(stated, doubted, blames_motors, sway)
 
 
 def _shifts_of_gravity(doubted: Story) -> list[Unknown]:

@@ -13,7 +13,7 @@ from robust_gym.parameters.spans import Ends
 from robust_gym.robots.faults.joints import LEAST_DAMPING
 from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 
-DAMPING, LATENCY = "joint_damping", "latency_ms"
+ARMATURE, DAMPING, LATENCY = "armature", "joint_damping", "latency_ms"
 _SIDE = r"[fhrb][lr]|[lr][fhrb]|left|right|front|rear|hind|back|fore|l|r"
 _SIDES = re.compile(rf"(?<![a-z])(?:{_SIDE})(?![a-z])|^(?:left|right)", re.IGNORECASE)
 _LIGHTEST = 0.05  # of mass_scale, which cannot be 0
@@ -45,7 +45,7 @@ class Unknown:
     @property
     def quantity(self) -> str:
         """Its family, but the two that set the armature count as one."""
-        return "armature" if self.family.startswith("armature") else self.family
+        return ARMATURE if self.family.startswith(ARMATURE) else self.family
 
     @property
     def width(self) -> float:

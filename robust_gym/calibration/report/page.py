@@ -63,6 +63,8 @@ def _verdict(fit: Fit) -> tuple[str, str, str]:
         return "undecided", "Undetermined", "This log determines none of the parameters."
     if known < len(fit.estimates):
         return "undecided", "Partly fitted", "Trust the parameters that the log determines."
+    if fit.confusions:
+        return "pass", "Fitted", "The fit can be trusted. Its ranges allow for what no log tells."
     return "pass", "Fitted", "The fit can be trusted, and the log determines every parameter."
 
 
