@@ -51,6 +51,7 @@ def test_what_is_exact_widens_no_range(arm_file):
     assert not fit.confusions
 
 
+@pytest.mark.slow
 def test_with_the_links_weighed_the_motors_are_measured(arm_file):
     log = Arm().log(3, gains={"kp": 15, "kd": 0.375})
     fit = calibrate(arm_file, log, **GAINS, exact=["mass", *STAND])
@@ -58,6 +59,7 @@ def test_with_the_links_weighed_the_motors_are_measured(arm_file):
     assert "kp_scale = 0.7" in str(fit)
 
 
+@pytest.mark.slow
 def test_a_kd_that_no_damping_explains_is_named_and_can_be_fitted(arm_file):
     log, options = Arm().log(3), {"kp": 20, "kd": 1.25, "exact": STAND}
     assert "kd_scale = 0." in calibrate(arm_file, log, **options).problem
@@ -106,6 +108,7 @@ def test_other_gravity_is_found_and_allowed_for(fit_of, leg, stated, note):
     assert fit.error_after < 0.001
 
 
+@pytest.mark.slow
 def test_a_base_on_its_side_is_not_taken_for_flipped_joints(fit_of):
     fit = fit_of(Leg(tilt_deg=(90, 0, 0)), exact=MOTORS)
     assert_nothing_is_claimed(fit, "tilted by about 90 degrees")

@@ -98,8 +98,10 @@ class Stories:
     def ends(self, one: Unknown) -> Ends:
         """The range that holds both stories."""
         stated = self.stated.findings[one.name]
-        doubted = self.doubted.findings.get(one.name)
-        value, ends = (doubted.value, doubted.ends) if doubted else (1.0, (1.0, 1.0))  # the mass
+        value, ends = one.nominal, (one.nominal, one.nominal)  # if `doubted` held it there
+        if one.name in self.doubted.findings:
+            doubted = self.doubted.findings[one.name]
+            value, ends = doubted.value, doubted.ends
         if self.blames_motors and one.family != LATENCY:  # all the rest scale with the mass
             ends = _widened(ends, value, MASS_DOUBT * value)
         held = [*stated.ends, *ends]
@@ -135,10 +137,11 @@ def tell(
     Raises:
         ValueError: If the log seems to be in other units, or to have flipped or swapped joints.
     """
-    names, rivals = [one.name for one in unknowns], rivals_of(replayer.machine, windows, exact)
+    rivals = rivals_of(replayer.machine, windows, exact)
     start = mistakes.likely_gravity(replayer, windows, rivals)
     suspects = mistakes.suspects(replayer, windows, start)
 
+    names = {one.name for one in unknowns}
     families = {one.family for one in unknowns}
     blames_motors = MASS in families and any(one.family in (STRENGTH, KP) for one in rivals)
     free = [one for one in unknowns if not (blames_motors and one.name == MASS)]

@@ -64,7 +64,7 @@ def _verdict(fit: Fit) -> tuple[str, str, str]:
     if known < len(fit.estimates):
         return "undecided", "Partly fitted", "Trust the parameters that the log determines."
     if fit.confusions:
-        return "pass", "Fitted", "The fit can be trusted. Its ranges allow for what no log tells."
+        return "pass", "Fitted", "The fit can be trusted. Measuring more would narrow it."
     return "pass", "Fitted", "The fit can be trusted, and the log determines every parameter."
 
 
