@@ -8,7 +8,7 @@ from benchmarks.timing import allocated, interleave, show
 from robust_gym import robots
 from tests.calibration.hanging import hanging_log
 
-SHORT, LONG = 17, 170  # s; both have windows of a second
+SHORT, LONG = 17, 170  # s; both have windows of a second, and a fit takes 48 of the long one's
 
 robot = robots.load("quadruped")
 fit = ["joint_friction_nm:*_calf_joint", "mass_scale", "latency_ms"]
