@@ -33,6 +33,14 @@ class Fitting(NamedTuple):
         list[str] | None,
         typer.Option(metavar="NAME", help="A parameter to fit; a pattern is one shared value."),
     ] = None
+    exact: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="What you have measured: kp, kd, motor_strength, gravity_compensation, tilt, "
+            "sway or mass. The ranges allow for the others to be off.",
+        ),
+    ] = None
     column: Annotated[
         list[str] | None,
         typer.Option(metavar="OURS=YOURS", help="A column's name, as in position=q_{joint}."),
@@ -74,7 +82,7 @@ def calibrate(
 ) -> None:
     """Fit a machine to its log, and write ranges for an audit. Exits with 3 if not trustworthy."""
     if excite and (logs or fitting != Fitting()):
-        raise ValueError("--excite takes no log, --kp, --kd, --fit, --column or --json")
+        raise ValueError("--excite takes no log, --kp, --kd, --fit, --exact, --column or --json")
     if not excite and not logs:
         raise ValueError(f"Name a log after {machine}. To record one, start with --excite.")
     if not excite and exciting != Exciting():
@@ -83,6 +91,9 @@ def calibrate(
     if Path(machine).suffix.lower() in _MODELS:
         files.check_unused(machine)
     else:
+        from robust_gym.calibration.logs.files import check_sizes
+
+        check_sizes(logs or [])  # now, since a robot takes a second or two to load
         model = files.robot(machine)
     if logs:
         _fit(model, logs, fitting, output or FOLDER, overwrite)
@@ -93,7 +104,7 @@ def calibrate(
 def _fit(
     model: "Path | Robot", logs: list[Path], options: Fitting, folder: Path, overwrite: bool
 ) -> None:
-    from robust_gym.calibration.outputs import Outputs
+    from robust_gym.calibration.report.outputs import Outputs
 
     outputs = Outputs(folder, overwrite)
     with outputs.claimed():
@@ -103,6 +114,7 @@ def _fit(
             kp=None if options.kp is None else _numbers("--kp", options.kp),
             kd=None if options.kd is None else _numbers("--kd", options.kd),
             fit=options.fit or None,
+            exact=options.exact or (),
             columns=terminal.texts("--column", options.column),
         )
         print(json.dumps(fit.to_dict(), indent=1) if options.as_json else fit)
@@ -114,6 +126,8 @@ def _fit(
 
 
 def _excite(model: "Path | Robot", options: Exciting, path: Path, overwrite: bool) -> None:
+    from robust_gym.calibration.logs.columns import as_text
+
     if path.suffix.lower() != ".csv":
         raise ValueError(f"With --excite, --output must end in .csv, got {str(path)!r}")
     with claimed(path, overwrite):
@@ -126,7 +140,8 @@ def _excite(model: "Path | Robot", options: Exciting, path: Path, overwrite: boo
             pose=terminal.values("--pose", options.pose),
             seed=options.seed,
         )
-        write_text(path, targets.round(6).to_csv(index=False, lineterminator="\n"))
+        table = targets.round(6).rename(columns=as_text)
+        write_text(path, table.to_csv(index=False, lineterminator="\n"))
     moves = targets.set_index("time")
     furthest = (moves - moves.iloc[0]).abs().max(axis=None)
     fastest = options.rate * moves.diff().abs().max(axis=None)

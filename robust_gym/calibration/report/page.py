@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from robust_gym.analysis import words
 from robust_gym.analysis.page import charts, parts
-from robust_gym.calibration import traces
-from robust_gym.calibration.result import Estimate, Fit
-from robust_gym.calibration.traces import Panel
+from robust_gym.calibration.fit.estimates import Estimate
+from robust_gym.calibration.report import traces
+from robust_gym.calibration.report.traces import Panel
+from robust_gym.calibration.result import Fit
 from robust_gym.evaluation.storage import library_versions
 
 NOTICEABLY = 1.05  # times the error
@@ -62,6 +63,8 @@ def _verdict(fit: Fit) -> tuple[str, str, str]:
         return "undecided", "Undetermined", "This log determines none of the parameters."
     if known < len(fit.estimates):
         return "undecided", "Partly fitted", "Trust the parameters that the log determines."
+    if fit.confusions:
+        return "pass", "Fitted", "The fit can be trusted. Measuring more would narrow it."
     return "pass", "Fitted", "The fit can be trusted, and the log determines every parameter."
 
 

@@ -1,19 +1,20 @@
 """How far each fitted value may be from the truth.
 
 Two things move a fit. Chance is measured by leaving out one window at a time. Bias, from effects
-that the model lacks, does not shrink with a longer log, and is allowed for by `fitting.doubt`.
+that the model lacks, does not shrink with a longer log, and is allowed for by `solver.doubt`.
 Both let all the parameters move together, so a range holds whatever the others really are.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy.optimize import lsq_linear, minimize
+from scipy.special import chdtri, stdtrit  # scipy.stats would delay a refusal by its import
 
-from robust_gym.calibration.fitting import Solution, leeway
-from robust_gym.calibration.region import Region
+from robust_gym.calibration.fit.solver import Solution, leeway
 
 CONFIDENCE = 0.95
+NIL = 0.005  # of a usual range; the solver stops this near to a bound, and never on it
 NARROW = 0.5  # of the usual range
 # Two effects that differ by less than this share of their size count as one. It is about the share
 # of a real robot's motion that no model of this kind explains.
@@ -28,14 +29,82 @@ class FitIntervals:
     Attributes:
         ends: Low and high, within the bounds, `(unknowns, 2)`.
         determined: The log says clearly more than the usual range does.
+        is_refuted: Its range leaves out its nominal value.
+        is_stuck: The fit ran into one of its bounds, so its value says only which way it went.
         shows_alone: It would be determined if all the others were known.
         correlation: Of the parameters' errors, `(unknowns, unknowns)`.
     """
 
     ends: np.ndarray
     determined: np.ndarray
+    is_refuted: np.ndarray
+    is_stuck: np.ndarray
     shows_alone: np.ndarray
     correlation: np.ndarray
+
+
+class Region:
+    """The points within `bounds` whose misfit is at most 1 above the least.
+
+    The misfit of `x` is `(x - centre)' inv(shape) (x - centre)`. Far from any bound, the region
+    reaches `sqrt(shape[i, i])` to each side of the centre.
+
+    Args:
+        centre: `(n,)`. It may lie outside the bounds.
+        shape: `(n, n)`, positive definite.
+        bounds: Low and high, `(n, 2)`; either may be infinite.
+    """
+
+    def __init__(self, centre: np.ndarray, shape: np.ndarray, bounds: np.ndarray) -> None:
+        self._centre, self._half = centre, np.sqrt(shape.diagonal())
+        self._root = np.linalg.cholesky(shape / np.outer(self._half, self._half))
+        self._whiten = np.linalg.inv(self._root)
+        self._low, self._high = (bounds.T - centre) / self._half
+        self._best = self._least(np.zeros(len(centre), bool), centre)
+        self._floor = self._misfit(self._best)
+
+    def excess(self, fixed: np.ndarray, values: np.ndarray) -> float:
+        """How much the misfit must rise if those that are `fixed` take their `values`."""
+        return self._misfit(self._least(fixed, values)) - self._floor
+
+    def ends(self) -> np.ndarray:
+        """Each parameter's least and greatest value, `(n, 2)`."""
+        reach = [[-self._furthest(-row), self._furthest(row)] for row in self._root]
+        reach = np.clip(np.transpose(reach), self._low, self._high)
+        return (self._centre + reach * self._half).T
+
+    def _misfit(self, point: np.ndarray) -> float:
+        return float(np.sum((self._whiten @ point) ** 2))
+
+    def _least(self, fixed: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The best point, counted from the centre in half widths."""
+        point, free = np.where(fixed, (values - self._centre) / self._half, 0), ~fixed
+        if free.any():
+            bounds = self._low[free], self._high[free]
+            point[free] = lsq_linear(self._whiten[:, free], -self._whiten @ point, bounds, "bvls").x
+        return point
+
+    def _furthest(self, direction: np.ndarray) -> float:
+        """Along a unit vector, in the coordinates in which the ellipsoid is a ball."""
+        sides = np.vstack([self._root, -self._root])
+        limits = np.concatenate([self._low, -self._high])
+        sides, limits = sides[np.isfinite(limits)], limits[np.isfinite(limits)]
+        squared_radius = self._floor + 1
+        inside = {
+            "type": "ineq",
+            "fun": lambda at: np.append(sides @ at - limits, squared_radius - at @ at),
+            "jac": lambda at: np.vstack([sides, -2 * at]),
+        }
+        start = self._whiten @ self._best
+        best = minimize(
+            lambda at: (-direction @ at, -direction),
+            start,
+            jac=True,
+            method="SLSQP",
+            constraints=inside,
+        )
+        # The disc that the bounds leave is no wider than this, should the solver give up.
+        return float(-best.fun if best.success else direction @ start + 1)
 
 
 def intervals(solution: Solution) -> FitIntervals:
@@ -61,24 +130,26 @@ def intervals(solution: Solution) -> FitIntervals:
     unbounded = 2 * np.sqrt(shape.diagonal())  # a range that only bounds keep narrow is not narrow
     is_narrow = unbounded <= np.maximum(NARROW * widths, abs(values - nominal))
     alone = unbounded / (spread * np.sqrt(curvature.diagonal() + 1))
+    slack = 1e-3 * widths  # an end that rests on a bound is not exactly on it
+    is_refuted = (nominal < ends[:, 0] - slack) | (nominal > ends[:, 1] + slack)
     return FitIntervals(
         ends=np.clip(ends, bounds[:, :1], bounds[:, 1:]),
-        determined=_determined(solution, region, ends, is_narrow),
+        determined=_determined(solution, region, is_refuted, is_narrow),
+        is_refuted=is_refuted,
+        is_stuck=_stuck(solution, values + step * reach, unbounded / 2),
         shows_alone=alone <= NARROW * widths,
         correlation=bias / np.outer(spread, spread),
     )
 
 
 def _determined(
-    solution: Solution, region: Region, ends: np.ndarray, is_narrow: np.ndarray
+    solution: Solution, region: Region, is_refuted: np.ndarray, is_narrow: np.ndarray
 ) -> np.ndarray:
     """Those with a narrow range, and then as many more as it takes for the rest to be nominal."""
-    unknowns, (low, high) = solution.unknowns, ends.T
+    unknowns = solution.unknowns
     nominal = np.array([one.nominal for one in unknowns])
     usual_low, usual_high = np.transpose([one.usual for one in unknowns])
     is_unusual = (solution.values < usual_low) | (solution.values > usual_high)
-    slack = 1e-3 * (usual_high - usual_low)  # an end that rests on a bound is not exactly on it
-    is_refuted = (nominal < low - slack) | (nominal > high + slack)
     is_open = ~(is_narrow | (is_unusual & is_refuted))
 
     # The log may fix a sum, such as the lag from damping and latency, and neither of its terms.
@@ -92,9 +163,23 @@ def _determined(
     return ~is_open
 
 
+def _stuck(solution: Solution, unbounded: np.ndarray, half_widths: np.ndarray) -> np.ndarray:
+    """On a bound, unless the model's value is there too and the log asks for no more.
+
+    `unbounded` is where the values would go if there were no bounds.
+    """
+    unknowns = solution.unknowns
+    bounds = np.array([one.bounds for one in unknowns])
+    nil = np.array([[NIL * one.width] for one in unknowns])
+    nominal = np.array([[one.nominal] for one in unknowns])
+    is_on = abs(solution.values[:, None] - bounds) < nil
+    is_pressed = (unbounded[:, None] - bounds) * [-1, 1] > half_widths[:, None]
+    return (is_on & (is_pressed | (nominal != bounds))).any(axis=1)
+
+
 def _bearable(fixed: np.ndarray) -> float:
     """The rise in misfit that chance explains, when this many parameters are fixed rightly."""
-    return float(stats.chi2.ppf(CONFIDENCE, fixed.sum()) / stats.chi2.ppf(CONFIDENCE, 1))
+    return float(chdtri(fixed.sum(), 1 - CONFIDENCE) / chdtri(1, 1 - CONFIDENCE))
 
 
 def jackknife(
@@ -116,7 +201,7 @@ def jackknife(
     neighbours = np.maximum((swings[1:] * swings[:-1]).sum(axis=0), 0)
     widening = np.sqrt(1 + 2 * neighbours / (scatter.diagonal() + 1e-300))
     covariance = (count - 1) / count * scatter * np.outer(widening, widening)
-    student = stats.t.ppf((1 + CONFIDENCE) / 2, count - 1)
+    student = stdtrit(count - 1, (1 + CONFIDENCE) / 2)
     return -np.linalg.solve(curvature, gradient), student**2 * covariance
 
 
