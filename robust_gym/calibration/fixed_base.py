@@ -13,6 +13,7 @@ from robust_gym.robots.faults.joints import machine_faults
 from robust_gym.robots.faults.table import FaultTable
 from robust_gym.robots.io import decoration, urdf
 from robust_gym.robots.io.model_files import read_spec
+from robust_gym.robots.model.base import free_slides_and_a_ball, hold_still, root_of
 from robust_gym.robots.model.compiled import one_for_each
 from robust_gym.robots.model.drives import (
     Gains,
@@ -55,7 +56,7 @@ class FixedBaseModel:
         self.name, self.is_robot = robot.name if robot else self.path.stem, robot is not None
         spec = read_bare(self.path)
         whole = self.prepare(spec)
-        pose = robot.compiled.start if robot else whole.key_qpos[0] if whole.nkey else whole.qpos0
+        pose = whole.key_qpos[0] if whole.nkey else whole.qpos0
         angles = {name: pose[whole.joint(name).qposadr[0]] for name in movable_joints(whole)}
         self.driven = robot.compiled.joints if robot else tuple(actuated_joints(whole))
         self.joints = (
@@ -67,7 +68,8 @@ class FixedBaseModel:
             robot.compiled.servos.default if robot else np.array([*map(angles.get, self.joints)])
         )
 
-        _hold_still(spec, whole, pose if robot else whole.qpos0)
+        keyframe = robot and robot.description.keyframe
+        _isolate(spec, whole.key(keyframe).qpos if keyframe else None)
         if robot:
             spec.option.timestep = robot.compiled.model.opt.timestep
         plain = spec.compile()
@@ -86,6 +88,8 @@ class FixedBaseModel:
         try:
             if self.is_robot and urdf.is_urdf(self.path):
                 urdf.set_free(spec)
+            if self.is_robot:
+                free_slides_and_a_ball(spec, root_of(spec, None))
             if spec.compiler.fusestatic:
                 spec.fuse_static()  # now, or a base that is held still would join the world
                 spec.compiler.fusestatic = False
@@ -121,7 +125,8 @@ class FixedBaseModel:
                 numbers = [NON_NEGATIVE.check(name, gain) for gain in np.ravel(given).tolist()]
                 gains[: len(self.driven)] = one_for_each(name, numbers, len(self.driven), "joints")
         keeps_servos = has_servo.all() and kp is None and not (robot and action.kp is not None)
-        return Gains(None if keeps_servos else own_kp, own_kd, torque_limit)
+        speeds = (servos.speed_limit, servos.stall_torque) if robot else ()
+        return Gains(None if keeps_servos else own_kp, own_kd, torque_limit, *speeds)
 
 
 def read_bare(path: Path) -> mujoco.MjSpec:
@@ -136,15 +141,12 @@ def read_bare(path: Path) -> mujoco.MjSpec:
     return spec
 
 
-def _hold_still(spec: mujoco.MjSpec, whole: mujoco.MjModel, pose: np.ndarray) -> None:
-    """A free body is fixed, turned as in `pose`, which is a `qpos` of `whole`."""
-    for element in [*spec.keys, *spec.sensors]:
-        spec.delete(element)
-    for joint, place in zip(list(spec.joints), whole.jnt_qposadr, strict=True):
-        if joint.type == mujoco.mjtJoint.mjJNT_FREE:
-            if not np.allclose(pose[place + 3 : place + 7], whole.qpos0[place + 3 : place + 7]):
-                joint.parent.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
-                joint.parent.quat = pose[place + 3 : place + 7]
-            spec.delete(joint)
+def _isolate(spec: mujoco.MjSpec, pose: np.ndarray | None) -> None:
+    """Free bodies are fixed, turned as in the `qpos` `pose`, and nothing collides."""
+    for sensor in list(spec.sensors):
+        spec.delete(sensor)
+    hold_still(spec, spec.worldbody.bodies, pose)
+    for key in list(spec.keys):
+        spec.delete(key)
     spec.option.disableflags |= int(_Off.mjDSBL_CONTACT)
     spec.option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)

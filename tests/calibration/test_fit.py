@@ -213,7 +213,7 @@ def test_latency_and_the_rest_mean_what_they_do_in_an_audit():
     compiled, rng = robot.compiled, np.random.default_rng(0)
     params = {"latency_ms": 20, "joint_friction_nm:*_calf_joint": 0.6, "kp_scale": 1.2}
     physics, lane = BatchPhysics(compiled, 1, 20), np.array([0])
-    physics.reset(0, robot.parameters.world(params), rng)
+    physics.reset(0, robot.parameters.world(params), robot.task.start, rng)
     physics.batch.expand("dof_armature")[0, :6] = 1e9
     physics.batch.qpos[0, 2], physics.batch.qvel[0] = 5, 0
     time = compiled.control_dt * np.arange(130)

@@ -2,7 +2,9 @@
 
 import pytest
 
+import robust_gym
 from robust_gym import robots
+from robust_gym.policies.files import load_policy
 from robust_gym.robots.io.trainers import own_description
 from tests.robots.biped import JOINTS, xml
 from tests.robots.files import edited, refusal, write, write_policy
@@ -194,3 +196,18 @@ def test_rl_gyms_checkout_wires_only_the_policy_that_one_config_names(model, lik
     write(config.with_name("twin.yaml"), GYM)
     with pytest.raises(ValueError, match="both wire"):
         own_description(policy, like)
+
+
+def test_in_one_sweep_each_policy_is_wired_as_its_own_files_say(toml):
+    def returns(policy, robot):
+        found = robust_gym.sweep(policy, robot, worlds=[{}], episodes=1, max_episode_steps=20)
+        return found.episodes["episode_return"].tolist()
+
+    old = write_policy(toml.with_name("old.onnx"), 11, 4)
+    new = write_policy(toml.with_name("new.onnx"), 11, 4, MJLAB)
+    robot = robots.load(toml, policy=old)
+    own = robot.wired_for(load_policy(new))
+    assert own.description.action.kp == (10, 20, 30, 40)
+    both = returns({"old": old, "new": new}, robot)
+    assert both == returns(old, robot) + returns(new, own)
+    assert both[0] != both[1]

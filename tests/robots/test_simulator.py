@@ -168,7 +168,7 @@ def test_a_sweep_resumes_with_the_same_policy_only(robot, tmp_path, monkeypatch)
         return robust_gym.sweep(policy, robot, worlds=WORLDS, episodes=2, progress=False, **options)
 
     with pytest.raises(RuntimeError):
-        sweep(after(100, fail)[1], output=tmp_path)
+        sweep(after(280, fail)[1], output=tmp_path)  # the calm episodes take 180 calls
     other = Network()
     other.act = lambda seen, memory, starts: (-lean(seen), memory)
     with pytest.raises(FileExistsError, match="other policies"):
@@ -188,3 +188,8 @@ def test_the_analyses_find_the_slope_that_topples_it(robot):
     claim = {"require": "fell == 0", "failure_rate": 0.2, "shrink": False}
     assert not robust_gym.certify(**given, **claim).passed
     assert robust_gym.certify(**given | {"ranges": {"slope_deg": (0, 5)}}, **claim).passed
+
+
+def test_an_episode_longer_than_an_hour_is_refused(robot):
+    with pytest.raises(ValueError, match="limit is 180,000"):
+        play(Network(), robot, [{}], max_episode_steps=180_001)

@@ -1,5 +1,6 @@
 """Our own file for a robot: reading it, refusing it and writing it."""
 
+import gc
 import pickle
 import shutil
 
@@ -124,6 +125,7 @@ def test_a_mistake_gets_one_line_that_names_it(folder, old, new, cause):
 
 @pytest.mark.parametrize("read", [load_ranges, read_experiment])
 def test_our_other_toml_files_refuse_absurd_nesting_too(read, tmp_path):
+    gc.collect()  # or other tests' finalisers may run at the bottom of the stack
     with pytest.raises(ValueError, match=r"deep\.toml.*nested too deeply"):
         read(write(tmp_path / "deep.toml", "a = " + "[" * 900 + "]" * 900))
 

@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 def episode_steps(task: Task, most_steps: int | None) -> int:
     """The task's own length, unless `most_steps` is given."""
     description = task.compiled.description
-    longest = steps_in(MOST_SECONDS, description.control_dt)
+    longest = round(MOST_SECONDS / description.control_dt)
     if most_steps and most_steps > longest:
         raise ValueError(
             f"max_episode_steps is {most_steps:,}, and this robot's limit is {longest:,}, which is "
