@@ -242,3 +242,9 @@ def test_bad_input_is_refused_before_any_episode(changes, message):
             **{"old": idle, "new": idle, "env": env, "ranges": ranges, "threshold": 0} | changes
         )
     assert Formula.played == before
+
+
+def test_two_policies_that_nearly_always_fail_are_not_called_the_same():
+    change = compare(Gambler(1), Gambler(1, die=1), Wagers(), episodes=600, **QUIET)
+    assert change.verdict == "undecided"
+    assert "Both nearly always fail" in str(change)
