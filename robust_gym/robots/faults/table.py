@@ -37,6 +37,8 @@ class GroupedKnobs(Knobs):
 
     def group(self, name: str) -> list[int]:
         """The parts that a pattern fits. It is empty for any other name."""
+        if name in self:
+            return []
         whole, _, pattern = str(name).partition(":")
         parts = self[whole].parts if whole in self else None
         if parts is None or pattern in parts.names or not set(pattern) & set("*?["):

@@ -176,10 +176,10 @@ class BatchPhysics:
         return self._body_pos[at] + np.einsum("lpij,pj->lpi", self._body_axes[at], offsets)
 
     def torques(self, lanes: np.ndarray) -> np.ndarray:
-        """N m in each substep of the last action, in no set order, `(lanes, substeps, servos)`."""
-        torques = self._history[lanes[:, None, None], self._torques]
+        """N m in each substep of the last action, in no set order, `(substeps, lanes, servos)`."""
+        torques = self._history[lanes[:, None], self._torques[:, None]]
         if len(self.compiled.servos.stops):  # what a stop adds beyond the limit is not the motor's
-            return torques.clip(*self.torque_range[lanes, None].transpose(3, 0, 1, 2))
+            return torques.clip(*self.torque_range[lanes].transpose(2, 0, 1))
         return torques
 
     def imu(self, lanes: np.ndarray) -> np.ndarray:

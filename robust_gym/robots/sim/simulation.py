@@ -149,7 +149,7 @@ class Simulation:
     def _what_happened(self, lanes: np.ndarray, actions: np.ndarray, targets: np.ndarray) -> Step:
         control_dt, number = self.compiled.control_dt, self.steps[lanes] + 1
         motion, torques = self.physics.motion(lanes), self.physics.torques(lanes)
-        work = np.abs(torques.sum(axis=1) * (motion.angles - self._angles[lanes])).sum(axis=1)
+        work = np.abs(torques.sum(axis=0) * (motion.angles - self._angles[lanes])).sum(axis=1)
         target_change = (targets - self._targets[lanes]).take(self.compiled.driven, axis=1)
         return Step(
             motion=motion,
@@ -168,7 +168,7 @@ class Simulation:
         if not self._has_limit:
             return np.full(len(lanes), np.nan)
         limits = np.maximum(np.abs(self.physics.torque_range[lanes]), np.finfo(float).tiny)
-        backward, forward = -torques.min(axis=1), torques.max(axis=1)
+        backward, forward = -torques.min(axis=0), torques.max(axis=0)
         return np.maximum(backward / limits[..., 0], forward / limits[..., 1]).max(axis=1)
 
     def _frame(self, lanes: np.ndarray, motion: Motion) -> np.ndarray:

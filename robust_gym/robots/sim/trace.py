@@ -25,7 +25,7 @@ def signals(
     for name, value in zip(sim.task.commands, step.command[0], strict=True):
         found[f"command_{name}"] = value
     targets = sim.wiring.targets(sim.wiring.clipped(actions[:1]))[0]
-    torques = sim.physics.torques(outcome.lanes)[0].mean(axis=0)
+    torques = sim.physics.torques(outcome.lanes)[:, 0].mean(axis=0)
     for index, joint in enumerate(compiled.servos.names):
         found[f"{joint}.position"] = motion.angles[0, index]
         found[f"{joint}.velocity"] = motion.rates[0, index]
