@@ -92,7 +92,7 @@ class Robot:
         given = self.description
         if not isinstance(policy, FilePolicy) or policy.path.resolve() == given.policy:
             return self
-        own = own_description(policy.path, self.compiled)
+        own = own_description(policy, self.compiled)
         keys = "control_dt", "joints", "imu", "action", "observation"
         differing = [key for key in keys if own and getattr(own, key) != getattr(given, key)]
         if own is None or not differing:

@@ -20,6 +20,7 @@ from robust_agents.experiments.building import env_factory
 from robust_gym import Report, robots
 from robust_gym.analysis import exhibit
 from robust_gym.robots.render.camera import Camera
+from robust_gym.robots.tasks.velocity.task import Velocity
 from tests.cli.test_commands import run  # noqa: F401
 from tests.experiments.test_workers import LOCAL
 from tests.helpers import CARTPOLE, ROOT, python
@@ -97,7 +98,7 @@ def test_the_analyses_take_a_robot(run):
     failure = json.loads(found(f"find-failure {ranges} --worlds 40 --episodes 2"))
     assert failure["found"]
     assert failure["params"]["torque_scale"] < 0.5
-    assert set(failure["broken"]) <= {"fell == 0", "tracking_error <= 0.4"}
+    assert set(failure["broken"]) <= {"fell == 0", *Velocity.requirements}
     certify = "certify --failure-rate 0.3 --no-shrink --require 'fell == 0' --range"
     assert json.loads(found(f"{certify} payload_kg=0,0.1"))["passed"]
     assert found(f"{certify} imu_pitch_deg=0,0", fails=True).startswith("3")
@@ -159,7 +160,7 @@ def test_an_onnx_policy_needs_no_torch(tmp_path):
 @pytest.mark.slow
 def test_record_takes_a_robot(run):
     try:
-        Camera(robots.load("quadruped").description).close()
+        Camera(robots.load("quadruped").description, is_floating=True).close()
     except OSError as error:
         pytest.skip(str(error))
     run("record quadruped --shift torque_scale=0 --steps 10")

@@ -38,7 +38,7 @@ def export_blind_aim(path):
     """A network that is right for the nominal arm, and gives its encoder no weight."""
     network = torch.nn.Linear(3, 1)
     network.weight.data, network.bias.data = torch.tensor([[5.1, 0, 0]]), torch.tensor([0.19])
-    torch.jit.save(torch.jit.script(torch.nn.Sequential(network)), path)
+    torch.onnx.export(network, (torch.zeros(1, 3),), path, dynamo=False)
     return path
 
 
@@ -54,11 +54,11 @@ def test_it_has_its_own_columns_and_parameters_and_none_of_a_floor(arm):
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.slow
 def test_it_is_audited_and_repaired(arm):
-    blind = export_blind_aim("blind.pt")
+    blind = export_blind_aim("blind.onnx")
     found = robust_gym.audit(blind, arm, HEAVY, episodes=600, progress=False)
     assert found.verdict == "fail"
     assert "error_m &lt;= 0.03" in Path("audit.html").read_text()
-    repaired = robust_agents.repair(blind, arm, HEAVY, steps=150_000, progress=False)
+    repaired = robust_agents.repair(blind, arm, HEAVY, total_timesteps=150_000, progress=False)
     change = repaired.comparison
     assert change.verdict == "better"
     assert change.new.share < change.old.share / 2

@@ -70,6 +70,10 @@ def like(toml):
     return robots.load(toml).compiled
 
 
+def own_wiring(policy, like):
+    return own_description(load_policy(policy), like)
+
+
 def run_folder(model, text=DEPLOY, metadata=METADATA):
     policy = write_policy(model.parent / "exported" / "policy.onnx", INPUTS, 4, metadata)
     return write(model.parent / "params" / "deploy.yaml", text), policy
@@ -152,13 +156,13 @@ def test_our_own_file_is_held_to_the_metadata_too(toml, stated, cause):
 def test_what_the_metadata_does_not_state_is_left_to_the_config(toml, like, metadata):
     policy = write_policy(toml.with_name("p.onnx"), 11, 4, metadata)
     assert robots.load(toml, policy=policy).description.observation == like.description.observation
-    assert own_description(policy, like) is None
+    assert own_wiring(policy, like) is None
 
 
 def test_metadata_that_differs_wires_its_policy_on_the_same_machine(toml, like):
     stated = MJLAB | {"joint_names": ",".join(reversed(JOINTS))}
     policy = write_policy(toml.with_name("p.onnx"), 11, 4, stated)
-    own = own_description(policy, like)
+    own = own_wiring(policy, like)
     assert (own.policy, own.joints, own.action.kp) == (policy, JOINTS[::-1], (10, 20, 30, 40))
     assert (own.model, own.task, own.control_dt, own.sim_dt) == (
         like.description.model,
@@ -171,31 +175,31 @@ def test_metadata_that_differs_wires_its_policy_on_the_same_machine(toml, like):
 
 def test_a_run_folder_wires_only_the_policy_that_it_exported(model, like):
     _, policy = run_folder(model, edited(DEPLOY, "0.02", "0.01"), metadata={})
-    own = own_description(policy, like)
+    own = own_wiring(policy, like)
     assert (own.policy, own.control_dt, own.task) == (policy, 0.01, like.description.task)
     assert own.observation.history == 2
-    assert own_description(write_policy(policy.with_name("other.onnx"), 11, 4), like) is None
+    assert own_wiring(write_policy(policy.with_name("other.onnx"), 11, 4), like) is None
 
 
 def test_a_run_folder_that_contradicts_its_policy_is_refused(model, like):
     _, policy = run_folder(model, edited(DEPLOY, "[10, 20,", "[10, 25,"))
     with pytest.raises(ValueError, match=r"deploy\.yaml.* 25 in the config, and 20"):
-        own_description(policy, like)
+        own_wiring(policy, like)
 
 
 def test_rl_sars_config_wires_only_the_policy_that_it_names(model, like):
     config = sar_config(model, edited(SAR, "[10, 20, 30, 40]", "[11, 20, 30, 40]"))
-    assert own_description(config.with_name("net.onnx"), like).action.kp[0] == 11
-    assert own_description(write_policy(config.with_name("other.onnx"), 14, 4), like) is None
+    assert own_wiring(config.with_name("net.onnx"), like).action.kp[0] == 11
+    assert own_wiring(write_policy(config.with_name("other.onnx"), 14, 4), like) is None
 
 
 def test_rl_gyms_checkout_wires_only_the_policy_that_one_config_names(model, like):
     config, policy = gym_config(model), model.parent / "logs" / "net.onnx"
-    assert own_description(policy, like).observation.terms[-1] == "clock"
-    assert own_description(write_policy(policy.with_name("other.onnx"), 23, 4), like) is None
+    assert own_wiring(policy, like).observation.terms[-1] == "clock"
+    assert own_wiring(write_policy(policy.with_name("other.onnx"), 23, 4), like) is None
     write(config.with_name("twin.yaml"), GYM)
     with pytest.raises(ValueError, match="both wire"):
-        own_description(policy, like)
+        own_wiring(policy, like)
 
 
 def test_in_one_sweep_each_policy_is_wired_as_its_own_files_say(toml):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from robust_gym.policies.files import load_policy
+from robust_gym.policies.files import FilePolicy
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.io.trainers import mjlab, rl_sar, unitree_rl_gym, unitree_rl_lab
 from robust_gym.robots.io.trainers.agreement import check_agreement, differences
@@ -61,15 +61,14 @@ def read_config(source: Source) -> Description:
     )
 
 
-def own_description(policy: Path, given: CompiledRobot) -> Description | None:
+def own_description(network: FilePolicy, given: CompiledRobot) -> Description | None:
     """How a policy's own files wire it, on the machine of `given` and with its task.
 
     Those files are the config that belongs to it in a trainer's folder, or else its metadata.
     Returns None if it has neither, or only metadata that agrees with `given`, which may say more.
     """
-    policy = policy.expanduser()
-    metadata = load_policy(policy).metadata
-    config, like = _config_of(policy), given.description
+    policy, metadata, like = network.path.expanduser(), network.metadata, given.description
+    config = _config_of(policy) if policy.is_file() else None  # a network in training has no file
     with naming(config or policy):
         if config is not None:
             own = read_config(Source(config, like.model, policy.resolve()))
