@@ -168,7 +168,7 @@ def test_a_sweep_resumes_with_the_same_policy_only(robot, tmp_path, monkeypatch)
         return robust_gym.sweep(policy, robot, worlds=WORLDS, episodes=2, progress=False, **options)
 
     with pytest.raises(RuntimeError):
-        sweep(after(280, fail)[1], output=tmp_path)  # the calm episodes take 180 calls
+        sweep(after(190, fail)[1], output=tmp_path)  # the calm episodes take 90 calls
     other = Network()
     other.act = lambda seen, memory, starts: (-lean(seen), memory)
     with pytest.raises(FileExistsError, match="other policies"):

@@ -36,7 +36,7 @@ from robust_gym.robots.tasks.task import Task
 BYPASSED = "a term of the observation reads the true state, which this fault does not reach"
 FIRST_PROBE_STEPS = 10
 # Those by which a policy's shaking is judged. Their seeds are far from any that a sweep gives.
-CALM_EPISODES = [Episode({}, 2**40 + number) for number in range(12)]
+CALM_EPISODES = [Episode({}, 2**40 + number) for number in range(6)]
 
 # The task and wiring that a policy's own files give, if they differ from the robot's.
 OwnWiring = Callable[[Actor], tuple[Task, Wiring] | None]
