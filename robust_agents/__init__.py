@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from robust_gym._lazy import lazy_getattr
+from robust_gym.core.imports import lazy_getattr
 
 if TYPE_CHECKING:
     from robust_agents.deep.rfltv.agent import RFLTV
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from robust_agents.episodic.orbit import ORBIT
     from robust_agents.experiments.hardening import harden
     from robust_agents.experiments.running import run_experiment
-    from robust_agents.repairs.repairing import repair
+    from robust_agents.finetuning.repairing import repair
     from robust_agents.sb3.callback import RobustEvalCallback
     from robust_agents.sb3.exporting import export
     from robust_agents.sb3.policy import Policy
@@ -37,7 +37,7 @@ else:
             "harden": "experiments.hardening",
             "run_experiment": "experiments.running",
             "export": "sb3.exporting",
-            "repair": "repairs.repairing",
+            "repair": "finetuning.repairing",
             "Policy": "sb3.policy",
             "RegretCallback": "sb3.regret",
             "RobotVecEnv": "sb3.robot_vec_env",

@@ -8,7 +8,7 @@ from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from robust_gym._files import replacing
+from robust_gym.core.files import replacing
 
 MODEL_FORMAT = 4
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from robust_gym._files import read_versioned, replacing, write_json
+from robust_gym.core.files import read_versioned, replacing, write_json
 
 LEDGER, LEDGER_FORMAT = ".written.json", 1
 

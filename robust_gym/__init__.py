@@ -6,7 +6,7 @@ Importing the package registers its ids with Gymnasium.
 from typing import TYPE_CHECKING
 
 from robust_gym import envs
-from robust_gym._lazy import lazy_getattr
+from robust_gym.core.imports import lazy_getattr
 from robust_gym.discretize import Discretize
 from robust_gym.history import History
 from robust_gym.parameters.fitted import Fitted
@@ -18,36 +18,36 @@ from robust_gym.perturbations.ranges import usual_ranges
 from robust_gym.perturbations.wrappers import Perturb
 
 if TYPE_CHECKING:
-    from robust_gym.analysis.audit import audit
-    from robust_gym.analysis.certificate import certify
-    from robust_gym.analysis.compare import compare
-    from robust_gym.analysis.failure import find_failure
-    from robust_gym.analysis.result import read_audit
-    from robust_gym.analysis.sensitivity import sensitivity
+    from robust_gym.analysis.audit.result import read_audit
+    from robust_gym.analysis.audit.run import audit
+    from robust_gym.analysis.compare.run import compare
+    from robust_gym.analysis.methods.certificate import certify
+    from robust_gym.analysis.methods.failure import find_failure
+    from robust_gym.analysis.methods.sensitivity import sensitivity
     from robust_gym.calibration.calibrate import calibrate
     from robust_gym.calibration.excitation import excite
-    from robust_gym.evaluation.recording import record
-    from robust_gym.evaluation.replay import replay
-    from robust_gym.evaluation.report import Report
-    from robust_gym.evaluation.sweep import sweep
+    from robust_gym.evaluation.play.recording import record
+    from robust_gym.evaluation.play.replay import replay
+    from robust_gym.evaluation.play.sweep import sweep
+    from robust_gym.evaluation.report.report import Report
     from robust_gym.policies.files import load_policy
     from robust_gym.uncertainty.sets import Uncertainty
 else:
     __getattr__ = lazy_getattr(
         __name__,
         {
-            "audit": "analysis.audit",
+            "audit": "analysis.audit.run",
             "calibrate": "calibration.calibrate",
-            "certify": "analysis.certificate",
-            "compare": "analysis.compare",
+            "certify": "analysis.methods.certificate",
+            "compare": "analysis.compare.run",
             "excite": "calibration.excitation",
-            "find_failure": "analysis.failure",
-            "read_audit": "analysis.result",
-            "replay": "evaluation.replay",
-            "sensitivity": "analysis.sensitivity",
-            "Report": "evaluation.report",
-            "record": "evaluation.recording",
-            "sweep": "evaluation.sweep",
+            "find_failure": "analysis.methods.failure",
+            "read_audit": "analysis.audit.result",
+            "replay": "evaluation.play.replay",
+            "sensitivity": "analysis.methods.sensitivity",
+            "Report": "evaluation.report.report",
+            "record": "evaluation.play.recording",
+            "sweep": "evaluation.play.sweep",
             "load_policy": "policies.files",
             "Uncertainty": "uncertainty.sets",
             "robots": "robots",

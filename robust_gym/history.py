@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.utils import RecordConstructorArgs
 
-from robust_gym._checks import Range
+from robust_gym.core.checks import Range
 from robust_gym.perturbations.physics.base import ResetResult
 
 STEPS = Range(1, 1000, integer=True)

@@ -25,11 +25,12 @@ from robust_agents.cli.deciding import STATUS
 from robust_agents.cli.main import app
 from robust_agents.cli.repair import NOT_IMPROVED
 from robust_agents.experiments.spec import read_experiment
-from robust_agents.repairs import scoring
+from robust_agents.finetuning import scoring
 from robust_gym import robots, tabular
-from robust_gym.analysis import audit as auditing
-from robust_gym.analysis import baseline, budget, exhibit
-from robust_gym.analysis.findings import Findings
+from robust_gym.analysis.audit import budget
+from robust_gym.analysis.audit import run as auditing
+from robust_gym.analysis.audit.findings import Findings
+from robust_gym.analysis.methods import baseline, failing_episode
 from robust_gym.evaluation.gym import episodes
 from robust_gym.robots.io.toml_file import read_toml
 from robust_gym.robots.sim import simulation
@@ -79,7 +80,7 @@ def _short_runs(monkeypatch):
     monkeypatch.setattr(baseline, "_beats", lambda *_: True)  # in ten steps, no policy does
     monkeypatch.setattr(scoring, "WORLDS", 1)  # so a repair reads its policy, and trains nothing
     monkeypatch.setattr(scoring, "NOMINAL_EPISODES", 1)
-    monkeypatch.setattr(exhibit, "_with_film", lambda unfilmed, *_: unfilmed)
+    monkeypatch.setattr(failing_episode, "_with_film", lambda unfilmed, *_: unfilmed)
 
 
 def run_page(text):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from robust_gym._files import replacing_together
+from robust_gym.core.files import replacing_together
 
 NAMES = ["page.html", "page.json", "page.md"]
 FULL = OSError(errno.ENOSPC, "No space left on device")

@@ -34,7 +34,9 @@ def test_the_public_subpackages_need_no_import_of_their_own():
 def test_no_modules_import_each_other():
     """Imports inside functions, and those for type checking, count too."""
     graph = grimp.build_graph("robust_gym", "robust_agents", cache_dir=None)
-    graph.remove_import(importer="robust_gym.evaluation.storage", imported="robust_gym")  # version
+    graph.remove_import(
+        importer="robust_gym.evaluation.report.storage", imported="robust_gym"
+    )  # version
     needs = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     order = list(TopologicalSorter(needs).static_order())  # raises with the circle, if there is one
     assert order.index("robust_gym.tabular.labels") < order.index("robust_gym.tabular.plan")

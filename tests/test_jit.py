@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from robust_gym import _jit
+from robust_gym.core import jit
 from tests.helpers import ROOT
 
-KERNEL = "from robust_gym._jit import kernel\n{}\n@kernel()\ndef {}():\n    return {}\n"
+KERNEL = "from robust_gym.core.jit import kernel\n{}\n@kernel()\ndef {}():\n    return {}\n"
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def run(tmp_path, monkeypatch):
         for name, text in modules.items():
             (tmp_path / "robust_toy" / "sums" / f"{name}.py").write_text(text)
         importlib.invalidate_caches()
-        _jit._source_digest.cache_clear()
+        jit._source_digest.cache_clear()
         try:
             top = importlib.import_module("robust_toy.sums.top").top
             return top(), "cached" if top.stats.cache_hits else "compiled"
@@ -59,4 +59,4 @@ def test_modules_with_kernels_import_ours_only_in_the_form_that_is_followed():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 line = ast.unparse(node)
                 ours = "robust_" in line or line.startswith("from .")
-                assert not ours or _jit._OUR_IMPORTS.match(line), f"{path}: {line}"
+                assert not ours or jit._OUR_IMPORTS.match(line), f"{path}: {line}"

@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks.public.catalogue import CATALOGUE, COMMITS
 from benchmarks.public.measuring import measure
 from benchmarks.public.table import tables
-from robust_gym._files import write_text
+from robust_gym.core.files import write_text
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "figures" / "public.csv"
 

@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 from benchmarks.public.catalogue import CATALOGUE
-from robust_gym._files import write_bytes
-from robust_gym.evaluation import film
-from robust_gym.evaluation.evaluator import Evaluator
+from robust_gym.core.files import write_bytes
+from robust_gym.evaluation.play import film
+from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.evaluation.simulator import Options
 
 MOST_FRAMES = 50

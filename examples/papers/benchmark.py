@@ -8,8 +8,8 @@ import pandas as pd
 
 from examples.papers.output import markdown, show
 from robust_gym import Report
-from robust_gym.evaluation import plots
-from robust_gym.evaluation.statistics import over_runs
+from robust_gym.evaluation.report import plots
+from robust_gym.evaluation.report.statistics import over_runs
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "figures" / "benchmark"
 FAMILIES = {

@@ -7,7 +7,7 @@ import pandas as pd
 import robust_agents
 import robust_gym
 from examples.papers.output import show, summarize
-from robust_gym.evaluation.plots import by_task
+from robust_gym.evaluation.report.plots import by_task
 
 GRID = {
     "mass_scale": [0.25, 0.5, 2, 4],

@@ -10,7 +10,7 @@ import robust_gym
 from robust_agents.cli import terminal
 from robust_agents.cli.subjects import RobotFiles
 from robust_agents.cli.terminal import Overwrite
-from robust_gym._files import claimed, write_text
+from robust_gym.core.files import claimed, write_text
 
 if TYPE_CHECKING:
     from robust_gym.robots import Robot

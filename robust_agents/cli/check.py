@@ -8,7 +8,7 @@ import typer
 
 from robust_agents.cli.subjects import RobotFiles, RobotName
 from robust_agents.cli.terminal import Overwrite
-from robust_gym._files import claimed
+from robust_gym.core.files import claimed
 
 NOT_OK = 3  # the exit status; errors have 1 and 2
 

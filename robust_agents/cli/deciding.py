@@ -19,7 +19,7 @@ from robust_agents.cli.terminal import (
     Seed,
     TimeLimit,
 )
-from robust_gym._files import claimed
+from robust_gym.core.files import claimed
 
 STATUS = {"worse": 3, "mixed": 3, "undecided": 4}  # errors have 1 and 2
 
@@ -121,7 +121,7 @@ def replay(
     overwrite: Overwrite = False,
 ) -> None:
     """Play one episode again, and print how it went."""
-    from robust_gym.evaluation import storage
+    from robust_gym.evaluation.report import storage
 
     subject = files.open(env, policy, loader)
     run = robust_gym.replay(

@@ -7,7 +7,7 @@ import typer
 
 from robust_agents._names import env_source, is_robot
 from robust_agents.cli.subjects import RobotFiles
-from robust_gym._extras import MissingExtraError
+from robust_gym.core.imports import MissingExtraError
 from robust_gym.envs import IDS
 from robust_gym.parameters.parts import Parts
 from robust_gym.perturbations.access import get_params, knobs_of

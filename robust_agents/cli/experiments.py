@@ -17,7 +17,7 @@ from robust_agents.cli.terminal import (
     SettingTexts,
     Steps,
 )
-from robust_gym._files import claimed, write_bytes, write_text
+from robust_gym.core.files import claimed, write_bytes, write_text
 
 Redo = Annotated[bool, typer.Option("--overwrite", help="Redo finished runs, and replace files.")]
 

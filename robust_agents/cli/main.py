@@ -20,7 +20,7 @@ from robust_agents.cli import (
     repair,
     terminal,
 )
-from robust_gym._checks import is_out_of_memory
+from robust_gym.core.checks import is_out_of_memory
 
 app = typer.Typer(
     help="Train robust agents, and find out how far the world can drift before a policy fails.",

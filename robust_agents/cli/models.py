@@ -20,7 +20,7 @@ from robust_agents.cli.terminal import (
     Workers,
 )
 from robust_gym import DomainRandomization
-from robust_gym._files import claimed
+from robust_gym.core.files import claimed
 
 if TYPE_CHECKING:
     from robust_gym import Report

@@ -9,7 +9,7 @@ import typer
 
 from robust_agents.cli import terminal
 from robust_agents.cli.terminal import Overwrite, ParamTexts
-from robust_gym._files import claimed, replacing
+from robust_gym.core.files import claimed, replacing
 from robust_gym.perturbations.access import set_params
 from robust_gym.perturbations.wrappers import with_params
 
@@ -81,8 +81,8 @@ def solve(
 ) -> None:
     """Plan exactly, and compare the nominal optimum with the robust one."""
     from robust_gym import tabular
-    from robust_gym.evaluation.plots import save
-    from robust_gym.evaluation.storage import write_table
+    from robust_gym.evaluation.report.plots import save
+    from robust_gym.evaluation.report.storage import write_table
 
     if sum(source is not None for source in (env, table, log)) != 1:
         raise ValueError("Give one of an env, --table and --log")

@@ -14,7 +14,7 @@ from robust_gym import load_ranges
 if TYPE_CHECKING:
     import pandas as pd
 
-    from robust_gym.evaluation.report import Report
+    from robust_gym.evaluation.report.report import Report
 Env = Annotated[
     str,
     typer.Argument(

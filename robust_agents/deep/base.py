@@ -17,8 +17,8 @@ from robust_agents._saving import Versioned
 from robust_agents.deep.keeping import Keeper, SetAside, can_interrupt
 from robust_agents.deep.lean import LeanVecEnv
 from robust_agents.deep.preloading import Bookmark, check_fits
-from robust_gym._checks import COUNT, INDEX, PROBABILITY, Range
-from robust_gym._predicting import Stacked
+from robust_gym.core.checks import COUNT, INDEX, PROBABILITY, Range
+from robust_gym.core.predicting import Stacked
 
 FALLING_RATE = LinearSchedule(1e-3, 1e-4, end_fraction=1.0)
 

@@ -19,8 +19,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from robust_agents._saving import Versioned
 from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import Learner, TabularPolicy, View, best_actions
-from robust_gym._checks import COUNT, NON_NEGATIVE
-from robust_gym._layers import time_limit
+from robust_gym.core.checks import COUNT, NON_NEGATIVE
+from robust_gym.core.layers import time_limit
 from robust_gym.uncertainty.rows import TIE
 from robust_gym.uncertainty.sets import Uncertainty, full_tv_ball
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_gym._checks import COUNT, Range, check_choice
+from robust_gym.core.checks import COUNT, Range, check_choice
 from robust_gym.uncertainty.sets import Uncertainty
 
 DELTA = Range(0, 1, open_low=True, open_high=True)

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from robust_agents.episodic.counts import CountingLearner, Counts, gather
 from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import View, check_unit_reward
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 from robust_gym.uncertainty.rows import TV, worst_case
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import Learner, View
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 MAX_PLAN_ENTRIES = 200_000_000
 UNSEEN, SEEN, ACTED = range(3)

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from robust_gym._checks import COUNT
+from robust_gym.core.checks import COUNT
 from robust_gym.discretize import box_bins
 from robust_gym.tabular.stepping import state_indices
 from robust_gym.uncertainty.sets import SUM_TOLERANCE

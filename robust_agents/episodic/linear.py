@@ -9,7 +9,7 @@ from robust_agents.episodic.agent import EpisodicAgent
 from robust_agents.episodic.features import Features, OneHot
 from robust_agents.episodic.policy import Learner, TabularPolicy
 from robust_agents.episodic.regression import LinearLearner
-from robust_gym._checks import POSITIVE, PROBABILITY
+from robust_gym.core.checks import POSITIVE, PROBABILITY
 
 
 class LinearRFLTV(EpisodicAgent):

@@ -10,7 +10,7 @@ from robust_agents.episodic import bonuses
 from robust_agents.episodic.bounds import Bonus, BoundingLearner, Bounds
 from robust_agents.episodic.policy import Learner, TabularPolicy, View
 from robust_agents.episodic.tabular import TabularAgent
-from robust_gym._checks import NON_NEGATIVE, PROBABILITY
+from robust_gym.core.checks import NON_NEGATIVE, PROBABILITY
 
 
 class OPROVI(TabularAgent):

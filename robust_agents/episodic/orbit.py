@@ -11,7 +11,7 @@ from robust_agents.episodic.any_set import AnySetLearner
 from robust_agents.episodic.policy import Learner, TabularPolicy
 from robust_agents.episodic.replanning import Exploration, OrbitLearner
 from robust_agents.episodic.tabular import TabularAgent
-from robust_gym._checks import FINITE, PROBABILITY, check_choice
+from robust_gym.core.checks import FINITE, PROBABILITY, check_choice
 from robust_gym.uncertainty.sets import IDLE_BALL, Uncertainty
 
 TELLING_REPEATS = 20  # of pairs that it had tried before, all with the same outcome

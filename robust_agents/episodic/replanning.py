@@ -11,7 +11,7 @@ from robust_agents.episodic.counts import ACTED, CountingLearner, Counts, gather
 from robust_agents.episodic.features import EnvObservation
 from robust_agents.episodic.policy import View
 from robust_agents.episodic.scouting import Scout
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 from robust_gym.uncertainty.rows import worst_case
 from robust_gym.uncertainty.sets import Rule, Uncertainty
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from robust_agents.episodic.counts import CountingLearner, Counts
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 TRIES_PER_LOG = 4.0
 

@@ -13,7 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from robust_agents._names import env_source, instance, is_robot, robot_source
-from robust_gym._checks import check_choice, is_out_of_memory
+from robust_gym.core.checks import check_choice, is_out_of_memory
 from robust_gym.envs import ROBOTS
 from robust_gym.evaluation.gym.envs import EnvMaker
 from robust_gym.evaluation.simulator import Options, Simulator

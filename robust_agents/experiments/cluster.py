@@ -7,7 +7,7 @@ from functools import partial
 
 from robust_agents.experiments.local import Jobs
 from robust_agents.experiments.worker import JobResult, execute
-from robust_gym._extras import needs_extra
+from robust_gym.core.imports import needs_extra
 
 with needs_extra("cluster", "A scheduler"):
     from distributed import Client, KilledWorker, as_completed

@@ -6,7 +6,7 @@ import pandas as pd
 
 from robust_agents.experiments.runs import Run
 from robust_agents.experiments.spec import Experiment
-from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.report.report import Report
 
 RunReports = list[tuple[Run, Report]]
 OF_ONE_RUN = ("origin", "learning", "failure")

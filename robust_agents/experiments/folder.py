@@ -25,7 +25,7 @@ from typing import Any
 from robust_agents.experiments.runs import Run
 from robust_agents.experiments.spec import Experiment, SweepTable
 from robust_agents.experiments.worker import Job, JobResult
-from robust_gym._files import (
+from robust_gym.core.files import (
     PathLike,
     locked,
     read_json,
@@ -34,8 +34,8 @@ from robust_gym._files import (
     write_json,
     write_text,
 )
-from robust_gym.evaluation import storage
-from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.report import storage
+from robust_gym.evaluation.report.report import Report
 
 EXPERIMENT_FORMAT = 3
 HEADER, MODEL, RECORD, OUTDATED = "experiment.json", "model.zip", "training.json", "outdated"

@@ -18,13 +18,13 @@ from robust_agents.experiments.running import run_experiment
 from robust_agents.experiments.runs import list_runs
 from robust_agents.experiments.spec import read_experiment
 from robust_agents.sb3.policy import Policy
-from robust_gym._checks import NON_NEGATIVE, Range
-from robust_gym._files import PathLike
-from robust_gym.analysis import words
+from robust_gym.analysis import phrases
 from robust_gym.analysis.space import Space
-from robust_gym.evaluation.report import Report
-from robust_gym.evaluation.statistics import student_half_width
-from robust_gym.evaluation.sweep import sweep
+from robust_gym.core.checks import NON_NEGATIVE, Range
+from robust_gym.core.files import PathLike
+from robust_gym.evaluation.play.sweep import sweep
+from robust_gym.evaluation.report.report import Report
+from robust_gym.evaluation.report.statistics import student_half_width
 from robust_gym.parameters.spans import Ranges, read_ranges
 from robust_gym.perturbations.ranges import EnvParameters
 from robust_gym.policies.recognize import RandomPolicy
@@ -60,16 +60,18 @@ class Hardened:
         if self.recipe != PLAIN:
             verdict = [
                 f"Chose {self.recipe}. On fresh worlds its shifted mean is "
-                f"{words.number(scores[self.recipe])}, and plain training's "
-                f"{words.number(scores[PLAIN])}."
+                f"{phrases.number(scores[self.recipe])}, and plain training's "
+                f"{phrases.number(scores[PLAIN])}."
             ]
             if scores[[self.recipe, PLAIN]].isna().any():
                 verdict.append("Some episodes diverged, so compare the table's counts of those.")
             elif scores[self.recipe] <= scores[PLAIN]:
                 verdict.append("So its lead did not hold, and plain training is as good.")
         verdict.append("These are single runs, and were chosen on these kinds of shift.")
-        table = self.table.to_string(index=False, float_format=words.number)
-        return "\n".join([table, words.paragraph(verdict), *(f"Failed: {x}" for x in self.failed)])
+        table = self.table.to_string(index=False, float_format=phrases.number)
+        return "\n".join(
+            [table, phrases.paragraph(verdict), *(f"Failed: {x}" for x in self.failed)]
+        )
 
 
 def harden(

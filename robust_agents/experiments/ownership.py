@@ -16,8 +16,8 @@ import torch as th
 from robust_agents._written import Ledger, not_ours
 from robust_agents.experiments.folder import HEADER, MODEL, Folder, stated_format
 from robust_agents.experiments.spec import Experiment
-from robust_gym._files import read_json
-from robust_gym.evaluation import storage
+from robust_gym.core.files import read_json
+from robust_gym.evaluation.report import storage
 
 PLOT, LEARNING, TABLE, POLICY = "robustness.png", "learning.png", "table.tex", "policy.zip"
 CHOOSING_SEED, SCORING_SEED = 800_000_000, 900_000_000  # harden's, far from a sweep's or an audit's

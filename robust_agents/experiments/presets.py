@@ -10,7 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import ConstantSchedule
 
 from robust_agents.experiments.building import constructor_defaults
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 
 
 class Preset(NamedTuple):

@@ -12,7 +12,7 @@ from robust_agents.experiments import presets, scoring
 from robust_agents.experiments.runs import Run
 from robust_agents.experiments.traces import are_close, same_trace
 from robust_agents.experiments.training import FirstUpdates
-from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.report.report import Report
 from robust_gym.perturbations.ranges import EnvParameters
 
 MOST_WORLDS = 64

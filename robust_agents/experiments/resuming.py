@@ -15,7 +15,7 @@ from robust_agents.experiments.replaying import Stored
 from robust_agents.experiments.runs import Run
 from robust_agents.experiments.traces import Trace, same_trace, take_trace
 from robust_agents.experiments.worker import Job, JobResult
-from robust_gym.evaluation.report import Report
+from robust_gym.evaluation.report.report import Report
 
 MOST_NAMED = 3
 RETRAIN = "To train the experiment again, pass --overwrite (in Python, overwrite=True)."

@@ -15,9 +15,9 @@ from robust_agents.experiments.resuming import Review, warn_of_mixed_training
 from robust_agents.experiments.runs import Run, list_runs
 from robust_agents.experiments.spec import read_experiment
 from robust_agents.experiments.worker import JobResult
-from robust_gym._checks import check_jobs
-from robust_gym._files import PathLike
-from robust_gym.evaluation.report import Report
+from robust_gym.core.checks import check_jobs
+from robust_gym.core.files import PathLike
+from robust_gym.evaluation.report.report import Report
 
 
 def run_experiment(

@@ -7,14 +7,14 @@ from typing import Any
 import gymnasium as gym
 
 from robust_agents.experiments.spec import SweepTable
-from robust_gym.analysis import failure
+from robust_gym.analysis.methods import failure
 from robust_gym.analysis.space import Space
-from robust_gym.evaluation.evaluator import Evaluator
-from robust_gym.evaluation.grid import Worlds
-from robust_gym.evaluation.report import Report
-from robust_gym.evaluation.rows import check_table
+from robust_gym.evaluation.play.evaluator import Evaluator
+from robust_gym.evaluation.play.grid import Worlds
+from robust_gym.evaluation.play.sweep import Sweep
+from robust_gym.evaluation.report.report import Report
+from robust_gym.evaluation.report.rows import check_table
 from robust_gym.evaluation.simulator import Options
-from robust_gym.evaluation.sweep import Sweep
 from robust_gym.parameters.spans import Tunable, read_ranges
 from robust_gym.perturbations.ranges import EnvParameters
 

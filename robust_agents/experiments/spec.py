@@ -10,9 +10,9 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from robust_gym._checks import Range, check_choice
-from robust_gym._files import PathLike
-from robust_gym._toml import parse_toml
+from robust_gym.core.checks import Range, check_choice
+from robust_gym.core.files import PathLike
+from robust_gym.core.toml import parse_toml
 
 MAX_RUNS = 10_000
 MAX_SNAPSHOTS = 10_000  # of one run

@@ -19,8 +19,8 @@ from robust_agents.experiments.runs import Run
 from robust_agents.experiments.scoring import score
 from robust_agents.experiments.traces import take_trace
 from robust_agents.experiments.training import FirstUpdates, TakeSnapshots, snapshots_in
-from robust_gym.evaluation.report import Report
-from robust_gym.evaluation.storage import library_versions
+from robust_gym.evaluation.report.report import Report
+from robust_gym.evaluation.report.storage import library_versions
 
 # SB3 draws from global generators, so the threads of a Dask worker must take turns.
 _TURN = threading.Lock()

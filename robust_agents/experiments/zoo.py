@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import robust_agents
-from robust_gym._extras import MissingExtraError, needs_extra
+from robust_gym.core.imports import MissingExtraError, needs_extra
 
 if TYPE_CHECKING:
     import optuna

@@ -13,13 +13,13 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from robust_agents._written import LEDGER, Ledger
 from robust_agents.sb3.policy import PREPROCESSING, Policy
-from robust_gym._checks import COUNT, check_choice
-from robust_gym._files import PathLike
-from robust_gym.evaluation.evaluator import Evaluator
-from robust_gym.evaluation.grid import Grid, Worlds
-from robust_gym.evaluation.report import Report
+from robust_gym.core.checks import COUNT, check_choice
+from robust_gym.core.files import PathLike
+from robust_gym.evaluation.play.evaluator import Evaluator
+from robust_gym.evaluation.play.grid import Grid, Worlds
+from robust_gym.evaluation.play.sweep import planned, sweep
+from robust_gym.evaluation.report.report import Report
 from robust_gym.evaluation.simulator import EnvSource, Options
-from robust_gym.evaluation.sweep import planned, sweep
 from robust_gym.history import History, steps_in
 
 _ONLY_FOR_RUNNING = ("output", "overwrite", "progress")

@@ -14,8 +14,8 @@ from stable_baselines3.common.policies import BasePolicy
 from robust_agents.sb3.graph import OBSERVATION, Graph, parts_of, statistics_of
 from robust_agents.sb3.policy import Policy
 from robust_agents.sb3.preprocessing import was_normalized
-from robust_gym._extras import needs_extra
-from robust_gym._files import PathLike, claimed, write_bytes
+from robust_gym.core.files import PathLike, claimed, write_bytes
+from robust_gym.core.imports import needs_extra
 from robust_gym.policies.predict import takes_masks
 
 with needs_extra("robots", "robust_agents.export"):

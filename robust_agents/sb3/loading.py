@@ -12,8 +12,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 
 from robust_agents._names import resolve
-from robust_gym._checks import check_choice, is_out_of_memory
-from robust_gym._files import PathLike
+from robust_gym.core.checks import check_choice, is_out_of_memory
+from robust_gym.core.files import PathLike
 
 AGENTS = {
     **dict.fromkeys(

@@ -21,10 +21,10 @@ from robust_agents.sb3.loading import load_model
 from robust_agents.sb3.preprocessing import PREPROCESSING, check_wrappers
 from robust_agents.sb3.stacking import ChannelsOrder
 from robust_gym import history as past
-from robust_gym._checks import COUNT, INDEX
-from robust_gym._files import PathLike
-from robust_gym._predicting import Stacked
 from robust_gym._sources import made_by
+from robust_gym.core.checks import COUNT, INDEX
+from robust_gym.core.files import PathLike
+from robust_gym.core.predicting import Stacked
 
 # Large or unpicklable parts of an SB3 model that `predict` does not need.
 _TRAINING_STATE = ("env", "_vec_normalize_env", "replay_buffer", "rollout_buffer", "_logger")

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-from robust_gym._checks import COUNT
+from robust_gym.core.checks import COUNT
 from robust_gym.parameters.spans import Ranges, read_ranges
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 
 ChannelsOrder = str | Mapping[str, str | None] | None
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from robust_gym._checks import FINITE
-from robust_gym.analysis import words
+from robust_gym.analysis import phrases
+from robust_gym.core.checks import FINITE
 from robust_gym.evaluation import requirements
 from robust_gym.evaluation.requirements import Require, Requirement
 from robust_gym.evaluation.simulator import Row
@@ -146,7 +146,7 @@ class Criterion:
     def failing(self) -> str:
         """What an episode that fails does: "5% of episodes ..."."""
         if self.requirements:
-            return f"break {words.listed(map(str, self.requirements), 'or')}"
+            return f"break {phrases.listed(map(str, self.requirements), 'or')}"
         return f"have {self.metric.noun} {self.metric.worse} {self.shown_line}"
 
     def to_dict(self) -> dict[str, Any]:

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from robust_gym._files import read_json, read_versioned, write_json
-from robust_gym.analysis.budget import MOST_NOMINAL
-from robust_gym.evaluation import checkpoint, storage
-from robust_gym.evaluation.evaluator import Evaluator
-from robust_gym.evaluation.players import Player
+from robust_gym.analysis.audit.budget import MOST_NOMINAL
+from robust_gym.core.files import read_json, read_versioned, write_json
+from robust_gym.evaluation.play import checkpoint
+from robust_gym.evaluation.play.evaluator import Evaluator
+from robust_gym.evaluation.play.players import Player
+from robust_gym.evaluation.report import storage
 from robust_gym.evaluation.simulator import Row, Trial
 
 

@@ -5,9 +5,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from robust_gym._files import PathLike, claimed, replacing_together, write_json, write_text
 from robust_gym.analysis.journal import Journal
 from robust_gym.analysis.study import Setup
+from robust_gym.core.files import PathLike, claimed, replacing_together, write_json, write_text
 
 
 class Outputs:

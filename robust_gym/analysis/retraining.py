@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from robust_gym.analysis import words
+from robust_gym.analysis import phrases
 from robust_gym.analysis.screen import Table
 from robust_gym.evaluation.simulator import Retraining, Simulator
 from robust_gym.parameters.spans import Span
@@ -23,7 +23,7 @@ class RangesToRetrain(NamedTuple):
     @property
     def table(self) -> Table:
         rows = [
-            [span.name, words.stretch(span, span.low, span.high), *self._settings(index).values()]
+            [span.name, phrases.stretch(span, span.low, span.high), *self._settings(index).values()]
             for index, span in enumerate(self.spans)
         ]
         return Table(["Parameter", "Range", *self.retraining.settings], rows)

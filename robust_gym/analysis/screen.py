@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from robust_gym.analysis import words
+from robust_gym.analysis import phrases
 
 _MARKUP = re.compile(r"([\\`*_\[\]<>|&~$#!@:]|(?<=www)\.)")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -88,7 +88,7 @@ def _block_as_markdown(block: Block) -> Iterator[str]:
 
 
 def _paragraph(sentences: list[str]) -> str:
-    return words.paragraph(map(_plain, sentences))
+    return phrases.paragraph(map(_plain, sentences))
 
 
 def _plain(text: str) -> str:

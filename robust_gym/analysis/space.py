@@ -7,7 +7,7 @@ from numbers import Real
 
 import numpy as np
 
-from robust_gym.analysis import words
+from robust_gym.analysis import phrases
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ends, Span
 
@@ -83,13 +83,13 @@ def level(span: Span, share: float) -> float:
     value = span.at(share)
     if span.whole_numbers or value in (span.nominal, span.low, span.high):
         return value
-    return min(max(round(value, words.decimals(span, value)), span.low), span.high)
+    return min(max(round(value, phrases.decimals(span, value)), span.low), span.high)
 
 
 def inward(span: Span, value: float) -> float:
     """Rounded toward nominal, so that a limit never claims more than was shown."""
     if span.whole_numbers or value in (span.nominal, span.low, span.high):
         return value
-    digits = words.decimals(span, value)
+    digits = phrases.decimals(span, value)
     toward = math.floor if value > span.nominal else math.ceil
     return round(toward(round(value * 10**digits, 6)) / 10**digits, digits)

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robust_gym._checks import INDEX
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.space import Space
-from robust_gym.evaluation.evaluator import Evaluator
-from robust_gym.evaluation.grid import LISTED, Point
-from robust_gym.evaluation.players import Player
-from robust_gym.evaluation.report import Report
+from robust_gym.core.checks import INDEX
+from robust_gym.evaluation.play.evaluator import Evaluator
+from robust_gym.evaluation.play.grid import LISTED, Point
+from robust_gym.evaluation.play.players import Player
+from robust_gym.evaluation.report.report import Report
+from robust_gym.evaluation.report.rows import check_table, table
 from robust_gym.evaluation.requirements import check_column, info_keys_for
-from robust_gym.evaluation.rows import check_table, table
 from robust_gym.evaluation.simulator import OFFERED, EnvSource, Options, Row, Trial
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ranges, read_ranges

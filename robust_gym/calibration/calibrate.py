@@ -6,7 +6,6 @@ from itertools import compress
 
 import numpy as np
 
-from robust_gym._files import PathLike
 from robust_gym.calibration.fit import confusions, mistakes, problems
 from robust_gym.calibration.fit.confusions import Confusion
 from robust_gym.calibration.fit.estimates import Estimate, estimate, left_open, settled_values
@@ -19,6 +18,7 @@ from robust_gym.calibration.logs.columns import Renames
 from robust_gym.calibration.logs.stretches import Logs, read_logs
 from robust_gym.calibration.logs.windows import Windows, cut
 from robust_gym.calibration.result import Fit, Replayed
+from robust_gym.core.files import PathLike
 from robust_gym.robots.robot import Robot
 
 

@@ -9,10 +9,10 @@ import mujoco
 import numpy as np
 import pandas as pd
 
-from robust_gym._checks import FINITE, INDEX, POSITIVE, Range, check_choice
-from robust_gym._files import PathLike
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.columns import TIME, column
+from robust_gym.core.checks import FINITE, INDEX, POSITIVE, Range, check_choice
+from robust_gym.core.files import PathLike
 from robust_gym.robots.io.model_files import read_spec
 from robust_gym.robots.model.compiled import one_for_each
 from robust_gym.robots.robot import Robot

@@ -7,8 +7,8 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from robust_gym._checks import NON_NEGATIVE
-from robust_gym._files import PathLike
+from robust_gym.core.checks import NON_NEGATIVE
+from robust_gym.core.files import PathLike
 from robust_gym.robots.faults.joints import machine_faults
 from robust_gym.robots.faults.table import FaultTable
 from robust_gym.robots.io import decoration, urdf

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from robust_gym._files import PathLike, claimed, write_text
 from robust_gym.calibration.fit.confusions import Confusion
 from robust_gym.calibration.fit.estimates import Estimate
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.report.fitted_model import fitted_xml, is_in_a_model
 from robust_gym.calibration.report.traces import JointTraces, Replayed, joint_traces
+from robust_gym.core.files import PathLike, claimed, write_text
 from robust_gym.parameters.spans import Fitted
 
 if TYPE_CHECKING:
@@ -155,7 +155,7 @@ class Fit:
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw each joint's log against the model before and after, and save that to `path`."""
         from robust_gym.calibration.report import plots
-        from robust_gym.evaluation.plots import save
+        from robust_gym.evaluation.report.plots import save
 
         return save(plots.draw(self.traces), path)
 

@@ -1,6 +1,6 @@
 """The Box2D id."""
 
-from robust_gym._extras import needs_extra
+from robust_gym.core.imports import needs_extra
 from robust_gym.envs.base import RobustEnv
 
 with needs_extra("box2d", "RobustLunarLander-v0"):

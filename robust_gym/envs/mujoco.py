@@ -1,6 +1,6 @@
 """The MuJoCo ids."""
 
-from robust_gym._extras import needs_extra
+from robust_gym.core.imports import needs_extra
 from robust_gym.envs.base import RobustEnv
 
 with needs_extra("mujoco", "This environment"):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from robust_gym._checks import COUNT, NON_NEGATIVE, PROBABILITY, check_choice
+from robust_gym.core.checks import COUNT, NON_NEGATIVE, PROBABILITY, check_choice
 from robust_gym.envs.base import RobustEnv
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.param import Choice, Knob

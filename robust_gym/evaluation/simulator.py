@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 
-from robust_gym._checks import COUNT, check_jobs
+from robust_gym.core.checks import COUNT, check_jobs
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ends, Span, Tunable
 from robust_gym.policies.actor import Actor, Interface

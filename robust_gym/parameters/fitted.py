@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from robust_gym._checks import FINITE, Range
+from robust_gym.core.checks import FINITE, Range
 
 
 class Fitted(tuple[float, float]):

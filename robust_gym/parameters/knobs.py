@@ -5,7 +5,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
-from robust_gym._checks import NON_NEGATIVE, Range, check_choice
+from robust_gym.core.checks import NON_NEGATIVE, Range, check_choice
 from robust_gym.parameters.param import Knob
 
 Values = Mapping[str, Any]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
-from robust_gym._checks import NON_NEGATIVE, POSITIVE, PROBABILITY, Range, check_choice
+from robust_gym.core.checks import NON_NEGATIVE, POSITIVE, PROBABILITY, Range, check_choice
 from robust_gym.parameters.parts import Parts
 
 

@@ -4,9 +4,9 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from robust_gym._checks import FINITE
-from robust_gym._files import PathLike, check_version
-from robust_gym._toml import parse_toml
+from robust_gym.core.checks import FINITE
+from robust_gym.core.files import PathLike, check_version
+from robust_gym.core.toml import parse_toml
 from robust_gym.parameters.fitted import Fitted
 
 VERSION = 1

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from robust_gym._checks import FINITE, Range
-from robust_gym._files import PathLike
+from robust_gym.core.checks import FINITE, Range
+from robust_gym.core.files import PathLike
 from robust_gym.parameters.fitted import Fitted
 from robust_gym.parameters.knobs import Knobs, Place, Values
 from robust_gym.parameters.param import Choice

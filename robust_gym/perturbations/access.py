@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
 
-from robust_gym._layers import layers
+from robust_gym.core.layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.spans import Span, Tunable
 from robust_gym.perturbations.physics.base import ResetResult

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from robust_gym._checks import FINITE, NON_NEGATIVE, Range, check_choice
+from robust_gym.core.checks import FINITE, NON_NEGATIVE, Range, check_choice
 from robust_gym.parameters.knobs import Level
 from robust_gym.parameters.param import CHANCE, Knob
 from robust_gym.parameters.parts import Parts

@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
-from robust_gym._checks import INDEX, PROBABILITY
+from robust_gym.core.checks import INDEX, PROBABILITY
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ranges, read_ranges
 from robust_gym.perturbations import access

@@ -10,7 +10,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
 
-from robust_gym._layers import layers
+from robust_gym.core.layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.spans import Ends
 from robust_gym.perturbations import spreads

@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from robust_gym._layers import layers
+from robust_gym.core.layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.param import Param
 from robust_gym.perturbations import timing

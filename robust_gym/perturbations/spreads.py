@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from robust_gym._layers import layers
-from robust_gym._seeding import seeded_globals
+from robust_gym.core.layers import layers
+from robust_gym.core.seeding import seeded_globals
 from robust_gym.perturbations.access import get_params, knobs_of, set_params
 from robust_gym.perturbations.faults import snapshot
 from robust_gym.perturbations.leaves import Leaf, float_leaves

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robust_gym._checks import Range
+from robust_gym.core.checks import Range
 from robust_gym.parameters.param import Knob
 
 STEPS = Range(0, 1_000_000_000, integer=True)

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.utils import RecordConstructorArgs
 
-from robust_gym._lazy import lazy_getattr
+from robust_gym.core.imports import lazy_getattr
 from robust_gym.parameters.knobs import Knobs
 from robust_gym.parameters.param import Param
 from robust_gym.perturbations import access

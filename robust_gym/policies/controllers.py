@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from robust_gym import _reach
-from robust_gym._predicting import Predicts
-from robust_gym._seeding import GlobalState
+from robust_gym.core.predicting import Predicts
+from robust_gym.core.seeding import GlobalState
 from robust_gym.policies import predict
 from robust_gym.policies.actor import Actor, Batch, Interface, SharedMemoryError
 from robust_gym.policies.fit import check_spaces

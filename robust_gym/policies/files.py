@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robust_gym._extras import needs_extra
-from robust_gym._files import PathLike
 from robust_gym._sources import written_as
+from robust_gym.core.files import PathLike
+from robust_gym.core.imports import needs_extra
 from robust_gym.policies.actor import Actor, Batch, Interface
 from robust_gym.policies.coding import MisfitError, draw_probes, find_decoder, find_encoders
 from robust_gym.policies.lanes import PROBED_LANES, InTurn, choose_lanes

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import gymnasium as gym
 
-from robust_gym._layers import layers
+from robust_gym.core.layers import layers
 from robust_gym.policies.actor import Actor
 
 SB3_ACTOR = "robust_agents.sb3.actor:SB3Actor"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from robust_gym._predicting import Predict
+from robust_gym.core.predicting import Predict
 from robust_gym.policies.actor import Batch, Interface
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from robust_gym._predicting import has_predict
+from robust_gym.core.predicting import has_predict
 from robust_gym.perturbations.working_range import WorkingRange
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.controllers import FunctionActor, PredictActor

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from robust_gym._seeding import seed_globals, seeded_globals
+from robust_gym.core.seeding import seed_globals, seeded_globals
 from robust_gym.policies.actor import Actor
 
 

@@ -1,6 +1,6 @@
 """Legged robots, from the files that their owners have. This needs the extra `robots`."""
 
-from robust_gym._extras import needs_extra
+from robust_gym.core.imports import needs_extra
 
 with needs_extra("robots", "robust_gym.robots"):
     import mujoco.batch  # noqa: F401  (an older MuJoCo lacks it)

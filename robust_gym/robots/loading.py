@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from robust_gym._files import PathLike
 from robust_gym._sources import made_by, part_of
+from robust_gym.core.files import PathLike
 from robust_gym.robots.io import trainers
 from robust_gym.robots.io.description import CONTROL_DT, Description
 from robust_gym.robots.io.toml_file import read_toml

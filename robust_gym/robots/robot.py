@@ -3,7 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-from robust_gym._files import PathLike, claimed, write_text
+from robust_gym.core.files import PathLike, claimed, write_text
 from robust_gym.evaluation.simulator import Options
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.files import FilePolicy, load_policy

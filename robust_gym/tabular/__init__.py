@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from robust_gym._lazy import lazy_getattr
+from robust_gym.core.imports import lazy_getattr
 from robust_gym.tabular.model.env import TabularEnv
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.plan import Plan

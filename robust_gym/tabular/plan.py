@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from robust_gym._checks import Range
+from robust_gym.core.checks import Range
 from robust_gym.tabular.labels import Labels, Names, pick
 from robust_gym.tabular.stepping import Clock, state_indices
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from robust_gym._checks import Range
+from robust_gym.core.checks import Range
 from robust_gym.tabular.model import problems
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.plan import Plan

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 ROUNDING = 4e-16
 GENTLE_TILT = 1e-5  # below it the divergence drowns in rounding, and a series is exact enough

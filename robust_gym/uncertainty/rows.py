@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 from robust_gym.uncertainty import chi2, kl, tv
 
 TV, KL, CHI2 = range(3)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 LONG_ROW = 32
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 
 def checked_distance(given: ArrayLike | None) -> np.ndarray:

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robust_gym import Report, audit
-from robust_gym.analysis.budget import share_out
+from robust_gym.analysis.audit.budget import share_out
 from robust_gym.analysis.evidence import Claim
 from robust_gym.analysis.space import Space
-from robust_gym.evaluation.checkpoint import MOST_REPLAYED
+from robust_gym.evaluation.play.checkpoint import MOST_REPLAYED
 from robust_gym.parameters.spans import Span
 from tests.analysis.cases import Formula, formula, idle
 
@@ -74,7 +74,7 @@ def test_an_interrupted_audit_keeps_its_finished_stages(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("robust_gym.analysis.audit.find_exhibit", interrupt)
+        patch.setattr("robust_gym.analysis.audit.run.find_exhibit", interrupt)
         with pytest.raises(KeyboardInterrupt):
             audit(idle, env, ranges, overwrite=True, **options)
     with pytest.raises(FileExistsError, match="other policies"):

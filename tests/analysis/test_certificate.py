@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from robust_gym import certify
-from robust_gym.analysis.certificate import Claim
+from robust_gym.analysis.methods.certificate import Claim
 from tests.analysis.cases import formula, idle
 from tests.analysis.wagers import Gambler, Wagers
 from tests.helpers import CARTPOLE, balance

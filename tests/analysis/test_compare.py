@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from stable_baselines3 import A2C
 
 from robust_gym import audit, compare
-from robust_gym.analysis.comparison import Extras
+from robust_gym.analysis.compare.comparison import Extras
 from robust_gym.analysis.screen import Block
 from tests.analysis.cases import Formula, formula, idle
 from tests.analysis.wagers import CORNERED, Gambler, Wagers
@@ -147,7 +147,7 @@ def test_compare_keeps_to_its_budget(episodes, risk):
 def test_the_budget_holds_the_default_threshold_the_coverage_and_the_page(
     episodes, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("robust_gym.analysis.baseline._beats", lambda *_: True)
+    monkeypatch.setattr("robust_gym.analysis.methods.baseline._beats", lambda *_: True)
     env, ranges = formula(lambda x, rng: 1 + 0.01 * x[0], size=2)
     before = Formula.played
     compare(idle, wrong, env, ranges, episodes=episodes, output=tmp_path / "page.html")

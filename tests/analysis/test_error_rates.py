@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from robust_gym import audit, compare, find_failure
+from robust_gym.analysis.audit.verdict import Decision
 from robust_gym.analysis.evidence import Claim, Paired, Rate
-from robust_gym.analysis.verdict import Decision
 from tests.analysis.wagers import CORNERED, Gambler, Wagers, in_the_corner
 
 CLAIM = Claim(failure_rate=0.05, confidence=0.95)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from robust_gym import find_failure, sweep
-from robust_gym.analysis.search import Box, Search, least_worlds
+from robust_gym.analysis.methods.search import Box, Search, least_worlds
 from tests.analysis.cases import Formula, formula, idle
 from tests.analysis.wagers import Gambler, Wagers
 from tests.helpers import CARTPOLE, balance

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from gymnasium import spaces
 
-from robust_gym._checks import Range
+from robust_gym.core.checks import Range
 from robust_gym.evaluation.simulator import Finished, Recording, Retraining
 from robust_gym.parameters.knobs import Knobs
 from robust_gym.parameters.param import Knob

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from robust_gym import Report
-from robust_gym.evaluation.comparing import difference
+from robust_gym.evaluation.report.comparing import difference
 
 RANGES = {"near": [0, 10], "far": [-100, 100]}
 

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from robust_agents import Policy
 from robust_gym import Report, sweep
-from robust_gym.evaluation.checkpoint import Checkpoint
+from robust_gym.evaluation.play.checkpoint import Checkpoint
 from tests.helpers import CARTPOLE, FIXTURES, echo, lean
 
 GRID = {"action_noise": [0, 0.5, 1]}

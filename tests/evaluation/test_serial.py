@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 import robust_gym
-from robust_gym._checks import NON_NEGATIVE
+from robust_gym.core.checks import NON_NEGATIVE
 from robust_gym.evaluation.serial import SerialSimulator
 from robust_gym.evaluation.simulator import Options, Recording
 from robust_gym.parameters.knobs import Knobs

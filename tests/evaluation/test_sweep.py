@@ -12,7 +12,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from robust_gym import DomainRandomization, Param, Perturb, Report, sweep
-from robust_gym.evaluation.checkpoint import Checkpoint
+from robust_gym.evaluation.play.checkpoint import Checkpoint
 from tests.helpers import CARTPOLE, FIXTURES, Echo, balance, echo, lean, set_drag
 
 GRID = {"action_noise": [0, 0.5], "force_scale": [0.2]}

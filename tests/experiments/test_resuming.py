@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 
 from robust_agents import Policy, run_experiment
 from robust_gym import Report
-from robust_gym._files import locked
+from robust_gym.core.files import locked
 from tests.experiments import cases
 from tests.experiments.cases import models, tiny
 from tests.helpers import CARTPOLE, FIXTURES

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from robust_gym import Report, audit, compare
-from robust_gym.analysis import coverage
+from robust_gym.analysis.audit.findings import ranked, reconciled
+from robust_gym.analysis.audit.verdict import Decision
+from robust_gym.analysis.compare.regressions import Regression
 from robust_gym.analysis.criterion import Criterion
-from robust_gym.analysis.curves import Curve, CurvePoint
 from robust_gym.analysis.evidence import Claim, Paired, Rate
-from robust_gym.analysis.findings import ranked, reconciled
-from robust_gym.analysis.regressions import Regression
+from robust_gym.analysis.methods import coverage
+from robust_gym.analysis.methods.curves import Curve, CurvePoint
 from robust_gym.analysis.space import Space, level
-from robust_gym.analysis.verdict import Decision
 from robust_gym.parameters.spans import Span
 from tests.analysis.cases import formula, idle
 

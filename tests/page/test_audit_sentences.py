@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from robust_gym.analysis.budget import share_out
+from robust_gym.analysis.audit.budget import share_out
 from robust_gym.analysis.evidence import Rate
 from tests.page import rules as read
 from tests.page.drawn import an_audit

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from robust_gym import Param, Perturb, audit
-from robust_gym.evaluation import film
+from robust_gym.evaluation.play import film
 from tests.analysis.cases import Formula, formula, idle, set_coordinate
 from tests.helpers import balance
 from tests.page.cases import LONG_NAMES, THREE, Ledge, heaviest_of_most, holding, ledge, weighed

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.wiring import edited, mistakes, wiring_of
 from robust_gym import robots
-from robust_gym.evaluation.evaluator import Evaluator
+from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.robots.io.description import Command
 from robust_gym.robots.tasks.velocity.check import orders, screening, search, table
 from robust_gym.robots.tasks.velocity.check.mistakes import candidates

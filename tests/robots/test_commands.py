@@ -18,7 +18,7 @@ from robust_agents.cli.policies import Loader
 from robust_agents.cli.subjects import RobotFiles
 from robust_agents.experiments.building import env_factory
 from robust_gym import Report, robots
-from robust_gym.analysis import exhibit
+from robust_gym.analysis.methods import failing_episode
 from robust_gym.robots.render.camera import Camera
 from robust_gym.robots.tasks.velocity.task import Velocity
 from tests.cli.test_commands import run  # noqa: F401
@@ -132,7 +132,7 @@ def test_a_mistake_is_one_line(run, line, message):
 
 @pytest.mark.slow
 def test_a_verdict_names_the_files_and_the_commands_that_it_covers(run, monkeypatch):
-    monkeypatch.setattr(exhibit, "_with_film", lambda unfilmed, *_: unfilmed)
+    monkeypatch.setattr(failing_episode, "_with_film", lambda unfilmed, *_: unfilmed)
     terms = '--range command_x=0,2 --require "fell == 0" --max-episode-steps 5 --episodes 400'
     scope = (
         "Each episode lasts 0.1 s in model.xml, with commands of 0 to 2 m/s ahead, "

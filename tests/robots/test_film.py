@@ -8,7 +8,7 @@ from ctypes.util import find_library
 import numpy as np
 import pytest
 
-from robust_gym.evaluation.evaluator import Evaluator
+from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.robots.render import offscreen
 from robust_gym.robots.render.camera import Still
 from tests.robots.biped import build, started

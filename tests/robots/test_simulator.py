@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import robust_gym
-from robust_gym.evaluation.evaluator import Evaluator
+from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.evaluation.simulator import Options, Trial
 from robust_gym.policies.actor import Actor
 from robust_gym.robots.sim import playing

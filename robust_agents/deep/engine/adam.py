@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_agents.deep.engine.matmul import dot
 from robust_agents.deep.engine.mlp import ZERO
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 # The rows of a group's memory.
 WEIGHTS, GRADIENT, FIRST_MOMENT, SECOND_MOMENT = range(4)

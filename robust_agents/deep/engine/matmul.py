@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 
-from robust_gym._jit import Intrinsic, intrinsic, kernel
+from robust_gym.core.jit import Intrinsic, intrinsic, kernel
 
 # A tile is 4 x ACROSS vectors: half of the registers, on AVX-512 and on anything else.
 LANES, ACROSS = (16, 4) if binding.get_host_cpu_features().get("avx512f") else (8, 2)

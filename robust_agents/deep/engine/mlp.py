@@ -3,7 +3,7 @@
 import numpy as np
 
 from robust_agents.deep.engine.matmul import dot, inner_products, product
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 ZERO = np.float32(0)
 

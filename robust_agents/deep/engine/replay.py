@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from robust_agents.deep.engine.matmul import padded
 from robust_agents.deep.engine.memory import aligned
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 
 class Minibatch(NamedTuple):

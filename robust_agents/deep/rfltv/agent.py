@@ -26,7 +26,7 @@ from robust_agents.deep.rfltv.backups import Backup, SlackBackup, make_backup
 from robust_agents.deep.rfltv.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
 from robust_agents.deep.rfltv.stakes import AUTO, Stakes
 from robust_agents.deep.rfltv.update import AutogradUpdate, Settings, Stats, check_one_step
-from robust_gym._predicting import Stacked
+from robust_gym.core.predicting import Stacked
 from robust_gym.uncertainty.sets import Uncertainty, full_tv_ball
 
 LOW_DUAL_START = -5.0  # a logit: g is about 0.07

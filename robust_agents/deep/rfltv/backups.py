@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch as th
 
-from robust_gym._checks import BELOW_ONE, FINITE, NON_NEGATIVE, Range, check_choice
+from robust_gym.core.checks import BELOW_ONE, FINITE, NON_NEGATIVE, Range, check_choice
 
 SLACK_DUAL_BOUND = 10.0
 

@@ -9,7 +9,7 @@ from torch import nn
 
 from robust_agents.deep.rfltv.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy, TwinCritics
 from robust_agents.deep.rfltv.update import AutogradUpdate
-from robust_gym._predicting import Stacked
+from robust_gym.core.predicting import Stacked
 
 SMOOTHING = 0.05
 

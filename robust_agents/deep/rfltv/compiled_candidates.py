@@ -12,7 +12,7 @@ from robust_agents.deep.rfltv import kernels
 from robust_agents.deep.rfltv.candidates import CandidateUpdate
 from robust_agents.deep.rfltv.compiled import CompiledUpdate, linear
 from robust_agents.deep.rfltv.update import Settings, Stats
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 
 @kernel(views=True)

@@ -8,7 +8,7 @@ import numpy as np
 from robust_agents.deep.engine.adam import GRADIENT, WEIGHTS, descend, polyak
 from robust_agents.deep.engine.mlp import backward, forward, outputs
 from robust_agents.deep.rfltv.backups import SLACK_DUAL_BOUND
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 ACTION, MIXTURE, FAIL_STATE, SLACK = range(4)
 DONE, DUAL_NOT_FINITE, CRITIC_NOT_FINITE = range(3)

@@ -14,8 +14,8 @@ from robust_agents._exploring import epsilon_greedy
 from robust_agents.deep.rfltv import candidates
 from robust_agents.deep.rfltv.agent import RFLTV
 from robust_agents.deep.rfltv.stakes import AUTO
-from robust_gym._checks import NON_NEGATIVE, Range
-from robust_gym._predicting import Stacked
+from robust_gym.core.checks import NON_NEGATIVE, Range
+from robust_gym.core.predicting import Stacked
 
 NOT_CHOSEN = -1
 PRIOR_SAMPLE = 256

@@ -20,8 +20,8 @@ from robust_agents.deep.sac import eligibility
 from robust_agents.deep.sac.policies import RobustSACPolicy, scalers
 from robust_agents.deep.sac.shake import Shake
 from robust_agents.deep.sac.update import AutogradUpdate, Settings, Stats, Temperature
-from robust_gym._checks import BELOW_ONE, Range
-from robust_gym._predicting import Stacked
+from robust_gym.core.checks import BELOW_ONE, Range
+from robust_gym.core.predicting import Stacked
 
 RESCALE_EVERY = 1_000  # steps
 ROWS_AT_ONCE = 10_000  # of a preloaded buffer, which may fill most of the memory

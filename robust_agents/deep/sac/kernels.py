@@ -8,7 +8,7 @@ from stable_baselines3.sac.policies import LOG_STD_MAX, LOG_STD_MIN
 
 from robust_agents.deep.engine.adam import GRADIENT, WEIGHTS, descend, polyak
 from robust_agents.deep.engine.mlp import backward, forward, input_gradient, outputs
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 
 DONE, ENTROPY_NOT_FINITE, CRITIC_NOT_FINITE, ACTOR_NOT_FINITE = range(4)
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from robust_gym.analysis import words
-from robust_gym.analysis.curves import Curve
-from robust_gym.analysis.findings import Findings
+from robust_gym.analysis import phrases
+from robust_gym.analysis.audit.findings import Findings
+from robust_gym.analysis.audit.result import Audit
+from robust_gym.analysis.audit.summary import count
+from robust_gym.analysis.methods.curves import Curve
 from robust_gym.analysis.page import charts, parts
 from robust_gym.analysis.page.code import policy_of, replay_code
-from robust_gym.analysis.result import Audit
 from robust_gym.analysis.screen import Table
 from robust_gym.analysis.study import Setup
-from robust_gym.analysis.wording import count
-from robust_gym.evaluation.players import Player
+from robust_gym.evaluation.play.players import Player
 
 MOST_LIMITS = 8  # rows of the table on the first screen
 MOST_PASSING_CURVES, MOST_EFFECTS = 24, 12  # every curve with a limit is shown
@@ -58,8 +58,8 @@ def render(
         left_out=max(0, len(passing) - MOST_PASSING_CURVES),
         most_limits=MOST_LIMITS,
         most_effects=MOST_EFFECTS,
-        allowed=words.percent(claim.failure_rate),
-        confidence=words.percent(claim.confidence),
+        allowed=phrases.percent(claim.failure_rate),
+        confidence=phrases.percent(claim.confidence),
         seed=setup.seed,
         versions=audit.curves.versions,
     )
@@ -77,7 +77,7 @@ def _curves(
         lines, captions = [], []
         for (name, style), curve in zip(styles.items(), curves, strict=True):
             values = [level.value for level in curve.levels]
-            labels = [words.amount(span, value) for value in values]
+            labels = [phrases.amount(span, value) for value in values]
             rates = [level.rate for level in curve.levels]
             lines.append(parts.rate_line(style, values, labels, rates, claim.confidence))
             is_idle = span.name in audit.policies[name].certificate.idle
@@ -98,9 +98,9 @@ def _caption(curve: Curve) -> str:
         if beyond and beyond.value != span.nominal:
             holds = ""
             if held is not None and held != span.nominal:
-                holds = f"Holds {way} to {words.amount(span, held)}. "
+                holds = f"Holds {way} to {phrases.amount(span, held)}. "
             said.append(
-                f"{holds}At {words.amount(span, beyond.value)}, {count(beyond.rate)} failed."
+                f"{holds}At {phrases.amount(span, beyond.value)}, {count(beyond.rate)} failed."
             )
         elif beyond:
             said.append(f"With nothing shifted, {count(beyond.rate)} failed.")
@@ -112,5 +112,7 @@ def _shares(found: Findings) -> Table:
     for row in found.certificate.table.itertuples():
         failed = f"{row.failures:,} of {row.episodes:,}"
         outcome = "yes" if row.passed else "no"
-        rows.append([words.percent(row.share), failed, words.at_most(row.bound, allowed), outcome])
+        rows.append(
+            [phrases.percent(row.share), failed, phrases.at_most(row.bound, allowed), outcome]
+        )
     return Table(["Share of each range", "Failed", "True rate at most", "Low enough"], rows)

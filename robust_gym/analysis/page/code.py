@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from robust_gym._sources import source_of
-from robust_gym.analysis import words
+from robust_gym.analysis import phrases
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.study import Setup
-from robust_gym.evaluation.players import Player
+from robust_gym.evaluation.play.players import Player
 from robust_gym.evaluation.simulator import COLUMNS
 from robust_gym.parameters.knobs import Values
 
@@ -35,7 +35,7 @@ def replay_code(
     imports = sorted({"import robust_gym", *(line for s in sources.values() for line in s.imports)})
     lines = [*imports, ""]
     if needed := [source.expression for source in sources.values() if source.is_the_users]:
-        lines.append(f"# Run this where your own {words.listed(needed)} can be found.")
+        lines.append(f"# Run this where your own {phrases.listed(needed)} can be found.")
     assigned = {name: s.expression for name, s in sources.items() if s.expression != name}
     if assigned:  # at once, since one of the user's names may be another of ours
         values = "".join(f"    {expression},\n" for expression in assigned.values())
@@ -44,7 +44,7 @@ def replay_code(
             if len(assigned) > 1
             else " = ".join(*assigned.items())
         )
-    entries = (f"    {name!r}: {value!r},\n" for name, value in words.for_json(world).items())
+    entries = (f"    {name!r}: {value!r},\n" for name, value in phrases.for_json(world).items())
     lines.append("world = {\n" + "".join(entries) + "}")
     options = "".join(f", {name}={value!r}" for name, value in _options(setup).items())
     for name in policies:
@@ -92,6 +92,6 @@ def _printing(criterion: Criterion, label: str, mean: float | None) -> Sequence[
         f'print(f"{label}{{(~passed).sum():,}} of {{len(passed):,}} episodes failed")',
     ]
     if mean is not None and not criterion.requirements:
-        column, spec = criterion.metric.name, words.number_format(mean, unlike=criterion.line)
+        column, spec = criterion.metric.name, phrases.number_format(mean, unlike=criterion.line)
         lines.append(f'print("mean:", format(seen[{column!r}].mean(skipna=False), "{spec}"))')
     return lines

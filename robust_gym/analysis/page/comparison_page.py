@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from robust_gym.analysis import words
-from robust_gym.analysis.comparison import Comparison
+from robust_gym.analysis import phrases
+from robust_gym.analysis.compare.comparison import Comparison
+from robust_gym.analysis.compare.slices import Slices
 from robust_gym.analysis.page import charts, parts
 from robust_gym.analysis.page.code import policy_of, replay_code
-from robust_gym.analysis.slices import Slices
 from robust_gym.analysis.study import Setup
 
 MOST_FIGURES = 24
@@ -31,7 +31,7 @@ def render(
         keys=KEYS,
         figures=figures,
         left_out=len(change._slices) - len(figures),
-        confidence=words.percent(change.confidence),
+        confidence=phrases.percent(change.confidence),
         code=code,
         seed=setup.seed,
         versions=change.report.versions,
@@ -40,7 +40,7 @@ def render(
 
 def _figure(slices: Slices, confidence: float) -> parts.Figure:
     span = slices.span
-    labels = [f"around {words.amount(span, middle)}" for middle in slices.middles]
+    labels = [f"around {phrases.amount(span, middle)}" for middle in slices.middles]
     lines = [
         parts.rate_line(style, slices.middles, labels, rates, confidence)
         for (style, _), rates in zip(KEYS, (slices.old, slices.new), strict=True)

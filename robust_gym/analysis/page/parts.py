@@ -7,9 +7,9 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from robust_gym.analysis import words
+from robust_gym.analysis import phrases
 from robust_gym.analysis.evidence import Rate
-from robust_gym.analysis.exhibit import Exhibit
+from robust_gym.analysis.methods.failing_episode import Exhibit
 from robust_gym.analysis.page import charts
 
 STYLES = 6  # of line that the style sheet has
@@ -83,7 +83,7 @@ def show(exhibit: Exhibit | None) -> Shown | None:
 
     when = f"step {exhibit.moment:,}" + f" ({moment:.4g} s)" * (clock == "time_s")
     happened = f"ends at {when}" if exhibit.has_ended else "lasts to its end"
-    broken = words.listed(exhibit.broken) if exhibit.broken else "the requirement"
+    broken = phrases.listed(exhibit.broken) if exhibit.broken else "the requirement"
     caption = f"The {exhibit.titles[-1]} run {happened}, and breaks {broken}."
     if len(exhibit.titles) > 1:
         caption = f"Both runs start from one seed. {caption}"

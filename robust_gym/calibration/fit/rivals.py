@@ -9,10 +9,10 @@ from collections.abc import Collection, Sequence
 import mujoco
 import numpy as np
 
-from robust_gym._checks import check_choice
 from robust_gym.calibration.fit.unknowns import ARMATURE, Unknown, kinds_as_masks
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.windows import Windows
+from robust_gym.core.checks import check_choice
 from robust_gym.parameters.spans import Ends
 
 KP, KD, MASS = "kp_scale", "kd_scale", "mass_scale"

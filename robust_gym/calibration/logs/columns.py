@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 
 TIME = "time"
 MEASURED = ("position", "velocity")

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from robust_gym._extras import needs_extra
-from robust_gym._files import PathLike
 from robust_gym.calibration.logs.columns import TIME, Columns
+from robust_gym.core.files import PathLike
+from robust_gym.core.imports import needs_extra
 
 # Of all the logs of one fit together. A cell is one column of one row.
 MOST_ROWS, MOST_CELLS, MOST_BYTES = 2_000_000, 20_000_000, 500_000_000

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from robust_gym._files import PathLike, claimed, replacing_together, write_text
 from robust_gym.calibration.result import Fit
+from robust_gym.core.files import PathLike, claimed, replacing_together, write_text
 from robust_gym.parameters.ranges_file import as_toml
 
 PAGE, MODEL, RANGES = "calibration.html", "fitted.xml", "ranges.toml"

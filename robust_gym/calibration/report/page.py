@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from robust_gym.analysis import words
+from robust_gym.analysis import phrases
 from robust_gym.analysis.page import charts, parts
 from robust_gym.calibration.fit.estimates import Estimate
 from robust_gym.calibration.report import traces
 from robust_gym.calibration.report.traces import Panel
 from robust_gym.calibration.result import Fit
-from robust_gym.evaluation.storage import library_versions
+from robust_gym.evaluation.report.storage import library_versions
 
 NOTICEABLY = 1.05  # times the error
 STYLES = {traces.LOGGED: "logged", traces.BEFORE: parts.style(1), traces.AFTER: parts.style(0)}
@@ -74,7 +74,7 @@ def _on_worse(fit: Fit) -> list[str]:
     if not worse:
         return []
     return [
-        f"The fitted model follows {words.few(worse, 'and')} less well than the given one does. "
+        f"The fitted model follows {phrases.few(worse, 'and')} less well than the given one does. "
         "If joints of one kind differ, fit each on its own, as with "
         f"--fit joint_friction_nm:{worse[0]}."
     ]

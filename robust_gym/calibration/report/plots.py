@@ -6,7 +6,7 @@ from matplotlib.lines import Line2D
 
 from robust_gym.calibration.report import traces
 from robust_gym.calibration.report.traces import JointTraces, Panel
-from robust_gym.evaluation import plots
+from robust_gym.evaluation.report import plots
 
 _LOOKS = {  # the colour, the dashes and the width
     traces.LOGGED: ("0.65", "-", 3.5),

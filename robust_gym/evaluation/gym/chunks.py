@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool
 from robust_gym.evaluation.gym.episodes import Episode, Start, play_alone, play_in_lanes
-from robust_gym.evaluation.gym.habits import Habits
+from robust_gym.evaluation.gym.randomness import Habits
 from robust_gym.evaluation.simulator import Finished, Options, Request, Row, Trial
 from robust_gym.policies.actor import Actor, SharedMemoryError
 from robust_gym.policies.seeding import repeatable, seed_policy

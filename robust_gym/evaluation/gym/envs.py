@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, Self
 import gymnasium as gym
 
 from robust_gym import _reach
-from robust_gym._layers import layers
-from robust_gym.evaluation.gym.habits import Habits, generators_of, is_known
+from robust_gym.core.layers import layers
+from robust_gym.evaluation.gym.randomness import Habits, generators_of, is_known
 from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.access import set_params
 from robust_gym.perturbations.ranges import nominal_values

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robust_gym._layers import time_limit
+from robust_gym.core.layers import time_limit
 from robust_gym.evaluation.gym.envs import EnvPool, Loan
 from robust_gym.evaluation.simulator import OFFERED, OUTCOME, TRACE, Row
 from robust_gym.parameters.knobs import Values

@@ -13,11 +13,11 @@ from gymnasium import spaces
 from joblib import Parallel, delayed
 
 from robust_gym import _reach
-from robust_gym._seeding import seeded_globals
+from robust_gym.core.seeding import seeded_globals
 from robust_gym.evaluation.gym import chunks
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
 from robust_gym.evaluation.gym.episodes import Episode, Start, is_number, play_alone
-from robust_gym.evaluation.gym.habits import find_habits, generators_of
+from robust_gym.evaluation.gym.randomness import find_habits, generators_of
 from robust_gym.evaluation.simulator import (
     COLUMNS,
     Finished,

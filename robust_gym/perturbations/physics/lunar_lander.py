@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from robust_gym._checks import NON_NEGATIVE
+from robust_gym.core.checks import NON_NEGATIVE
 from robust_gym.parameters.knobs import Levels
 from robust_gym.parameters.param import SCALE, Knob
 from robust_gym.perturbations.physics.base import Physics

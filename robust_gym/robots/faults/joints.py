@@ -5,7 +5,7 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 
-from robust_gym._checks import NON_NEGATIVE, POSITIVE, Range
+from robust_gym.core.checks import NON_NEGATIVE, POSITIVE, Range
 from robust_gym.parameters.param import Knob
 from robust_gym.parameters.parts import Parts
 from robust_gym.robots.faults.world import Fault

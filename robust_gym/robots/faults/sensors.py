@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from robust_gym._checks import NON_NEGATIVE, Range
+from robust_gym.core.checks import NON_NEGATIVE, Range
 from robust_gym.parameters.param import Knob
 from robust_gym.robots.faults.joints import joint_parts
 from robust_gym.robots.faults.world import Fault, World

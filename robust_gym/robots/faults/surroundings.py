@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from robust_gym._checks import FINITE, NON_NEGATIVE, POSITIVE, Range
+from robust_gym.core.checks import FINITE, NON_NEGATIVE, POSITIVE, Range
 from robust_gym.parameters.param import Knob
 from robust_gym.robots.faults.world import Fault, World
 from robust_gym.robots.model.compiled import CompiledRobot

@@ -11,7 +11,7 @@ from robust_gym.parameters.knobs import Knobs, Place, Values
 from robust_gym.parameters.param import Knob
 from robust_gym.parameters.spans import Ends
 from robust_gym.robots.faults.joints import machine_faults, typical
-from robust_gym.robots.faults.load import load_faults
+from robust_gym.robots.faults.payload import load_faults
 from robust_gym.robots.faults.sensors import sensor_faults
 from robust_gym.robots.faults.surroundings import command_faults, surrounding_faults
 from robust_gym.robots.faults.world import Affected, Fault, World

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from robust_gym._checks import Range
+from robust_gym.core.checks import Range
 
 VERSION = 1
 MOST_HISTORY, MOST_SECONDS, MOST_TERMS = 200, 3600, 200

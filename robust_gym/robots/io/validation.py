@@ -9,7 +9,7 @@ from typing import TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 
 Validated = TypeVar("Validated", bound=BaseModel)
 _IN_OUR_WORDS = {"a valid tuple": "a list", "a valid dictionary": "a table", "a valid ": "a "}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import mujoco
 import numpy as np
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.robots.io.description import Description, Numbers
 from robust_gym.robots.io.model_files import Mount, read_model
 from robust_gym.robots.model import drives, sensing

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.io.own_code import is_own_function, sees_the_true_state
 from robust_gym.robots.model.base import TRUNK

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.evaluation.simulator import Options
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.perturbations.access import SelfTuned, joined

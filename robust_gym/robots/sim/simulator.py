@@ -4,7 +4,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.evaluation.simulator import (
     COLUMNS,
     OUTCOME,
@@ -29,7 +29,7 @@ from robust_gym.robots.sim.playing import Episode, EpisodePlayer
 from robust_gym.robots.sim.runner import PolicyRunner
 from robust_gym.robots.sim.shoves import steps_to_be_shoved
 from robust_gym.robots.sim.simulation import episode_steps
-from robust_gym.robots.sim.trace import signals
+from robust_gym.robots.sim.watching import signals
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.task import Task
 

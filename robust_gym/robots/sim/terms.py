@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.robots.io import own_code
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.model.drives import check_joints

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from gymnasium import spaces
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.policies.actor import Interface
 from robust_gym.robots.io.description import Ends
 from robust_gym.robots.model.compiled import one_for_each

@@ -1,6 +1,6 @@
 """The tasks that a robot's file can name."""
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.evaluation.requirements import check_column, parse
 from robust_gym.robots.io import own_code
 from robust_gym.robots.io.description import Description

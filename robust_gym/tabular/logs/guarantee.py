@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_gym._checks import FINITE, PROBABILITY, Range, check_choice
+from robust_gym.core.checks import FINITE, PROBABILITY, Range, check_choice
 from robust_gym.tabular.labels import listed, pick
 from robust_gym.tabular.logs.confidence import Declared, LoggedModels, estimate
 from robust_gym.tabular.logs.counts import ROUNDING, Counts, Possible, count

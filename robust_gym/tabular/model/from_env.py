@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
-from robust_gym._layers import layers, time_limit
+from robust_gym.core.layers import layers, time_limit
 from robust_gym.tabular.model.outcomes import Outcomes, check_size, collect, with_action_noise
 
 # Wrappers that only watch. By name, because two belong to packages that we do not import.

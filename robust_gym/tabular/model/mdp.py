@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from robust_gym._checks import COUNT, PROBABILITY, Range
+from robust_gym.core.checks import COUNT, PROBABILITY, Range
 from robust_gym.tabular.labels import Labels
 from robust_gym.tabular.model import from_arrays, from_env
 from robust_gym.tabular.model.outcomes import Outcomes, check_size

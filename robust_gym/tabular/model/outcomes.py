@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 from robust_gym.tabular.labels import Labels
 from robust_gym.uncertainty.sets import check_rows
 

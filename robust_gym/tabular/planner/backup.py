@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from robust_gym._jit import kernel, prefetch
+from robust_gym.core.jit import kernel, prefetch
 from robust_gym.tabular.model.outcomes import Outcomes
 from robust_gym.uncertainty.rows import TIE
 

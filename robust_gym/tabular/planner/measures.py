@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from scipy import special
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes, group
 from robust_gym.tabular.planner.bellman import Bellman

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robust_gym._predicting import Predicts, has_predict
+from robust_gym.core.predicting import Predicts, has_predict
 from robust_gym.tabular.labels import Names
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.plan import Plan

@@ -7,7 +7,7 @@ from functools import partial
 import numba
 import numpy as np
 
-from robust_gym._checks import COUNT
+from robust_gym.core.checks import COUNT
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import check_size
 from robust_gym.tabular.plan import Plan

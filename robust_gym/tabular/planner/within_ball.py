@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robust_gym._jit import kernel, prefetch
+from robust_gym.core.jit import kernel, prefetch
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes, joined
 from robust_gym.tabular.planner.backup import LOOKAHEAD, BackupPass, back_up, gather

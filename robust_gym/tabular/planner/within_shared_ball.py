@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robust_gym._jit import kernel
+from robust_gym.core.jit import kernel
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes
 from robust_gym.tabular.planner.backup import BackupPass, gather

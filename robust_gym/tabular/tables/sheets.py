@@ -10,7 +10,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from robust_gym._files import PathLike
+from robust_gym.core.files import PathLike
 from robust_gym.tabular.labels import Names, key_of
 from robust_gym.tabular.tables import files
 

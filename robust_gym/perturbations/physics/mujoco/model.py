@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from robust_gym._checks import NON_NEGATIVE
+from robust_gym.core.checks import NON_NEGATIVE
 from robust_gym.parameters.knobs import Level, Levels, Values
 from robust_gym.parameters.param import FORCE_SCALE, SCALE, Knob
 from robust_gym.parameters.parts import Parts

@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from pydantic import BeforeValidator, Field, FiniteFloat
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.robots.io.description import MOST_HISTORY
 from robust_gym.robots.io.trainers.source import (
     Keys,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import NonNegativeInt, PositiveFloat
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.robots.io.description import SIM_DT, within
 from robust_gym.robots.io.trainers.source import (
     Count,

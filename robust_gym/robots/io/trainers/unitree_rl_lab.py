@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field, InstanceOf, NonNegativeInt
 
-from robust_gym._checks import check_choice
+from robust_gym.core.checks import check_choice
 from robust_gym.robots.io.description import CLOCK_PERIOD, CONTROL_DT, MOST_HISTORY, within
 from robust_gym.robots.io.trainers.mjlab import read_metadata
 from robust_gym.robots.io.trainers.source import (

@@ -1,0 +1,1 @@
+"""The audit: every method in turn, and one verdict."""

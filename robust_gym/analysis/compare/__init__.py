@@ -1,0 +1,1 @@
+"""A new policy against an old one, on the same worlds and seeds."""

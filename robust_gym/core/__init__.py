@@ -1,0 +1,1 @@
+"""What every package uses: checks, seeding, files, run folders and reading tables."""

@@ -1,0 +1,1 @@
+"""Playing policies in worlds: sweeps, replays and films."""

@@ -1,0 +1,120 @@
+"""The one place where policies meet worlds. Sweeps, experiments and analyses all ask it."""
+
+import pkgutil
+from collections.abc import Container, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, Self
+
+from tqdm.auto import tqdm
+
+from robust_gym.envs import ROBOTS
+from robust_gym.evaluation.gym.simulator import GymSimulator
+from robust_gym.evaluation.play.players import Player, list_players
+from robust_gym.evaluation.simulator import (
+    EnvSource,
+    Options,
+    Request,
+    Row,
+    Simulated,
+    Simulator,
+    Trial,
+)
+
+MAX_EPISODES = 20_000_000
+
+
+def open_simulator(env: EnvSource, options: Options) -> Simulator:
+    """The one place where we find out what kind of env a user has handed in."""
+    if isinstance(env, str) and (robot := ROBOTS.get(env.removeprefix("robust_gym:"))):
+        env = pkgutil.resolve_name("robust_gym.robots:load")(robot)  # a layer above this one
+    return env.simulator(options) if isinstance(env, Simulated) else GymSimulator(env, options)
+
+
+class Evaluator:
+    """Some policies, the simulator that they fit, and the progress bar.
+
+    Attributes:
+        played: How many episodes it has played.
+    """
+
+    def __init__(self, policies: object, env: EnvSource, options: Options | None = None) -> None:
+        self.options = options or Options()
+        self.players = list_players(policies, self.options.deterministic)
+        self.simulator = open_simulator(env, self.options)
+        self.played = 0
+        self._bar = tqdm(disable=True)
+        for player in self.players:
+            player.actor.fit(player.name, self.simulator.interface_for(player.actor))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._bar.close()
+        self.simulator.close()
+
+    def settings(self) -> dict[str, Any]:
+        """What a report records of it."""
+        return {
+            "env": self.simulator.name,
+            "max_episode_steps": self.options.max_episode_steps,
+            "deterministic": self.options.deterministic,
+            "info_keys": self.options.info_keys,
+            "batch_size": self.options.batch_size,
+        }
+
+    def show_progress(self, label: str, episodes: int, done: int = 0) -> None:
+        """Show a bar, with the time left, over the episodes to come."""
+        self._bar = tqdm(desc=label, total=episodes, initial=done, unit="episode", smoothing=0.05)
+
+    def note_progress(self, label: str, unspent: int = 0) -> None:
+        """Name what is running, and take episodes that will not be played off the total."""
+        if not self._bar.disable:
+            self._bar.total -= unspent
+            self._bar.set_description(label)
+
+    def finish_progress(self) -> None:
+        """Take every episode that was not needed off the total."""
+        if not self._bar.disable:
+            self.note_progress("Done", unspent=self._bar.total - self._bar.n)
+
+    def skip_progress(self, episodes: int) -> None:
+        """Take off the total some episodes whose rows were kept from before."""
+        if not self._bar.disable:
+            self._bar.total -= episodes
+
+    def stream(
+        self,
+        players: Sequence[Player],
+        trials: Sequence[Trial],
+        done: Container[int] = (),
+        traced: bool = False,
+    ) -> Iterator[tuple[int, list[Row]]]:
+        """Yield each trial's rows as they come, with its index among players x trials."""
+        requests = []
+        for place, player in enumerate(players):
+            left = (i for i in range(len(trials)) if place * len(trials) + i not in done)
+            wanted = {index: trials[index].episodes for index in left}
+            requests.append(Request(player.actor, trials, wanted, traced))
+        with closing(self.simulator.play(requests)) as finished:  # type: ignore[type-var]
+            for place, index, rows in finished:
+                self.played += len(rows)
+                self._bar.update(len(rows))
+                yield place * len(trials) + index, rows
+
+    def rows(
+        self, players: Sequence[Player], trials: Sequence[Trial], traced: bool = False
+    ) -> list[list[Row]]:
+        """Those of each player in each trial, in that order."""
+        found = dict(self.stream(players, trials, traced=traced))
+        return [found[index] for index in range(len(found))]
+
+    def first_rows(
+        self, player: Player, trials: Sequence[Trial], indices: Sequence[int]
+    ) -> Mapping[int, Row]:
+        """Play the first episode of some of the trials, as it is played among them all."""
+        request = Request(player.actor, trials, dict.fromkeys(indices, 1), traced=True)
+        return {index: rows[0] for _, index, rows in self.simulator.play([request])}

@@ -1,0 +1,90 @@
+"""One episode, played again and watched step by step."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from robust_gym.core.checks import INDEX
+from robust_gym.core.files import PathLike, claimed, write_bytes
+from robust_gym.evaluation.play import film
+from robust_gym.evaluation.play.evaluator import Evaluator
+from robust_gym.evaluation.play.recording import title_of
+from robust_gym.evaluation.simulator import HIDDEN, EnvSource, Options, Row
+from robust_gym.parameters.knobs import Values
+
+MOST_FRAMES = 300
+
+
+@dataclass(frozen=True, repr=False)
+class Replay:
+    """What `replay` saw.
+
+    Attributes:
+        trace: A row for each step: `step`, `reward`, `return`, and the simulator's own signals.
+        row: The episode's row, as a sweep has it.
+        params: Its world.
+        seed: What it was reset with.
+    """
+
+    trace: pd.DataFrame
+    row: Row
+    params: Values
+    seed: int
+    _policy: object
+    _env: EnvSource
+    _options: Options
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Play it once more, and write it as a GIF. A long episode is sped up.
+
+        Raises:
+            OSError: The env cannot draw.
+        """
+        if Path(path).suffix.lower() != ".gif":
+            raise ValueError(f"path must name a .gif file, got {str(path)!r}")
+        with claimed(path, overwrite), Evaluator(self._policy, self._env, self._options) as played:
+            simulator, actor = played.simulator, played.players[0].actor
+            cut = film.cut(0, self.row["length"], simulator.steps_per_second, MOST_FRAMES)
+            recording = simulator.watch(actor, self.params, self.seed, set(cut.steps))
+            frames = film.side_by_side([film.Take(title_of(self.params), recording)], cut.steps)
+            write_bytes(path, film.as_animation(frames, cut))
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.row))
+        shown = {k: f"{v:.6g}" if isinstance(v, float) else v for k, v in self.row.items()}
+        return "\n".join(f"{name:{width}}  {value}" for name, value in shown.items())
+
+
+def replay(
+    policy: object,
+    env: EnvSource,
+    params: Values | None = None,
+    seed: int = 0,
+    *,
+    deterministic: bool = True,
+    max_episode_steps: int | None = None,
+    info_keys: Iterable[str] = (),
+) -> Replay:
+    """Play one episode, and keep every step of it.
+
+    Args:
+        policy: One policy, as for `sweep`, whose other arguments these are.
+        env: An id, a function that makes an env, or a robot.
+        params: The world. By default, the nominal one.
+        seed: What the episode is reset with.
+    """
+    seed = INDEX.check("seed", seed)
+    options = Options(
+        deterministic=deterministic, info_keys=info_keys, max_episode_steps=max_episode_steps
+    )
+    with Evaluator(policy, env, options) as evaluator:
+        if len(evaluator.players) > 1:
+            raise ValueError(f"policy must be one policy, got {len(evaluator.players)}")
+        simulator = evaluator.simulator
+        params = simulator.knobs.check(params or {})
+        simulator.check(params)
+        recording = simulator.watch(evaluator.players[0].actor, params, seed)
+    row = {name: value for name, value in recording.row.items() if name not in (*HIDDEN, "episode")}
+    return Replay(recording.trace, row, params, seed, policy, env, options)

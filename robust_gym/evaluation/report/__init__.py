@@ -1,0 +1,1 @@
+"""The rows of a sweep, with their statistics, plots and files."""
