@@ -16,6 +16,8 @@ import pandas as pd
 
 import robust_gym
 from robust_gym import robots
+from robust_gym.evaluation.requirements import met_in, parse
+from robust_gym.evaluation.simulator import Options
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.tasks.velocity.check.orders import all_orders
 
@@ -100,7 +102,8 @@ def wiring_of(robot):
 def failures(robot, policy):
     """How many episodes of its task miss the default requirement."""
     rows = robust_gym.sweep(policy, robot, worlds=[{}], episodes=EPISODES, progress=False).episodes
-    return int(((rows["fell"] != 0) | ~(rows["tracking_error"] <= 0.4)).sum())
+    required = parse(robot.simulator(Options()).requirements)
+    return int((~met_in(rows, required).all(axis=1)).sum())
 
 
 def measure(right):

@@ -31,6 +31,12 @@ class Episode(NamedTuple):
     seed: int
 
 
+def batch_width(actor: Actor, deterministic: bool = True) -> int:
+    """An actor that has a memory of its own, or draws random numbers, plays one at a time."""
+    is_batched = actor.takes_batches and actor.restarts_lanes
+    return WIDTH if is_batched and (actor.is_pure or deterministic) else 1
+
+
 class EpisodePlayer:
     """An episode's row is the same alone, among others and on any number of threads."""
 
@@ -41,10 +47,8 @@ class EpisodePlayer:
         if options.n_jobs < 0:
             self._threads = max(1, joblib.cpu_count() + 1 + options.n_jobs)
 
-    def width(self, actor: Actor) -> int:
-        """An actor that has a memory of its own, or draws random numbers, plays one at a time."""
-        is_batched = actor.takes_batches and actor.restarts_lanes
-        return WIDTH if is_batched and (actor.is_pure or self.options.deterministic) else 1
+    def runner(self, actor: Actor, sim: Simulation) -> PolicyRunner:
+        return PolicyRunner(actor, sim, batch_width(actor, self.options.deterministic))
 
     def simulation(self, count: int, episodes: Sequence[Episode], threads: int = 1) -> Simulation:
         latency_ms = max(episode.params.get("latency_ms", 0) for episode in episodes)
@@ -60,7 +64,9 @@ class EpisodePlayer:
         """
         compiled, waiting = self.task.compiled, deque(enumerate(episodes))
         is_heavy = compiled.needs_sensors or compiled.model.nv * compiled.substeps > HEAVY
-        most = 1 if self.width(actor) == 1 else LANES_IF_HEAVY if is_heavy else LANES
+        most = LANES_IF_HEAVY if is_heavy else LANES
+        if batch_width(actor, self.options.deterministic) == 1:
+            most = 1
         stop = threading.Event()
         if self._threads == 1 or not actor.is_pure:
             lanes = _lanes_for(len(episodes), most)
@@ -102,7 +108,7 @@ class EpisodePlayer:
         stop: threading.Event,
     ) -> Iterator[tuple[int, Row]]:
         """Give each free lane the next episode that is waiting, until none is left."""
-        runner = PolicyRunner(actor, sim, self.width(actor))
+        runner = self.runner(actor, sim)
         playing: dict[int, int] = {}
         free = list(range(len(sim.live)))
         while not stop.is_set():

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
-import pandas as pd
-
 from robust_gym.core.checks import check_choice
 from robust_gym.evaluation.simulator import (
     COLUMNS,
@@ -21,15 +19,12 @@ from robust_gym.policies.actor import Actor, Interface
 from robust_gym.policies.seeding import repeatable
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.io import retraining
-from robust_gym.robots.render.camera import Still
-from robust_gym.robots.render.offscreen import develop
 from robust_gym.robots.sim import effort, probing
 from robust_gym.robots.sim.physics import no_mujoco_log
 from robust_gym.robots.sim.playing import Episode, EpisodePlayer
-from robust_gym.robots.sim.runner import PolicyRunner
 from robust_gym.robots.sim.shoves import steps_to_be_shoved
 from robust_gym.robots.sim.simulation import episode_steps
-from robust_gym.robots.sim.watching import signals
+from robust_gym.robots.sim.watching import watch
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.task import Task
 
@@ -167,31 +162,8 @@ class RobotSimulator(RobotParameters):
         most_steps: int | None = None,
     ) -> Recording:
         self.check(params)
-        player = self._player(actor)
-        sim, world = player.simulation(1, [Episode(params, seed)]), player.parameters.world(params)
-        stills: dict[int, Still] = {}
-        trace: list[dict[str, float]] = []
-
-        def draw(is_last: bool) -> None:
-            if frames is not None and (is_last or len(trace) in frames):
-                stills[len(trace)] = Still.of(sim.physics, world)
-
         with repeatable(actor), no_mujoco_log():
             if actor not in self._calm:
                 list(self._rows(actor, []))
-            runner = PolicyRunner(actor, sim, player.width(actor))
-            sim.start(0, world, seed)
-            runner.start(0, seed)
-            draw(is_last=False)
-            while sim.live[0] and len(trace) != most_steps:
-                actions = runner.act()
-                outcome = sim.step(actions)
-                trace.append(signals(sim, outcome, actions, trace[-1]["return"] if trace else 0))
-                draw(is_last=not sim.live[0] or len(trace) == most_steps)
-        task, compiled = player.task, player.task.compiled
-        pictures = (
-            develop(compiled.description, task.is_floating, [*stills.values()]) if stills else []
-        )
-        row = {"episode": 0, **self._calm[actor].complete(sim.row(0))}
-        drawn = dict(zip(stills, pictures, strict=True))
-        return Recording(row, pd.DataFrame(trace), drawn, task.headline or task.columns)
+            seen = watch(self._player(actor), actor, Episode(params, seed), frames, most_steps)
+        return seen._replace(row={"episode": 0, **self._calm[actor].complete(seen.row)})

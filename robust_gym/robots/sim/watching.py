@@ -1,16 +1,51 @@
-"""A robot's signals at one step, by name and in their units."""
+"""One episode of a robot, with its signals at each step and perhaps its pictures."""
 
 import math
+from collections.abc import Container
 
 import numpy as np
+import pandas as pd
 
+from robust_gym.evaluation.simulator import Recording
+from robust_gym.policies.actor import Actor
+from robust_gym.robots.render.camera import Still
+from robust_gym.robots.render.offscreen import develop
+from robust_gym.robots.sim.playing import Episode, EpisodePlayer
 from robust_gym.robots.sim.simulation import Outcome, Simulation
 
 
-def signals(
+def watch(
+    player: EpisodePlayer,
+    actor: Actor,
+    episode: Episode,
+    frames: Container[int] | None,
+    most_steps: int | None,
+) -> Recording:
+    """As `Simulator.watch`."""
+    task, sim = player.task, player.simulation(1, [episode])
+    runner, world = player.runner(actor, sim), player.parameters.world(episode.params)
+    sim.start(0, world, episode.seed)
+    runner.start(0, episode.seed)
+    stills: dict[int, Still] = {}
+    trace: list[dict[str, float]] = []
+    while True:
+        is_last = not sim.live[0] or len(trace) == most_steps
+        if frames is not None and (is_last or len(trace) in frames):
+            stills[len(trace)] = Still.of(sim.physics, world)
+        if is_last:
+            break
+        actions = runner.act()
+        trace.append(_signals(sim, sim.step(actions), actions, trace[-1]["return"] if trace else 0))
+    description = task.compiled.description
+    pictures = develop(description, task.is_floating, [*stills.values()]) if stills else []
+    drawn = dict(zip(stills, pictures, strict=True))
+    return Recording(sim.row(0), pd.DataFrame(trace), drawn, task.headline or task.columns)
+
+
+def _signals(
     sim: Simulation, outcome: Outcome, actions: np.ndarray, return_before: float
 ) -> dict[str, float]:
-    """Of the first lane."""
+    """Of the first lane, by name and in their units."""
     compiled, step, motion = sim.compiled, outcome.step, outcome.step.motion
     found = {
         "reward": outcome.rewards[0],

@@ -11,13 +11,13 @@ from robust_gym.policies.actor import Actor
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.physics import Truth
+from robust_gym.robots.sim.playing import LANES_IF_HEAVY, batch_width
 from robust_gym.robots.sim.sensors import Readings
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.task import Task
 from robust_gym.robots.tasks.velocity.check.walking import (
     mixed_direction,
-    plays_side_by_side,
-    walk_in_lanes,
+    walk,
 )
 
 SECONDS = 3.0
@@ -26,7 +26,8 @@ SECONDS = 3.0
 def screen(task: Task, descriptions: Sequence[Description], actor: Actor) -> list[float]:
     """Each one's error, m/s, from the same start. It is infinite for one that falls.
 
-    Those that differ from the robot's only in the order or scale of their inputs share one batch.
+    Those that differ from the robot's only in the order or scale of their inputs share one batch,
+    in which episode `i` has lane `i`.
     """
     given = task.compiled.description
     errors: dict[int, float] = {}
@@ -34,7 +35,7 @@ def screen(task: Task, descriptions: Sequence[Description], actor: Actor) -> lis
     for place, description in enumerate(descriptions):
         variant = type(task)(_rewired(task.compiled, description))
         is_alike = description.model_copy(update={"observation": given.observation}) == given
-        if is_alike and plays_side_by_side(actor):
+        if is_alike and batch_width(actor) > 1 and len(shared) < LANES_IF_HEAVY:
             shared[place] = Wiring(variant)
         else:
             (errors[place],) = _errors(variant, Wiring(variant), actor, 1)
@@ -46,8 +47,8 @@ def screen(task: Task, descriptions: Sequence[Description], actor: Actor) -> lis
 
 def _errors(task: Task, wiring: Wiring, actor: Actor, lanes: int) -> list[float]:
     way = mixed_direction(task.compiled.description.task.command)
-    walks = walk_in_lanes(task, wiring, actor, [way] * lanes, SECONDS, seed=0)
-    return [walk.error if walk.fell_at is None else math.inf for walk in walks]
+    walks = walk(task, wiring, actor, [way] * lanes, SECONDS, seed=0)
+    return [each.error if each.fell_at is None else math.inf for each in walks]
 
 
 class _OneForEachLane(Wiring):

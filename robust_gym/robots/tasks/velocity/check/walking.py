@@ -6,12 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from robust_gym.evaluation.requirements import parse
+from robust_gym.evaluation.simulator import Options, Row
 from robust_gym.policies.actor import Actor
-from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.io.description import Command
 from robust_gym.robots.sim.effort import MOST_CHATTER
-from robust_gym.robots.sim.runner import PolicyRunner
-from robust_gym.robots.sim.simulation import Simulation
+from robust_gym.robots.sim.playing import Episode, EpisodePlayer
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.task import Task, steps_in
 from robust_gym.robots.tasks.velocity.following import MISSES
@@ -101,63 +100,42 @@ def mixed_direction(ranges: Command) -> Direction:
 
 
 def follows(walks: Sequence[Walk]) -> bool:
-    return all(walk.verdict == "follows" for walk in walks)
+    return all(each.verdict == "follows" for each in walks)
 
 
 def stays_up(walks: Sequence[Walk]) -> bool:
-    return all(walk.fell_at is None for walk in walks)
+    return all(each.fell_at is None for each in walks)
 
 
 def mean_error(walks: Sequence[Walk]) -> float:
-    return sum(walk.error for walk in walks) / len(walks)
+    return sum(each.error for each in walks) / len(walks)
 
 
 def walk_everywhere(task: Task, actor: Actor) -> list[Walk]:
     """The full run: each direction, for as long as the task lasts, within 3 to 10 seconds."""
     settings = task.compiled.description.task
     seconds = min(max(settings.seconds, SHORTEST_S), LONGEST_S)
-    ways, wiring = directions(settings.command), Wiring(task)
-    batches = [ways] if plays_side_by_side(actor) else [[way] for way in ways]
-    walked = (walk_in_lanes(task, wiring, actor, batch, seconds, seed=1) for batch in batches)
-    return [walk for walks in walked for walk in walks]
+    return walk(task, Wiring(task), actor, directions(settings.command), seconds, seed=1)
 
 
-def plays_side_by_side(actor: Actor) -> bool:
-    return actor.takes_batches and actor.restarts_lanes
-
-
-def walk_in_lanes(
-    task: Task,
-    wiring: Wiring,
-    actor: Actor,
-    ways: Sequence[Direction],
-    seconds: float,
-    seed: int,
+def walk(
+    task: Task, wiring: Wiring, actor: Actor, ways: Sequence[Direction], seconds: float, seed: int
 ) -> list[Walk]:
-    """Each has a lane in the nominal world."""
-    steps = steps_in(seconds, task.compiled.control_dt)
-    sim = Simulation(task, wiring, len(ways), steps, most_latency_ms=0)
-    parameters = RobotFaults(task)
-    runner = PolicyRunner(actor, sim, len(ways))
-    for lane, way in enumerate(ways):
-        parts = zip(task.commands, way.command, strict=True)
-        fixed = {f"command_{axis}": speed for axis, speed in parts}
-        sim.start(lane, parameters.world(fixed), seed)
-        runner.start(lane, seed)
-    while sim.live.any():
-        sim.step(runner.act())
-    runner.finish(0)
-    return [_result(sim, lane, way) for lane, way in enumerate(ways)]
+    """An episode in the nominal world for each."""
+    names = [f"command_{axis}" for axis in task.commands]
+    episodes = [Episode(dict(zip(names, way.command, strict=True)), seed) for way in ways]
+    options = Options(max_episode_steps=steps_in(seconds, task.compiled.control_dt))
+    rows = dict(EpisodePlayer(task, wiring, options).play(actor, episodes))
+    return [_judged(task, way, rows[index]) for index, way in enumerate(ways)]
 
 
-def _result(sim: Simulation, lane: int, way: Direction) -> Walk:
-    figures = sim.figures(lane)
-    rules = parse([*sim.task.requirements, f"chatter <= {MOST_CHATTER}"])
-    is_met = {rule.column: rule.met(np.array(figures[rule.column])) for rule in rules}
+def _judged(task: Task, way: Direction, row: Row) -> Walk:
+    rules = parse([*task.requirements, f"chatter <= {MOST_CHATTER}"])
+    is_met = {rule.column: rule.met(np.array(row[rule.column])) for rule in rules}
     return Walk(
         way,
-        speed=(figures["speed_x"], figures["speed_y"], figures["speed_yaw"]),
-        error=figures["tracking_error"] + YAW_WEIGHT_M * figures["yaw_error"],
-        fell_at=int(sim.steps[lane]) * sim.compiled.control_dt if sim.fell[lane] else None,
+        speed=(row["speed_x"], row["speed_y"], row["speed_yaw"]),
+        error=row["tracking_error"] + YAW_WEIGHT_M * row["yaw_error"],
+        fell_at=row["length"] * task.compiled.control_dt if row["fell"] else None,
         broken=tuple(column for column, met in is_met.items() if not met),
     )
