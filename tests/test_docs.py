@@ -48,7 +48,31 @@ QUADRUPED_POLICY = ROOT / "robust_gym" / "robots" / "quadruped" / "policy.onnx"
 FIGURE_DATA = ROOT / "docs" / "figures"
 # These commands' other exit codes.
 GATES = {"certify": {NOT_CERTIFIED}, "compare": set(STATUS.values()), "repair": {NOT_IMPROVED}}
-OTHER_GRIDS = ("beyond", "acrobot", "lander")
+# How the manual's rows begin, in the order of the policies in each figure's CSV.
+ROW_LABELS = {
+    "defaults": [
+        "`RFLTV`",
+        "`RFLTV`, radius 0",
+        "`OptimisticRFLTV`",
+        "PPO",
+        "DQN, RL Zoo's settings",
+    ],
+    "randomized": ["PPO", "PPO, **has seen the shifts** through domain randomisation"],
+    "action-radius": ["0", "0.05", "0.15", "0.3", "0.45"],
+    "preset": ["radius 0, slack 0", "radius 0.6, slack 0", "radius 0.5, slack 0.5", "DQN"],
+    "golf": [
+        "GOLF",
+        "GOLF-DUAL",
+        "radius 0.6, slack 0",
+        "radius 0.5, slack 0.5",
+        "`OptimisticRFLTV`, with its defaults",
+    ],
+    "oprovi": [f"radius {r}, slack 0" for r in (0.4, 0.6)]
+    + [f"OPROVI, radius {r}" for r in (0, 0.4, 0.6)],
+    "radius": [f"{radius} | 0 | 64" for radius in (0, 0.2, 0.3, 0.4, 0.5, 0.6)],
+    "tolerance": [f"0.5 | {slack} | 64" for slack in (0, 0.5, 1)],
+    "dual-size": [f"0.5 | 0.5 | {width}" for width in (64, 128, 256)],
+}
 
 
 @pytest.fixture(autouse=True)
@@ -155,19 +179,27 @@ def test_a_figure_has_its_command_and_its_published_table(name, tmp_path_factory
     assert f"examples.papers {name}`" in MANUAL
 
 
-@pytest.mark.parametrize("name", [name for name in rfltv.FIGURES if name not in OTHER_GRIDS])
+def test_every_cartpole_figure_has_its_rows_named():
+    assert ROW_LABELS.keys() == rfltv.FIGURES.keys() - {"beyond", "acrobot", "lander"}
+
+
+@pytest.mark.parametrize("name", ROW_LABELS)
 def test_the_manuals_cartpole_figures_are_those_of_the_published_rows(name):
-    rows = [[*map(int, TABLE_ROW.findall(line))][-3:] for line in MANUAL.splitlines()]
-    printed = np.array([row for row in rows if len(row) == 3])
-    means = pd.read_csv(FIGURE_DATA / f"{name}.csv").groupby(["policy", "parameter"])["mean"].mean()
-    for policy, row in means.unstack()[list(rfltv.GRIDS)].iterrows():
-        assert (abs(printed - row.to_numpy()) < 0.6).all(axis=1).any(), policy
+    """Each is looked for in its own row, of the first table after the figure's command."""
+    after_the_command = MANUAL[MANUAL.rindex(f"examples.papers {name}`") :]
+    lines = re.search(r"(?:^\|.+\n)+", after_the_command, re.MULTILINE)[0].splitlines()
+    published = pd.read_csv(FIGURE_DATA / f"{name}.csv")
+    for policy, label in zip(published["policy"].unique(), ROW_LABELS[name], strict=True):
+        (line,) = [line for line in lines if line.startswith(f"| {label} |")]
+        means = published[published["policy"] == policy].groupby("parameter")["mean"].mean()
+        printed = [*map(int, TABLE_ROW.findall(line))][-3:]
+        assert printed == pytest.approx(means[list(rfltv.GRIDS)].tolist(), abs=0.6), policy
 
 
 def test_the_benchmarks_tables_are_those_of_its_published_rows(capsys):
     benchmark.main([])
     tables = re.findall(r"(?:^\|.+\n)+", capsys.readouterr().out, re.MULTILINE)
-    assert len(tables) == 6
+    assert len(tables) == 4
     assert all(table in (ROOT / "docs/benchmark.md").read_text() for table in tables)
     assert tables[0] in (ROOT / "README.md").read_text()
     assert Path("benchmark.png").exists()

@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from examples.papers import continuous, failures, orbit, regret, rfltv
+from examples.papers import continuous, orbit, regret, rfltv
 from examples.papers.output import Options
 
 FIGURES = (
     rfltv.FIGURES
     | orbit.FIGURES
     | continuous.FIGURES
-    | {"regret": regret.figure, "neural-regret": regret.neural_figure, "failure": failures.figure}
+    | {"regret": regret.figure, "neural-regret": regret.neural_figure}
 )
 
 

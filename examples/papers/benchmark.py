@@ -1,7 +1,6 @@
 """Print the benchmark's tables and draw its figure, from our published rows or from your own."""
 
 import argparse
-import math
 from pathlib import Path
 
 import pandas as pd
@@ -49,15 +48,6 @@ def show_returns(episodes):
     show(over_runs(runs, ["task", "policy"], "mean"), "policy", "task", digits=0)
 
 
-def show_distances(episodes):
-    """Medians and ranges, since a search that finds no failure has an infinite distance."""
-    runs = episodes.drop_duplicates(["task", "policy", "run"])
-    spread = runs.groupby(["task", "policy"], sort=False)["distance"].agg(["median", "min", "max"])
-    texts = spread.map(lambda distance: "none" if math.isinf(distance) else f"{distance:.2f}")
-    cells = texts["median"] + " (" + texts["min"] + " to " + texts["max"] + ")"
-    markdown(cells.reset_index(name="cell"), "policy", "task")
-
-
 def draw(families):
     figure, axes = plots.panels(len(families), NOTE, height=3.4, least_width=10, sharex=True)
     for ax, (family, scores) in zip(axes, families.items(), strict=True):
@@ -85,10 +75,9 @@ def main(arguments=None):
         if episodes.empty:
             continue
         families[family] = overall(report, episodes["task"].unique())
-        print(f"{family}: scores, mean shifted returns, and distances to the nearest failure\n")
+        print(f"{family}: scores, and mean shifted returns\n")
         show_overall(families[family])
         show_returns(episodes)
-        show_distances(episodes)
     if not families:
         raise SystemExit(f"{options.folder} holds none of the benchmark's tasks")
     plots.save(draw(families), options.output)

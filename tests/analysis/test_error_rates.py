@@ -42,15 +42,19 @@ def test_the_exact_chance_of_a_wrong_verdict_is_within_the_confidence(episodes):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("rate", "trials", "fewest_right"),
-    [(0.005, 20, 15), (0.049, 60, 0), (0.051, 60, 0), (0.15, 20, 15)],
+    ("rate", "trials", "usual", "wrong"),
+    [
+        (0.005, 20, "pass", "fail"),
+        (0.049, 60, "undecided", "fail"),
+        (0.051, 60, "undecided", "pass"),
+        (0.15, 20, "fail", "pass"),
+    ],
 )
-def test_an_audits_verdict_is_seldom_wrong(rate, trials, fewest_right, audited):
+def test_an_audits_verdict_is_seldom_wrong(rate, trials, usual, wrong, audited):
     found = Counter(audited(rate, episodes=1000, seed=seed).verdict for seed in range(trials))
     print(dict(found))
-    right, wrong = ("pass", "fail") if rate < 0.05 else ("fail", "pass")
     assert found[wrong] <= 0.05 * trials
-    assert found[right] >= fewest_right
+    assert found[usual] >= 0.75 * trials
 
 
 @pytest.mark.slow
