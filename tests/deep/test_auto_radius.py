@@ -13,7 +13,7 @@ from tests.deep.test_rfltv import QUICK, make, weights
 from tests.helpers import CARTPOLE, FIXTURES, echo
 
 SEEN = {"learning_starts": 80}  # by when a random policy has dropped the pole
-BALL, MIXTURE = ("action", 0.15), ("mixture", 0.03)
+BALL, MIXTURE, SLIGHT = ("action", 0.15), ("mixture", 0.03), ("mixture", 0.001)
 DISCRETE = "CartPole Acrobot MountainCar LunarLander FrozenLake Chain RareState CliffWalking"
 
 
@@ -64,7 +64,7 @@ def test_a_no_is_for_good_and_ignores_the_rewards_scale(step, ending, later):
     ("steps", "endings", "expected"),
     [
         pytest.param([1], [1], BALL, id="paid for lasting"),
-        pytest.param([-1], [], BALL, id="a race, before its goal"),
+        pytest.param([-1], [], SLIGHT, id="a race, before its goal"),
         pytest.param([-1], [0], BALL, id="a race"),
         pytest.param([-1, -100], [-1], ("mixture", 0.1 / 99), id="a race beside a cliff"),
         pytest.param([-1], [0, -11], ("mixture", 0.01), id="a race beside a pit"),
@@ -90,7 +90,8 @@ def chosen(model):
 
 @pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize(
-    ("env", "expected"), [(CARTPOLE, BALL), ("Acrobot-v1", BALL), ("RobustLunarLander-v0", MIXTURE)]
+    ("env", "expected"),
+    [(CARTPOLE, BALL), ("Acrobot-v1", SLIGHT), ("RobustLunarLander-v0", MIXTURE)],
 )
 def test_the_default_trains_exactly_as_what_it_chooses(env, expected, compiled):
     def trained(backup="auto", radius="auto"):

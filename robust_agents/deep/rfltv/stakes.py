@@ -72,10 +72,13 @@ class Stakes(NamedTuple):
             return Adversary("mixture", MIXTURE_RADIUS)
         # Every step costs, so the task is a race, and a detour around a fine loses it.
         cost, fine = -self.most, self.most - min(self.least, self.least_final)
-        if fine <= TOLERANCE * cost:
-            return Adversary("action", USUAL_RADIUS)
-        affordable = TOLERANCE * cost / fine
-        return Adversary("mixture", min(max(affordable, LEAST_RADIUS), MIXTURE_RADIUS))
+        if fine > TOLERANCE * cost:
+            affordable = TOLERANCE * cost / fine
+            return Adversary("mixture", min(max(affordable, LEAST_RADIUS), MIXTURE_RADIUS))
+        if self.final == -math.inf:
+            # The ball also dulls the search: on Acrobot, a run in ten would never find the goal.
+            return Adversary("mixture", LEAST_RADIUS)
+        return Adversary("action", USUAL_RADIUS)
 
     def only_lasting_counts(self, gamma: float) -> bool:
         """Does the worst way of lasting beat the best ending by nearly as much as the best way?
