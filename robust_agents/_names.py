@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from robust_gym._sources import imported_as, made_by
 from robust_gym.envs import ROBOTS
 
 # A model alone is no robot, and `robots.load` says what it lacks.
@@ -34,7 +33,7 @@ def env_source(name: str) -> Any:
     """An id as it stands, or the function that `package.module:function` names."""
     module, _, tail = name.rpartition(":")
     if module and tail.isidentifier():
-        return imported_as(resolve(name), name)
+        return resolve(name)
     if module:
         resolve(f"{module}:")
     return name
@@ -44,9 +43,9 @@ def instance(path: str) -> Any:
     """What `path` names, or if that is a class, one made with no arguments."""
     found = resolve(path)
     if not isinstance(found, type):
-        return imported_as(found, path)
+        return found
     try:
-        return made_by(found(), path)
+        return found()
     except TypeError as error:
         raise ValueError(
             f"{path} is a class, so it is made with no arguments, and that fails: {error}. "

@@ -7,7 +7,8 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from robust_agents._names import instance
+from robust_agents._names import instance, resolve
+from robust_gym.core.expressions import Imported, called, imported
 
 _ANY = (
     "An ONNX file, a zip or TorchScript file that you trust, module:function or module:Class. "
@@ -52,9 +53,11 @@ class Loader(NamedTuple):
             raise ValueError("--vec-normalize, --n-stack, --history and --agent are for zips alone")
         statistics = iter([*given] * zips if len(given) == 1 else given)
         policies: dict[str, list[object]] = {}
+        found: object
         for name, source in named:
             if is_controller(source):
-                found = instance(source)
+                is_class = isinstance(resolve(source), type)
+                found = Imported(instance(source), called(source) if is_class else imported(source))
             elif is_network(source):
                 found = load_policy(source)
             else:

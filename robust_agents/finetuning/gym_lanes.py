@@ -10,7 +10,7 @@ from robust_agents.finetuning.lanes import Stepped, Tuning
 from robust_agents.finetuning.worlds import Start
 from robust_gym.evaluation.gym import episodes
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
-from robust_gym.evaluation.gym.randomness import Habits, find_habits
+from robust_gym.evaluation.gym.randomness import Randomness, find_randomness
 from robust_gym.evaluation.simulator import Options, Row
 from robust_gym.perturbations.working_range import WorkingRange
 
@@ -24,8 +24,8 @@ LaneStep = tuple[np.ndarray, float, Row | None]  # an observation, a reward, and
 class _Group:
     """Some lanes in one process. Episodes are played as a sweep plays them."""
 
-    def __init__(self, make: EnvMaker, habits: Habits, info_keys: Sequence[str]) -> None:
-        self._pool, self._info_keys = EnvPool(make, habits), info_keys
+    def __init__(self, make: EnvMaker, randomness: Randomness, info_keys: Sequence[str]) -> None:
+        self._pool, self._info_keys = EnvPool(make, randomness), info_keys
         self._playing: dict[int, episodes.Episode] = {}
 
     def start(self, starts: Mapping[int, Start]) -> dict[int, LaneStep]:
@@ -58,8 +58,8 @@ class _Group:
 _workers_group: list[_Group] = []
 
 
-def _open_group(make: EnvMaker, habits: Habits, info_keys: Sequence[str]) -> None:
-    _workers_group.append(_Group(make, habits, info_keys))
+def _open_group(make: EnvMaker, randomness: Randomness, info_keys: Sequence[str]) -> None:
+    _workers_group.append(_Group(make, randomness, info_keys))
 
 
 def _in_worker(method: str, given: Mapping[int, object]) -> dict[int, LaneStep]:
@@ -75,7 +75,7 @@ class GymLanes:
         make = EnvMaker(env, options.max_episode_steps)
         with make.probe() as probe:
             self._actions, size = probe.action_space, spaces.flatdim(probe.observation_space)
-            arguments = make, find_habits(make, probe), tuple(options.info_keys)
+            arguments = make, find_randomness(make, probe), tuple(options.info_keys)
         noise = np.zeros(0)
         if isinstance(working := WorkingRange(self._actions).space, spaces.Box):
             noise = EXPLORATION * (working.high - working.low).ravel() / 2

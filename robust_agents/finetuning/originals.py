@@ -22,7 +22,7 @@ from robust_agents.finetuning.network import TorchNetwork, UnreadableError
 from robust_agents.sb3.exporting import agrees, as_onnx, find_obstacle
 from robust_agents.sb3.loading import AGENTS, load_lightly
 from robust_agents.sb3.policy import Policy, portable
-from robust_gym._sources import made_by, written_as
+from robust_gym.core.expressions import called, literal
 from robust_gym.core.files import write_bytes
 from robust_gym.policies.actor import Interface
 from robust_gym.policies.coding import draw_probes
@@ -148,7 +148,9 @@ class OnnxOriginal(Original):
         write_bytes(path, network.as_onnx())
 
     def load(self, path: Path, known_as: Path) -> FilePolicy:
-        return written_as(load_policy(path), known_as)
+        policy = load_policy(path)
+        policy.made_by = literal(known_as)
+        return policy
 
     def is_in(self, path: Path) -> bool:
         return self.is_at(path) or path.read_bytes() == self._data
@@ -206,8 +208,9 @@ class SB3Original(Original):
         is_wrapped = isinstance(self.policy, Policy) or self._wrapped.vec_normalize
         is_known = AGENTS.get(kind.__name__) == kind.__module__.partition(".")[0]
         agent = None if is_known else f"{kind.__module__}:{kind.__name__}"
-        found = Policy(model) if is_wrapped else model
-        return made_by(found, "robust_agents:Policy.load", known_as, agent=agent)
+        policy = Policy(model)
+        policy.made_by = called("robust_agents:Policy.load", known_as, agent=agent)
+        return policy if is_wrapped else model
 
     def is_in(self, path: Path) -> bool:
         if self.is_at(path):

@@ -13,19 +13,16 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 
 from robust_agents.sb3.policy import Policy, portable
 from robust_agents.sb3.preprocessing import check_wrappers, was_normalized
-from robust_gym import _reach
+from robust_gym.core.contents import Contents
 from robust_gym.policies import predict
 from robust_gym.policies.actor import Actor, Batch, Interface
-from robust_gym.policies.fit import check_spaces
-
-_LIBRARIES = ("stable_baselines3.", "sb3_contrib.", "robust_agents.")
 
 
 @dataclass
 class Memory:
     state: Any = None
     steps: int = 0
-    attributes: _reach.Snapshot | None = None  # of a subclass with a `predict` of its own
+    attributes: Contents | None = None  # of a subclass with a `predict` of its own
 
 
 class SB3Actor(Actor[Memory]):
@@ -35,7 +32,7 @@ class SB3Actor(Actor[Memory]):
         self.policy, self._deterministic = policy, deterministic
         self.name = type(self._model).__name__
         self._resets = callable(getattr(policy, "reset", None))
-        self._is_stock = self._model.predict.__module__.startswith(_LIBRARIES)
+        self._is_stock = self._model.predict.__module__.startswith(predict.SB3_PACKAGES)
         # DQN tosses one exploration coin for a whole batch, and gSDE keeps one noise matrix.
         self._uses_sde = not deterministic and bool(self._noise_holders())
         one_coin = not deterministic and vars(self._model).get("exploration_rate", 0) > 0
@@ -56,7 +53,7 @@ class SB3Actor(Actor[Memory]):
         return [m for m in modules if vars(m).get("use_sde") and hasattr(m, "action_dist")]
 
     def fit(self, name: str, interface: Interface) -> None:
-        check_spaces(name, self.policy, interface)
+        predict.check_spaces(name, self.policy, interface)
         predict.check_predict(name, self.policy.predict, self.takes_masks, interface)
         self.name, self._interface = name, interface
         if isinstance(self.policy, BaseAlgorithm):
@@ -88,19 +85,15 @@ class SB3Actor(Actor[Memory]):
             self.policy.reset()
         if self._is_stock or self._resets:
             return Memory()
-        self._own = self._own_attributes()
-        return Memory(attributes=_reach.Snapshot([self._own]))
+        return Memory(attributes=self._own_attributes())
 
-    def _own_attributes(self) -> dict[str, object]:
+    def _own_attributes(self) -> Contents:
         """Those in which a subclass might keep a memory."""
         kinds = (np.ndarray, th.Tensor, int, float, list, tuple, deque)
-        return {k: v for k, v in vars(self._model).items() if isinstance(v, kinds)}
+        return Contents({k: v for k, v in vars(self._model).items() if isinstance(v, kinds)})
 
     def finish(self, memory: Memory) -> None:
-        if memory.attributes is None:
-            return
-        self._own.update(self._own_attributes())
-        if memory.attributes.has_changed():
+        if memory.attributes and memory.attributes.checksum != self._own_attributes().checksum:
             raise ValueError(
                 f"policy {self.name!r} changes its own attributes in `predict`, so one episode "
                 "would reach the next. Keep that memory in `state`, or clear it in a reset()."

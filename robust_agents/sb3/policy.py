@@ -21,8 +21,8 @@ from robust_agents.sb3.loading import load_model
 from robust_agents.sb3.preprocessing import PREPROCESSING, check_wrappers
 from robust_agents.sb3.stacking import ChannelsOrder
 from robust_gym import history as past
-from robust_gym._sources import made_by
 from robust_gym.core.checks import COUNT, INDEX
+from robust_gym.core.expressions import Expression, called
 from robust_gym.core.files import PathLike
 from robust_gym.core.predicting import Stacked
 
@@ -56,6 +56,8 @@ class Policy:
         channels_order: That `VecFrameStack`'s, if it was given one.
         history: The steps of a `robust_gym.History`. They travel in `state` too.
     """
+
+    made_by: Expression | None = None
 
     def __init__(
         self,
@@ -142,7 +144,9 @@ class Policy:
         model = load_model(path, agent)
         given: dict[str, Any] = {"channels_order": channels_order, "history": history}
         given |= {"vec_normalize": vec_normalize, "n_stack": n_stack}
-        return made_by(cls(model, **given), "robust_agents:Policy.load", path, agent=agent, **given)
+        policy = cls(model, **given)
+        policy.made_by = called("robust_agents:Policy.load", path, agent=agent, **given)
+        return policy
 
     def save(self, path: str | Path | io.BufferedIOBase) -> None:
         """Write the model's own zip, with the preprocessing inside it for `load` to find."""

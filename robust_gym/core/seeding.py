@@ -1,12 +1,34 @@
-"""Seeding the global generators that other people's code draws from, and putting them back."""
+"""Seeding the generators that other people's code draws from, and putting them back."""
 
 import pickle
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
+
+Generator = Any  # numpy's of either kind, Python's or torch's
+States = list[tuple[Generator, Any]]
+
+
+def global_generators() -> list[Generator]:
+    found = [random.random.__self__, np.random.random.__self__]  # type: ignore[attr-defined]
+    torch = sys.modules.get("torch")
+    return [*found, torch.default_generator] if torch else found
+
+
+def global_state() -> bytes:
+    """It is the same at two moments if nothing drew from the global generators in between."""
+    python, numpy, *torch = map(_state_of, global_generators())
+    return pickle.dumps((python, numpy, [np.asarray(state) for state in torch]))
+
+
+def is_generator(thing: object) -> bool:
+    if isinstance(thing, np.random.Generator | np.random.RandomState | random.Random):
+        return not isinstance(thing, random.SystemRandom)
+    return "torch" in sys.modules and isinstance(thing, sys.modules["torch"].Generator)
 
 
 def seed_globals(seed: int) -> None:
@@ -20,34 +42,53 @@ def seed_globals(seed: int) -> None:
 
 @contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
-    with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
-        if torch := sys.modules.get("torch"):
-            # A GPU that nothing uses yet may be unusable, so it is not woken.
-            in_use = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
-            stack.enter_context(torch.random.fork_rng(range(in_use)))
+    with restoring(global_generators()), ExitStack() as stack:
+        torch = sys.modules.get("torch")
+        if torch and torch.cuda.is_initialized():  # a GPU that nothing uses yet may be unusable
+            stack.enter_context(torch.random.fork_rng(range(torch.cuda.device_count())))
         seed_globals(seed)
         yield
 
 
-class GlobalState:
-    """The state of the global generators at one moment. Two are equal if nothing was drawn."""
+def reseed(generators: Sequence[Generator], seed: int, purpose: int) -> None:
+    """Give each a stream of its own, in place."""
+    if not generators:
+        return
+    seeds = np.random.SeedSequence([seed, purpose]).generate_state(len(generators)).tolist()
+    for generator, own in zip(generators, seeds, strict=True):
+        if isinstance(generator, np.random.Generator):
+            generator.bit_generator.state = type(generator.bit_generator)(own).state
+        elif isinstance(generator, np.random.RandomState | random.Random):
+            generator.seed(own)
+        else:
+            generator.manual_seed(own)
 
-    def __init__(self) -> None:
-        self._python, self._numpy = random.getstate(), np.random.get_state()
-        torch = sys.modules.get("torch")
-        self._torch = torch.default_generator.get_state() if torch else None
 
-    def restore(self) -> None:
-        random.setstate(self._python)
-        np.random.set_state(self._numpy)
-        if self._torch is not None:
-            sys.modules["torch"].default_generator.set_state(self._torch)
+@contextmanager
+def restoring(generators: Iterable[Generator]) -> Iterator[None]:
+    """Afterwards, put each generator back as it was."""
+    states = states_of(generators)
+    try:
+        yield
+    finally:
+        restore(states)
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, GlobalState) and self._plain() == other._plain()
 
-    def _plain(self) -> tuple[object, ...]:
-        torch = None if self._torch is None else self._torch.numpy().tobytes()
-        return self._python, pickle.dumps(self._numpy), torch
+def states_of(generators: Iterable[Generator]) -> States:
+    return [(generator, _state_of(generator)) for generator in generators]
+
+
+def _state_of(generator: Generator) -> object:
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
+
+
+def restore(states: States) -> None:
+    for generator, state in states:
+        if isinstance(generator, np.random.Generator):
+            generator.bit_generator.state = state
+        elif isinstance(generator, random.Random):
+            generator.setstate(state)
+        else:
+            generator.set_state(state)

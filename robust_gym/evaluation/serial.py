@@ -19,8 +19,7 @@ from robust_gym.evaluation.simulator import (
 )
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.spans import Ends, Span
-from robust_gym.policies.actor import Actor, Interface
-from robust_gym.policies.seeding import repeatable, seed_policy
+from robust_gym.policies.actor import Actor, Interface, repeatable, seed_policy
 
 
 class SerialSimulator(ABC):

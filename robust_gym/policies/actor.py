@@ -1,15 +1,20 @@
 """The interface through which every simulator plays every policy."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 
+from robust_gym.core.seeding import seed_globals, seeded_globals
+
 Memory = TypeVar("Memory")
 Batch = Sequence[Any] | np.ndarray  # an observation or an action for each lane
+# Takes a count and a time limit, and gives the returns of so many nominal episodes.
+PlayNominal = Callable[[int, int], list[float]]
 
 
 class Interface(NamedTuple):
@@ -51,6 +56,9 @@ class Actor(ABC, Generic[Memory]):
     def fit(self, name: str, interface: Interface) -> None:
         """Get ready to play through this interface, or refuse it. `name` is for the message."""
 
+    def check_nominal(self, play: PlayNominal) -> None:
+        """After `fit`. It may play a few episodes, and refuse to go on if they show a misfit."""
+
     @abstractmethod
     def start(self, lanes: int, seed: int) -> Memory:
         """The memory of lanes that have played nothing. `seed` is the first one's episode's."""
@@ -75,3 +83,22 @@ class Actor(ABC, Generic[Memory]):
     def portable(self) -> Self:
         """A twin that is cheap to send to a worker."""
         return self
+
+
+def seed_policy(actor: Actor, seed: int) -> None:
+    """Seed all that a policy may draw from."""
+    # Mixed, or a policy's generator would repeat the draws of the first episode's env.
+    mixed = int(np.random.SeedSequence([seed, 1]).generate_state(1)[0])
+    seed_globals(mixed)
+    actor.seed(mixed)
+
+
+@contextmanager
+def repeatable(actor: Actor) -> Iterator[None]:
+    """Use one torch thread, and afterwards put that and every generator back."""
+    with seeded_globals(0), ExitStack() as stack:
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)  # sums, and so actions, can depend on the thread count
+        with actor.borrowed():
+            yield

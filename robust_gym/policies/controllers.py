@@ -10,19 +10,18 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from robust_gym import _reach
+from robust_gym.core import seeding
+from robust_gym.core.contents import Contents, class_members, is_large
 from robust_gym.core.predicting import Predicts
-from robust_gym.core.seeding import GlobalState
+from robust_gym.perturbations.faults import snapshot
 from robust_gym.policies import predict
 from robust_gym.policies.actor import Actor, Batch, Interface, SharedMemoryError
-from robust_gym.policies.fit import check_spaces
-from robust_gym.policies.plugins import is_from_sb3
 
-WITNESSED_STEPS, MOST_WITNESSED_STEPS = 50, 5000
+WITNESSED_STEPS = 5000
 _OWN_GENERATORS = 2  # the purpose of their seeds
 
 
@@ -32,62 +31,64 @@ class Copy:
 
     policy: Any
     state: Any = None
-    before: _reach.Snapshot | None = None  # if it plays several lanes
+    before: Contents | None = None  # if it plays several lanes
+
+
+class Step(NamedTuple):
+    """One call of a controller. The env may draw from its generators, so their states are kept."""
+
+    inputs: tuple[Batch, np.ndarray, Batch | None]
+    generators: seeding.States
+    actions: Batch
 
 
 @dataclass
 class Witness:
-    """The first steps that a controller played, to put to it again after it has played more.
+    """The first steps that a controller played, to put to it again after it has played more."""
 
-    `draws` holds the generators' states before each step, since the env may draw from them too.
-    """
-
-    lanes: int
     seed: int
-    generators: GlobalState
+    generators: seeding.States  # before its reset
     memory: Copy
-    inputs: list[tuple[Batch, np.ndarray, Batch | None]] = field(default_factory=list)
-    actions: list[Batch] = field(default_factory=list)
-    draws: list[tuple[GlobalState, list[object]]] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
 
 
 class ControllerActor(Actor[Copy]):
+    """The copies share the controller's generators, which are seeded in place, and its bulk."""
+
     def __init__(self, policy: Any) -> None:
         self.policy = policy
         self.name = getattr(policy, "__name__", type(policy).__name__).strip("<>")
         self._resets = _can_be_called(getattr(_owner(policy), "reset", None))
         self._witness: Witness | None = None
         self._shared: dict[int, object] = {}
-        self._generators: list[object] = []
+        self._generators: list[seeding.Generator] = []
         self._can_be_copied = True
-        self._witnessed_steps = MOST_WITNESSED_STEPS  # until it is seen to change nothing
 
     def fit(self, name: str, interface: Interface) -> None:
-        check_spaces(name, self.policy, interface)
+        predict.check_spaces(name, self.policy, interface)
         self.name, self._interface = name, interface
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
-        held = _reach.reachable([self.policy])
-        self._generators = _reach.own_generators(held)
-        self._shared = {id(thing): thing for thing in held if _is_shared(thing)}
-        before = _reach.Snapshot([self.policy])
+        held = Contents(self.policy, *class_members(_owner(self.policy)))
+        self._generators = held.generators
+        self._shared = {id(part): part for part in held.parts if _is_shared(part)}
         try:
-            with _reach.restoring(self._generators):
+            with seeding.restoring(self._generators):
                 yield
-                is_unchanged = before.is_whole and not before.has_changed()
-                self._witnessed_steps = WITNESSED_STEPS if is_unchanged else MOST_WITNESSED_STEPS
-                if not is_unchanged:
-                    self._check_forgot()
+                if self._witness:
+                    self._check_forgot(self._witness)
         finally:
             self._witness, self._shared, self._generators = None, {}, []
 
     def start(self, lanes: int, seed: int) -> Copy:
-        generators = None if self._witness else GlobalState()
-        memory = self._fresh(seed)
-        if generators:
-            self._witness = Witness(lanes, seed, generators, memory)
-        return memory
+        if self._witness:
+            return self._fresh(seed)
+        self._witness = Witness(seed, self._states(), self._fresh(seed))
+        return self._witness.memory
+
+    def _states(self) -> seeding.States:
+        return seeding.states_of([*seeding.global_generators(), *self._generators])
 
     def _fresh(self, seed: int) -> Copy:
         """Its own generators get new seeds, or every copy would draw the same numbers."""
@@ -97,7 +98,7 @@ class ControllerActor(Actor[Copy]):
                 policy = copy.deepcopy(policy, dict(self._shared))
             except Exception:  # a lock, a socket or a solver's handle, each in its own way
                 self._can_be_copied = False
-        _reach.reseed(self._generators, seed, _OWN_GENERATORS)
+        seeding.reseed(self._generators, seed, _OWN_GENERATORS)
         if self._resets:
             _owner(policy).reset()
         return Copy(policy)
@@ -106,13 +107,12 @@ class ControllerActor(Actor[Copy]):
         self, observations: Batch, memory: Copy, starts: np.ndarray, masks: Batch | None = None
     ) -> tuple[Batch, Copy]:
         witness = self._witness
-        is_witnessed = witness and len(witness.inputs) < self._witnessed_steps
-        if not (witness and is_witnessed and witness.memory is memory):
+        if not (witness and witness.memory is memory and len(witness.steps) < WITNESSED_STEPS):
             return self._act(observations, memory, starts, masks), memory
-        witness.inputs.append(copy.deepcopy((observations, starts, masks)))
-        witness.draws.append((GlobalState(), _reach.states_of(self._generators)))
+        inputs = [*map(snapshot, observations)], starts.copy(), copy.deepcopy(masks)
+        generators = self._states()
         actions = self._act(observations, memory, starts, masks)
-        witness.actions.append(_plain(actions))
+        witness.steps.append(Step(inputs, generators, _plain(actions)))
         return actions, memory
 
     @abstractmethod
@@ -120,25 +120,20 @@ class ControllerActor(Actor[Copy]):
         self, observations: Batch, memory: Copy, starts: np.ndarray, masks: Batch | None
     ) -> Batch: ...
 
-    def _check_forgot(self) -> None:
+    def _check_forgot(self, witness: Witness) -> None:
         """Refuse a policy that no longer acts as it did in its first steps."""
-        if not (witness := self._witness) or self._repeat(witness) == witness.actions:
-            return
-        raise ValueError(
-            f"policy {self.name!r} acts otherwise on the same observations after other episodes, "
-            "so it has a memory that cannot be reset, such as a global or enclosed variable. Pass "
-            "an object that holds that memory itself, or give it a reset() that clears it."
-        )
-
-    def _repeat(self, witness: Witness) -> list[Batch]:
-        witness.generators.restore()
+        seeding.restore(witness.generators)
         memory = self._fresh(witness.seed)
-        actions = []
-        for (seen, starts, masks), (shared, own) in zip(witness.inputs, witness.draws, strict=True):
-            shared.restore()
-            _reach.restore(self._generators, own)
-            actions.append(_plain(self._act(seen, memory, starts, masks)))
-        return actions
+        for (observations, starts, masks), generators, actions in witness.steps:
+            seeding.restore(generators)
+            if _plain(self._act(observations, memory, starts, masks)) != actions:
+                raise ValueError(
+                    f"policy {self.name!r} acts otherwise on the same observations after other "
+                    "episodes. Either it has a memory that cannot be reset, such as a global or "
+                    "enclosed variable: pass an object that holds that memory itself, or give it "
+                    "a reset() that clears it. Or it draws numbers that no seed reaches: draw "
+                    "from np.random, or from a generator that it keeps."
+                )
 
 
 class FunctionActor(ControllerActor):
@@ -177,11 +172,11 @@ class PredictActor(ControllerActor):
             raise SharedMemoryError
         memory = super().start(lanes, seed)
         if lanes > 1 and not self._is_plan:  # a plan fills caches, which are no memory
-            memory.before = _reach.Snapshot([_attributes(memory.policy)])
+            memory.before = _attributes(memory.policy)
         return memory
 
     def finish(self, memory: Copy) -> None:
-        if memory.before and memory.before.has_changed():
+        if memory.before and _attributes(memory.policy).checksum != memory.before.checksum:
             self._has_memory = True
             raise SharedMemoryError
 
@@ -205,9 +200,9 @@ def _owner(policy: Any) -> Any:
     return policy.__self__ if inspect.ismethod(policy) else policy
 
 
-def _attributes(policy: object) -> object:
+def _attributes(policy: object) -> Contents:
     """Without the class, whose methods may well write to a log."""
-    return getattr(policy, "__dict__", policy)
+    return Contents(getattr(policy, "__dict__", policy), with_draws=False)
 
 
 def _can_be_called(function: object) -> bool:
@@ -223,10 +218,9 @@ def _can_be_called(function: object) -> bool:
     return True
 
 
-def _is_shared(thing: object) -> bool:
-    """Copies share generators, which are seeded in place, and whatever is large."""
-    is_large = isinstance(thing, np.ndarray) and thing.nbytes > _reach.LARGE_ARRAY
-    return is_large or _reach.is_generator(thing) or is_from_sb3(thing)
+def _is_shared(part: object) -> bool:
+    is_bulk = (isinstance(part, np.ndarray) and is_large(part)) or predict.is_from_sb3(part)
+    return is_bulk or seeding.is_generator(part)
 
 
 def _plain(actions: Any) -> Any:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robust_gym._sources import written_as
+from robust_gym.core.expressions import Expression, literal
 from robust_gym.core.files import PathLike
 from robust_gym.core.imports import needs_extra
 from robust_gym.policies.actor import Actor, Batch, Interface
@@ -44,6 +44,7 @@ class FilePolicy(Actor[State]):
         self.output_size, self.metadata = network.output_size, network.metadata
         self.onnx_bytes = network.onnx_bytes
         self.is_recurrent = bool(network.blank)
+        self.made_by: Expression | None = literal(path)
         self._fitted: tuple[object, ...] = ()
 
     def __repr__(self) -> str:
@@ -120,7 +121,7 @@ def load_policy(path: PathLike) -> FilePolicy:
     path = Path(path)
     if not path.is_file():
         raise FileNotFoundError(f"There is no policy file {path}")
-    return written_as(FilePolicy(path, _read(path)), path)
+    return FilePolicy(path, _read(path))
 
 
 def is_network_file(path: PathLike) -> bool:

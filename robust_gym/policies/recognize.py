@@ -2,22 +2,29 @@
 
 import copy
 import os
+import pkgutil
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from robust_gym.core.expressions import Imported
 from robust_gym.core.predicting import has_predict
 from robust_gym.perturbations.working_range import WorkingRange
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.controllers import FunctionActor, PredictActor
 from robust_gym.policies.files import FilePolicy, is_network_file, load_policy
-from robust_gym.policies.plugins import is_from_sb3, sb3_actor
+from robust_gym.policies.predict import is_from_sb3
+
+# Loaded by name, and only for an object of SB3's, so that this package needs neither SB3 nor torch.
+SB3_ACTOR = "robust_agents.sb3.actor:SB3Actor"
 
 
 def as_actor(policy: object, deterministic: bool) -> Actor | None:
     """None for something that is no policy."""
+    if isinstance(policy, Imported):
+        return as_actor(policy.policy, deterministic)
     if isinstance(policy, str | os.PathLike):
         return load_policy(policy) if is_network_file(policy) or Path(policy).is_file() else None
     if isinstance(policy, FilePolicy):
@@ -28,7 +35,8 @@ def as_actor(policy: object, deterministic: bool) -> Actor | None:
         return None
     if not has_predict(policy):
         return FunctionActor(policy) if callable(policy) else None
-    return (sb3_actor if is_from_sb3(policy) else PredictActor)(policy, deterministic)
+    kind = pkgutil.resolve_name(SB3_ACTOR) if is_from_sb3(policy) else PredictActor
+    return kind(policy, deterministic)
 
 
 class RandomPolicy:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from robust_gym._sources import made_by, part_of
+from robust_gym.core.expressions import called
 from robust_gym.core.files import PathLike
 from robust_gym.robots.io import trainers
 from robust_gym.robots.io.description import CONTROL_DT, Description
@@ -44,14 +44,14 @@ def load(
         )
     origin = source if is_built_in else path
     given = {"model": _absolute(model), "policy": _absolute(policy), "control_dt": control_dt}
-    made_by(robot, "robust_gym.robots:load", origin, **given)
+    robot.made_by = made_by = called("robust_gym.robots:load", origin, **given)
     is_untrained = is_built_in and policy is None and not (path.parent / "policy.onnx").exists()
     if description.policy is not None and not is_untrained:
         metadata = robot.policy.metadata
         with naming(path):
             check_agreement(robot.compiled, metadata)
         robot.policy.fit(description.policy.name, robot.wiring.interface)
-        part_of(robot.policy, robot, "policy")
+        robot.policy.made_by = made_by and made_by._replace(code=f"{made_by.code}.policy")
     return robot
 
 

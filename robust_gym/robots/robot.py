@@ -3,6 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
+from robust_gym.core.expressions import Expression
 from robust_gym.core.files import PathLike, claimed, write_text
 from robust_gym.evaluation.simulator import Options
 from robust_gym.policies.actor import Actor
@@ -25,6 +26,8 @@ class Robot:
         description: How it is wired. It never changes.
         name: What reports call it.
     """
+
+    made_by: Expression | None = None
 
     def __init__(self, description: Description, name: str = "robot") -> None:
         self.description, self.name = description, name

@@ -2,13 +2,13 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
+from robust_gym._sources import source_of
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 from robust_agents import RFLTV, Policy, RobustSAC
 from robust_agents.finetuning.network import UnreadableError
 from robust_agents.finetuning.originals import SB3Original, recognize
-from robust_gym._sources import source_of
 from robust_gym.policies.actor import Interface
 from tests.finetuning.test_networks import OBSERVATIONS, given_by, train_a_little
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from robust_gym._sources import source_of
 from robust_gym.analysis import phrases
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.study import Setup
+from robust_gym.core.expressions import expression_of
 from robust_gym.evaluation.play.players import Player
 from robust_gym.evaluation.simulator import COLUMNS
 from robust_gym.parameters.knobs import Values
@@ -31,19 +31,12 @@ def replay_code(
 
     If the page gives a `mean` there, the code prints its own in as many digits.
     """
-    sources = {name: source_of(thing, name) for name, thing in {"env": env, **policies}.items()}
-    imports = sorted({"import robust_gym", *(line for s in sources.values() for line in s.imports)})
-    lines = [*imports, ""]
-    if needed := [source.expression for source in sources.values() if source.is_the_users]:
-        lines.append(f"# Run this where your own {phrases.listed(needed)} can be found.")
-    assigned = {name: s.expression for name, s in sources.items() if s.expression != name}
-    if assigned:  # at once, since one of the user's names may be another of ours
-        values = "".join(f"    {expression},\n" for expression in assigned.values())
-        lines.append(
-            f"{', '.join(assigned)} = (\n{values})"
-            if len(assigned) > 1
-            else " = ".join(*assigned.items())
-        )
+    given = {"env": env, **policies}
+    made_by = {name: expression_of(thing) for name, thing in given.items()}
+    modules = {"robust_gym", *(each.module for each in made_by.values() if each)}
+    lines = [*(f"import {module}" for module in sorted(modules)), ""]
+    for name, expression in made_by.items():
+        lines.append(f"{name} = {expression.code if expression else _blank(given[name])}")
     entries = (f"    {name!r}: {value!r},\n" for name, value in phrases.for_json(world).items())
     lines.append("world = {\n" + "".join(entries) + "}")
     options = "".join(f", {name}={value!r}" for name, value in _options(setup).items())
@@ -57,6 +50,12 @@ def replay_code(
         lines.append(f"\nrun = robust_gym.replay({name}, env, world, seed={shown_seed}{options})")
         lines.append('print(run)  # run.trace has every step, and run.save("failure.gif") films it')
     return "\n".join(lines)
+
+
+def _blank(thing: object) -> str:
+    """The place for something that only the reader's own program can make."""
+    name = str(getattr(thing, "__name__", type(thing).__name__))
+    return f"...  # replace the dots with your {name.strip('<>')}"
 
 
 def _options(setup: Setup) -> dict[str, object]:

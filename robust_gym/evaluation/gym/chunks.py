@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool
 from robust_gym.evaluation.gym.episodes import Episode, Start, play_alone, play_in_lanes
-from robust_gym.evaluation.gym.randomness import Habits
+from robust_gym.evaluation.gym.randomness import Randomness
 from robust_gym.evaluation.simulator import Finished, Options, Request, Row, Trial
-from robust_gym.policies.actor import Actor, SharedMemoryError
-from robust_gym.policies.seeding import repeatable, seed_policy
+from robust_gym.policies.actor import Actor, SharedMemoryError, repeatable, seed_policy
 
 SMALL_CHUNKS = 8  # so many come first, so that a short sweep can still be shared among workers
 BATCHES_IN_A_CHUNK = 8
@@ -29,7 +28,9 @@ class Chunk(NamedTuple):
 
     def run(self, pool: EnvPool) -> Iterator[Finished]:
         rows: dict[int, list[Row]] = {index: [] for index in self.wanted}
-        alone = pool.habits.uses_globals or pool.habits.runs_on or not self.actor.takes_batches
+        alone = (
+            pool.randomness.uses_globals or pool.randomness.runs_on or not self.actor.takes_batches
+        )
         play = self._one_by_one if alone else self._side_by_side
         with repeatable(self.actor):
             for episode in play(pool):
@@ -55,7 +56,7 @@ class Chunk(NamedTuple):
     def _alone(self, pool: EnvPool, start: Start, reseed: bool) -> Episode:
         loan = pool.take(start.params, start.seed)
         try:
-            if reseed or pool.habits.uses_globals:  # after a constructor that may seed them too
+            if reseed or pool.randomness.uses_globals:  # after a constructor that may seed them too
                 seed_policy(self.actor, start.seed)
             episode = Episode(loan, start, self.actor.largest_input)
             play_alone(self.actor, episode)
@@ -106,11 +107,11 @@ _workers_pool: dict[str, EnvPool] = {}
 
 
 def run_in_worker(
-    chunk: Chunk, make_env: EnvMaker, habits: Habits, simulator: str
+    chunk: Chunk, make_env: EnvMaker, randomness: Randomness, simulator: str
 ) -> list[Finished]:
     """A worker keeps the envs of the simulator that it last served."""
     if simulator not in _workers_pool:
         while _workers_pool:
             _workers_pool.popitem()[1].close()
-        _workers_pool[simulator] = EnvPool(make_env, habits)
+        _workers_pool[simulator] = EnvPool(make_env, randomness)
     return list(chunk.run(_workers_pool[simulator]))

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
 
-from robust_gym import _reach
-from robust_gym.core.layers import layers
-from robust_gym.evaluation.gym.randomness import Habits, generators_of, is_known
+from robust_gym.core.layers import allows_early_resets, layers, monitor_of
+from robust_gym.core.seeding import Generator, reseed
+from robust_gym.evaluation.gym.randomness import Randomness, contents_of, is_known
 from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.access import set_params
 from robust_gym.perturbations.ranges import nominal_values
 from robust_gym.perturbations.shifter import shifters_of
 from robust_gym.perturbations.wrappers import with_params
-from robust_gym.policies.plugins import scoreboard_of
 
 GymSource = str | Callable[[], gym.Env]
 
@@ -93,7 +92,7 @@ def _refuse_running_statistics(env: gym.Env) -> None:
                 "which is not what the policy saw in training. Give it the trained obs_rms, and "
                 "set update_running_mean to False."
             )
-        if isinstance(layer, gym.wrappers.NormalizeReward) and not scoreboard_of(layer):
+        if isinstance(layer, gym.wrappers.NormalizeReward) and not monitor_of(layer):
             raise ValueError("env's NormalizeReward rescales the returns. Leave it out to score.")
 
 
@@ -104,8 +103,7 @@ def forgets(env: gym.Env) -> bool:
     if not all(map(is_known, layers(env))) or any(shifter.custom for shifter in shifters_of(env)):
         return False
     counts_steps = any(vars(layer).get("after") for layer in layers(env))  # DomainRandomization
-    scoreboard = scoreboard_of(env)
-    return not counts_steps and (scoreboard is None or scoreboard.allows_early_resets)
+    return not counts_steps and allows_early_resets(env)
 
 
 class Loan(NamedTuple):
@@ -113,27 +111,27 @@ class Loan(NamedTuple):
 
     env: gym.Env
     params: Values
-    generators: list[object]
+    generators: list[Generator]
 
 
 class EnvPool:
     """Lends an env for each episode: one that has served before if it `forgets`, else a new one."""
 
-    def __init__(self, make: EnvMaker, habits: Habits) -> None:
-        self._make, self.habits = make, habits
+    def __init__(self, make: EnvMaker, randomness: Randomness) -> None:
+        self._make, self.randomness = make, randomness
         self._idle: list[Loan] = []
-        self._reusable: bool | None = True if habits.runs_on else None
+        self._reusable: bool | None = True if randomness.runs_on else None
         self._nominal: dict[str, Any] = {}  # of all that was ever shifted in an env that runs on
 
     def take(self, params: Values, seed: int) -> Loan:
         loan = self._used(params) or self._new(params)
-        _reach.reseed(loan.generators, seed, _ENVS_GENERATORS)
+        reseed(loan.generators, seed, _ENVS_GENERATORS)
         return loan
 
     def _used(self, params: Values) -> Loan | None:
         while self._idle:
             loan = self._idle.pop()
-            if self.habits.runs_on:
+            if self.randomness.runs_on:
                 self._nominal |= nominal_values(loan.env, params.keys() - self._nominal.keys())
                 set_params(loan.env, self._nominal)
                 set_params(loan.env, params)
@@ -148,7 +146,7 @@ class EnvPool:
     def _new(self, params: Values) -> Loan:
         start = time.perf_counter()
         env = self._make()
-        if self.habits.runs_on:
+        if self.randomness.runs_on:
             self._nominal = nominal_values(env, params)
         if params:
             set_params(env, params)
@@ -160,7 +158,7 @@ class EnvPool:
                     'state. If a seeded reset clears everything, set env.metadata["reusable"].',
                     stacklevel=2,
                 )
-        return Loan(env, params, generators_of(env) if self.habits.owns_generators else [])
+        return Loan(env, params, contents_of(env).generators)
 
     def give_back(self, loan: Loan) -> None:
         if self._reusable:

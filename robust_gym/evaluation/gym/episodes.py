@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robust_gym.core.layers import time_limit
+from robust_gym.core.layers import monitor_of, time_limit
 from robust_gym.evaluation.gym.envs import EnvPool, Loan
 from robust_gym.evaluation.simulator import OFFERED, OUTCOME, TRACE, Row
 from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.access import has_diverged
 from robust_gym.policies.actor import Actor
-from robust_gym.policies.plugins import scoreboard_of
 
 ENDLESS = 10_000  # steps that an env with no time limit may take
 
@@ -39,7 +38,7 @@ class Episode:
     def __init__(self, loan: Loan, start: Start, largest_input: float) -> None:
         env = loan.env
         self.env, self.loan, self.start = env, loan, start
-        self._scoreboard, self._limit = scoreboard_of(env), time_limit(env)
+        self._monitor, self._limit = monitor_of(env), time_limit(env)
         self._largest_square = largest_input**2
         self.total, self.length = 0.0, 0
         self.is_over = self._terminated = False
@@ -89,14 +88,15 @@ class Episode:
 
     def _end(self, may_go_on: bool) -> None:
         self.is_over = True
+        monitor = self._monitor
         if has_diverged(self.env):
             self._diverge()
-        elif (game := self._scoreboard) is not None:
-            real = game.score
+        elif monitor is not None:
+            real = math.fsum(monitor.rewards)
             self.total = self.total if math.isclose(self.total, real, rel_tol=1e-9) else real
-            if may_go_on and not game.is_over and game.allows_early_resets:
+            if may_go_on and not monitor.needs_reset and monitor.allow_early_resets:
                 observation = self.env.reset()[0]
-                if game.steps >= self.length:  # only a life had ended
+                if len(monitor.rewards) >= self.length:  # only a life had ended
                     self.is_over, self.is_fresh = False, True
                     self._see(observation)
         if not math.isfinite(self.total):
@@ -177,7 +177,7 @@ def play_alone(
     fresh, going = np.ones(1, bool), np.zeros(1, bool)
     while not episode.is_over:
         starts = fresh if episode.is_fresh else going
-        masks = _masks(actor, [episode]) if actor.takes_masks else None
+        masks = _masks(actor, [episode])
         (action,), memory = actor.act([episode.observation], memory, starts, masks)
         episode.step(action)
         if watch:

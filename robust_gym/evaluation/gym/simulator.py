@@ -12,12 +12,11 @@ import pandas as pd
 from gymnasium import spaces
 from joblib import Parallel, delayed
 
-from robust_gym import _reach
-from robust_gym.core.seeding import seeded_globals
+from robust_gym.core.seeding import restoring, seeded_globals
 from robust_gym.evaluation.gym import chunks
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
 from robust_gym.evaluation.gym.episodes import Episode, Start, is_number, play_alone
-from robust_gym.evaluation.gym.randomness import find_habits, generators_of
+from robust_gym.evaluation.gym.randomness import contents_of, find_randomness
 from robust_gym.evaluation.simulator import (
     COLUMNS,
     Finished,
@@ -34,8 +33,7 @@ from robust_gym.perturbations.access import own_parameters
 from robust_gym.perturbations.ranges import EnvParameters
 from robust_gym.perturbations.shifter import shifters_of
 from robust_gym.perturbations.timing import Timing
-from robust_gym.policies.actor import Actor, Interface
-from robust_gym.policies.seeding import repeatable, seed_policy
+from robust_gym.policies.actor import Actor, Interface, repeatable, seed_policy
 
 USUAL_FPS = 25
 MOST_TRACED = 512  # numbers of an observation or an action
@@ -62,7 +60,7 @@ class GymSimulator(EnvParameters):
 
     @cached_property
     def _pool(self) -> EnvPool:
-        return EnvPool(self._make, find_habits(self._make, self.env))
+        return EnvPool(self._make, find_randomness(self._make, self.env))
 
     def close(self) -> None:
         if "_pool" in vars(self):
@@ -70,17 +68,18 @@ class GymSimulator(EnvParameters):
         self.env.close()
 
     def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
-        options, habits = self._options, self._pool.habits
+        options, randomness = self._options, self._pool.randomness
         queue = [chunk for each in enumerate(requests) for chunk in chunks.split(*each, options)]
-        if options.n_jobs == 1 or habits.runs_on:
-            with _reach.restoring(generators_of(self.env) if habits.owns_generators else []):
+        if options.n_jobs == 1 or randomness.runs_on:
+            with restoring(contents_of(self.env).generators):  # some belong to its class or module
                 for chunk in queue:
                     yield from chunk.run(self._pool)
             return
         # Named, since inside a Dask worker the default backend is the cluster.
         workers = Parallel(options.n_jobs, "loky", return_as="generator_unordered", max_nbytes=None)
         calls = (
-            delayed(chunks.run_in_worker)(chunk, self._make, habits, self._id) for chunk in queue
+            delayed(chunks.run_in_worker)(chunk, self._make, randomness, self._id)
+            for chunk in queue
         )
         for finished in workers(calls):
             yield from finished
@@ -106,7 +105,7 @@ class GymSimulator(EnvParameters):
             draw(episode)
 
         pool = EnvPool(
-            self._make.drawing() if frames is not None else self._make, self._pool.habits
+            self._make.drawing() if frames is not None else self._make, self._pool.randomness
         )
         with repeatable(actor):
             loan = pool.take(params, seed)

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from robust_gym.policies.actor import Actor
-from robust_gym.policies.seeding import seed_policy
+from robust_gym.policies.actor import Actor, seed_policy
 from robust_gym.robots.sim.simulation import Simulation
 
 

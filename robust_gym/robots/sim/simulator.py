@@ -17,8 +17,7 @@ from robust_gym.evaluation.simulator import (
 )
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ends, Span
-from robust_gym.policies.actor import Actor, Interface
-from robust_gym.policies.seeding import repeatable
+from robust_gym.policies.actor import Actor, Interface, repeatable
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.io import retraining
 from robust_gym.robots.render.camera import Still

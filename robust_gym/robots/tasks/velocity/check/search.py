@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from robust_gym.policies.actor import Actor
-from robust_gym.policies.seeding import repeatable
+from robust_gym.policies.actor import Actor, repeatable
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.physics import no_mujoco_log
 from robust_gym.robots.tasks.task import Task
