@@ -12,7 +12,7 @@ from robust_gym.evaluation.gym import episodes
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
 from robust_gym.evaluation.gym.randomness import Randomness, find_randomness
 from robust_gym.evaluation.simulator import Options, Row
-from robust_gym.perturbations.working_range import WorkingRange
+from robust_gym.perturbations.boxes import WorkingRange
 
 LANES = 64
 EXPLORATION = 0.15  # of half an action's range

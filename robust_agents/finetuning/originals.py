@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -27,11 +26,10 @@ from robust_gym.core.files import write_bytes
 from robust_gym.policies.actor import Interface
 from robust_gym.policies.coding import draw_probes
 from robust_gym.policies.files import FilePolicy, is_network_file, load_policy
-from robust_gym.policies.onnx_file import OnnxNetwork
+from robust_gym.policies.onnx_file import OnnxNetwork, open_session
 
 TOLERANCE, PROBES = 1e-5, 64
 NUDGE = 0.3  # of a tensor's usual size, to see whether new weights can be written
-_ERRORS_ONLY = 3  # onnxruntime's log level
 _TARGETS = {"q_net.": "q_net_target.", "actor.": "actor_target."}
 
 
@@ -110,15 +108,12 @@ def _nudged(network: TorchNetwork) -> TorchNetwork:
 
 def _outputs(graph: onnx.ModelProto, network: TorchNetwork, probes: np.ndarray) -> np.ndarray:
     """What `network` should give for each probe, as onnxruntime works it out from the graph."""
-    cut, options, name = copy.deepcopy(graph), onnxruntime.SessionOptions(), network.output
+    cut, name = copy.deepcopy(graph), network.output
     del cut.graph.value_info[:], cut.graph.output[:]
     cut.graph.output.append(onnx.ValueInfoProto(name=name))
     for given in cut.graph.input:  # its batch may be fixed at more than 1
         given.type.tensor_type.ClearField("shape")
-    options.intra_op_num_threads, options.log_severity_level = 1, _ERRORS_ONLY
-    session = onnxruntime.InferenceSession(
-        cut.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
+    session = open_session("the policy", cut.SerializeToString())
     (port,) = session.get_inputs()
     inputs = probes.reshape(len(probes), *network.input_shape).astype(network.input_type)
     return np.array([session.run([name], {port.name: each})[0].ravel() for each in inputs])

@@ -1,31 +1,35 @@
 """Writing a trained policy as one ONNX file."""
 
-import copy
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch as th
 from gymnasium import spaces
+from stable_baselines3.common import distributions
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.policies import ActorCriticPolicy, BasePolicy
+from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.sac.policies import SACPolicy
 
-from robust_agents.sb3.graph import OBSERVATION, Graph, parts_of, statistics_of
 from robust_agents.sb3.policy import Policy
 from robust_agents.sb3.preprocessing import was_normalized
 from robust_gym.core.files import PathLike, claimed, write_bytes
 from robust_gym.core.imports import needs_extra
+from robust_gym.policies.coding import draw_probes
 from robust_gym.policies.predict import takes_masks
 
 with needs_extra("robots", "robust_agents.export"):
-    import onnx  # noqa: F401  (torch's exporter asks for it)
-    import onnxruntime
+    from robust_gym.policies.onnx_file import open_session
 
 OPSET = 17
 PROBES = 256
 TOLERANCE = 1e-3  # of an action, relative and absolute: the file normalises in float32
 TIES = 0.01  # the share of discrete actions that rounding may tip the other way
+Observations = th.Tensor | dict[str, th.Tensor]
+OBSERVATION = "obs"  # the name of the one input, unless the observation is a Dict
 
 
 def export(model: BaseAlgorithm | Policy, path: PathLike, *, overwrite: bool = False) -> Path:
@@ -52,10 +56,23 @@ def export(model: BaseAlgorithm | Policy, path: PathLike, *, overwrite: bool = F
 
 def as_onnx(policy: Policy) -> bytes:
     """Each weight is named `network.` and then its key in the policy's `state_dict`."""
-    _check_exportable(policy)
-    probes = _probes(policy)
-    data = _trace(policy, probes)
-    _verify(policy, data, probes)
+    if obstacle := find_obstacle(policy):
+        raise ValueError(
+            f"export writes networks that act on one observation alone, but this "
+            f"{type(policy.model).__name__} {obstacle}. Keep it as a zip."
+        )
+    if not policy.knows_its_statistics and was_normalized(policy.model):
+        raise ValueError(
+            "model was trained behind VecNormalize, whose statistics the file needs. Pass "
+            "robust_agents.Policy(model, vec_normalize), with False if it needs none."
+        )
+    data = _trace(policy)
+    if not agrees(policy, data):
+        raise ValueError(
+            f"The exported network differs from {type(policy.model).__name__}.predict on test "
+            "observations, so nothing was written. A `predict` of your own, a branch on an "
+            "observation's value, or weights that are NaN can cause that."
+        )
     return data
 
 
@@ -74,46 +91,31 @@ def find_obstacle(policy: Policy) -> str | None:
     return next((obstacle for obstacle, is_there in obstacles.items() if is_there), None)
 
 
-def _check_exportable(policy: Policy) -> None:
-    if obstacle := find_obstacle(policy):
-        raise ValueError(
-            f"export writes networks that act on one observation alone, but this "
-            f"{type(policy.model).__name__} {obstacle}. Keep it as a zip."
-        )
-    if not policy.knows_its_statistics and was_normalized(policy.model):
-        raise ValueError(
-            "model was trained behind VecNormalize, whose statistics the file needs. Pass "
-            "robust_agents.Policy(model, vec_normalize), with False if it needs none."
-        )
-
-
 def _probes(policy: Policy) -> dict[str, np.ndarray]:
     """A batch for each input: most are like those of training, and some far enough to clip."""
     rng = np.random.default_rng(0)
-    statistics = statistics_of(policy.vec_normalize)
+    statistics = _statistics_of(policy.vec_normalize)
     probes = {}
-    for key, space in parts_of(policy.model.observation_space).items():
+    for key, space in _parts_of(policy.model.observation_space).items():
         if isinstance(space, spaces.Box) and space.dtype != np.uint8:
             mean, deviation = statistics.get(key, (0, 1))
             noise = rng.normal(size=(PROBES, *space.shape))
             spread = np.geomspace(0.05, 20, PROBES).reshape(-1, *[1] * len(space.shape))
             drawn = mean + deviation * spread * noise
         else:
-            own = copy.deepcopy(space)
-            own.seed(0)
-            drawn = np.array([own.sample() for _ in range(PROBES)])
+            drawn = np.array(draw_probes(space, PROBES))
         is_index = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
         probes[key] = drawn.astype(np.int64 if is_index else np.float32)
     return probes
 
 
-def _trace(policy: Policy, probes: dict[str, np.ndarray]) -> bytes:
+def _trace(policy: Policy) -> bytes:
     """Uses torch's tracing exporter, which needs no package but `onnx`."""
     network: BasePolicy = policy.model.policy
-    device, file = network.device, io.BytesIO()
+    device, file, probes = network.device, io.BytesIO(), _probes(policy)
     try:
         network.to("cpu").set_training_mode(False)
-        with warnings.catch_warnings(action="ignore"), th.no_grad():  # `_verify` is the judge
+        with warnings.catch_warnings(action="ignore"), th.no_grad():  # `agrees` is the judge
             th.onnx.export(
                 Graph(network, policy.vec_normalize).eval(),
                 tuple(th.as_tensor(batch[:2]) for batch in probes.values()),
@@ -134,28 +136,80 @@ def _trace(policy: Policy, probes: dict[str, np.ndarray]) -> bytes:
 
 def agrees(policy: Policy, data: bytes) -> bool:
     """Does this ONNX file do what `predict` does?"""
-    return _differing(policy, data, _probes(policy)) <= _allowed(policy)
-
-
-def _allowed(policy: Policy) -> float:
-    return 0 if isinstance(policy.action_space, spaces.Box) else TIES
-
-
-def _differing(policy: Policy, data: bytes, probes: dict[str, np.ndarray]) -> float:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
+    session, probes = open_session("the exported network", data), _probes(policy)
     is_dict = isinstance(policy.observation_space, spaces.Dict)
     expected, _ = policy.predict(probes if is_dict else probes[OBSERVATION], deterministic=True)
     (found,) = session.run(None, {port.name: probes[port.name] for port in session.get_inputs()})
     is_close = np.isclose(found.reshape(expected.shape), expected, TOLERANCE, TOLERANCE)
-    return 1 - is_close.reshape(PROBES, -1).all(axis=1).mean()
+    differing = 1 - is_close.reshape(PROBES, -1).all(axis=1).mean()
+    return differing <= (0 if isinstance(policy.action_space, spaces.Box) else TIES)
 
 
-def _verify(policy: Policy, data: bytes, probes: dict[str, np.ndarray]) -> None:
-    if (differing := _differing(policy, data, probes)) > _allowed(policy):
-        raise ValueError(
-            f"The exported network differs from {type(policy.model).__name__}.predict on "
-            f"{differing:.0%} of test observations, so nothing was written. A `predict` of your "
-            "own, a branch on an observation's value, or weights that are NaN can cause that."
-        )
+def _parts_of(space: spaces.Space) -> dict[str, spaces.Space]:
+    """The space of each input, by its name."""
+    return dict(space.spaces) if isinstance(space, spaces.Dict) else {OBSERVATION: space}
+
+
+def _statistics_of(normalizer: VecNormalize | None) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """The mean and the deviation of each input that is normalised."""
+    if normalizer is None or not normalizer.norm_obs:
+        return {}
+    found = normalizer.obs_rms
+    named = found if isinstance(found, dict) else {OBSERVATION: found}
+    return {key: (rms.mean, np.sqrt(rms.var + normalizer.epsilon)) for key, rms in named.items()}
+
+
+class Graph(th.nn.Module):
+    """A deterministic `predict` in few operations, from a batch for each of `_parts_of`."""
+
+    def __init__(self, network: BasePolicy, normalizer: VecNormalize | None) -> None:
+        super().__init__()
+        self.network = network
+        self._statistics = _statistics_of(normalizer)
+        self._clip = float(normalizer.clip_obs) if normalizer else np.inf
+
+    def forward(self, *inputs: th.Tensor) -> th.Tensor:
+        space = self.network.observation_space
+        seen = dict(zip(_parts_of(space), inputs, strict=True))
+        for key, (mean, deviation) in self._statistics.items():
+            scaled = (seen[key] - _constant(mean)) / _constant(deviation)
+            seen[key] = scaled.clamp(-self._clip, self._clip)
+        actions = self._mode(seen if isinstance(space, spaces.Dict) else seen[OBSERVATION])
+        return self._bounded(actions)
+
+    def _mode(self, seen: Observations) -> th.Tensor:
+        """`_predict` builds a whole distribution, which would leave clutter in the graph."""
+        network: Any = self.network
+        if type(network)._predict is ActorCriticPolicy._predict:
+            kind = type(network.action_dist)
+            if kind is distributions.DiagGaussianDistribution:
+                return self._head(seen)
+            if kind is distributions.CategoricalDistribution:
+                return self._head(seen).argmax(dim=1)
+        if type(network)._predict is SACPolicy._predict:
+            return network.actor.get_action_dist_params(seen)[0].tanh()
+        return network._predict(seen, deterministic=True)
+
+    def _head(self, seen: Observations) -> th.Tensor:
+        network: Any = self.network
+        features = BasePolicy.extract_features(network, seen, network.pi_features_extractor)
+        return network.action_net(network.mlp_extractor.forward_actor(features))
+
+    def _bounded(self, actions: th.Tensor) -> th.Tensor:
+        space = self.network.action_space
+        if not isinstance(space, spaces.Box):
+            return actions
+        if len(space.shape) != 1:
+            actions = actions.reshape(-1, *space.shape)
+        low, high = space.low.astype(float), space.high.astype(float)
+        if not self.network.squash_output:
+            if np.ptp(low) == np.ptp(high) == 0:
+                return actions.clamp(low.min(), high.max())
+            return actions.maximum(_constant(low)).minimum(_constant(high))
+        if (low == -1).all() and (high == 1).all():
+            return actions
+        return actions * _constant((high - low) / 2) + _constant((high + low) / 2)
+
+
+def _constant(values: np.ndarray) -> th.Tensor:
+    return th.tensor(values, dtype=th.float32)

@@ -2,39 +2,32 @@
 
 import copy
 import zlib
-from abc import ABC, abstractmethod
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 from robust_gym.evaluation.simulator import (
-    COLUMNS,
     TRACE,
     Finished,
     Options,
     Recording,
     Request,
-    Retraining,
     Row,
+    Simulator,
     Trial,
 )
 from robust_gym.parameters.knobs import Knobs, Values
-from robust_gym.parameters.spans import Ends, Span
-from robust_gym.policies.actor import Actor, Interface, repeatable, seed_policy
+from robust_gym.parameters.spans import Ends
+from robust_gym.policies.actor import Actor, repeatable, seed_policy
 
 
-class SerialSimulator(ABC):
+class SerialSimulator(Simulator):
     """A `Simulator` that plays one episode after another, in this process, and draws nothing.
 
     It goes wherever an env does. It takes every parameter to act from the first step on.
     """
 
-    name: str
-    knobs: Knobs
-    interface: Interface
-    steps_per_second: float
-    columns: tuple[str, ...] = COLUMNS
-    compared: tuple[str, ...] = ("episode_return",)
-    requirements: tuple[str, ...] = ()
+    knobs = Knobs()
     options = Options()
 
     @abstractmethod
@@ -94,27 +87,3 @@ class SerialSimulator(ABC):
         seed_policy(actor, seed)
         recording = self.episode(actor, world, seed, min(limits, default=None))
         return recording._replace(row={"episode": 0, **recording.row})
-
-    def steps_to_shift(self, name: str, params: Values) -> int:
-        return 1
-
-    def may_be_idle(self, name: str) -> bool:
-        return False
-
-    def unreached(self, actor: Actor, spans: Sequence[Span]) -> dict[str, str]:
-        return {}
-
-    def interface_for(self, actor: Actor) -> Interface:
-        return self.interface
-
-    def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
-        return []
-
-    def diagnose(self, actor: Actor) -> list[str]:
-        return []
-
-    def retraining(self, spans: Sequence[Span]) -> Retraining:
-        return Retraining({})
-
-    def close(self) -> None:  # noqa: B027  (few have anything to release)
-        """It holds nothing between calls."""

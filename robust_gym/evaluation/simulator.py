@@ -123,7 +123,7 @@ def cannot_draw(error: Exception) -> OSError:
 
 
 class Simulator(Tunable, Protocol):
-    """Lists its parameters, and plays trials with an actor.
+    """Lists its parameters, and plays trials with an actor. A subclass gets these defaults.
 
     Attributes:
         name: What to call it.
@@ -136,13 +136,14 @@ class Simulator(Tunable, Protocol):
 
     name: str
     interface: Interface
-    columns: tuple[str, ...]
-    compared: tuple[str, ...]
-    requirements: tuple[str, ...]
+    columns: tuple[str, ...] = COLUMNS
+    compared: tuple[str, ...] = ("episode_return",)
+    requirements: tuple[str, ...] = ()
     steps_per_second: float
 
     def interface_for(self, actor: Actor) -> Interface:
         """`interface`, unless this policy's own files wire it otherwise."""
+        return self.interface
 
     def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
         """Yield each wanted trial as it finishes. Its rows must not depend on `n_jobs`."""
@@ -163,23 +164,30 @@ class Simulator(Tunable, Protocol):
 
     def steps_to_shift(self, name: str, params: Values) -> int:
         """How long an episode in this world must last to feel the whole of this shift."""
+        return 1
 
     def may_be_idle(self, name: str) -> bool:
         """Might this parameter never reach the simulation? It must then be seen to act."""
+        return False
 
     def unreached(self, actor: Actor, spans: Sequence[Span]) -> dict[str, str]:
         """Those that it knows, or finds by itself, not to reach this actor; each with why."""
+        return {}
 
     def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
         """A sentence or two on what episodes over these ranges ask of a policy; perhaps none."""
+        return []
 
     def diagnose(self, actor: Actor) -> list[str]:
         """A few sentences on why this actor may fail in the nominal world; perhaps none."""
+        return []
 
     def retraining(self, spans: Sequence[Span]) -> Retraining:
         """These ranges, as whatever usually trains in such a simulator takes them."""
+        return Retraining({})
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return None
 
 
 @runtime_checkable

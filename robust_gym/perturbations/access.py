@@ -1,7 +1,7 @@
 """Reading and changing parameters through wrappers and vector environments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
@@ -14,26 +14,12 @@ from robust_gym.perturbations.shifter import Shifter, shifter_of, shifters_of
 
 
 @runtime_checkable
-class CallsEach(Protocol):
-    """The core of a Gymnasium vector env that holds separate envs."""
-
-    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]: ...
-
-
-@runtime_checkable
 class VecEnv(Protocol):
     """A vector env in the style of Stable-Baselines3."""
 
     def has_attr(self, attr_name: str) -> bool: ...
 
     def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]: ...
-
-
-@runtime_checkable
-class HasKeys(Protocol):
-    """A mapping, or a row of a table."""
-
-    def keys(self) -> Iterable[str]: ...
 
 
 AnyEnv = gym.Env | gym.vector.VectorEnv | VecEnv
@@ -88,7 +74,7 @@ def _call(env: AnyEnv, method: str, *args: Any, **kwargs: Any) -> list[Any]:
             return [env.get_wrapper_attr(method)(*args, **kwargs)]
     elif isinstance(env, gym.vector.VectorEnv):
         core = env.unwrapped
-        if isinstance(core, CallsEach) and all(core.call("has_wrapper_attr", "_param_knobs")):
+        if hasattr(core, "call") and all(core.call("has_wrapper_attr", "_param_knobs")):
             return list(core.call(method, *args, **kwargs))
     elif isinstance(env, VecEnv) and env.has_attr("_param_knobs"):
         return env.env_method(method, *args, **kwargs)
@@ -132,7 +118,7 @@ def get_params(env: AnyEnv) -> dict[str, Any]:
 
 
 def joined(values: Values | None, params: Values) -> dict[str, Any]:
-    if values is not None and not isinstance(values, HasKeys):
+    if values is not None and not hasattr(values, "keys"):  # a table's row will do
         raise ValueError(f"Give parameters as keywords or in a dict, got {values!r}")
     return {**(values or {}), **params}
 

@@ -12,11 +12,11 @@ import numpy as np
 from gymnasium import spaces
 
 from robust_gym.core.checks import FINITE, NON_NEGATIVE, Range, check_choice
+from robust_gym.core.seeding import Stream
 from robust_gym.parameters.knobs import Level
 from robust_gym.parameters.param import CHANCE, Knob
 from robust_gym.parameters.parts import Parts
-from robust_gym.perturbations.leaves import Leaf, float_leaves
-from robust_gym.perturbations.streams import Stream
+from robust_gym.perturbations.boxes import Leaf, float_leaves
 
 MEMORY = 16  # items kept for a delay that begins in mid-episode
 DELAYS = Range(0, 1_000_000, integer=True)  # steps

@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 from robust_gym.core.checks import INDEX, PROBABILITY
+from robust_gym.core.seeding import Stream
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ranges, read_ranges
 from robust_gym.perturbations import access
 from robust_gym.perturbations.physics.base import ResetResult, StepResult
 from robust_gym.perturbations.ranges import EnvParameters
-from robust_gym.perturbations.streams import Stream
 from robust_gym.perturbations.wrappers import with_params
 
 

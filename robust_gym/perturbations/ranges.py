@@ -1,5 +1,6 @@
 """The nominal values and usual ranges of a Gymnasium env's parameters."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -9,13 +10,26 @@ from numbers import Real
 from typing import Any, Protocol, runtime_checkable
 
 import gymnasium as gym
+import numpy as np
 
 from robust_gym.core.layers import layers
+from robust_gym.core.seeding import seeded_globals
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.parameters.spans import Ends
-from robust_gym.perturbations import spreads
-from robust_gym.perturbations.access import check_params, get_params, knobs_of, own_parameters
+from robust_gym.perturbations.access import (
+    check_params,
+    get_params,
+    knobs_of,
+    own_parameters,
+    set_params,
+)
+from robust_gym.perturbations.boxes import WorkingRange, float_leaves
+from robust_gym.perturbations.faults import snapshot
+from robust_gym.perturbations.shifter import shifter_of
+from robust_gym.perturbations.signals import OBSERVATION_FAULTS
 from robust_gym.perturbations.wrappers import with_params
+
+STEPS, LONGEST_EPISODE = 1000, 200  # of the random play that measures the spreads
 
 
 @dataclass(frozen=True)
@@ -81,18 +95,91 @@ class EnvParameters:
         if knob.usual is None or not all(map(math.isfinite, knob.usual)):
             return None
         low, high = knob.usual
-        if knob.usual_in_spreads or (part is not None and spreads.distorts_readings(whole)):
+        if knob.usual_in_spreads or (part is not None and _distorts_readings(whole)):
             keys = knob.parts.names if knob.parts else ()
-            spread = self._spreads.of(keys[part] if keys and part is not None else part)
+            spread = self._spread_of(keys[part] if keys and part is not None else part)
             if spread == 0 or (spread is None and knob.usual_in_spreads):  # nothing shows its unit
                 return None
             if spread and knob.usual_in_spreads:
                 low, high = (float(f"{end * spread:.3g}") for end in (low, high))
         return low, high
 
+    def _spread_of(self, part: str | int | None) -> float | None:
+        """A dimension's own, or the median for a key or the whole. None if it was not measured.
+
+        Where nothing varies at all, the whole's is 1, so that sensor faults are still tried.
+        """
+        if isinstance(part, int):
+            return float(self._spreads[None][part]) if self._spreads else None
+        chosen = [stds for key, stds in self._spreads.items() if part in (None, key)]
+        if not chosen:
+            return None
+        stds = np.concatenate(chosen)
+        if not stds.any():
+            return 1.0 if part is None else 0.0
+        return float(np.median(stds) or np.median(stds[stds > 0]))
+
     @cached_property
-    def _spreads(self) -> spreads.Spreads:
-        return spreads.measure(self.env, self.may_play)
+    def _spreads(self) -> dict[str | None, np.ndarray]:
+        """The standard deviation of each dimension, by the Dict key that holds it, or by None."""
+        for layer in layers(self.env):
+            shifter = shifter_of(layer)
+            if shifter and "obs_noise" in shifter.knobs:  # where faults meet the observation
+                return _measure_spreads(self._twin(layer), _undrawn(self.env))
+        return {}
+
+    def _twin(self, layer: gym.Env) -> gym.Env:
+        try:
+            twin = copy.deepcopy(layer)
+        except Exception as error:  # each simulator's handles refuse in their own way
+            if self.may_play:
+                return layer
+            raise ValueError(
+                "The usual ranges of sensor faults are measured on a copy of env, which failed: "
+                f"{error}. Pass a function that makes the env in its place."
+            ) from error
+        if twin.render_mode == "human":
+            twin.unwrapped.render_mode = None
+        return twin
+
+
+def _distorts_readings(name: str) -> bool:
+    """Is this a fault of the observation, or a part of one? A delay changes no value."""
+    return name.partition(":")[0] in OBSERVATION_FAULTS and name != "obs_delay"
+
+
+def _measure_spreads(env: gym.Env, undrawn: Values) -> dict[str | None, np.ndarray]:
+    """Over seeded random steps in the nominal world, with sound sensors."""
+    knobs, before = knobs_of(env), get_params(env)
+    sound = {name: knobs.describe(name).nominal for name in filter(_distorts_readings, before)}
+    set_params(env, {name: undrawn.get(name, value) for name, value in before.items()} | sound)
+    try:
+        with seeded_globals(0):
+            observations = _wander(env)
+    finally:
+        set_params(env, before)
+    spreads: dict[str | None, np.ndarray] = {}
+    for leaf in float_leaves(env.observation_space):
+        values = np.array([np.ravel(leaf.within(each)) for each in observations], float)
+        finite = np.ma.masked_invalid(values)
+        varies = np.ma.ptp(finite, axis=0).filled(0) > 0
+        key = str(leaf.path[0]) if leaf.path else None
+        spreads[key] = np.append(spreads.get(key, []), varies * finite.std(axis=0).filled(0))
+    return spreads
+
+
+def _wander(env: gym.Env) -> list[Any]:
+    actions = copy.deepcopy(WorkingRange(env.action_space).space)
+    actions.seed(0)
+    observations: list[Any] = []
+    while len(observations) < STEPS:
+        observations.append(snapshot(env.reset(seed=len(observations))[0]))
+        for _ in range(LONGEST_EPISODE):
+            observation, _reward, terminated, truncated, _info = env.step(actions.sample())
+            observations.append(snapshot(observation))
+            if terminated or truncated:
+                break
+    return observations
 
 
 def _holding(ends: Ends, nominal: float) -> Ends:
@@ -101,14 +188,16 @@ def _holding(ends: Ends, nominal: float) -> Ends:
 
 def nominal_values(env: gym.Env, names: Iterable[str]) -> dict[str, Any]:
     """These parameters in the env as the user made it, whatever a `DomainRandomization` drew."""
-    knobs, values = knobs_of(env), list(get_params(env).items())
-    for layer in layers(env):
-        values += vars(layer).get("_undrawn", {}).items()
+    knobs, values = knobs_of(env), [*get_params(env).items(), *_undrawn(env).items()]
     found = {knobs.locate(name): value for name, value in values}
     if own := own_parameters(env):
         found = {place: value for place, value in found.items() if value is not None}
         return {k: found.get(knobs.locate(k), v) for k, v in own.nominal(names).items()}
     return {name: found.get(knobs.locate(name), knobs.describe(name).nominal) for name in names}
+
+
+def _undrawn(env: gym.Env) -> dict[str, Any]:
+    return {k: v for layer in layers(env) for k, v in vars(layer).get("_undrawn", {}).items()}
 
 
 @runtime_checkable

@@ -1,21 +1,53 @@
 """The one implementation of shifting an environment, behind the registered ids and `Perturb`."""
 
 import copy
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
+import numpy as np
 
+from robust_gym.core.checks import Range
 from robust_gym.core.layers import layers
 from robust_gym.parameters.knobs import Knobs, Values
-from robust_gym.parameters.param import Param
-from robust_gym.perturbations import timing
-from robust_gym.perturbations.physics.authors import is_users, resetting_layers
-from robust_gym.perturbations.physics.base import Physics, ResetResult, StepResult
+from robust_gym.parameters.param import Knob, Param
+from robust_gym.perturbations.physics.base import Physics, ResetResult, StepResult, is_users
 from robust_gym.perturbations.signals import ActionSignal, ObservationSignal
-from robust_gym.perturbations.timing import Timing
+
+STEPS = Range(0, 1_000_000_000, integer=True)
+TIMING_KNOBS = {"onset": Knob(0, STEPS, live=False), "ramp": Knob(0, STEPS, live=False)}
+
+
+class Timing(NamedTuple):
+    """The first `onset` steps are unshifted. Then every shift grows evenly over `ramp` steps."""
+
+    onset: int = 0
+    ramp: int = 0
+
+    def next_change(self, step: int) -> float:
+        """The first step after this one at which the levels differ. A reset is step -1."""
+        if step < self.onset:
+            return self.onset if self.onset or self.ramp else math.inf
+        return step + 1 if step + 1 < self.onset + self.ramp else math.inf
+
+    def level(self, step: int, unshifted: Any, target: Any) -> Any:
+        done = step + 1 - self.onset
+        if not (self.onset or self.ramp) or done >= max(self.ramp, 1):
+            return target
+        return _between(unshifted, target, done, self.ramp) if done > 0 else unshifted
+
+
+def _between(start: Any, end: Any, done: int, steps: int) -> Any:
+    if isinstance(end, float):
+        return start + (end - start) * done / steps
+    if isinstance(end, int):
+        return start + (end - start) * done // steps
+    if isinstance(end, dict):  # noise by key
+        return {key: _between(start, value, done, steps) for key, value in end.items()}
+    return (start + (np.array(end) - start) * done / steps).tolist()
 
 
 class Shifter:
@@ -38,7 +70,7 @@ class Shifter:
         self._commands = ActionSignal(env.action_space, taken={*inner, *custom})
         self._readings = ObservationSignal(env.observation_space, taken={*inner, *custom})
         built_in = {**physics.knobs, **self._commands.knobs, **self._readings.knobs}
-        built_in |= {} if inner else timing.KNOBS
+        built_in |= {} if inner else TIMING_KNOBS
         self._built_in = Knobs(
             {name: knob for name, knob in built_in.items() if name not in custom}
         )
@@ -88,7 +120,7 @@ class Shifter:
             raise self._not_live(fixed[0], "set_params_now")
         if any(when):
             for name, knob in self.knobs.items():
-                is_timing = name in timing.KNOBS and name in self._built_in
+                is_timing = name in TIMING_KNOBS and name in self._built_in
                 if not (knob.live or is_timing) and merged[name] != knob.nominal:
                     raise self._not_live(name, "onset" if when.onset else "ramp")
 
@@ -144,7 +176,7 @@ class Shifter:
         self._targets = {
             name: value
             for name, value in values.items()
-            if name not in self.custom and name not in timing.KNOBS
+            if name not in self.custom and name not in TIMING_KNOBS
         }
         self._at_once, self._next_change = set(), math.inf
         levels = self._built_in.levels(self._at(-1, self._targets))
@@ -179,7 +211,7 @@ class Shifter:
 
         So if the first reset through the user's layers is shifted, an unshifted one goes before it.
         """
-        around = [layer for layer in resetting_layers(env) if is_users(layer)]
+        around = [layer for layer in _resetting_layers(env) if is_users(layer)]
         has_users_code = bool(around) or any(map(is_users, layers(env)))
         self._watches_steps = has_users_code and bool(self.physics.constants(env.unwrapped))
         values = self._merged(self._values, own)
@@ -254,3 +286,16 @@ def shifter_of(layer: gym.Env) -> Shifter | None:
 def shifters_of(env: gym.Env) -> list[Shifter]:
     """From the outside in."""
     return [shifter for layer in layers(env) if (shifter := shifter_of(layer))]
+
+
+def _resetting_layers(env: gym.Env) -> list[gym.Env]:
+    """`env` and the wrappers whose `reset` is calling its own, from the inside out.
+
+    An env has no link to the wrappers around it, so only the call stack shows them.
+    """
+    found, frame = [env], inspect.currentframe()
+    while frame := frame and frame.f_back:
+        caller = frame.f_locals.get("self") if frame.f_code.co_name == "reset" else None
+        if isinstance(caller, gym.Wrapper) and caller.env is found[-1]:
+            found.append(caller)
+    return found

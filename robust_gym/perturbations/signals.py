@@ -11,9 +11,8 @@ from gymnasium import spaces
 
 from robust_gym.parameters.knobs import Levels
 from robust_gym.perturbations import faults
+from robust_gym.perturbations.boxes import Leaf, WorkingRange, float_leaves
 from robust_gym.perturbations.faults import Analog, SignalFault, snapshot
-from robust_gym.perturbations.leaves import Leaf, float_leaves
-from robust_gym.perturbations.working_range import WorkingRange
 
 # Each parameter's name and its fault, in the order in which they act.
 ACTION_FAULTS: dict[str, type[SignalFault]] = {

@@ -11,7 +11,7 @@ from robust_gym.core.imports import lazy_getattr
 from robust_gym.parameters.knobs import Knobs
 from robust_gym.parameters.param import Param
 from robust_gym.perturbations import access
-from robust_gym.perturbations.leaves import float_leaves
+from robust_gym.perturbations.boxes import float_leaves
 from robust_gym.perturbations.physics import physics_of
 from robust_gym.perturbations.physics.base import Physics, ResetResult, StepResult
 from robust_gym.perturbations.shifter import Shifter, shifters_of

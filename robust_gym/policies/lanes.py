@@ -1,7 +1,6 @@
 """Running a network on many lanes, each with a memory of its own."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 
@@ -10,13 +9,6 @@ from robust_gym.policies.network import Network, NetworkError, State, refuse_ran
 PROBED_LANES, PROBED_STEPS = 32, 3
 _ROUNDING = 1e-4  # of the largest output: how far a batch may differ from single calls
 Inputs = Sequence[np.ndarray]  # a batch for each port
-
-
-class LaneRunner(Protocol):
-    def start(self, lanes: int) -> State: ...
-
-    def step(self, inputs: Inputs, state: State, starts: np.ndarray) -> tuple[np.ndarray, State]:
-        """An output for each lane, and the new memory. Lanes in `starts` forget first."""
 
 
 class InTurn:
@@ -29,6 +21,7 @@ class InTurn:
         return (self._network.blank,) * lanes
 
     def step(self, inputs: Inputs, state: State, starts: np.ndarray) -> tuple[np.ndarray, State]:
+        """An output for each lane, and the new memory. Lanes in `starts` forget first."""
         outputs, memories = [], []
         for lane, memory in enumerate(state):
             own = [batch[lane : lane + 1] for batch in inputs]
@@ -54,6 +47,9 @@ class Together:
                 for part, (blank, axis) in zip(state, self._parts, strict=True)
             )
         return self._network.run(inputs, state)
+
+
+LaneRunner = InTurn | Together
 
 
 def choose_lanes(network: Network, probes: Inputs) -> LaneRunner:

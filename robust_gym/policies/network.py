@@ -94,7 +94,14 @@ def refuse_random(source: str) -> ValueError:
     )
 
 
-def last_line(error: Exception) -> str:
-    """Runtimes put a traceback before the cause."""
-    lines = str(error).strip().splitlines()
-    return lines[-1].strip() if lines else type(error).__name__
+def lane_axes(shapes: Iterable[Sequence[int | None]]) -> tuple[int, ...] | None:
+    """For parts of a memory of these shapes, in which None is a free size. See `Network`."""
+    axes = []
+    for shape in shapes:
+        usual = (1, 0) if len(shape) == 3 else (0,)  # torch has `(layers, batch, units)`
+        free = [axis for axis, size in enumerate(shape) if size is None]
+        found = free or [axis for axis in usual if shape[axis : axis + 1] == (1,)]
+        if not found:
+            return None
+        axes.append(found[0])
+    return tuple(axes)

@@ -16,6 +16,7 @@ from robust_gym.policies.network import (
     Port,
     State,
     action_output,
+    lane_axes,
     refuse_random,
     sb3_layout,
 )
@@ -72,17 +73,16 @@ class OnnxNetwork(Network):
         self.blank = tuple(_blank(source, memory) for memory in memories)
         self.output_size = _size(outputs[action])
 
-        axes = [axis for memory in memories if (axis := _lane_axis(_dims(memory))) is not None]
-        can_batch = len(axes) == len(memories) and all(map(_has_batch, inputs.values()))
-        self.lane_axes = tuple(axes) if can_batch else None
+        can_batch = all(map(_has_batch, inputs.values()))
+        self.lane_axes = axes = lane_axes(map(_dims, memories)) if can_batch else None
         _keep_only(graph, self._wanted)
         if any(node.op_type.startswith(_RANDOM) for node in _all_nodes(graph.node)):
             raise refuse_random(source)
         is_tanh = any(node.op_type == "Tanh" and action in node.output for node in graph.node)
         self.squashed_as = sb3_layout(weights) if is_tanh else None
-        if can_batch:
+        if axes is not None:
             _free_batch(graph, dict.fromkeys(inputs, 0) | dict(zip(successors, axes, strict=True)))
-        self._session = _open(source, model)
+        self._session = open_session(source, model.SerializeToString())
 
     def __reduce__(self) -> tuple[type, tuple[str, bytes | None]]:
         return OnnxNetwork, (self.source, self.onnx_bytes)
@@ -98,14 +98,12 @@ class OnnxNetwork(Network):
         return output, tuple(memory)
 
 
-def _open(source: str, model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+def open_session(source: str, data: bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = _FATAL_ONLY
     try:
-        return onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"]
-        )
+        return onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"])
     except Exception as error:
         raise ValueError(f"onnxruntime cannot load {source}: {_one_line(error)}") from error
 
@@ -155,14 +153,6 @@ def _successor(name: str, outputs: dict[str, Dims]) -> str | None:
     stem = name.removesuffix("_in").removeprefix("in_")
     names = (f"{stem}_out", f"out_{stem}", f"next_{stem}", f"new_{stem}")
     return next((found for found in names if found in outputs and stem != "obs"), None)
-
-
-def _lane_axis(dims: Dims) -> int | None:
-    """Torch lays a recurrent memory out as `(layers, batch, units)`."""
-    if None in dims:
-        return dims.index(None)
-    axis = int(len(dims) == 3)
-    return axis if dims[axis : axis + 1] == (1,) else None
 
 
 def _all_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:

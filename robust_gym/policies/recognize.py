@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from robust_gym.core.expressions import Imported
 from robust_gym.core.predicting import has_predict
-from robust_gym.perturbations.working_range import WorkingRange
+from robust_gym.perturbations.boxes import WorkingRange
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.controllers import FunctionActor, PredictActor
 from robust_gym.policies.files import FilePolicy, is_network_file, load_policy

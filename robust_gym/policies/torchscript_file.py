@@ -17,7 +17,7 @@ from robust_gym.policies.network import (
     Port,
     State,
     action_output,
-    last_line,
+    lane_axes,
     refuse_random,
     sb3_layout,
 )
@@ -45,8 +45,7 @@ class TorchScriptNetwork(Network):
         self._places = [(reduce(getattr, path[:-1], module), path[-1]) for path in addresses]
         self._turn = threading.Lock() if self._places else nullcontext()
         self.blank = self._take_memory()
-        axes = tuple(axis for part in self.blank if (axis := _lane_axis(part)) is not None)
-        self.lane_axes = axes if len(axes) == len(self.blank) else None
+        self.lane_axes = lane_axes(getattr(part, "shape", ()) for part in self.blank)
 
         matrices = (weight for weight in weights.values() if weight.ndim == 2)
         size, self.output_size = self._find_sizes({matrix.shape[1] for matrix in matrices})
@@ -88,7 +87,8 @@ class TorchScriptNetwork(Network):
             try:
                 output = self._module.forward(seen)
             except (RuntimeError, torch.jit.Error) as error:
-                raise NetworkError(last_line(error)) from error
+                cause = str(error).strip().rpartition("\n")[2]  # which follows a traceback
+                raise NetworkError(cause.strip()) from error
             return self._actions_in(output).detach().numpy(), self._take_memory()
 
     def _actions_in(self, output: object) -> torch.Tensor:
@@ -122,14 +122,6 @@ def _load(source: str, data: bytes) -> torch.jit.ScriptModule:
 def _arguments(method: torch.ScriptMethod) -> list[str]:
     """Those that a call must give."""
     return [each.name for each in method.schema.arguments[1:] if not each.has_default_value()]
-
-
-def _lane_axis(part: object) -> int | None:
-    """Torch lays a recurrent memory out as `(layers, batch, units)`."""
-    if not isinstance(part, np.ndarray):
-        return None
-    axes = (1, 0) if part.ndim == 3 else (0,)
-    return next((axis for axis in axes if part.shape[axis : axis + 1] == (1,)), None)
 
 
 def _written_attributes(graph: torch.Graph) -> list[Address]:

@@ -28,9 +28,8 @@ class Chunk(NamedTuple):
 
     def run(self, pool: EnvPool) -> Iterator[Finished]:
         rows: dict[int, list[Row]] = {index: [] for index in self.wanted}
-        alone = (
-            pool.randomness.uses_globals or pool.randomness.runs_on or not self.actor.takes_batches
-        )
+        uses_globals, runs_on = pool.randomness
+        alone = uses_globals or runs_on or not self.actor.takes_batches
         play = self._one_by_one if alone else self._side_by_side
         with repeatable(self.actor):
             for episode in play(pool):

@@ -2,7 +2,7 @@
 
 import uuid
 import warnings
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,21 +18,20 @@ from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
 from robust_gym.evaluation.gym.episodes import Episode, Start, is_number, play_alone
 from robust_gym.evaluation.gym.randomness import contents_of, find_randomness
 from robust_gym.evaluation.simulator import (
-    COLUMNS,
     Finished,
     Options,
     Recording,
     Request,
     Retraining,
+    Simulator,
     cannot_draw,
     shrunk,
 )
 from robust_gym.parameters.knobs import Values
-from robust_gym.parameters.spans import Ends, Span
+from robust_gym.parameters.spans import Span
 from robust_gym.perturbations.access import own_parameters
 from robust_gym.perturbations.ranges import EnvParameters
-from robust_gym.perturbations.shifter import shifters_of
-from robust_gym.perturbations.timing import Timing
+from robust_gym.perturbations.shifter import Timing, shifters_of
 from robust_gym.policies.actor import Actor, Interface, repeatable, seed_policy
 
 USUAL_FPS = 25
@@ -40,12 +39,8 @@ MOST_TRACED = 512  # numbers of an observation or an action
 EVENTS = ("push",)  # an episode may end before one happens
 
 
-class GymSimulator(EnvParameters):
+class GymSimulator(EnvParameters, Simulator):
     """Its `env` is one to check settings against, which plays no episode."""
-
-    columns: tuple[str, ...] = COLUMNS
-    compared: tuple[str, ...] = ("episode_return",)
-    requirements: tuple[str, ...] = ()
 
     def __init__(self, source: GymSource, options: Options) -> None:
         self._options = options
@@ -132,15 +127,6 @@ class GymSimulator(EnvParameters):
     def unreached(self, actor: Actor, spans: Sequence[Span]) -> dict[str, str]:
         robot = own_parameters(self.env)
         return robot.bypassed(spans) if robot else {}
-
-    def interface_for(self, actor: Actor) -> Interface:
-        return self.interface
-
-    def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
-        return []
-
-    def diagnose(self, actor: Actor) -> list[str]:
-        return []
 
     def retraining(self, spans: Sequence[Span]) -> Retraining:
         entries = "".join(f"    {span.name!r}: ({span.low}, {span.high}),\n" for span in spans)

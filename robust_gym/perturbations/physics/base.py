@@ -1,7 +1,7 @@
 """What a simulator provides so that its dynamics can shift."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 Sim = TypeVar("Sim")  # the class of the unwrapped env
 ResetResult = tuple[Any, dict[str, Any]]
 StepResult = tuple[Any, float, bool, bool, dict[str, Any]]
+# Their envs and wrappers leave a simulator's constants alone.
+KNOWN_PACKAGES = {"gymnasium", "robust_gym", "stable_baselines3"}
+
+
+def is_users(layer: object) -> bool:
+    return type(layer).__module__.partition(".")[0] not in KNOWN_PACKAGES
 
 
 class HoldsModel(Protocol):
@@ -133,10 +139,9 @@ class Physics(Generic[Sim]):
         finally:
             self.shift(env, levels)
 
-    @contextmanager
-    def _rederiving(self, env: Sim) -> Iterator[None]:
+    def _rederiving(self, env: Sim) -> AbstractContextManager[None]:
         """Afterwards, update what the simulator derives from its constants only once."""
-        yield
+        return nullcontext()
 
     def step(self, env: Sim, step: Callable[[Any], StepResult], action: Any) -> StepResult:
         return step(action)

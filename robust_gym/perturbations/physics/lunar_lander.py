@@ -3,11 +3,11 @@
 from typing import Any
 
 from robust_gym.core.checks import NON_NEGATIVE
+from robust_gym.core.seeding import Stream
 from robust_gym.parameters.knobs import Levels
 from robust_gym.parameters.param import SCALE, Knob
 from robust_gym.perturbations.physics.base import Physics
 from robust_gym.perturbations.physics.ledger import Draft
-from robust_gym.perturbations.streams import Stream
 
 
 class LunarLander(Physics):

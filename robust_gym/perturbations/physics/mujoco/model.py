@@ -1,7 +1,7 @@
 """The parameters of a MuJoCo model."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,7 @@ from robust_gym.core.checks import NON_NEGATIVE
 from robust_gym.parameters.knobs import Level, Levels, Values
 from robust_gym.parameters.param import FORCE_SCALE, SCALE, Knob
 from robust_gym.parameters.parts import Parts
-from robust_gym.perturbations.physics.authors import is_users
-from robust_gym.perturbations.physics.base import HoldsModel, Physics, StepResult
+from robust_gym.perturbations.physics.base import HoldsModel, Physics, StepResult, is_users
 from robust_gym.perturbations.physics.ledger import Draft
 from robust_gym.perturbations.physics.mujoco import bodies, contacts, features
 from robust_gym.perturbations.physics.mujoco.actuators import Actuators, has_any
@@ -146,10 +145,8 @@ class Mujoco(Physics[HoldsModel]):
             self._derived.restore(env.model)
         self.acts_on_steps = "push" in self.levels
 
-    @contextmanager
-    def _rederiving(self, env: HoldsModel) -> Iterator[None]:
-        with self._derived.following(env.model):
-            yield
+    def _rederiving(self, env: HoldsModel) -> AbstractContextManager[None]:
+        return self._derived.following(env.model)
 
     def after_reset(self, env: HoldsModel, seed: int | None) -> None:
         super().after_reset(env, seed)

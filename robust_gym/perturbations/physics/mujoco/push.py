@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 import mujoco
 import numpy as np
 
+from robust_gym.core.seeding import Stream
 from robust_gym.parameters.knobs import Level
 from robust_gym.perturbations.physics.mujoco import bodies
-from robust_gym.perturbations.streams import Stream
 
 SECONDS = 0.1  # that a shove lasts
 PERIOD = 2.0  # s: the mean time between shoves, and the most until the first is over
