@@ -11,12 +11,21 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from robust_gym.core.files import replacing
 
 MODEL_FORMAT = 4
+TRAINED_RAW = "robust_gym_trained_raw"  # the `start_time` of a training with no VecNormalize
+
+
+def note_raw_training(model: BaseAlgorithm) -> None:
+    """While it has its training env, which a zip does not keep."""
+    is_in_training = model.env is not None and model._last_obs is not None
+    if is_in_training and model.get_vec_normalize_env() is None:
+        setattr(model, TRAINED_RAW, model.start_time)
 
 
 def save_atomically(
     model: BaseAlgorithm, path: str | Path | io.BufferedIOBase, **kwargs: Any
 ) -> None:
     """Save any SB3 model. As in SB3, a path with no suffix gains `.zip`."""
+    note_raw_training(model)
     if not isinstance(path, str | os.PathLike):
         BaseAlgorithm.save(model, path, **kwargs)
         return

@@ -152,3 +152,32 @@ class CountsEndings(CyclesWithNoise):
 class CyclesWithGlobalNoise(Cycles):
     def show(self):
         return self.ticket + np.random.normal(0, 0.001)
+
+
+class DrawsInItsStep(Lottery):
+    """Its start follows the seed. Its luck comes from deep inside, where no reset reaches."""
+
+    def set_up(self):
+        rng = np.random.default_rng(self.own_seed)
+        self.parts = {"weather": [lambda: rng.random()]}
+
+    def step(self, action):
+        self.ticket = self.parts["weather"][0]()
+        return super().step(action)
+
+
+MODULES_RNG = np.random.default_rng(0)
+
+
+class DrawsFromItsModule(Lottery):
+    def draw(self):
+        return MODULES_RNG.random()
+
+
+class YieldsScenarios(CyclesWithNoise):
+    def set_up(self):
+        self.tickets = (ticket for _ in range(1000) for ticket in (0.9, 0.7, 0.5, 0.1))
+
+    def draw(self):
+        self.resets = 0
+        return next(self.tickets)

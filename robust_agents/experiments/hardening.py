@@ -134,9 +134,8 @@ def harden(
     final = shared | {"agents": finalists, "sweep": _sweep(space, worlds, SCORING_SEED)}
     report = run_experiment(final, output, **options)
     (run,) = list_runs(read_experiment(final | {"agents": {"best": finalists[winner["recipe"]]}}))
-    loaded = run.training.unzipped(run.agent, Folder(Path(output)).model(run) or b"")
     return Hardened(
-        policy=loaded if isinstance(loaded, Policy) else Policy(loaded),
+        policy=run.training.unzipped(run.agent, Folder(Path(output)).model(run) or b""),
         recipe=winner["recipe"],
         table=best[["recipe", "seed", "eligible"]].merge(_scores(report.episodes), how="left"),
         report=report,

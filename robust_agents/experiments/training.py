@@ -101,9 +101,9 @@ class Training(NamedTuple):
                 archive.writestr(f"{SNAPSHOTS}{steps}", snapshot)
         return content.getvalue()
 
-    def unzipped(self, agent: type[BaseAlgorithm], content: bytes) -> BaseAlgorithm | Policy:
+    def unzipped(self, agent: type[BaseAlgorithm], content: bytes) -> Policy:
         model = load_lightly(agent, io.BytesIO(content))
-        return Policy(model) if self.history or self.normalize else model
+        return Policy(model, vec_normalize=None if self.normalize else False)
 
 
 class TakeSnapshots(BaseCallback):

@@ -12,10 +12,15 @@ import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from robust_agents.sb3.policy import Policy, portable
-from robust_agents.sb3.preprocessing import check_wrappers, was_normalized
+from robust_agents.sb3.preprocessing import check_wrappers, find_shortfall, was_normalized
 from robust_gym.core.contents import Contents
 from robust_gym.policies import predict
-from robust_gym.policies.actor import Actor, Batch, Interface
+from robust_gym.policies.actor import Actor, Batch, Interface, PlayNominal
+
+_SAY_WHICH = (
+    "Pass robust_agents.Policy(model, vec_normalize), or --vec-normalize FILE to the command. If "
+    "it needs no statistics, pass vec_normalize=False, or --vec-normalize none."
+)
 
 
 @dataclass
@@ -31,7 +36,9 @@ class SB3Actor(Actor[Memory]):
     def __init__(self, policy: Any, deterministic: bool) -> None:
         self.policy, self._deterministic = policy, deterministic
         self.name = type(self._model).__name__
-        self._resets = callable(getattr(policy, "reset", None))
+        has_said = isinstance(policy, Policy) and policy.knows_its_statistics
+        self._lacks_statistics = isinstance(self._model, BaseAlgorithm) and not has_said
+        self._resets = callable(getattr(self._model, "reset", None))
         self._is_stock = self._model.predict.__module__.startswith(predict.SB3_PACKAGES)
         # DQN tosses one exploration coin for a whole batch, and gSDE keeps one noise matrix.
         self._uses_sde = not deterministic and bool(self._noise_holders())
@@ -58,14 +65,20 @@ class SB3Actor(Actor[Memory]):
         self.name, self._interface = name, interface
         if isinstance(self.policy, BaseAlgorithm):
             check_wrappers(self.policy.env)
-        has_statistics = isinstance(self.policy, Policy) and self.policy.knows_its_statistics
-        is_algorithm = isinstance(self._model, BaseAlgorithm)
-        if is_algorithm and not has_statistics and was_normalized(self._model):
+        if self._lacks_statistics and was_normalized(self._model):
             raise ValueError(
                 f"policy {name!r} was trained behind VecNormalize, and would get raw observations. "
-                "Pass robust_agents.Policy(model, vec_normalize), or --vec-normalize FILE to the "
-                "command. If it needs no statistics, pass vec_normalize=False, or "
-                "--vec-normalize none."
+                f"{_SAY_WHICH}"
+            )
+
+    def check_nominal(self, play: PlayNominal) -> None:
+        shortfall = find_shortfall(self._model, play) if self._lacks_statistics else None
+        if shortfall:
+            now, then = shortfall
+            raise ValueError(
+                f"policy {self.name!r} scores {now:.4g} with nothing shifted, far below the "
+                f"{then:.4g} of its last training episodes. It may have been trained behind "
+                f"VecNormalize, and now gets raw observations. {_SAY_WHICH}"
             )
 
     @contextmanager
@@ -82,7 +95,7 @@ class SB3Actor(Actor[Memory]):
 
     def start(self, lanes: int, seed: int) -> Memory:
         if self._resets:
-            self.policy.reset()
+            self._model.reset()
         if self._is_stock or self._resets:
             return Memory()
         return Memory(attributes=self._own_attributes())

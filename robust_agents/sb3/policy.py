@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import (
     unwrap_vec_wrapper,
 )
 
-from robust_agents._saving import save_atomically
+from robust_agents._saving import note_raw_training, save_atomically
 from robust_agents.sb3 import stacking
 from robust_agents.sb3.loading import load_model
 from robust_agents.sb3.preprocessing import PREPROCESSING, check_wrappers
@@ -74,13 +74,13 @@ class Policy:
         saved = vars(model).get(PREPROCESSING, {}) if model.env is None else {}
         self.model, self.action_space = model, model.action_space
         self.vec_normalize = _find_statistics(model, vec_normalize, saved.get("vec_normalize"))
-        outlived = saved.get("vec_normalize") and saved["start_time"] != model.start_time
-        if outlived and vec_normalize is None:
+        is_current = saved.get("start_time") == model.start_time
+        if vec_normalize is None and saved.get("vec_normalize") and not is_current:
             raise ValueError(
                 "The model has been trained since its VecNormalize statistics were put in its zip. "
                 "Pass the current ones as vec_normalize, or save it with Policy(model).save."
             )
-        declined = vec_normalize is False or (vec_normalize is None and saved.get("raw", False))
+        declined = vec_normalize is False or (is_current and saved.get("raw", False))
         self.knows_its_statistics = declined or self.vec_normalize is not None
         self.history = INDEX.check(
             "history", saved.get("history", 0) if history is None else history
@@ -269,6 +269,7 @@ def portable(policy: Sent) -> Sent:
     if not isinstance(policy, BaseAlgorithm):
         return policy
     light = copy.copy(policy)
+    note_raw_training(light)
     vars(light).update({name: None for name in _TRAINING_STATE if name in vars(light)})
     return light
 

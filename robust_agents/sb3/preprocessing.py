@@ -9,9 +9,15 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector.utils import batch_space
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 
+from robust_agents._saving import TRAINED_RAW
+from robust_gym.policies.actor import PlayNominal
+
 PREPROCESSING = "robust_gym_preprocessing"  # the entry of a zip in which `Policy.save` keeps it
+COMPARED_EPISODES, FEWEST_EPISODES = 10, 3  # the last of training, and as many nominal ones
+FAR = 0.25  # of the size of the median return in training
 _KNOWN_WRAPPERS = (
     *(vec_env.VecNormalize, vec_env.VecFrameStack, vec_env.VecTransposeImage),
     *(vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder),
@@ -49,6 +55,22 @@ def _looks_normalized(seen: np.ndarray, raw: np.ndarray, space: spaces.Space) ->
         )
 
     return is_inside(raw) and not is_inside(seen)
+
+
+def find_shortfall(model: BaseAlgorithm, play: PlayNominal) -> tuple[float, float] | None:
+    """Its median return now and in training, if it may lack its statistics and is far worse now.
+
+    Only a loaded off-policy model can hide a `VecNormalize` from `was_normalized`.
+    """
+    is_loaded = model.env is None or model._last_obs is None
+    is_raw = vars(model).get(TRAINED_RAW) == model.start_time
+    episodes = list(model.ep_info_buffer or ())[-COMPARED_EPISODES:]
+    is_in_doubt = isinstance(model, OffPolicyAlgorithm) and is_loaded and not is_raw
+    if not is_in_doubt or len(episodes) < FEWEST_EPISODES:
+        return None
+    returns, longest = [each["r"] for each in episodes], max(each["l"] for each in episodes)
+    now, then = float(np.median(play(COMPARED_EPISODES, int(longest)))), float(np.median(returns))
+    return (now, then) if now < min(*returns, then - FAR * abs(then)) else None
 
 
 def check_wrappers(env: vec_env.VecEnv | None) -> None:

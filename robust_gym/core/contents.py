@@ -31,7 +31,8 @@ class Contents(pickle.Pickler):
         self.parts: list[object] = []
         self._with_draws = with_draws
         self._global = set(map(id, global_generators()))
-        for thing in things:
+        self._waiting = list(things)  # so that a long chain of objects needs no deep recursion
+        for thing in self._waiting:
             with suppress(RecursionError, pickle.PicklingError):
                 self.dump(thing)
         self.clear_memo()
@@ -55,16 +56,20 @@ class Contents(pickle.Pickler):
                 part.np_random  # noqa: B018  (it is made on demand)
             self.parts.append(part)
             if isinstance(part, FunctionType):
-                nonlocals, named, *_ = inspect.getclosurevars(part)
-                return *by_identity, (part.__defaults__, sorted({**named, **nonlocals}.items()))
-            if isinstance(part, gym.Env):  # many pickle their constructor's arguments alone
-                return *by_identity, vars(part)
-            if is_generator(part) and not self._with_draws:
-                return by_identity
-            if not (isinstance(part, type) or is_large(part)):
-                reduced = part.__reduce_ex__(5)
-                return by_identity if isinstance(reduced, str) else reduced
+                enclosed, named, *_ = inspect.getclosurevars(part)
+                variables = sorted({**named, **enclosed}.items())
+                self._waiting.append((part.__defaults__, part.__kwdefaults__, variables))
+            elif isinstance(part, gym.Env):  # many pickle their constructor's arguments alone
+                self._waiting.append(vars(part))
+            elif self._is_pickled(part) and isinstance(reduced := part.__reduce_ex__(5), tuple):
+                self._waiting.append(reduced[2:3])  # its state
+                return *reduced[:2], None, *reduced[3:5]
         return by_identity
+
+    def _is_pickled(self, part: object) -> bool:
+        if is_generator(part):
+            return self._with_draws
+        return not (isinstance(part, type) or is_large(part))
 
 
 def is_large(part: Any) -> bool:

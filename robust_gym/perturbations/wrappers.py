@@ -85,15 +85,8 @@ def _as_data(param: Param) -> dict[str, Any]:
     apply = param.apply
     name = _FunctionName(f"{apply.__module__}:{getattr(apply, '__qualname__', '?')}")
     name.function = apply
-    return {
-        "apply": name,
-        "nominal": float(param.nominal),
-        "low": float(param.low),
-        "high": float(param.high),
-        "integer": param.integer,
-        "after_reset": param.after_reset,
-        "live": param.live,
-    }
+    numbers = {key: float(getattr(param, key)) for key in ("nominal", "low", "high")}
+    return vars(param) | numbers | {"apply": name}
 
 
 def _as_param(name: str, given: object) -> Param:

@@ -21,7 +21,7 @@ from robust_gym.perturbations.faults import snapshot
 from robust_gym.policies import predict
 from robust_gym.policies.actor import Actor, Batch, Interface, SharedMemoryError
 
-WITNESSED_STEPS = 5000
+WITNESSED_STEPS, FEWER_STEPS = 5000, 20
 _OWN_GENERATORS = 2  # the purpose of their seeds
 
 
@@ -63,6 +63,7 @@ class ControllerActor(Actor[Copy]):
         self._shared: dict[int, object] = {}
         self._generators: list[seeding.Generator] = []
         self._can_be_copied = True
+        self._checksum: int | None = None  # of its contents, when it was last borrowed
 
     def fit(self, name: str, interface: Interface) -> None:
         predict.check_spaces(name, self.policy, interface)
@@ -71,7 +72,9 @@ class ControllerActor(Actor[Copy]):
     @contextmanager
     def borrowed(self) -> Iterator[None]:
         held = Contents(self.policy, *class_members(_owner(self.policy)))
-        self._generators = held.generators
+        # One that passed the last check, and has not changed since, needs only a short one.
+        self._witnessed_steps = FEWER_STEPS if held.checksum == self._checksum else WITNESSED_STEPS
+        self._generators, self._checksum = held.generators, held.checksum
         self._shared = {id(part): part for part in held.parts if _is_shared(part)}
         try:
             with seeding.restoring(self._generators):
@@ -107,7 +110,9 @@ class ControllerActor(Actor[Copy]):
         self, observations: Batch, memory: Copy, starts: np.ndarray, masks: Batch | None = None
     ) -> tuple[Batch, Copy]:
         witness = self._witness
-        if not (witness and witness.memory is memory and len(witness.steps) < WITNESSED_STEPS):
+        if not (
+            witness and witness.memory is memory and len(witness.steps) < self._witnessed_steps
+        ):
             return self._act(observations, memory, starts, masks), memory
         inputs = [*map(snapshot, observations)], starts.copy(), copy.deepcopy(masks)
         generators = self._states()

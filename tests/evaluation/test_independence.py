@@ -15,7 +15,8 @@ KINDS = [
     *(habits.OwnGenerator, habits.OwnRandomState, habits.OwnRandom, habits.MadeOnFirstUse),
     *(habits.DropsTheSeed, habits.GlobalNumpy, habits.GlobalRandom, habits.DrawsLate),
     *(habits.Cycles, habits.CyclesUnseen, habits.CyclesWithNoise, habits.CyclesWithGlobalNoise),
-    *(habits.RotatesAList, habits.CountsEndings),
+    *(habits.RotatesAList, habits.CountsEndings, habits.YieldsScenarios),
+    *(habits.DrawsInItsStep, habits.DrawsFromItsModule),
 ]
 
 
@@ -49,6 +50,23 @@ def test_the_callers_generators_are_left_as_they_were():
     play(lambda: habits.GlobalRandom(0.25), episodes=3)
     assert np.random.random() == np.random.RandomState(5).random()
     assert random.random() == random.Random(5).random()
+
+
+class DrawsFromAnotherModule(Lottery):
+    def step(self, action):
+        return ZERO, 0.0, True, False, {"ticket": self.ticket}
+
+    def draw(self):
+        self.resets = 0
+        return habits.MODULES_RNG.random()
+
+
+def test_workers_do_not_each_repeat_a_stream_that_no_seed_reaches():
+    grid = {"action_gain": [1, 2, 3, 4]}
+    rows = play(
+        lambda: DrawsFromAnotherModule(0), still, grid, episodes=3, n_jobs=2, info_keys=["ticket"]
+    )
+    assert rows.episodes["ticket"].nunique() == 12
 
 
 class FixedSeed(Lottery):

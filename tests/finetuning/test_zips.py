@@ -2,7 +2,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
-from robust_gym._sources import source_of
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -87,8 +86,9 @@ class Mine(PPO):
 def test_a_class_of_the_users_comes_back_and_its_code_names_it(tmp_path):
     original = recognize(model := made(Mine, CART))
     original.write(read(original, model), path := tmp_path / "new.zip")
-    assert type(new := original.load(path, path)) is Mine
-    assert f"agent='{__name__}:Mine'" in source_of(new, "new").expression
+    assert type(original.load(path, path)) is Mine
+    new = recognize(Policy(model)).load(path, path)
+    assert f"agent='{__name__}:Mine'" in new.made_by.code
 
 
 def test_a_model_whose_weights_would_not_come_back_is_refused(monkeypatch):

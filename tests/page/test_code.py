@@ -27,15 +27,22 @@ def check_printed(printed, page):
     assert "episode_return" in printed  # the row of the episode that the page shows
 
 
-def test_objects_in_memory_go_by_the_callers_own_names(tmp_path, capsys):
-    policy, ranges = ledge(weighed)  # the names that the code itself uses, the other way round
-    np.savez(tmp_path / "weights.npz", strength=0.5)
-    with np.load(tmp_path / "weights.npz") as weights:  # a mapping that then cannot be read
-        env = {"mine": holding(weights["strength"])}
-    audit(env, policy, ranges, 2.5, output=tmp_path / "a.html", **SMALL)
-    (code,) = codes_of(tmp_path / "a.html")
-    exec(code, {"policy": policy, "env": env})
-    check_printed(capsys.readouterr().out, tmp_path / "a.html")
+def run_with(code, **objects):
+    """As a reader would, who puts each of these in the place that the code leaves for it."""
+    for name in objects:
+        blank = rf"^{name} = \.\.\.  # replace the dots with your \w+$"
+        code, places = re.subn(blank, f"{name} = mine[{name!r}]", code, flags=re.MULTILINE)
+        assert places == 1
+    exec(code, {"mine": objects})
+
+
+def test_an_object_in_memory_leaves_a_place_that_says_what_goes_there(tmp_path, capsys):
+    page = tmp_path / "a.html"
+    audit(Balancer(), "CartPole-v1", {"obs_bias": (0, 1)}, 15, 250, page, max_episode_steps=15)
+    (code,) = codes_of(page)
+    assert "env = 'CartPole-v1'\npolicy = ...  # replace the dots with your Balancer\n" in code
+    run_with(code, policy=Balancer())
+    check_printed(capsys.readouterr().out, page)
 
 
 @pytest.mark.parametrize(("risk", "is_shown"), [(0.2, True), (0.005, False)])
@@ -45,7 +52,7 @@ def test_a_fail_with_no_failing_world_shows_an_episode(tmp_path, capsys, risk, i
     assert not found.failure.found
     assert ("least shifted of the single episodes" in str(found)) == is_shown
     for code in codes_of(tmp_path / "a.html"):
-        exec(code, {"policy": policy, "env": env})
+        run_with(code, policy=policy, env=env)
     assert ("1 of 1 episodes failed" in capsys.readouterr().out) == is_shown
 
 
@@ -77,7 +84,7 @@ class Overflowing(Ledge):
 def test_columns_that_episodes_lack_or_spoil(tmp_path, capsys, kind, asked):
     (make, ranges), mine = ledge(weighed, kind=kind), holding(0.5)
     audit(mine, make, ranges, output=tmp_path / "a.html", **asked, **SMALL)
-    exec(*codes_of(tmp_path / "a.html"), {"make": make, "mine": mine})
+    run_with(*codes_of(tmp_path / "a.html"), env=make, policy=mine)
     check_printed(capsys.readouterr().out, tmp_path / "a.html")
 
 
@@ -89,7 +96,7 @@ def test_a_comparison_of_two_modules_that_use_one_name(tmp_path, monkeypatch, ca
     old, new = (__import__(name).policy for name in ("last_week", "this_week"))
     (make, ranges), page = ledge(weighed), tmp_path / "a.html"
     compare(old, new, make, ranges, require="terminated == 0", output=page, **SMALL)
-    exec(*codes_of(page), {"make": make})
+    run_with(*codes_of(page), env=make)
     counts = re.findall(r"^(?:old|new): (\d+ of \d+)", capsys.readouterr().out, re.MULTILINE)
     assert len(set(counts)) == 2
     assert " ".join(counts) in text_of(page)

@@ -175,6 +175,11 @@ class Dithers:
         return ZERO + self.rng.random()
 
 
+def draw_in_a_helper():
+    return SHARED_RNG.random(1)
+
+
+ROBOT = gym.make("InvertedPendulum-v5")  # which pickles as its arguments alone
 DRAWING = {
     "numpy": lambda _: np.random.random(1),
     "random": lambda _: ZERO + random.random(),
@@ -182,7 +187,8 @@ DRAWING = {
     "global generator": lambda _: SHARED_RNG.random(1),
     "space": lambda _: UNIT.sample(),
     "own generator": Dithers(),
-    "unseeded generator": lambda _: np.random.default_rng().random(1),
+    "a helper's generator": lambda _: draw_in_a_helper(),
+    "an env's space": lambda _: ROBOT.action_space.sample(),
 }
 
 
@@ -191,7 +197,7 @@ DRAWING = {
 def test_a_policy_that_only_draws_is_welcome_and_draws_anew(kind, noise):
     first, second = (returns(DRAWING[kind], lambda: PaysTheAction(noise)) for _ in range(2))
     assert len(set(first[:4])) == 4
-    assert (first == second).all() or kind == "unseeded generator"
+    assert (first == second).all()
 
 
 @pytest.mark.parametrize("noise", [float, np.random.random, SHARED_RNG.random])
@@ -204,6 +210,11 @@ def test_so_is_one_that_also_keeps_a_log(kind, noise):
         return DRAWING[kind](observation)
 
     assert len(set(returns(logging, lambda: PaysTheAction(noise))[:4])) == 4
+
+
+def test_draws_that_no_seed_reaches_cannot_be_told_from_a_memory():
+    with pytest.raises(ValueError, match="numbers that no seed reaches"):
+        returns(lambda _: np.random.default_rng().random(1))
 
 
 def test_a_memory_that_shows_late_in_an_episode_is_refused():

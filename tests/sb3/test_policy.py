@@ -1,7 +1,9 @@
 import copy
 
+import gymnasium as gym
 import numpy as np
 import pytest
+import torch as th
 from gymnasium import spaces
 from pandas.testing import assert_frame_equal
 from stable_baselines3 import A2C, DDPG, DQN, PPO, SAC, TD3
@@ -137,3 +139,59 @@ def test_a_plain_zip_is_told_its_stacking_order(tmp_path):
     assert actions(Policy.load(path, n_stack=2, channels_order="first")) == actions(Policy(model))
     with pytest.raises(ValueError, match="channels_order"):
         actions(Policy.load(path, n_stack=2))
+
+
+class Signpost(gym.Env):
+    """Pays 1 for the action 1. Its reading is near 100, and near 0 once it is normalised."""
+
+    observation_space, action_space = spaces.Box(-np.inf, np.inf, (1,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.normal(100, 1, 1).astype(np.float32), {}
+
+    def step(self, action):
+        return self.reset()[0], float(action), True, False, {}
+
+
+def signpost_reader(envs):
+    """A DQN that takes the action 1 below a reading of 50, and has earned its record so."""
+    options = {"exploration_initial_eps": 0, "exploration_final_eps": 0, "learning_starts": 0}
+    model = DQN("MlpPolicy", envs, 0, 20, policy_kwargs={"net_arch": []}, **options)
+    layer = model.q_net.q_net[0]
+    layer.weight.data, layer.bias.data = th.tensor([[1.0], [0.0]]), th.tensor([0.0, 50.0])
+    return model.learn(12)
+
+
+def signpost_score(policy, env=Signpost):
+    return sweep(policy, env, worlds=[{}], episodes=2).summary()["mean"].item()
+
+
+def test_an_off_policy_zip_that_scores_far_below_its_training_must_say_what_it_needs(tmp_path):
+    envs, path = VecNormalize(make_vec_env(Signpost)), tmp_path / "model.zip"
+    signpost_reader(envs).save(path)
+    for policy in Policy.load(path), DQN.load(path), DQN.load(path, Signpost()):
+        with pytest.raises(ValueError, match=r"scores 0 .* far below the 1 .* VecNormalize"):
+            signpost_score(policy)
+    assert signpost_score(Policy.load(path, envs)) == 1
+    assert signpost_score(Policy.load(path, False)) == 0
+
+
+def test_a_model_that_is_known_to_be_raw_or_scores_as_in_training_is_not_asked(tmp_path):
+    def near_zero():
+        return gym.wrappers.TransformObservation(Signpost(), lambda seen: seen - 100, None)
+
+    model = signpost_reader(near_zero())
+    model.save(tmp_path / "plain")
+    Policy(model).save(tmp_path / "ours")
+    assert signpost_score(Policy.load(tmp_path / "plain"), near_zero) == 1
+    assert signpost_score(model) == signpost_score(Policy.load(tmp_path / "ours")) == 0
+
+
+def test_the_word_that_a_model_is_raw_does_not_outlive_its_training(tmp_path):
+    Policy(signpost_reader(Signpost()), False).save(tmp_path / "old")
+    DQN.load(tmp_path / "old", VecNormalize(make_vec_env(Signpost))).learn(12).save(
+        tmp_path / "new"
+    )
+    with pytest.raises(ValueError, match="far below"):
+        signpost_score(Policy.load(tmp_path / "new"))

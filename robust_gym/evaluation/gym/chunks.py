@@ -50,18 +50,7 @@ class Chunk(NamedTuple):
 
     def _one_by_one(self, pool: EnvPool) -> Iterator[Episode]:
         for start in filter(self._is_wanted, self._starts()):
-            yield self._alone(pool, start, reseed=start.number == 0)
-
-    def _alone(self, pool: EnvPool, start: Start, reseed: bool) -> Episode:
-        loan = pool.take(start.params, start.seed)
-        try:
-            if reseed or pool.randomness.uses_globals:  # after a constructor that may seed them too
-                seed_policy(self.actor, start.seed)
-            episode = Episode(loan, start, self.actor.largest_input)
-            play_alone(self.actor, episode)
-        finally:
-            pool.give_back(loan)
-        return episode
+            yield play_alone(self.actor, pool, start, reseed=start.number == 0)
 
     def _side_by_side(self, pool: EnvPool) -> Iterator[Episode]:
         starts = list(self._starts())
@@ -81,7 +70,8 @@ class Chunk(NamedTuple):
             try:
                 played = list(episodes)  # none counts until the actor has vouched for them all
             except SharedMemoryError:
-                played = [self._alone(pool, start, True) for start in filter(self._is_wanted, wave)]
+                wanted = filter(self._is_wanted, wave)
+                played = [play_alone(self.actor, pool, start) for start in wanted]
             yield from played
 
 

@@ -124,32 +124,27 @@ class EnvPool:
         self._nominal: dict[str, Any] = {}  # of all that was ever shifted in an env that runs on
 
     def take(self, params: Values, seed: int) -> Loan:
-        loan = self._used(params) or self._new(params)
+        loan = self._used(params) or self._new()
+        if self.randomness.runs_on:
+            self._nominal |= nominal_values(loan.env, params.keys() - self._nominal.keys())
+            set_params(loan.env, self._nominal)
+        if params and (self.randomness.runs_on or loan.params is not params):
+            loan.env.get_wrapper_attr("set_params")(params)
         reseed(loan.generators, seed, _ENVS_GENERATORS)
-        return loan
+        return Loan(loan.env, params, loan.generators)
 
     def _used(self, params: Values) -> Loan | None:
+        """One in which these values leave nothing of its last world, or which must run on."""
         while self._idle:
             loan = self._idle.pop()
-            if self.randomness.runs_on:
-                self._nominal |= nominal_values(loan.env, params.keys() - self._nominal.keys())
-                set_params(loan.env, self._nominal)
-                set_params(loan.env, params)
+            if self.randomness.runs_on or loan.params.keys() <= params.keys():
                 return loan
-            if loan.params.keys() <= params.keys():  # so nothing of the last world is left
-                if loan.params is not params:
-                    loan.env.get_wrapper_attr("set_params")(params)
-                return Loan(loan.env, params, loan.generators)
             loan.env.close()
         return None
 
-    def _new(self, params: Values) -> Loan:
+    def _new(self) -> Loan:
         start = time.perf_counter()
         env = self._make()
-        if self.randomness.runs_on:
-            self._nominal = nominal_values(env, params)
-        if params:
-            set_params(env, params)
         if self._reusable is None:
             self._reusable = forgets(env)
             if not self._reusable and time.perf_counter() - start > SLOW_SECONDS:
@@ -158,7 +153,7 @@ class EnvPool:
                     'state. If a seeded reset clears everything, set env.metadata["reusable"].',
                     stacklevel=2,
                 )
-        return Loan(env, params, contents_of(env).generators)
+        return Loan(env, {}, contents_of(env).generators)
 
     def give_back(self, loan: Loan) -> None:
         if self._reusable:

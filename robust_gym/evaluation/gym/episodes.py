@@ -13,7 +13,7 @@ from robust_gym.evaluation.gym.envs import EnvPool, Loan
 from robust_gym.evaluation.simulator import OFFERED, OUTCOME, TRACE, Row
 from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.access import has_diverged
-from robust_gym.policies.actor import Actor
+from robust_gym.policies.actor import Actor, seed_policy
 
 ENDLESS = 10_000  # steps that an env with no time limit may take
 
@@ -76,7 +76,8 @@ class Episode:
         if isinstance(observation, np.ndarray) and observation.dtype.kind == "f":  # the usual case
             square, content = float(np.vdot(observation, observation)), observation.tobytes()
         else:
-            square, content = _square(observation), _content(observation)
+            leaves = list(_leaves(observation))
+            square, content = sum(map(_square, leaves)), b"".join(map(_content, leaves))
         self._outcome = zlib.crc32(content, self._outcome)
         if square <= self._largest_square:  # which NaN is not
             self.observation = observation
@@ -122,24 +123,23 @@ class Episode:
         return row
 
 
-def _square(observation: Any) -> float:
-    """The sum of the squares of an observation's floats."""
-    if isinstance(observation, np.ndarray):
-        return float(np.vdot(observation, observation)) if observation.dtype.kind == "f" else 0.0
-    if isinstance(observation, dict):
-        return sum(map(_square, observation.values()))
-    if isinstance(observation, tuple | list):
-        return sum(map(_square, observation))
-    return float(observation) * float(observation) if isinstance(observation, float) else 0.0
+def _leaves(observation: Any) -> Iterator[Any]:
+    if isinstance(observation, dict | tuple | list):
+        for part in observation.values() if isinstance(observation, dict) else observation:
+            yield from _leaves(part)
+    else:
+        yield observation
 
 
-def _content(observation: Any) -> bytes:
-    if isinstance(observation, dict):
-        return b"".join(map(_content, observation.values()))
-    if isinstance(observation, tuple | list):
-        return b"".join(map(_content, observation))
-    is_array = isinstance(observation, np.ndarray) and observation.dtype != object
-    return observation.tobytes() if is_array else repr(observation).encode()
+def _square(leaf: Any) -> float:
+    """The sum of the squares of its floats."""
+    has_floats = isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f"
+    return float(np.vdot(leaf, leaf)) if has_floats or isinstance(leaf, float) else 0.0
+
+
+def _content(leaf: Any) -> bytes:
+    is_array = isinstance(leaf, np.ndarray) and leaf.dtype != object
+    return leaf.tobytes() if is_array else repr(leaf).encode()
 
 
 def is_number(value: object) -> bool:
@@ -170,19 +170,33 @@ def _masks(actor: Actor, episodes: Sequence[Episode]) -> list[Any] | None:
 
 
 def play_alone(
-    actor: Actor, episode: Episode, watch: Callable[[Episode, Any], None] | None = None
-) -> None:
-    """Play to the end. `watch` sees the episode after every step, with that step's action."""
-    memory = actor.start(1, episode.start.seed)
-    fresh, going = np.ones(1, bool), np.zeros(1, bool)
-    while not episode.is_over:
-        starts = fresh if episode.is_fresh else going
-        masks = _masks(actor, [episode])
-        (action,), memory = actor.act([episode.observation], memory, starts, masks)
-        episode.step(action)
+    actor: Actor,
+    pool: EnvPool,
+    start: Start,
+    reseed: bool = True,
+    watch: Callable[[Episode, Any], None] | None = None,
+) -> Episode:
+    """`watch` sees the episode after its reset, and after every step with that step's action."""
+    loan = pool.take(start.params, start.seed)
+    try:
+        if reseed or pool.randomness.uses_globals:  # after a constructor that may seed them too
+            seed_policy(actor, start.seed)
+        episode = Episode(loan, start, actor.largest_input)
         if watch:
-            watch(episode, action)
-    actor.finish(memory)
+            watch(episode, None)
+        memory = actor.start(1, start.seed)
+        fresh, going = np.ones(1, bool), np.zeros(1, bool)
+        while not episode.is_over:
+            starts = fresh if episode.is_fresh else going
+            masks = _masks(actor, [episode])
+            (action,), memory = actor.act([episode.observation], memory, starts, masks)
+            episode.step(action)
+            if watch:
+                watch(episode, action)
+        actor.finish(memory)
+    finally:
+        pool.give_back(loan)
+    return episode
 
 
 def play_in_lanes(

@@ -3,6 +3,7 @@
 import uuid
 import warnings
 from collections.abc import Container, Iterator, Sequence
+from contextlib import closing
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +33,7 @@ from robust_gym.parameters.spans import Span
 from robust_gym.perturbations.access import own_parameters
 from robust_gym.perturbations.ranges import EnvParameters
 from robust_gym.perturbations.shifter import Timing, shifters_of
-from robust_gym.policies.actor import Actor, Interface, repeatable, seed_policy
+from robust_gym.policies.actor import Actor, Interface, repeatable
 
 USUAL_FPS = 25
 MOST_TRACED = 512  # numbers of an observation or an action
@@ -90,25 +91,16 @@ class GymSimulator(EnvParameters, Simulator):
         steps: list[dict[str, float]] = []
         pictures: dict[int, np.ndarray] = {}
 
-        def draw(episode: Episode) -> None:
+        def note(episode: Episode, action: Any) -> None:
+            if episode.length:
+                steps.append(_signals(episode, action, steps[-1]["return"] if steps else 0.0))
+                episode.is_over |= episode.length == most_steps
             if frames is not None and (episode.is_over or episode.length in frames):
                 pictures[episode.length] = shrunk(_render(episode.env))
 
-        def note(episode: Episode, action: Any) -> None:
-            steps.append(_signals(episode, action, steps[-1]["return"] if steps else 0.0))
-            episode.is_over |= episode.length == most_steps
-            draw(episode)
-
-        pool = EnvPool(
-            self._make.drawing() if frames is not None else self._make, self._pool.randomness
-        )
-        with repeatable(actor):
-            loan = pool.take(params, seed)
-            with loan.env:
-                seed_policy(actor, seed)
-                episode = Episode(loan, Start(0, 0, params, seed), actor.largest_input)
-                draw(episode)
-                play_alone(actor, episode, note)
+        make = self._make if frames is None else self._make.drawing()
+        with repeatable(actor), closing(EnvPool(make, self._pool.randomness)) as pool:
+            episode = play_alone(actor, pool, Start(0, 0, params, seed), watch=note)
         return Recording(episode.row(self._options.info_keys), pd.DataFrame(steps), pictures)
 
     def steps_to_shift(self, name: str, params: Values) -> int:

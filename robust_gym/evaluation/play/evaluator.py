@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any, Self
 
 from tqdm.auto import tqdm
@@ -19,8 +20,10 @@ from robust_gym.evaluation.simulator import (
     Simulator,
     Trial,
 )
+from robust_gym.policies.actor import Actor
 
 MAX_EPISODES = 20_000_000
+_CHECKS_SEED = 2**41  # far from any that a sweep or an analysis gives
 
 
 def open_simulator(env: EnvSource, options: Options) -> Simulator:
@@ -28,6 +31,13 @@ def open_simulator(env: EnvSource, options: Options) -> Simulator:
     if isinstance(env, str) and (robot := ROBOTS.get(env.removeprefix("robust_gym:"))):
         env = pkgutil.resolve_name("robust_gym.robots:load")(robot)  # a layer above this one
     return env.simulator(options) if isinstance(env, Simulated) else GymSimulator(env, options)
+
+
+def _play_nominal(actor: Actor, env: EnvSource, episodes: int, most_steps: int) -> list[float]:
+    """In a simulator of its own, so that these episodes change no later one."""
+    request = Request(actor, [Trial({}, _CHECKS_SEED, episodes)], wanted={0: episodes})
+    with closing(open_simulator(env, Options(max_episode_steps=most_steps))) as simulator:
+        return [row["episode_return"] for *_, rows in simulator.play([request]) for row in rows]
 
 
 class Evaluator:
@@ -45,6 +55,7 @@ class Evaluator:
         self._bar = tqdm(disable=True)
         for player in self.players:
             player.actor.fit(player.name, self.simulator.interface_for(player.actor))
+            player.actor.check_nominal(partial(_play_nominal, player.actor, env))
 
     def __enter__(self) -> Self:
         return self
