@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -22,16 +21,15 @@ from robust_agents.finetuning.network import TorchNetwork, UnreadableError
 from robust_agents.sb3.exporting import agrees, as_onnx, find_obstacle
 from robust_agents.sb3.loading import AGENTS, load_lightly
 from robust_agents.sb3.policy import Policy, portable
-from robust_gym._sources import made_by, written_as
+from robust_gym.core.expressions import called, literal
 from robust_gym.core.files import write_bytes
 from robust_gym.policies.actor import Interface
 from robust_gym.policies.coding import draw_probes
 from robust_gym.policies.files import FilePolicy, is_network_file, load_policy
-from robust_gym.policies.onnx_file import OnnxNetwork
+from robust_gym.policies.onnx_file import OnnxNetwork, open_session
 
 TOLERANCE, PROBES = 1e-5, 64
 NUDGE = 0.3  # of a tensor's usual size, to see whether new weights can be written
-_ERRORS_ONLY = 3  # onnxruntime's log level
 _TARGETS = {"q_net.": "q_net_target.", "actor.": "actor_target."}
 
 
@@ -110,15 +108,12 @@ def _nudged(network: TorchNetwork) -> TorchNetwork:
 
 def _outputs(graph: onnx.ModelProto, network: TorchNetwork, probes: np.ndarray) -> np.ndarray:
     """What `network` should give for each probe, as onnxruntime works it out from the graph."""
-    cut, options, name = copy.deepcopy(graph), onnxruntime.SessionOptions(), network.output
+    cut, name = copy.deepcopy(graph), network.output
     del cut.graph.value_info[:], cut.graph.output[:]
     cut.graph.output.append(onnx.ValueInfoProto(name=name))
     for given in cut.graph.input:  # its batch may be fixed at more than 1
         given.type.tensor_type.ClearField("shape")
-    options.intra_op_num_threads, options.log_severity_level = 1, _ERRORS_ONLY
-    session = onnxruntime.InferenceSession(
-        cut.SerializeToString(), options, ["CPUExecutionProvider"]
-    )
+    session = open_session("the policy", cut.SerializeToString())
     (port,) = session.get_inputs()
     inputs = probes.reshape(len(probes), *network.input_shape).astype(network.input_type)
     return np.array([session.run([name], {port.name: each})[0].ravel() for each in inputs])
@@ -148,7 +143,9 @@ class OnnxOriginal(Original):
         write_bytes(path, network.as_onnx())
 
     def load(self, path: Path, known_as: Path) -> FilePolicy:
-        return written_as(load_policy(path), known_as)
+        policy = load_policy(path)
+        policy.made_by = literal(known_as)
+        return policy
 
     def is_in(self, path: Path) -> bool:
         return self.is_at(path) or path.read_bytes() == self._data
@@ -206,8 +203,9 @@ class SB3Original(Original):
         is_wrapped = isinstance(self.policy, Policy) or self._wrapped.vec_normalize
         is_known = AGENTS.get(kind.__name__) == kind.__module__.partition(".")[0]
         agent = None if is_known else f"{kind.__module__}:{kind.__name__}"
-        found = Policy(model) if is_wrapped else model
-        return made_by(found, "robust_agents:Policy.load", known_as, agent=agent)
+        policy = Policy(model)
+        policy.made_by = called("robust_agents:Policy.load", known_as, agent=agent)
+        return policy if is_wrapped else model
 
     def is_in(self, path: Path) -> bool:
         if self.is_at(path):

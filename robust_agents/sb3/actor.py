@@ -12,20 +12,22 @@ import torch as th
 from stable_baselines3.common.base_class import BaseAlgorithm
 
 from robust_agents.sb3.policy import Policy, portable
-from robust_agents.sb3.preprocessing import check_wrappers, was_normalized
-from robust_gym import _reach
+from robust_agents.sb3.preprocessing import check_wrappers, find_shortfall, was_normalized
+from robust_gym.core.contents import Contents
 from robust_gym.policies import predict
-from robust_gym.policies.actor import Actor, Batch, Interface
-from robust_gym.policies.fit import check_spaces
+from robust_gym.policies.actor import Actor, Batch, Interface, PlayNominal
 
-_LIBRARIES = ("stable_baselines3.", "sb3_contrib.", "robust_agents.")
+_SAY_WHICH = (
+    "Pass robust_agents.Policy(model, vec_normalize), or --vec-normalize FILE to the command. If "
+    "it needs no statistics, pass vec_normalize=False, or --vec-normalize none."
+)
 
 
 @dataclass
 class Memory:
     state: Any = None
     steps: int = 0
-    attributes: _reach.Snapshot | None = None  # of a subclass with a `predict` of its own
+    attributes: Contents | None = None  # of a subclass with a `predict` of its own
 
 
 class SB3Actor(Actor[Memory]):
@@ -34,8 +36,10 @@ class SB3Actor(Actor[Memory]):
     def __init__(self, policy: Any, deterministic: bool) -> None:
         self.policy, self._deterministic = policy, deterministic
         self.name = type(self._model).__name__
-        self._resets = callable(getattr(policy, "reset", None))
-        self._is_stock = self._model.predict.__module__.startswith(_LIBRARIES)
+        has_said = isinstance(policy, Policy) and policy.knows_its_statistics
+        self._lacks_statistics = isinstance(self._model, BaseAlgorithm) and not has_said
+        self._resets = callable(getattr(self._model, "reset", None))
+        self._is_stock = self._model.predict.__module__.startswith(predict.SB3_PACKAGES)
         # DQN tosses one exploration coin for a whole batch, and gSDE keeps one noise matrix.
         self._uses_sde = not deterministic and bool(self._noise_holders())
         one_coin = not deterministic and vars(self._model).get("exploration_rate", 0) > 0
@@ -56,19 +60,25 @@ class SB3Actor(Actor[Memory]):
         return [m for m in modules if vars(m).get("use_sde") and hasattr(m, "action_dist")]
 
     def fit(self, name: str, interface: Interface) -> None:
-        check_spaces(name, self.policy, interface)
+        predict.check_spaces(name, self.policy, interface)
         predict.check_predict(name, self.policy.predict, self.takes_masks, interface)
         self.name, self._interface = name, interface
         if isinstance(self.policy, BaseAlgorithm):
             check_wrappers(self.policy.env)
-        has_statistics = isinstance(self.policy, Policy) and self.policy.knows_its_statistics
-        is_algorithm = isinstance(self._model, BaseAlgorithm)
-        if is_algorithm and not has_statistics and was_normalized(self._model):
+        if self._lacks_statistics and was_normalized(self._model):
             raise ValueError(
                 f"policy {name!r} was trained behind VecNormalize, and would get raw observations. "
-                "Pass robust_agents.Policy(model, vec_normalize), or --vec-normalize FILE to the "
-                "command. If it needs no statistics, pass vec_normalize=False, or "
-                "--vec-normalize none."
+                f"{_SAY_WHICH}"
+            )
+
+    def check_nominal(self, play: PlayNominal) -> None:
+        shortfall = find_shortfall(self._model, play) if self._lacks_statistics else None
+        if shortfall:
+            now, then = shortfall
+            raise ValueError(
+                f"policy {self.name!r} scores {now:.4g} with nothing shifted, far below the "
+                f"{then:.4g} of its last training episodes. It may have been trained behind "
+                f"VecNormalize, and now gets raw observations. {_SAY_WHICH}"
             )
 
     @contextmanager
@@ -85,22 +95,18 @@ class SB3Actor(Actor[Memory]):
 
     def start(self, lanes: int, seed: int) -> Memory:
         if self._resets:
-            self.policy.reset()
+            self._model.reset()
         if self._is_stock or self._resets:
             return Memory()
-        self._own = self._own_attributes()
-        return Memory(attributes=_reach.Snapshot([self._own]))
+        return Memory(attributes=self._own_attributes())
 
-    def _own_attributes(self) -> dict[str, object]:
+    def _own_attributes(self) -> Contents:
         """Those in which a subclass might keep a memory."""
         kinds = (np.ndarray, th.Tensor, int, float, list, tuple, deque)
-        return {k: v for k, v in vars(self._model).items() if isinstance(v, kinds)}
+        return Contents({k: v for k, v in vars(self._model).items() if isinstance(v, kinds)})
 
     def finish(self, memory: Memory) -> None:
-        if memory.attributes is None:
-            return
-        self._own.update(self._own_attributes())
-        if memory.attributes.has_changed():
+        if memory.attributes and memory.attributes.checksum != self._own_attributes().checksum:
             raise ValueError(
                 f"policy {self.name!r} changes its own attributes in `predict`, so one episode "
                 "would reach the next. Keep that memory in `state`, or clear it in a reset()."

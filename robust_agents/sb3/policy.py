@@ -15,14 +15,14 @@ from stable_baselines3.common.vec_env import (
     unwrap_vec_wrapper,
 )
 
-from robust_agents._saving import save_atomically
+from robust_agents._saving import note_raw_training, save_atomically
 from robust_agents.sb3 import stacking
 from robust_agents.sb3.loading import load_model
 from robust_agents.sb3.preprocessing import PREPROCESSING, check_wrappers
 from robust_agents.sb3.stacking import ChannelsOrder
 from robust_gym import history as past
-from robust_gym._sources import made_by
 from robust_gym.core.checks import COUNT, INDEX
+from robust_gym.core.expressions import Expression, called
 from robust_gym.core.files import PathLike
 from robust_gym.core.predicting import Stacked
 
@@ -57,6 +57,8 @@ class Policy:
         history: The steps of a `robust_gym.History`. They travel in `state` too.
     """
 
+    made_by: Expression | None = None
+
     def __init__(
         self,
         model: Any,
@@ -72,13 +74,13 @@ class Policy:
         saved = vars(model).get(PREPROCESSING, {}) if model.env is None else {}
         self.model, self.action_space = model, model.action_space
         self.vec_normalize = _find_statistics(model, vec_normalize, saved.get("vec_normalize"))
-        outlived = saved.get("vec_normalize") and saved["start_time"] != model.start_time
-        if outlived and vec_normalize is None:
+        is_current = saved.get("start_time") == model.start_time
+        if vec_normalize is None and saved.get("vec_normalize") and not is_current:
             raise ValueError(
                 "The model has been trained since its VecNormalize statistics were put in its zip. "
                 "Pass the current ones as vec_normalize, or save it with Policy(model).save."
             )
-        declined = vec_normalize is False or (vec_normalize is None and saved.get("raw", False))
+        declined = vec_normalize is False or (is_current and saved.get("raw", False))
         self.knows_its_statistics = declined or self.vec_normalize is not None
         self.history = INDEX.check(
             "history", saved.get("history", 0) if history is None else history
@@ -142,7 +144,9 @@ class Policy:
         model = load_model(path, agent)
         given: dict[str, Any] = {"channels_order": channels_order, "history": history}
         given |= {"vec_normalize": vec_normalize, "n_stack": n_stack}
-        return made_by(cls(model, **given), "robust_agents:Policy.load", path, agent=agent, **given)
+        policy = cls(model, **given)
+        policy.made_by = called("robust_agents:Policy.load", path, agent=agent, **given)
+        return policy
 
     def save(self, path: str | Path | io.BufferedIOBase) -> None:
         """Write the model's own zip, with the preprocessing inside it for `load` to find."""
@@ -265,6 +269,7 @@ def portable(policy: Sent) -> Sent:
     if not isinstance(policy, BaseAlgorithm):
         return policy
     light = copy.copy(policy)
+    note_raw_training(light)
     vars(light).update({name: None for name in _TRAINING_STATE if name in vars(light)})
     return light
 

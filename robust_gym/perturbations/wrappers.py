@@ -11,7 +11,7 @@ from robust_gym.core.imports import lazy_getattr
 from robust_gym.parameters.knobs import Knobs
 from robust_gym.parameters.param import Param
 from robust_gym.perturbations import access
-from robust_gym.perturbations.leaves import float_leaves
+from robust_gym.perturbations.boxes import float_leaves
 from robust_gym.perturbations.physics import physics_of
 from robust_gym.perturbations.physics.base import Physics, ResetResult, StepResult
 from robust_gym.perturbations.shifter import Shifter, shifters_of
@@ -85,15 +85,8 @@ def _as_data(param: Param) -> dict[str, Any]:
     apply = param.apply
     name = _FunctionName(f"{apply.__module__}:{getattr(apply, '__qualname__', '?')}")
     name.function = apply
-    return {
-        "apply": name,
-        "nominal": float(param.nominal),
-        "low": float(param.low),
-        "high": float(param.high),
-        "integer": param.integer,
-        "after_reset": param.after_reset,
-        "live": param.live,
-    }
+    numbers = {key: float(getattr(param, key)) for key in ("nominal", "low", "high")}
+    return vars(param) | numbers | {"apply": name}
 
 
 def _as_param(name: str, given: object) -> Param:

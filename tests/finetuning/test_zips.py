@@ -8,7 +8,6 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from robust_agents import RFLTV, Policy, RobustSAC
 from robust_agents.finetuning.network import UnreadableError
 from robust_agents.finetuning.originals import SB3Original, recognize
-from robust_gym._sources import source_of
 from robust_gym.policies.actor import Interface
 from tests.finetuning.test_networks import OBSERVATIONS, given_by, train_a_little
 
@@ -87,8 +86,9 @@ class Mine(PPO):
 def test_a_class_of_the_users_comes_back_and_its_code_names_it(tmp_path):
     original = recognize(model := made(Mine, CART))
     original.write(read(original, model), path := tmp_path / "new.zip")
-    assert type(new := original.load(path, path)) is Mine
-    assert f"agent='{__name__}:Mine'" in source_of(new, "new").expression
+    assert type(original.load(path, path)) is Mine
+    new = recognize(Policy(model)).load(path, path)
+    assert f"agent='{__name__}:Mine'" in new.made_by.code
 
 
 def test_a_model_whose_weights_would_not_come_back_is_refused(monkeypatch):

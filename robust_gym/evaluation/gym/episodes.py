@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from robust_gym.core.layers import time_limit
+from robust_gym.core.layers import monitor_of, time_limit
 from robust_gym.evaluation.gym.envs import EnvPool, Loan
 from robust_gym.evaluation.simulator import OFFERED, OUTCOME, TRACE, Row
 from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.access import has_diverged
-from robust_gym.policies.actor import Actor
-from robust_gym.policies.plugins import scoreboard_of
+from robust_gym.policies.actor import Actor, seed_policy
 
 ENDLESS = 10_000  # steps that an env with no time limit may take
 
@@ -39,7 +38,7 @@ class Episode:
     def __init__(self, loan: Loan, start: Start, largest_input: float) -> None:
         env = loan.env
         self.env, self.loan, self.start = env, loan, start
-        self._scoreboard, self._limit = scoreboard_of(env), time_limit(env)
+        self._monitor, self._limit = monitor_of(env), time_limit(env)
         self._largest_square = largest_input**2
         self.total, self.length = 0.0, 0
         self.is_over = self._terminated = False
@@ -77,7 +76,8 @@ class Episode:
         if isinstance(observation, np.ndarray) and observation.dtype.kind == "f":  # the usual case
             square, content = float(np.vdot(observation, observation)), observation.tobytes()
         else:
-            square, content = _square(observation), _content(observation)
+            leaves = list(_leaves(observation))
+            square, content = sum(map(_square, leaves)), b"".join(map(_content, leaves))
         self._outcome = zlib.crc32(content, self._outcome)
         if square <= self._largest_square:  # which NaN is not
             self.observation = observation
@@ -89,14 +89,15 @@ class Episode:
 
     def _end(self, may_go_on: bool) -> None:
         self.is_over = True
+        monitor = self._monitor
         if has_diverged(self.env):
             self._diverge()
-        elif (game := self._scoreboard) is not None:
-            real = game.score
+        elif monitor is not None:
+            real = math.fsum(monitor.rewards)
             self.total = self.total if math.isclose(self.total, real, rel_tol=1e-9) else real
-            if may_go_on and not game.is_over and game.allows_early_resets:
+            if may_go_on and not monitor.needs_reset and monitor.allow_early_resets:
                 observation = self.env.reset()[0]
-                if game.steps >= self.length:  # only a life had ended
+                if len(monitor.rewards) >= self.length:  # only a life had ended
                     self.is_over, self.is_fresh = False, True
                     self._see(observation)
         if not math.isfinite(self.total):
@@ -122,24 +123,23 @@ class Episode:
         return row
 
 
-def _square(observation: Any) -> float:
-    """The sum of the squares of an observation's floats."""
-    if isinstance(observation, np.ndarray):
-        return float(np.vdot(observation, observation)) if observation.dtype.kind == "f" else 0.0
-    if isinstance(observation, dict):
-        return sum(map(_square, observation.values()))
-    if isinstance(observation, tuple | list):
-        return sum(map(_square, observation))
-    return float(observation) * float(observation) if isinstance(observation, float) else 0.0
+def _leaves(observation: Any) -> Iterator[Any]:
+    if isinstance(observation, dict | tuple | list):
+        for part in observation.values() if isinstance(observation, dict) else observation:
+            yield from _leaves(part)
+    else:
+        yield observation
 
 
-def _content(observation: Any) -> bytes:
-    if isinstance(observation, dict):
-        return b"".join(map(_content, observation.values()))
-    if isinstance(observation, tuple | list):
-        return b"".join(map(_content, observation))
-    is_array = isinstance(observation, np.ndarray) and observation.dtype != object
-    return observation.tobytes() if is_array else repr(observation).encode()
+def _square(leaf: Any) -> float:
+    """The sum of the squares of its floats."""
+    has_floats = isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f"
+    return float(np.vdot(leaf, leaf)) if has_floats or isinstance(leaf, float) else 0.0
+
+
+def _content(leaf: Any) -> bytes:
+    is_array = isinstance(leaf, np.ndarray) and leaf.dtype != object
+    return leaf.tobytes() if is_array else repr(leaf).encode()
 
 
 def is_number(value: object) -> bool:
@@ -170,19 +170,33 @@ def _masks(actor: Actor, episodes: Sequence[Episode]) -> list[Any] | None:
 
 
 def play_alone(
-    actor: Actor, episode: Episode, watch: Callable[[Episode, Any], None] | None = None
-) -> None:
-    """Play to the end. `watch` sees the episode after every step, with that step's action."""
-    memory = actor.start(1, episode.start.seed)
-    fresh, going = np.ones(1, bool), np.zeros(1, bool)
-    while not episode.is_over:
-        starts = fresh if episode.is_fresh else going
-        masks = _masks(actor, [episode]) if actor.takes_masks else None
-        (action,), memory = actor.act([episode.observation], memory, starts, masks)
-        episode.step(action)
+    actor: Actor,
+    pool: EnvPool,
+    start: Start,
+    reseed: bool = True,
+    watch: Callable[[Episode, Any], None] | None = None,
+) -> Episode:
+    """`watch` sees the episode after its reset, and after every step with that step's action."""
+    loan = pool.take(start.params, start.seed)
+    try:
+        if reseed or pool.randomness.uses_globals:  # after a constructor that may seed them too
+            seed_policy(actor, start.seed)
+        episode = Episode(loan, start, actor.largest_input)
         if watch:
-            watch(episode, action)
-    actor.finish(memory)
+            watch(episode, None)
+        memory = actor.start(1, start.seed)
+        fresh, going = np.ones(1, bool), np.zeros(1, bool)
+        while not episode.is_over:
+            starts = fresh if episode.is_fresh else going
+            masks = _masks(actor, [episode])
+            (action,), memory = actor.act([episode.observation], memory, starts, masks)
+            episode.step(action)
+            if watch:
+                watch(episode, action)
+        actor.finish(memory)
+    finally:
+        pool.give_back(loan)
+    return episode
 
 
 def play_in_lanes(

@@ -2,7 +2,8 @@
 
 import uuid
 import warnings
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
+from contextlib import closing
 from functools import cached_property
 from typing import Any
 
@@ -12,42 +13,35 @@ import pandas as pd
 from gymnasium import spaces
 from joblib import Parallel, delayed
 
-from robust_gym import _reach
-from robust_gym.core.seeding import seeded_globals
+from robust_gym.core.seeding import restoring, seeded_globals
 from robust_gym.evaluation.gym import chunks
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
 from robust_gym.evaluation.gym.episodes import Episode, Start, is_number, play_alone
-from robust_gym.evaluation.gym.randomness import find_habits, generators_of
+from robust_gym.evaluation.gym.randomness import contents_of, find_randomness
 from robust_gym.evaluation.simulator import (
-    COLUMNS,
     Finished,
     Options,
     Recording,
     Request,
     Retraining,
+    Simulator,
     cannot_draw,
     shrunk,
 )
 from robust_gym.parameters.knobs import Values
-from robust_gym.parameters.spans import Ends, Span
+from robust_gym.parameters.spans import Span
 from robust_gym.perturbations.access import own_parameters
 from robust_gym.perturbations.ranges import EnvParameters
-from robust_gym.perturbations.shifter import shifters_of
-from robust_gym.perturbations.timing import Timing
-from robust_gym.policies.actor import Actor, Interface
-from robust_gym.policies.seeding import repeatable, seed_policy
+from robust_gym.perturbations.shifter import Timing, shifters_of
+from robust_gym.policies.actor import Actor, Interface, repeatable
 
 USUAL_FPS = 25
 MOST_TRACED = 512  # numbers of an observation or an action
 EVENTS = ("push",)  # an episode may end before one happens
 
 
-class GymSimulator(EnvParameters):
+class GymSimulator(EnvParameters, Simulator):
     """Its `env` is one to check settings against, which plays no episode."""
-
-    columns: tuple[str, ...] = COLUMNS
-    compared: tuple[str, ...] = ("episode_return",)
-    requirements: tuple[str, ...] = ()
 
     def __init__(self, source: GymSource, options: Options) -> None:
         self._options = options
@@ -62,7 +56,7 @@ class GymSimulator(EnvParameters):
 
     @cached_property
     def _pool(self) -> EnvPool:
-        return EnvPool(self._make, find_habits(self._make, self.env))
+        return EnvPool(self._make, find_randomness(self._make, self.env))
 
     def close(self) -> None:
         if "_pool" in vars(self):
@@ -70,17 +64,18 @@ class GymSimulator(EnvParameters):
         self.env.close()
 
     def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
-        options, habits = self._options, self._pool.habits
+        options, randomness = self._options, self._pool.randomness
         queue = [chunk for each in enumerate(requests) for chunk in chunks.split(*each, options)]
-        if options.n_jobs == 1 or habits.runs_on:
-            with _reach.restoring(generators_of(self.env) if habits.owns_generators else []):
+        if options.n_jobs == 1 or randomness.runs_on:
+            with restoring(contents_of(self.env).generators):  # some belong to its class or module
                 for chunk in queue:
                     yield from chunk.run(self._pool)
             return
         # Named, since inside a Dask worker the default backend is the cluster.
         workers = Parallel(options.n_jobs, "loky", return_as="generator_unordered", max_nbytes=None)
         calls = (
-            delayed(chunks.run_in_worker)(chunk, self._make, habits, self._id) for chunk in queue
+            delayed(chunks.run_in_worker)(chunk, self._make, randomness, self._id)
+            for chunk in queue
         )
         for finished in workers(calls):
             yield from finished
@@ -96,25 +91,16 @@ class GymSimulator(EnvParameters):
         steps: list[dict[str, float]] = []
         pictures: dict[int, np.ndarray] = {}
 
-        def draw(episode: Episode) -> None:
+        def note(episode: Episode, action: Any) -> None:
+            if episode.length:
+                steps.append(_signals(episode, action, steps[-1]["return"] if steps else 0.0))
+                episode.is_over |= episode.length == most_steps
             if frames is not None and (episode.is_over or episode.length in frames):
                 pictures[episode.length] = shrunk(_render(episode.env))
 
-        def note(episode: Episode, action: Any) -> None:
-            steps.append(_signals(episode, action, steps[-1]["return"] if steps else 0.0))
-            episode.is_over |= episode.length == most_steps
-            draw(episode)
-
-        pool = EnvPool(
-            self._make.drawing() if frames is not None else self._make, self._pool.habits
-        )
-        with repeatable(actor):
-            loan = pool.take(params, seed)
-            with loan.env:
-                seed_policy(actor, seed)
-                episode = Episode(loan, Start(0, 0, params, seed), actor.largest_input)
-                draw(episode)
-                play_alone(actor, episode, note)
+        make = self._make if frames is None else self._make.drawing()
+        with repeatable(actor), closing(EnvPool(make, self._pool.randomness)) as pool:
+            episode = play_alone(actor, pool, Start(0, 0, params, seed), watch=note)
         return Recording(episode.row(self._options.info_keys), pd.DataFrame(steps), pictures)
 
     def steps_to_shift(self, name: str, params: Values) -> int:
@@ -133,15 +119,6 @@ class GymSimulator(EnvParameters):
     def unreached(self, actor: Actor, spans: Sequence[Span]) -> dict[str, str]:
         robot = own_parameters(self.env)
         return robot.bypassed(spans) if robot else {}
-
-    def interface_for(self, actor: Actor) -> Interface:
-        return self.interface
-
-    def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
-        return []
-
-    def diagnose(self, actor: Actor) -> list[str]:
-        return []
 
     def retraining(self, spans: Sequence[Span]) -> Retraining:
         entries = "".join(f"    {span.name!r}: ({span.low}, {span.high}),\n" for span in spans)
