@@ -91,7 +91,7 @@ def calibrate(
     if Path(machine).suffix.lower() in _MODELS:
         files.check_unused(machine)
     else:
-        from robust_gym.calibration.logs.files import check_sizes
+        from robust_gym.calibration.logs.columns import check_sizes
 
         check_sizes(logs or [])  # now, since a robot takes a second or two to load
         model = files.robot(machine)

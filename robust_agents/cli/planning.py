@@ -42,18 +42,21 @@ class LogOptions(NamedTuple):
     column: Annotated[
         list[str] | None, typer.Option(metavar="OURS=YOURS", help="Its name in a log, or none.")
     ] = None
+    autoreset: Annotated[Text, typer.Option(help="next_step, same_step or disabled.")] = None
+    max_episode_steps: Annotated[
+        float | None, typer.Option(help="The time limit, if a log marks none; or inf.")
+    ] = None
 
     def arguments(self) -> dict[str, Any]:
         from robust_gym.tabular.labels import key_of
 
         ends = [f"reward={self.reward_range}"] if self.reward_range else []
         columns = terminal.texts("--column", self.column)
-        return {
+        given = self._asdict()
+        del given["column"]
+        return given | {
             "reward_range": terminal.number_lists("--reward-range", ends).get("reward"),
-            "confidence": self.confidence,
-            "rewards": self.rewards,
             "states": None if self.states is None else map(key_of, self.states.split(",")),
-            "possible": self.possible,
             "columns": {ours: None if name == "none" else name for ours, name in columns.items()},
         }
 

@@ -14,11 +14,11 @@ from robust_gym.calibration.fit.rivals import COMPENSATION, GRAVITY, read_exact
 from robust_gym.calibration.fit.stories import Stories, tell
 from robust_gym.calibration.fit.unknowns import Unknown, default_names, left_out, read_unknowns
 from robust_gym.calibration.fixed_base import FixedBaseModel, Gain
-from robust_gym.calibration.logs.columns import Renames
 from robust_gym.calibration.logs.stretches import Logs, read_logs
 from robust_gym.calibration.logs.windows import Windows, cut
 from robust_gym.calibration.result import Fit, Replayed
 from robust_gym.core.files import PathLike
+from robust_gym.core.tables import Renames
 from robust_gym.robots.robot import Robot
 
 

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from robust_gym.calibration.logs import files
+from robust_gym.calibration.logs import columns as log_columns
 from robust_gym.calibration.logs.stretches import read_logs
+from robust_gym.core import tables
 
 JOINTS = ["hip", "knee"]
 TIME = np.arange(200) / 100
@@ -157,7 +158,6 @@ def test_a_target_that_is_written_only_when_it_changes_holds():
     "columns",
     [
         {"time": "t", "hip.position": "q0", "knee.position": "q1"},
-        {"t": "time", "q0": "hip.position", "q1": "knee.position"},
         {"time": "T", "position": "q{index}"},
     ],
 )
@@ -186,7 +186,10 @@ def test_columns_swaps_and_leaves_out():
         (csv(CLEAN.assign(time=DATES.as_unit("ns").asi8)), "probably in nanoseconds"),
         (csv(CLEAN.assign(time=TIME // 1)), "probably rounded"),
         (csv(CLEAN.assign(time="01/02/2025 10:00:00")), "row 2: time '01/02/2025 10:00:00' is not"),
-        (csv().replace("\n0.03,", "\n0.03,x"), "row 5: hip.position 'x0.03' is not a number"),
+        (
+            csv().replace("\n0.03,", "\n0.03,x"),
+            "row 5: hip.position 'x0.03' is not a finite",
+        ),
         (csv().replace("\n0.03,0.03,", "\n0.03,inf,"), "row 5: .* not a finite number"),
         (csv(sep=";", decimal=",").replace(";", ","), "the decimals need points"),
         (csv().replace("knee.velocity", "hip.target"), "2 columns for 'hip.target'"),
@@ -202,6 +205,7 @@ def test_a_bad_log_is_refused_with_the_cause(text, message, file):
     ("columns", "message"),
     [
         ({"hip.positon": "q"}, "Did you mean 'hip.position'"),
+        ({"t": "time"}, "our name comes first"),
         ({"hip.velocity": "dq"}, "no column 'dq'"),
         ({"velocity": "dq{index}"}, "no column 'dq{index}'"),
         ({"position": "q"}, "more than one column"),
@@ -212,24 +216,28 @@ def test_a_bad_rename_is_refused(columns, message):
         read_logs(CLEAN, JOINTS, columns)
 
 
+def set_limit(monkeypatch, **limit):
+    monkeypatch.setattr(log_columns, "LIMITS", log_columns.LIMITS._replace(**limit))
+
+
 @pytest.mark.parametrize("form", ["csv", "decimal commas", "old Mac", "parquet", "table"])
-@pytest.mark.parametrize(("limit", "size"), [("MOST_ROWS", 200), ("MOST_CELLS", 1200)])
+@pytest.mark.parametrize(("limit", "size"), [("rows", 200), ("cells", 1200)])
 def test_the_limits_count_all_logs_before_any_is_read(limit, size, form, file, monkeypatch):
     texts = {"decimal commas": csv(sep=";", decimal=","), "old Mac": csv(lineterminator="\r")}
     log = CLEAN if form == "table" else file(texts.get(form, csv()))
     if form == "parquet":
         log = log.with_suffix(".parquet")
         CLEAN.to_parquet(log)
-    monkeypatch.setattr(files, limit, 2 * size)
+    set_limit(monkeypatch, **{limit: 2 * size})
     assert len(read_logs([log, log], JOINTS)) == 2
-    monkeypatch.setattr(files, limit, 2 * size - 1)
-    monkeypatch.delattr(files, "_table")
+    set_limit(monkeypatch, **{limit: 2 * size - 1})
+    monkeypatch.delattr(tables, "read_table")
     with pytest.raises(ValueError, match=f"past the limit of {2 * size - 1:,}"):
         read_logs([log, log], JOINTS)
 
 
 def test_the_limit_on_bytes(file, monkeypatch):
-    monkeypatch.setattr(files, "MOST_BYTES", 199)
+    set_limit(monkeypatch, bytes=199)
     with pytest.raises(ValueError, match="past the limit of 199 bytes"):
         read_logs(file(csv()), JOINTS)
 

@@ -17,11 +17,11 @@ from robust_gym.tabular import (
     TabularMDP,
     from_log,
     policy_value,
+    sheets,
     solve,
     worst_case_mdp,
 )
 from robust_gym.tabular.logs.confidence import interval
-from robust_gym.tabular.tables import files, sheets
 
 COLUMNS = ["state", "action", "reward", "next_state"]
 CSV = "state,action,reward,next_state\n3,go,1,NA\nNA,=A1,0,3.0\n3.0,go,1,007\n007,go,0.5,3\n"
@@ -134,6 +134,8 @@ def test_labels_stay_the_users_own(tmp_path, monkeypatch):
         CSV.replace(",", ";").replace("0.5", "0,5"),
         CSV.replace(",", "\t").replace("0.5", "0,5"),
         CSV.replace("0.5", '"0,5"'),
+        CSV.replace(",", " "),
+        "My log, of state and action\n\n" + CSV,
         "\ufeff" + CSV.replace("\n", "\r\n"),
         CSV.replace("state,action,reward,next_state", " State,ACTION,Reward ,Next State"),
         CSV.replace("\nNA", "\n\n,,,\nNA").replace(",go,", ", go ,"),
@@ -145,12 +147,19 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_plan(text, tmp_path):
     assert planned(tmp_path / "saved").table().equals(planned(tmp_path / "clean").table())
 
 
-@pytest.mark.parametrize("columns", [{"state": "wear"}, {"wear": "state"}])
-def test_columns_can_be_renamed(columns):
+def test_columns_can_be_renamed():
     log = log_of((1, 0, 1, 1))
-    assert (
-        planned(log.rename(columns={"state": "wear"}), columns=columns).value == planned(log).value
-    )
+    theirs = log.rename(columns={"state": "wear"}).assign(state=7)
+    assert planned(theirs, columns={"state": "wear"}).value == planned(log).value
+
+
+def test_a_parquet_log_is_read_whole(tmp_path):
+    log = log_of(("007", "go", 1, "007"))
+    log.to_parquet(tmp_path / "log.parquet")
+    assert planned(tmp_path / "log.parquet").table().equals(planned(log).table())
+    log.assign(over=True).to_parquet(tmp_path / "log.parquet")
+    with pytest.raises(ValueError, match="'over' may mark"):
+        planned(tmp_path / "log.parquet")
 
 
 @pytest.mark.parametrize(
@@ -159,9 +168,12 @@ def test_columns_can_be_renamed(columns):
         ("", {}, "is empty"),
         (CSV.splitlines()[0], {}, "is empty"),
         (CSV.replace("reward", "cost"), {}, "no column 'reward'.*'cost'"),
-        (CSV.replace(",", " "), {}, "separated by commas"),
-        ("My log\n" + CSV, {}, "header on line 1"),
-        (CSV.replace("0.5", "0,5"), {}, "points in its decimals"),
+        (CSV.replace(",", ":"), {}, "no column 'state'"),
+        (CSV.partition("\n")[2], {}, "no column 'state'"),
+        (CSV, {"columns": {"wear": "state"}}, "our name comes first"),
+        (CSV, {"columns": {"terminated": "over"}}, "no column 'over'"),
+        ("My log\n" + CSV.replace("0.5", "x"), {}, "row 6: reward 'x'"),
+        (CSV.replace("0.5", "0,5"), {}, "the decimals need points"),
         (CSV.replace("0.5", '"1,000"'), {}, "row 5.*thousands"),
         (CSV.replace(",", ";").replace("0.5", "1.000"), {}, "row 5.*thousands"),
         (CSV.replace("0.5", ""), {}, "row 5: reward is blank"),
@@ -183,7 +195,7 @@ def test_a_bad_log_names_the_row_or_the_cause(text, options, message, tmp_path):
 
 
 def test_a_log_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(files, "MAX_ROWS", 2)
+    monkeypatch.setattr(sheets, "LIMITS", sheets.LIMITS._replace(rows=2))
     with pytest.raises(ValueError, match="limit of 2 rows"):
         planned(log_of(*[(0, 0, 1, 0)] * 3))
 
@@ -282,4 +294,6 @@ def test_craams_tables_and_rows_of_probability_zero():
     with pytest.raises(ValueError, match=r"state 0, action 0, sums to 0\.5"):
         TabularMDP.from_table(table.assign(probability=0.25), horizon=1)
     with pytest.raises(ValueError, match="row 1: next_state 1 has no rows"):
-        TabularMDP.from_table(table.rename(columns=sheets.CRAAM), horizon=1)
+        TabularMDP.from_table(
+            table.set_axis(["state", "action", "next_state", *columns[3:]], axis=1), horizon=1
+        )

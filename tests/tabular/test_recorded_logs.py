@@ -10,12 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from robust_agents.cli.main import app
 from robust_gym.tabular import TabularEnv, TabularMDP, from_log, policy_value, solve, worst_case_mdp
 from robust_gym.tabular.planner import visits
 from robust_gym.tabular.planner.bellman import Bellman
 
 COLUMNS = ["state", "action", "reward", "next_state"]
 COURIER = [("depot", "deliver", 20, "depot", True), ("depot", "wait", -1, "depot", False)] * 200
+AUTORESETS = {"manual": "disabled", "next step": "next_step", "same step": "same_step"}
 PUMP = TabularMDP.from_arrays([[[0.8, 0.2]], [[0, 1]]], [[1], [-1]], 0, math.inf, 0.9)
 
 
@@ -81,21 +83,83 @@ def test_the_rows_that_an_autoreset_adds_are_left_out(marks, envs):
 
     options = {"rewards": "noisy", "start": 0}
     clean = planned(taking_turns("manual", ["truncated"]), **options)
-    plan = planned(taking_turns("next step", marks), **options)
+    log = taking_turns("next step", marks)
+    said = {} if marks else {"autoreset": "next_step", "max_episode_steps": 10}
+    plan = planned(log, **options, **said)
     assert plan.value == pytest.approx(clean.value)
     assert f"{100 * envs} rows, which were left out" in " ".join(str(plan).split())
 
 
-@pytest.mark.parametrize("marks", [["truncated"], ["episode"], []])
-def test_a_next_state_that_a_reset_overwrote_is_left_out(marks):
+@pytest.mark.parametrize(
+    ("marks", "said"),
+    [
+        (["truncated"], {}),
+        (["episode"], {}),
+        (["truncated"], {"autoreset": "same_step"}),
+        ([], {"autoreset": "same_step", "max_episode_steps": 10}),
+    ],
+)
+def test_a_next_state_that_a_reset_overwrote_is_left_out(marks, said):
     log = record(PUMP, 2005, "same step")[COLUMNS + marks]
-    mdp, _ = from_log(log, 0.9, reward_range=(-1, 1), columns={"terminated": None})
+    mdp, _ = from_log(log, 0.9, reward_range=(-1, 1), columns={"terminated": None}, **said)
     assert mdp.to_table().query("state == 1")["next_state"].tolist() == [1]
 
 
-def test_first_steps_that_pay_nothing_are_no_resets():
-    log = record(TabularMDP.from_env("FrozenLake-v1", math.inf, 0.9), 2000, "same step", limit=999)
-    assert "Taking the 2,000 rows" in " ".join(str(planned(log)).split())
+@pytest.mark.parametrize(
+    ("reset", "marks", "said", "message"),
+    [
+        ("same step", [], {}, "row 9: may record a reset, as may one row in every 10"),
+        ("next step", [], {}, "row 10: may record a reset, as may one row in every 11"),
+        ("manual", [], {"autoreset": "same_step", "max_episode_steps": 20}, "step is unknown"),
+        ("same step", [], {"autoreset": "same_step"}, "give max_episode_steps"),
+        ("next step", [], {"max_episode_steps": 10}, "needs autoreset"),
+        ("next step", [], {"autoreset": "next_step", "max_episode_steps": 9}, "row 9: .* is not"),
+        ("manual", ["truncated"], {"autoreset": "next_step"}, "row 10: .* is not the row"),
+        ("manual", [], {"autoreset": "next"}, "Did you mean 'next_step'"),
+        ("manual", [], {"autoreset": "disabled", "max_episode_steps": 0}, "max_episode_steps must"),
+    ],
+)
+def test_resets_that_are_unexplained_or_misstated_are_refused(reset, marks, said, message):
+    with pytest.raises(ValueError, match=message):
+        planned(record(PUMP, 2000, reset)[COLUMNS + marks], rewards="noisy", **said)
+
+
+@pytest.mark.parametrize("reset", ["manual", "next step", "same step"])
+def test_a_stated_time_limit_does_what_its_column_does(reset):
+    log = record(random_world(np.random.default_rng(0), can_end=True), 500, reset, limit=6)
+    assert log["terminated"].any()
+    said = {"autoreset": AUTORESETS[reset], "rewards": "noisy"}
+    unmarked = planned(log[[*COLUMNS, "terminated"]], max_episode_steps=6, **said)
+    assert str(unmarked) == str(planned(log.drop(columns="episode"), **said))
+
+
+def test_the_command_takes_the_answers(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    record(PUMP, 200, "next step")[COLUMNS].to_csv("log.csv", index=False)
+    line = "solve --log log.csv --gamma 0.9 --reward-range=-1,1 --autoreset next_step"
+    app([*line.split(), "--max-episode-steps", "10"], standalone_mode=False)
+    assert "20 rows, which were left out" in " ".join(capsys.readouterr().out.split())
+
+
+def test_first_steps_that_pay_nothing_are_asked_about():
+    """Read as resets, these would move the start from the door to the hall, past the trap."""
+    walk = [("door", "go", 0, "hall", False), ("hall", "go", 1, "door", True)]
+    trap = [("door", "go", 0, "pit", False), ("pit", "go", -1, "door", True)]
+    log = pd.DataFrame((walk[1:] + trap + walk[:1]) * 200, columns=[*COLUMNS, "terminated"])
+    with pytest.raises(ValueError, match="row 1: may record a reset"):
+        planned(log)
+    plan = planned(log, autoreset="same_step", max_episode_steps=math.inf, start="door")
+    assert "Taking the 800 rows at their word gives 0," in " ".join(str(plan).split())
+
+
+def test_a_done_whose_next_state_was_overwritten_is_asked_about():
+    """SB3's `dones` at a time limit. As true ends, they would cut an endless cost short."""
+    episode = [("new", "run", -1, "worn", False), ("worn", "run", -1, "worn", False)]
+    episode += [("worn", "run", -1, "new", True)]
+    log = pd.DataFrame(episode * 300, columns=[*COLUMNS, "dones"])
+    with pytest.raises(ValueError, match="'dones' may mark a time limit"):
+        planned(log)
+    assert planned(log, columns={"truncated": "dones"}).value == pytest.approx(-10)
 
 
 def test_many_starts_count_with_their_sampling_error():
@@ -180,7 +244,7 @@ def random_world(rng, can_end):
 @settings(max_examples=2, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 2**31))
 def test_at_most_one_guarantee_in_twenty_is_false(reset, seed):
-    rng, false = np.random.default_rng(seed), 0
+    rng, false, false_unasked = np.random.default_rng(seed), 0, 0
     all_marks = [["truncated"], ["episode"], ["truncated", "episode"], []]
     for marks, can_end, rows in itertools.product(all_marks, [False, True], [40, 400, 2000]):
         world = random_world(rng, can_end)
@@ -188,9 +252,19 @@ def test_at_most_one_guarantee_in_twenty_is_false(reset, seed):
         log = log[COLUMNS + marks + ["terminated"] * can_end]
         log = log.rename(columns={"terminated": rng.choice(["terminated", "Terminal"])})
         columns = {} if can_end else {"terminated": None}
-        plan = planned(log, gamma=0.7, states=range(4), rewards="noisy", columns=columns)
+        options = {"gamma": 0.7, "states": range(4), "rewards": "noisy", "columns": columns}
+        said = {"autoreset": AUTORESETS[reset], "max_episode_steps": None if marks else 6}
+        plan = planned(log, **options, **said)
         false += plan.value > policy_value(world, plan) + 1e-9
+        try:
+            plan = planned(log, **options)
+        except ValueError as error:
+            if reset == "manual" or "may record a reset" not in str(error):
+                raise
+        else:
+            false_unasked += plan.value > policy_value(world, plan) + 1e-9
     assert false / 24 <= 0.05
+    assert false_unasked / 24 <= 0.05
 
 
 @pytest.mark.slow

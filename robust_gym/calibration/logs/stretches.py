@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from robust_gym.calibration.logs.columns import COMMANDED, KINDS, TIME, Columns, Renames, column
-from robust_gym.calibration.logs.files import LogSource, check_sizes, read_numbers
+from robust_gym.calibration.logs.columns import COMMANDED, KINDS, TIME, Columns, check_sizes, column
+from robust_gym.core.tables import Renames, TableSource
 
 LONGEST_PERIOD = 0.11  # s, between rows: 10 Hz, with some jitter
 GAP_IN_PERIODS, SHORTEST_GAP = 4, 0.02  # a gap is longer than both; the second is in s
@@ -18,7 +18,7 @@ _SAME_STAMP = 0.05  # of a period; rows that are nearer were stamped as they arr
 _DIGITS = 6  # of a second, which is what a time from the epoch keeps as a float
 _UNITS = {"milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 
-Logs = LogSource | Sequence[LogSource]
+Logs = TableSource | Sequence[TableSource]
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +62,7 @@ def read_logs(
 ) -> list[Log]:
     """Every stretch of every log. Each joint needs a position, and a target or a torque.
 
-    Args:
-        columns: As `Columns` takes them.
-        passive: The joints that have no motor, and so need only a position.
-        partial: A joint may have no column at all, so long as another has.
+    `Columns` explains the last three arguments.
     """
     sources = [logs] if isinstance(logs, str | os.PathLike | pd.DataFrame) else logs
     if not isinstance(sources, Sequence) or not sources:
@@ -74,27 +71,22 @@ def read_logs(
         if not isinstance(source, str | os.PathLike | pd.DataFrame):
             raise ValueError(f"Each log must be a file or a DataFrame, got {source!r:.80}")
     check_sizes(sources)
-    names, stretches = Columns(joints, columns, passive, partial), []
+    needed = Columns(joints, columns or {}, passive, partial)
+    stretches = []
     for number, source in enumerate(sources, 1):
-        unnamed = "the log" if len(sources) == 1 else f"log {number}"
-        name = unnamed if isinstance(source, pd.DataFrame) else str(source)
-        stretches += _read(source, name, names)
+        table = needed.read(source, "the log" if len(sources) == 1 else f"log {number}")
+        stretches += _cut_at_gaps(table.cells, table.name, joints)
     return stretches
 
 
-def _read(source: LogSource, name: str, columns: Columns) -> list[Log]:
-    table = read_numbers(source, name, columns).dropna(subset=TIME).dropna(axis=1, how="all")
-    if table.empty:
-        raise ValueError(f"{name} is empty: it has no row with a time")
-    if lacking := columns.lacking(table.columns):
-        raise ValueError(f"{name} has {lacking}: those columns are blank")
+def _cut_at_gaps(table: pd.DataFrame, name: str, joints: Sequence[str]) -> list[Log]:
     table[TIME] = (table[TIME] - table[TIME].min()).round(_DIGITS)
     positions = [ours for ours in table.columns if ours.endswith(".position")]
     stretches: list[Log] = []
     for recording in _recordings(table, positions, name):
         merged = _in_order(recording)
         _check_the_clock(merged.index.to_numpy(), len(recording), name)
-        stretches += _stretches(_without_bursts(merged), name, columns.joints)
+        stretches += _stretches(_without_bursts(merged), name, joints)
     if not stretches:
         raise ValueError(
             f"{name} is too short: it has no {FEWEST_SAMPLES} rows in a row without a gap"

@@ -1,16 +1,17 @@
 """From counts to limits that hold together, however the counts came about."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from robust_gym.tabular.labels import OTHER
+from robust_gym.tabular.labels import OTHER, initial_of
 from robust_gym.tabular.logs.counts import Counts
 from robust_gym.tabular.model.outcomes import Outcomes
 from robust_gym.tabular.planner.limits import Limits
 
 HALVINGS = 50
+FOR_THE_START = 0.1  # of the risk, if the start distribution has to be estimated
 
 
 def interval(k: np.ndarray, n: np.ndarray, risk: float) -> tuple[np.ndarray, np.ndarray]:
@@ -50,6 +51,7 @@ class LoggedModels(NamedTuple):
 
 def estimate(counts: Counts, declared: Declared) -> LoggedModels:
     n_states, n_actions = len(counts.states), len(counts.labels.actions)
+    can_end = counts.episodes.sheet.can_end
     per_pair, pairs = 2 * n_states, n_states * n_actions
     tries = np.bincount(counts.keys // per_pair, counts.seen, pairs)
     (tried,) = np.nonzero(tries)
@@ -57,12 +59,12 @@ def estimate(counts: Counts, declared: Declared) -> LoggedModels:
     # The other state pays the least, so where there is one, it stands for unseen rewards as well.
     doubts_rewards = declared.rewards is None and other < 0
     risk = declared.risk / (2 if declared.rewards == "noisy" or doubts_rewards else 1)
-    outcomes = pairs * n_states * (1 + counts.can_end)
+    outcomes = pairs * n_states * (1 + can_end)
     each = risk / (outcomes if counts.possible is None else len(counts.possible))
 
     # Listed: what was seen, what was declared, the other state, and the loop of each idle state.
     idle = np.flatnonzero(counts.labels.idle)  # type: ignore[arg-type]
-    stops = counts.can_end and declared.lowest > 0
+    stops = can_end and declared.lowest > 0
     loops = idle * n_actions * per_pair + 2 * idle + stops
     unseen = tried * per_pair + 2 * other if other >= 0 else tried[:0]
     if counts.possible is not None:
@@ -98,7 +100,7 @@ def estimate(counts: Counts, declared: Declared) -> LoggedModels:
     unlisted_upper, unlisted_keys = np.zeros(pairs), np.empty(0, np.int64)
     if counts.possible is None:
         unlisted_upper[tried] = interval(np.zeros(len(tried)), tries[tried], each)[1]
-        unlisted_keys = np.arange(0, 2 * (n_states - (other >= 0)), 1 if counts.can_end else 2)
+        unlisted_keys = np.arange(0, 2 * (n_states - (other >= 0)), 1 if can_end else 2)
     limits = Limits(listed, lower, upper, unlisted_upper, unseen_reward, unlisted_keys)
     return LoggedModels(listed._replace(reward=plain_reward), limits, tries)
 
@@ -116,3 +118,38 @@ def _unseen_rewards(
         return sums / n
     shares = np.clip((sums - lowest * tries) / span, 0, n)
     return lowest + span * interval(shares, n, risk / len(tries))[0]
+
+
+class Starts(NamedTuple):
+    """The chance of starting in each state, `(S,)`, and its limits."""
+
+    plain: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    assumed: str
+    risk: float = 0.0  # that the limits are wrong
+
+
+def estimate_starts(counts: Counts, start: Any, risk: float) -> Starts:
+    """As the user declared in `start`, or else as the log shows."""
+    states, firsts = counts.states, counts.episodes.firsts
+    if start is not None:
+        chances = initial_of(start, states)
+        return Starts(chances, chances, chances, "episodes start as declared")
+    are_known = counts.episodes.firsts_are_known
+    seen = np.bincount(firsts, minlength=len(states)).astype(float)
+    plain = seen / len(firsts)
+    if len(firsts) == 1 or (not are_known and plain.max() == 1):
+        return Starts(plain, plain, plain, f"the start is state {states.labels[firsts[0]]!r}")
+    if not are_known:
+        assumed = (
+            f"the start is one of the {np.count_nonzero(seen):,} states in which a run of rows "
+            "begins (the worst counts, unless you declare start)"
+        )
+        return Starts(plain, np.zeros(len(states)), (seen > 0).astype(float), assumed)
+    episodes, each = np.full(len(states), len(firsts)), FOR_THE_START * risk / len(states)
+    lower, upper = interval(seen, episodes, each)
+    if (other := states.find([OTHER])[0]) >= 0:  # as likely as a start that was new
+        upper[other] = interval(np.array([np.count_nonzero(seen)]), episodes[:1], each)[1][0]
+    assumed = f"episodes start at random as the log's {len(firsts):,} did"
+    return Starts(plain, lower, upper, assumed, FOR_THE_START * risk)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from robust_gym.core.tables import TableSource
 from robust_gym.tabular.labels import OTHER, Labels, Names, listed
-from robust_gym.tabular.logs.ends import can_end
-from robust_gym.tabular.logs.episodes import read_episodes
+from robust_gym.tabular.logs.episodes import Episodes, Rows, read_episodes
 from robust_gym.tabular.model.outcomes import check_size
-from robust_gym.tabular.tables.sheets import Sheet, TableSource
+from robust_gym.tabular.sheets import Sheet, read_sheet
 
 ROUNDING = 1e-9  # between rewards that should be equal, as a share of their size
 
@@ -31,10 +31,7 @@ class Counts(NamedTuple):
     seen: np.ndarray  # how often each was
     rewards: np.ndarray  # the mean of each
     possible: np.ndarray | None  # the keys of the declared outcomes
-    can_end: bool
-    firsts: np.ndarray  # the states in which episodes start
-    firsts_are_known: bool  # or they are only those that may be starts
-    steps: Sheet  # the rows that were counted
+    episodes: Episodes
 
 
 def count(
@@ -42,6 +39,8 @@ def count(
     declared: list[Hashable] | None,
     possible: Possible | None,
     kind: str,
+    autoreset: str | None,
+    max_episode_steps: float | None,
 ) -> Counts:
     """`kind` says what fixes a reward."""
     shown = [*sheet.labels("state"), *sheet.labels("next_state")]
@@ -58,40 +57,31 @@ def count(
     state, next_state = (sheet.places(name, states) for name in ("state", "next_state"))
     for name, places in ("state", state), ("next_state", next_state):
         sheet.refuse(places < 0, "is not among the declared states", name)
-    episodes = read_episodes(sheet, states, actions)
-    firsts, kept = state[episodes.is_start], episodes.is_step
-    pair = (state * len(actions) + sheet.places("action", actions))[kept]
-    keys = (pair * len(states) + next_state[kept]) * 2 + episodes.terminated[kept]
-    sheet, possible_keys = sheet.only(kept), None
-    reward = sheet.numbers("reward")
+    pair = state * len(actions) + sheet.places("action", actions)
+    rows = Rows(state, pair, sheet.numbers("reward"), next_state)
+    episodes = read_episodes(sheet, rows, autoreset, max_episode_steps)
+    sheet, rows = episodes.sheet, episodes.rows
+    keys = (rows.pair * len(states) + rows.next_state) * 2 + episodes.terminated
+    possible_keys = None
     if possible is not None:
-        possible_keys = _keys(triples, states, actions, can_end(sheet))
+        possible_keys = _keys(triples, states, actions, sheet.can_end)
         fault = "is one that `possible` rules out for this row's state and action"
         sheet.refuse(~np.isin(keys, possible_keys), fault, "next_state")
     if kind != "noisy":
-        _check_rewards(sheet, reward, pair if kind == "pair" else keys, kind)
+        _check_rewards(sheet, rows.reward, rows.pair if kind == "pair" else keys, kind)
 
     distinct, which, seen = np.unique(keys, return_inverse=True, return_counts=True)
-    idle = np.bincount(state[kept], minlength=len(states)) == 0
-    return Counts(
-        states=states,
-        labels=Labels(states.labels, actions.labels, idle, are_all=declared is not None),
-        keys=distinct,
-        seen=seen,
-        rewards=np.bincount(which, reward) / seen,
-        possible=possible_keys,
-        can_end=can_end(sheet),
-        firsts=firsts,
-        firsts_are_known=episodes.starts_are_known,
-        steps=sheet,
-    )
+    idle = np.bincount(rows.state, minlength=len(states)) == 0
+    labels = Labels(states.labels, actions.labels, idle, are_all=declared is not None)
+    rewards = np.bincount(which, rows.reward) / seen
+    return Counts(states, labels, distinct, seen, rewards, possible_keys, episodes)
 
 
 def _triples(possible: Any, states: Names, actions: Names) -> list[Triple]:
     if isinstance(possible, Mapping):
         return [(*pair, each) for pair, onward in possible.items() for each in _several(onward)]
     if not callable(possible):
-        table = Sheet(possible, "possible", ["state", "action", "next_state"])
+        table = read_sheet(possible, "possible", ["state", "action", "next_state"])
         return list(zip(*map(table.column, ("state", "action", "next_state")), strict=True))
     triples = []
     for state in states.labels:
@@ -132,8 +122,8 @@ def _check_rewards(sheet: Sheet, reward: np.ndarray, groups: np.ndarray, kind: s
         earlier = firsts[which[row]]
         sheet.refuse(
             differs,
-            f"contradicts rewards={kind!r}: {sheet.row(earlier)} has {reward[earlier]:g} for the "
-            f"same {kind}, of state {sheet.cell('state', row)!r} and action "
-            f"{sheet.cell('action', row)!r}. If rewards vary, say rewards='noisy'.",
+            f"contradicts rewards={kind!r}: row {sheet.cells.index[earlier]} has "
+            f"{reward[earlier]:g} for the same {kind}, of state {sheet.cell('state', row)!r} and "
+            f"action {sheet.cell('action', row)!r}. If rewards vary, say rewards='noisy'.",
             "reward",
         )

@@ -2,24 +2,32 @@
 
 import math
 import textwrap
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from robust_gym.core.checks import FINITE, PROBABILITY, Range, check_choice
+from robust_gym.core.checks import COUNT, FINITE, PROBABILITY, Range, check_choice
+from robust_gym.core.tables import Renames, TableSource
 from robust_gym.tabular.labels import listed, pick
-from robust_gym.tabular.logs.confidence import Declared, LoggedModels, estimate
+from robust_gym.tabular.logs.confidence import (
+    Declared,
+    LoggedModels,
+    Starts,
+    estimate,
+    estimate_starts,
+)
 from robust_gym.tabular.logs.counts import ROUNDING, Counts, Possible, count
-from robust_gym.tabular.logs.starts import Starts, declared_starts, logged_starts
+from robust_gym.tabular.logs.episodes import AUTORESETS
 from robust_gym.tabular.model.mdp import TabularMDP, checked_horizon
 from robust_gym.tabular.model.outcomes import check_size, joined
 from robust_gym.tabular.planner.bellman import Bellman
 from robust_gym.tabular.planner.limits import LinedUp
 from robust_gym.tabular.planner.visits import plain_optimum, visits
-from robust_gym.tabular.tables.sheets import Sheet, TableSource
+from robust_gym.tabular.sheets import read_sheet
+from robust_gym.uncertainty.intervals import Intervals
 
 CONFIDENCE = Range(0, 1, open_low=True, open_high=True)
 FIXED_BY = {
@@ -50,10 +58,10 @@ class LogIntervals(LinedUp):
     ) -> None:
         self._mdp, self._limits, self._tries = mdp, found.limits, found.tries
         self._confidence, self._assumed = confidence, assumed
-        self._starts = starts
+        self._starts = Intervals(starts.lower, starts.upper)
 
     def _worst_start(self, v: np.ndarray) -> np.ndarray:
-        return self._starts.worst(v)
+        return self._starts.worst_case(v)[1]
 
     @property
     def lower(self) -> np.ndarray:
@@ -126,7 +134,9 @@ def from_log(
     start: Any = None,
     possible: Possible | None = None,
     rewards: str | None = None,
-    columns: Mapping[str, str | None] | None = None,
+    columns: Renames | None = None,
+    autoreset: str | None = None,
+    max_episode_steps: float | None = None,
 ) -> tuple[TabularMDP, LogIntervals]:
     """Count a log into an MDP, and intervals that hold the true one with this confidence.
 
@@ -150,20 +160,24 @@ def from_log(
             By default the log must agree with `"outcome"`, and rare exceptions are allowed for.
         columns: Your names for the columns, such as `{"state": "wear"}`, or None for one
             that the log lacks.
+        autoreset: How the env reset itself: `"next_step"` as Gymnasium's vector envs do,
+            `"same_step"` as SB3's do, or `"disabled"`. A log that needs it is refused without it.
+        max_episode_steps: The time limit, or `math.inf`, for a vector env's log that marks none.
     """
     if rewards is not None:
         check_choice("rewards", rewards, FIXED_BY)
+    if autoreset is not None:
+        check_choice("autoreset", autoreset, AUTORESETS)
+    if max_episode_steps not in (None, math.inf):
+        COUNT.check("max_episode_steps", max_episode_steps)
     confidence = CONFIDENCE.check("confidence", confidence)
     gamma = PROBABILITY.check("gamma", gamma)
     horizon = checked_horizon(math.inf if horizon is None else horizon, gamma)
     states = None if states is None else listed(states, "states")
-    sheet = Sheet(log, "The log", NEEDED, OPTIONAL, columns)
-    counts = count(sheet, states, possible, rewards or "outcome")
+    sheet = read_sheet(log, "The log", NEEDED, OPTIONAL, columns)
+    counts = count(sheet, states, possible, rewards or "outcome", autoreset, max_episode_steps)
     risk = 1 - confidence
-    if start is None:
-        starts = logged_starts(counts.firsts, counts.firsts_are_known, counts.states, risk)
-    else:
-        starts = declared_starts(start, counts.states)
+    starts = estimate_starts(counts, start, risk)
     declared = Declared(rewards, *_reward_range(counts, rewards, reward_range), risk - starts.risk)
     found = estimate(counts, declared)
     mdp = TabularMDP(
@@ -174,20 +188,22 @@ def from_log(
         gamma=gamma,
         labels=counts.labels,
     )
-    resets = len(sheet) - len(counts.steps)
-    assumed = [
-        "the state is all that matters, and all that the logger saw",
-        "the world does not change",
-        "no rows were filtered out",
-        starts.assumed,
-        *[f"no step pays less than {declared.lowest:g} or more than {declared.highest:g}"]
-        * (reward_range is not None),
-        *([FIXED_BY[rewards]] if rewards else []),
-        *[f"{resets:,} rows, which were left out, record resets"] * (resets > 0),
-        *["episodes never end"] * (not counts.can_end),
-        *["there are no states but those declared"] * (states is not None),
-        *["no outcome can happen but those declared"] * (possible is not None),
-    ]
+    resets = len(sheet) - len(counts.episodes.sheet)
+    ends = f"{declared.lowest:g} or more than {declared.highest:g}"
+    holds = {
+        "the state is all that matters, and all that the logger saw": True,
+        "the world does not change": True,
+        "no rows were filtered out": True,
+        starts.assumed: True,
+        f"no step pays less than {ends}": reward_range is not None,
+        FIXED_BY[rewards or "outcome"]: rewards is not None,
+        f"{resets:,} rows, which were left out, record resets": resets > 0,
+        "no row records a reset": resets == 0,
+        "episodes never end": not sheet.can_end,
+        "there are no states but those declared": states is not None,
+        "no outcome can happen but those declared": possible is not None,
+    }
+    assumed = [assumption for assumption in holds if holds[assumption]]
     return mdp, LogIntervals(mdp, found, starts, confidence, assumed)
 
 
@@ -202,7 +218,7 @@ def _shows_every_reward(counts: Counts, rewards: str | None) -> bool:
 
 
 def _reward_range(counts: Counts, rewards: str | None, given: Any) -> tuple[float, float]:
-    sheet, paid = counts.steps, counts.steps.numbers("reward")
+    sheet, paid = counts.episodes.sheet, counts.episodes.rows.reward
     if given is None:
         if not _shows_every_reward(counts, rewards):
             raise ValueError(

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from robust_gym.core.tables import TableSource, plain
 from robust_gym.tabular.labels import Labels, Names, initial_of, pick
 from robust_gym.tabular.model.outcomes import Outcomes, check_size, collect
-from robust_gym.tabular.tables.sheets import Sheet, TableSource
+from robust_gym.tabular.sheets import read_sheet
 
 COLUMNS = ["state", "action", "next_state", "probability", "reward"]
 
@@ -22,8 +23,8 @@ class ParsedTable(NamedTuple):
 
 
 def read(source: TableSource, start: Any) -> ParsedTable:
-    sheet = Sheet(source, "The table", COLUMNS, ["terminated", "done"])
-    if not ("terminated" in sheet or "done" in sheet):
+    sheet = read_sheet(source, "The table", COLUMNS, ["terminated", "done"])
+    if not sheet.can_end:
         sheet.refuse_unread_flags("If not, remove it.")
     states = Names.in_order([*sheet.labels("state"), *sheet.labels("next_state")])
     actions = Names.in_order(sheet.labels("action"))
@@ -38,7 +39,7 @@ def read(source: TableSource, start: Any) -> ParsedTable:
         allowed.sum(axis=1) == 0,
         sheet.flags("terminated" if "terminated" in sheet else "done"),
     )
-    if sheet.is_craams:  # where that is how a state is made terminal
+    if plain(sheet.headers["state"]) == "idstatefrom":  # that is how CRAAM makes a state terminal
         terminated |= idle[next_state]
     fault = "has no rows of its own. Give it some, or mark this one as terminated."
     sheet.refuse(idle[next_state] & ~terminated, fault, "next_state")

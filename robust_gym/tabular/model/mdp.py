@@ -21,7 +21,7 @@ from robust_gym.uncertainty.sets import distributions
 if TYPE_CHECKING:
     import pandas as pd
 
-    from robust_gym.tabular.tables.sheets import TableSource
+    from robust_gym.core.tables import TableSource
 
 MAX_GAMMA = 0.99999  # of an infinite horizon, where the work grows as 1 / (1 - gamma)
 MAX_HORIZON = 10_000_000  # steps

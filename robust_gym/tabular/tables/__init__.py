@@ -1,1 +1,0 @@
-"""Users' CSVs and DataFrames, as checked columns."""
