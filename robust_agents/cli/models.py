@@ -9,7 +9,7 @@ import typer
 
 from robust_agents.cli import terminal
 from robust_agents.cli.policies import Loader, Policies, PolicyName
-from robust_agents.cli.subjects import RobotFiles
+from robust_agents.cli.subjects import RobotFiles, Subject
 from robust_agents.cli.terminal import (
     Deterministic,
     Env,
@@ -23,7 +23,7 @@ from robust_gym import DomainRandomization
 from robust_gym.core.files import claimed
 
 if TYPE_CHECKING:
-    from robust_gym import Report
+    from robust_gym.evaluation.simulator import Options
 
 
 def train(
@@ -76,10 +76,7 @@ def sweep(
     policies: Policies = None,
     episodes: Annotated[int, typer.Option(help="Episodes for each model in each world.")] = 100,
     threshold: Annotated[
-        float | None,
-        typer.Option(
-            help="The return that passes: the env's own, or else 10% below the best mean."
-        ),
+        float | None, typer.Option(help="The return that passes: the env's own, or an audit's.")
     ] = None,
     require: terminal.RequireTexts = None,
     output: Annotated[
@@ -95,6 +92,7 @@ def sweep(
     """Stress-test policies, and print their returns and breaking points."""
     import robust_gym
     from robust_gym.evaluation import requirements
+    from robust_gym.evaluation.simulator import Options
 
     if require and threshold is not None:
         raise ValueError("Give one of --threshold and --require")
@@ -120,13 +118,20 @@ def sweep(
     terminal.show_report(report)
     require = require or (report.settings.get("require") if threshold is None else None)
     if threshold is None and not require:
-        threshold = _usual_threshold(report, subject.env if max_episode_steps is None else None)
+        options = Options(
+            deterministic=deterministic,
+            n_jobs=subject.n_jobs(jobs),
+            max_episode_steps=max_episode_steps,
+        )
+        threshold = _threshold_for(subject, seed, options)
     if output:
         report.plot(output / "robustness.png", threshold=threshold)
         print(f"Saved the report and robustness.png in {output}")
     if require:
         requirements.met_in(report.episodes, requirements.parse(require))  # are they its columns?
         print(f"\nBreaking points, where most episodes break {' or '.join(require)}:")
+    elif threshold is None:
+        return
     else:
         print(f"\nBreaking points, where the mean return falls below {threshold:.5g}:")
     try:
@@ -135,13 +140,19 @@ def sweep(
         print(f"None: {error}")
 
 
-def _usual_threshold(report: "Report", source: object) -> float:
-    if isinstance(source, str):
-        own = gym.spec(source.rpartition(":")[2]).reward_threshold
+def _threshold_for(subject: Subject, seed: int, options: "Options") -> float | None:
+    """The one that the env registers, or else an audit's default. If there is none, it says why."""
+    from robust_gym.analysis.methods.baseline import default_threshold
+
+    if isinstance(subject.env, str) and options.max_episode_steps is None:
+        own = gym.spec(subject.env.rpartition(":")[2]).reward_threshold
         if own is not None:
             return own
-    best = report.summary()["mean"].max()
-    return best - abs(best) / 10
+    try:
+        return default_threshold(subject.policies, subject.env, seed, options)
+    except ValueError as error:  # the sweep itself has succeeded
+        print(f"\nThere are no breaking points. {error}")
+        return None
 
 
 def record(

@@ -13,9 +13,14 @@ from stable_baselines3 import PPO
 from robust_agents import Policy
 from robust_agents.cli.main import main
 from robust_gym import Report, sweep
+from robust_gym.analysis.audit.budget import MOST_NOMINAL
+from robust_gym.analysis.criterion import Criterion
+from robust_gym.analysis.methods.baseline import settle_the_threshold
+from robust_gym.analysis.study import set_up
 from robust_gym.envs import IDS
+from robust_gym.evaluation.simulator import Options
 from tests.evaluation.test_worlds import FORE, UPPER
-from tests.helpers import CARTPOLE, echo, lean, python
+from tests.helpers import CARTPOLE, balance, echo, lean, python
 from tests.test_agent_contract import AGENTS
 
 SCALES = "tests.evaluation.test_worlds:Scales"
@@ -56,8 +61,20 @@ def test_train_and_sweep_take_every_agent(run, agent):
     model = Policy.load("model.zip").model
     assert (type(model), model.radius, model.seed, model.num_timesteps) == (agent.cls, 0.25, 3, 30)
     assert "first_fail" in run(
-        f"sweep {agent.env} model.zip --grid action_noise=0,0.5 --episodes 2"
+        f"sweep {agent.env} model.zip --grid action_noise=0,0.5 --episodes 2 --threshold 1"
     )
+
+
+def test_without_the_envs_own_threshold_a_sweep_takes_the_audits(run):
+    line = f"sweep {CARTPOLE} tests.helpers:balance --grid force_scale=1 --episodes 2"
+    ranges = {"force_scale": (0.9, 1.1)}
+    with set_up(
+        balance, CARTPOLE, ranges, Criterion.read(), 0, Options(max_episode_steps=30)
+    ) as setup:
+        audits = settle_the_threshold(setup, MOST_NOMINAL)[0].criterion.threshold
+    assert 26 < audits < 30
+    assert f"falls below {audits:g}:" in run(f"{line} --max-episode-steps 30")
+    assert "cannot be told from a random one" in run(f"{line} --max-episode-steps 3")
 
 
 def test_sweep_names_runs_output_and_overwriting(run):

@@ -9,10 +9,14 @@ import numpy as np
 from scipy import stats
 
 from robust_gym.analysis import phrases
+from robust_gym.analysis.audit.budget import MOST_NOMINAL
+from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.evidence import world_is_shown_to_fail
+from robust_gym.analysis.space import Space
 from robust_gym.analysis.study import Setup, Stage, Study
+from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.evaluation.play.players import Player, random_player
-from robust_gym.evaluation.simulator import Row, Trial
+from robust_gym.evaluation.simulator import EnvSource, Options, Row, Trial
 
 TOWARD_RANDOM = 0.2  # where the default threshold lies
 SURE_OF_A_GAIN = 0.99
@@ -63,6 +67,17 @@ def settle_the_threshold(setup: Setup, episodes: int) -> tuple[Setup, list[Basel
         baselines,
         random,
     )
+
+
+def default_threshold(policies: object, env: EnvSource, seed: int, options: Options) -> float:
+    """On the return, as an audit with these arguments and its usual budget would derive it."""
+    with Evaluator(policies, env, options) as evaluator:
+
+        def play(player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
+            return evaluator.rows([player], trials)
+
+        setup = Setup(evaluator, Space([]), Criterion.read(), seed, play, unseen=set())
+        return settle_the_threshold(setup, MOST_NOMINAL)[0].criterion.line
 
 
 def _default_threshold(
