@@ -6,8 +6,7 @@ from robust_agents.episodic.counts import ACTED
 from robust_agents.episodic.estimate import Estimate
 from robust_agents.episodic.replanning import OrbitLearner, Tables, Terms
 from robust_gym.tabular.model.outcomes import Outcomes
-from robust_gym.tabular.planner.within_any_set import rows_by_state, worst_of_listed
-from robust_gym.uncertainty.calling import worst_rows
+from robust_gym.tabular.planner.within_any_set import rows_by_state, worst_of_listed, worst_rows
 
 
 class AnySetLearner(OrbitLearner):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from robust_gym.core.checks import COUNT
 from robust_gym.discretize import box_bins
-from robust_gym.tabular.stepping import state_indices
+from robust_gym.tabular.plan import state_indices
 from robust_gym.uncertainty.sets import SUM_TOLERANCE
 
 EnvObservation = np.ndarray | np.integer | int  # of one env

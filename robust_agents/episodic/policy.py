@@ -13,7 +13,7 @@ from stable_baselines3.common.policies import BasePolicy
 
 from robust_agents.episodic.features import EnvObservation
 from robust_gym.core.predicting import Stacked
-from robust_gym.tabular.stepping import Clock
+from robust_gym.tabular.plan import Clock
 from robust_gym.uncertainty.rows import TIE
 
 

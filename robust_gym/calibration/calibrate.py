@@ -8,10 +8,16 @@ import numpy as np
 
 from robust_gym.calibration.fit import confusions, mistakes, problems
 from robust_gym.calibration.fit.confusions import Confusion
-from robust_gym.calibration.fit.estimates import Estimate, estimate, left_open, settled_values
 from robust_gym.calibration.fit.replay import Replayer
 from robust_gym.calibration.fit.rivals import COMPENSATION, GRAVITY, read_exact
-from robust_gym.calibration.fit.stories import Stories, tell
+from robust_gym.calibration.fit.stories import (
+    Estimate,
+    Stories,
+    estimate,
+    left_open,
+    settled_values,
+    tell,
+)
 from robust_gym.calibration.fit.unknowns import Unknown, default_names, left_out, read_unknowns
 from robust_gym.calibration.fixed_base import FixedBaseModel, Gain
 from robust_gym.calibration.logs.stretches import Logs, read_logs

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from robust_gym.calibration.fit.confusions import Confusion
-from robust_gym.calibration.fit.estimates import Estimate
+from robust_gym.calibration.fit.stories import Estimate
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.report.fitted_model import fitted_xml, is_in_a_model
 from robust_gym.calibration.report.traces import JointTraces, Replayed, joint_traces

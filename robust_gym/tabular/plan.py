@@ -1,7 +1,6 @@
 """A policy that the planner found, and what it is worth."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +10,11 @@ from numpy.typing import ArrayLike
 
 from robust_gym.core.checks import Range
 from robust_gym.tabular.labels import Labels, Names, pick
-from robust_gym.tabular.stepping import Clock, state_indices
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Plan:
     """A robust-optimal policy. With an infinite horizon, the arrays have no step axis.
 
@@ -32,60 +29,41 @@ class Plan:
             plan acts at random, by its `probabilities`, and these are only its likeliest actions.
     """
 
-    value: float
-    v: np.ndarray = field(repr=False)
-    q: np.ndarray = field(repr=False)
-    policy: np.ndarray = field(repr=False)
+    _probabilities: np.ndarray | None = None  # of a plan that acts at random
+    _account: object = None  # prints in the plan's place
 
-    @classmethod
-    def _lazy(
-        cls,
+    def __init__(
+        self,
         value: float,
         v: np.ndarray,
+        q: np.ndarray | Callable[[], np.ndarray],
         policy: np.ndarray,
-        find_q: Callable[[], np.ndarray],
-        labels: Labels,
-        probabilities: np.ndarray | None = None,
-        account: object = None,
-    ) -> "Plan":
-        """`account` prints in the plan's place."""
-        plan = object.__new__(cls)
-        vars(plan).update(value=value, v=v, policy=policy, _find_q=find_q, _account=account)
-        if labels.are_own:
-            vars(plan)["_labels"] = labels
-        if probabilities is not None:
-            vars(plan)["_probabilities"] = probabilities
-        return plan
+    ) -> None:
+        self.value, self.v, self._q, self.policy = value, v, q, policy
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "q" or "_find_q" not in vars(self):
-            raise AttributeError(f"'Plan' object has no attribute {name!r}")
-        vars(self)["q"] = self._find_q()
-        del vars(self)["_find_q"]
-        return self.q
+    @cached_property
+    def q(self) -> np.ndarray:
+        if callable(self._q):
+            self._q = self._q()
+        return self._q
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {"value": self.value, "v": self.v, "q": self.q, "policy": self.policy}
-        extras = vars(self).keys() & {"_labels", "_probabilities"}
-        return state | {name: vars(self)[name] for name in extras}
+        names = "value", "v", "q", "policy", "_labels", "_probabilities"
+        return {name: getattr(self, name) for name in names}
 
     def __repr__(self) -> str:
-        return str(vars(self).get("_account") or f"Plan(value={self.value!r})")
+        return str(self._account or f"Plan(value={self.value!r})")
 
     @property
     def probabilities(self) -> np.ndarray:
         """`(H, S, A)` chances of each action. They are 0 or 1 unless `rectangular="s"`."""
-        if self._is_random:
-            return self._probabilities
-        return np.eye(self.q.shape[-1])[self.policy]
-
-    @property
-    def _is_random(self) -> bool:
-        return "_probabilities" in vars(self)
+        if self._probabilities is None:
+            return np.eye(len(self._labels.actions))[self.policy]
+        return self._probabilities
 
     def _act(self, *places: Any) -> np.ndarray:
         """The actions at these steps, if there is a step axis, and states."""
-        if not self._is_random:
+        if self._probabilities is None:
             return np.asarray(self.policy[places])
         totals = self._probabilities[places].cumsum(axis=-1)
         draws = np.random.random(totals.shape[:-1]) * totals[..., -1]
@@ -118,7 +96,7 @@ class Plan:
             return self._act(states), None
 
         def step_matters() -> bool:
-            rule = self._probabilities if self._is_random else self.policy
+            rule = self.policy if self._probabilities is None else self._probabilities
             return bool((rule[:, states] != rule[0, states]).any())
 
         steps, state = self._clock.read(states.size, state, episode_start, step_matters)
@@ -127,14 +105,14 @@ class Plan:
     def action(self, state: Hashable, step: int = 0) -> Any:
         """What to do in a state, by its label; or None where no action is known."""
         (place,) = self._states.find([state])
-        if place < 0 and self._own.are_all:
+        if place < 0 and self._labels.are_all:
             raise ValueError(f"Unknown state {state!r}. The plan has {self._states.labels[:10]}...")
-        if place < 0 or (self._own.idle is not None and self._own.idle[place]):
+        if place < 0 or (self._labels.idle is not None and self._labels.idle[place]):
             return None
         if self.policy.ndim == 1:
-            return self._own.actions[int(self._act(place))]
+            return self._labels.actions[int(self._act(place))]
         step = Range(0, len(self.policy) - 1, integer=True).check("step", step)
-        return self._own.actions[int(self._act(step, place))]
+        return self._labels.actions[int(self._act(step, place))]
 
     def table(self) -> "pd.DataFrame":
         """`state, action, value`, after `step` for a finite horizon. Unknown actions are blank.
@@ -143,10 +121,10 @@ class Plan:
         """
         import pandas as pd
 
-        labels, policy = self._own, np.atleast_2d(self.policy)
+        labels, policy = self._labels, np.atleast_2d(self.policy)
         step, state = np.indices(policy.shape).reshape(2, -1)
         action, chances = policy.ravel(), {}
-        if self._is_random:
+        if self._probabilities is not None:
             probabilities = self._probabilities.reshape(*policy.shape, -1)
             step, state, action = np.nonzero(probabilities)
             chances["probability"] = probabilities[step, state, action]
@@ -158,20 +136,60 @@ class Plan:
         return pd.DataFrame(columns if self.policy.ndim == 1 else {"step": step, **columns})
 
     @cached_property
-    def _own(self) -> Labels:
-        n_actions = self._probabilities.shape[-1] if self._is_random else int(self.policy.max()) + 1
-        numbered = Labels.numbered(self.policy.shape[-1], n_actions)
-        return vars(self).get("_labels", numbered)
+    def _labels(self) -> Labels:
+        return Labels.numbered(*self.q.shape[-2:])
 
     @cached_property
     def _states(self) -> Names:
-        return Names(self._own.states)
+        return Names(self._labels.states)
 
     @cached_property
     def _has_misleading_numbers(self) -> bool:
-        sides = (self._own.states, self._own.actions) if self._own.are_own else ()
+        sides = (self._labels.states, self._labels.actions) if self._labels.are_own else ()
         return any(type(x) is int and x != i for side in sides for i, x in enumerate(side))
 
     @cached_property
-    def _clock(self) -> Clock:
+    def _clock(self) -> "Clock":
         return Clock(len(self.policy))
+
+
+class Clock:
+    """Reads the step from `predict`'s `state`. Past the horizon it starts again from 0."""
+
+    def __init__(self, horizon: int) -> None:
+        self.horizon = horizon
+        self._was_bare = False
+
+    def read(
+        self,
+        count: int,
+        state: tuple[np.ndarray, ...] | None,
+        episode_start: np.ndarray | None,
+        step_matters: Callable[[], bool],
+    ) -> tuple[np.ndarray, tuple[np.ndarray]]:
+        """The step of each of `count` envs, and the next `state`.
+
+        `step_matters` says whether the first step's actions would be wrong at a later one.
+        """
+        is_bare = state is None and episode_start is None
+        was_bare, self._was_bare = self._was_bare, is_bare
+        # The right loop also starts with no state, so only two such calls in a row are suspect.
+        if is_bare and was_bare and step_matters():
+            raise ValueError(
+                "The best action here depends on the step, and predict got no state twice in a "
+                "row. Pass back the state that it returns, or episode_start=True at a first step."
+            )
+        steps = np.zeros(count, np.int64) if state is None else np.ravel(state[0]) % self.horizon
+        if len(steps) != count:
+            raise ValueError(f"state is for {len(steps)} envs, but there are {count} observations")
+        if episode_start is not None:
+            steps = np.where(np.ravel(episode_start), 0, steps)
+        return steps, (steps + 1,)
+
+
+def state_indices(observation: ArrayLike, space: spaces.Discrete) -> np.ndarray:
+    """Observations as indices from 0, checked, because kernels do not check."""
+    states = np.asarray(observation) - space.start
+    if states.dtype.kind not in "iu" or states.min() < 0 or states.max() >= space.n:
+        raise ValueError(f"observation must lie in {space}, got {observation!r}")
+    return states

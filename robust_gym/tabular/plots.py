@@ -62,9 +62,8 @@ def _route(plan: Plan, env: gym.Env) -> list[int]:
     route = [int(mdp.initial.argmax())]
     for h in range(length):
         step, pair = mdp._at(h), route[-1] * mdp.n_actions + policy[h, route[-1]]
-        index = (
-            step.start[pair] + step.probability[step.start[pair] : step.start[pair + 1]].argmax()
-        )
+        first, stop = step.start[pair : pair + 2]
+        index = first + step.probability[first:stop].argmax()
         route.append(int(step.next_state[index]))
         if step.terminated[index]:
             break

@@ -40,14 +40,11 @@ class Intervals:
         }
         for fault, rows in faults.items():
             if rows.any():
-                raise self._no_distribution(int(rows.argmax()), fault)
-
-    def _no_distribution(self, row: int, fault: str) -> ValueError:
-        index = [int(i) for i in np.unravel_index(row, self._lower.shape[:-1])]
-        place = f" at {index}" if index else ""
-        if len(index) == 2:
-            place = " of state {}, action {}".format(*index)
-        return ValueError(f"The intervals{place} hold no distribution: {fault}")
+                index = [int(i) for i in np.unravel_index(rows.argmax(), shape[:-1])]
+                place = f" at {index}" if index else ""
+                if len(index) == 2:
+                    place = " of state {}, action {}".format(*index)
+                raise ValueError(f"The intervals{place} hold no distribution: {fault}")
 
     @property
     def lower(self) -> Any:
@@ -89,7 +86,9 @@ def _as_array(given: Any) -> Any:
 
 
 def as_rows(array: Any) -> sparse.csr_array:
-    """A row for each distribution."""
-    rows = sparse.csr_array(array if sparse.issparse(array) else array.reshape(-1, array.shape[-1]))
+    """A sparse copy, with a row for each distribution."""
+    if not sparse.issparse(array):
+        array = np.reshape(array, (-1, np.shape(array)[-1]))
+    rows = sparse.csr_array(array, dtype=float, copy=True)
     rows.sum_duplicates()
     return rows

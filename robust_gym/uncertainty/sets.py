@@ -171,13 +171,13 @@ class Uncertainty:
         *batch, n = shape = np.broadcast_shapes(p.shape, v.shape)
         p = np.broadcast_to(distributions("p", p), shape).reshape(-1, n).copy()
         v = np.broadcast_to(v, shape).reshape(-1, n).copy()
-        values, q = np.empty(len(p)), np.zeros(p.shape)
         levels = self._levels(tuple(batch))
         if self.divergence == WASSERSTEIN:
             self._check_distance(n)
             solver = wasserstein.within_radius if self.penalty is None else wasserstein.at_price
-            solver(self.distance, self._is_full, levels, p, v, values, q)
+            values, q = solver(self.distance, self._is_full, levels, p, v)
         else:
+            values, q = np.empty(len(p)), np.zeros(p.shape)
             ties, scratch = rows.TIE * np.ptp(v, axis=1), (np.empty((3, n)), np.empty(n, np.int64))
             rows.worst_cases(*self._rule, levels, p, v, ties, values, q, *scratch)
         return values.reshape(batch)[()], q.reshape(shape)

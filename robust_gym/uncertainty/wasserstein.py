@@ -1,8 +1,7 @@
 """The earth mover's distance: moving a unit of probability from `i` to `j` costs `distance[i, j]`.
 
-Each kernel takes dense rows `p` and `v`, `(rows, n)`, and a radius or penalty for each. It writes
-the lowest value of each row to `values`, and its minimiser to the zeroed `q`. If not `full`,
-probability moves only to outcomes that `p` has.
+Each kernel takes dense rows `p` and `v`, `(rows, n)`, and a radius or penalty for each. It returns
+each row's lowest value and minimiser. If not `full`, probability moves only to outcomes of `p`.
 """
 
 import math
@@ -47,19 +46,14 @@ def _best_move(
 
 @kernel(views=True)
 def within_radius(
-    distance: np.ndarray,
-    full: bool,
-    radii: np.ndarray,
-    p: np.ndarray,
-    v: np.ndarray,
-    values: np.ndarray,
-    q: np.ndarray,
-) -> None:
+    distance: np.ndarray, full: bool, radii: np.ndarray, p: np.ndarray, v: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Make the move that sheds most for its cost, and so on until the radius is spent.
 
     Each outcome's probability travels along the lower convex hull of its destinations' costs and
     values, on which every move is a worse bargain than the last. So the greedy order is exact.
     """
+    q = np.zeros(p.shape)
     for row in range(len(p)):
         sources: np.ndarray = np.flatnonzero(p[row])
         places, rates, moves = sources.copy(), np.empty(len(sources)), sources.copy()
@@ -82,22 +76,16 @@ def within_radius(
             moved = share * p[row, source] if k == last else 0.0
             q[row, places[k]] += p[row, source] - moved
             q[row, moves[k]] += moved
-        values[row] = (q[row] * v[row]).sum()
+    return (q * v).sum(axis=1), q
 
 
 @kernel(views=True)
 def at_price(
-    distance: np.ndarray,
-    full: bool,
-    penalties: np.ndarray,
-    p: np.ndarray,
-    v: np.ndarray,
-    values: np.ndarray,
-    q: np.ndarray,
-) -> None:
+    distance: np.ndarray, full: bool, penalties: np.ndarray, p: np.ndarray, v: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each outcome's probability goes wherever the value and the price of the move are least."""
+    values, q = np.zeros(len(p)), np.zeros(p.shape)
     for row in range(len(p)):
-        values[row] = 0.0
         for source in np.flatnonzero(p[row]):
             lowest, place = v[row, source], int(source)
             for j in range(p.shape[1]):
@@ -106,3 +94,4 @@ def at_price(
                     lowest, place = total, j
             q[row, place] += p[row, source]
             values[row] += p[row, source] * lowest
+    return values, q

@@ -112,7 +112,8 @@ def test_parquet_and_several_logs(tmp_path):
     first, second = read_logs([tmp_path / "log.parquet", CLEAN[50:]], JOINTS)
     assert_is_clean([first])
     assert_is_clean([second], slice(50, None))
-    assert second.source == "log 2"
+    with pytest.raises(ValueError, match="log 2 is too short"):
+        read_logs([CLEAN, CLEAN[:5]], JOINTS)
 
 
 def test_uneven_sampling_is_kept_and_a_gap_parts_two_stretches():
@@ -120,7 +121,6 @@ def test_uneven_sampling_is_kept_and_a_gap_parts_two_stretches():
     first, second = read_logs(CLEAN.iloc[[*uneven, 100, *range(120, 200)]], JOINTS)
     assert_is_clean([first], uneven)
     assert_is_clean([second], slice(120, None))
-    assert second.start == 1.2
 
 
 def test_a_clock_that_restarts_parts_two_recordings():

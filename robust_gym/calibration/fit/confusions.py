@@ -1,19 +1,19 @@
 """Why a log leaves some parameters open, and what motion would settle them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
+from robust_gym.calibration.fit.intervals import Finding, Story
 from robust_gym.calibration.fit.rivals import KD, KP, MASS, STRENGTH, SWAY
-from robust_gym.calibration.fit.stories import Stories, Story
+from robust_gym.calibration.fit.stories import Stories
 from robust_gym.calibration.fit.unknowns import ARMATURE, DAMPING, LATENCY, Unknown
 
 _RIVALRY = 0.5  # the correlation from which two parameters stand in for each other
 _FAST = "fast targets, such as steps or a sweep up to several hertz"
 _LOAD = "wide motion that lifts the links against gravity"
-_WEIGHING = "the links' masses from a scale"
 _DAMPING_OR_KD = (
     "The log cannot tell the joints' damping from the servos' kd, so the damping's ranges allow "
     "for either. To settle it, check a driver's torque at a steady speed against kd, and name kd "
@@ -100,27 +100,22 @@ def _links_or_motors(stories: Stories) -> str:
 
 def explain(named: Sequence[Unknown], story: Story) -> list[Confusion]:
     """A sentence for each family of the named parameters that has the same trouble."""
-    unknowns, found = story.solution.unknowns, story.intervals
-    is_named = np.array([one in named for one in unknowns])
+    findings = list(story.findings.values())
+    rivalry = abs(story.correlation) - np.eye(len(findings))
     groups: dict[tuple[str, bool], list[int]] = {}
-    rivalry = abs(found.correlation) - np.eye(len(unknowns))
-    for index in np.flatnonzero(is_named & ~found.determined).tolist():
-        has_rival = found.shows_alone[index] and rivalry[index].max() > _RIVALRY / 2
-        groups.setdefault((unknowns[index].family, bool(has_rival)), []).append(index)
+    for index, each in enumerate(findings):
+        if each.unknown in named and not each.determined:
+            has_rival = each.shows_alone and rivalry[index].max() > _RIVALRY / 2
+            groups.setdefault((each.unknown.family, bool(has_rival)), []).append(index)
     confusions = []
     for (_, has_rival), group in groups.items():
         closeness = rivalry[group].max(axis=0)
         closeness[group] = 0
         is_rival = has_rival & (closeness > 0) & (closeness >= min(_RIVALRY, closeness.max()))
-        rivals = [unknowns[index] for index in np.flatnonzero(is_rival).tolist()]
-        confusion = _confusion([unknowns[index] for index in group], rivals)
-        beyond = [
-            f" For all the log shows, {one.name} could be {high:.2g}, far past its usual range."
-            for one, high in ((unknowns[index], found.ends[index, 1]) for index in group)
-            if one.nominal == 0 and one.is_guess and high > 2 * one.usual[1]
-        ]
-        confusions.append(replace(confusion, sentence=confusion.sentence + "".join(beyond)))
-    stuck = tuple(compress(story.findings, is_named & found.determined & found.is_stuck))
+        rivals = list(compress(story.solution.unknowns, is_rival))
+        confusions.append(_confusion([findings[index] for index in group], rivals))
+    settled = [each for each in findings if each.unknown in named and each.determined]
+    stuck = tuple(each.unknown.name for each in settled if each.is_stuck)
     if stuck:
         sentence = (
             f"The fit got stuck at a bound of {_listed(stuck)}. Such a value stays there, and is "
@@ -130,21 +125,26 @@ def explain(named: Sequence[Unknown], story: Story) -> list[Confusion]:
     return confusions
 
 
-def _confusion(unknowns: list[Unknown], rivals: list[Unknown]) -> Confusion:
-    names, others = tuple(one.name for one in unknowns), tuple(one.name for one in rivals)
-    family = unknowns[0].family
+def _confusion(group: list[Finding], rivals: list[Unknown]) -> Confusion:
+    names, others = tuple(each.unknown.name for each in group), tuple(one.name for one in rivals)
+    family = group[0].unknown.family
     families = {family, *(one.family for one in rivals)}
-    remedy = _SHOWN_BY[family]
-    if not rivals:
-        return Confusion(names, (), f"The log shows too little of {_listed(names)}. Try {remedy}.")
-    if {"mass_scale", "kp_scale"} <= families:
-        remedy = _WEIGHING
-    elif {"kd_scale", "joint_damping"} <= families:
+    remedy = _FAST if LATENCY in families else _SHOWN_BY[family]
+    if {MASS, KP} <= families:
+        remedy = "the links' masses from a scale"
+    elif {KD, DAMPING} <= families:
         remedy = "targets on some stretches and torques on others"
-    elif "latency_ms" in families:
-        remedy = _FAST
-    trouble = f"The log cannot tell {_listed(names)} from {_listed(others)}."
-    return Confusion(names, others, f"{trouble} To separate them, try {remedy}.")
+    sentence = f"The log shows too little of {_listed(names)}. Try {remedy}."
+    if rivals:
+        trouble = f"The log cannot tell {_listed(names)} from {_listed(others)}."
+        sentence = f"{trouble} To separate them, try {remedy}."
+    for each in group:
+        one, high = each.unknown, each.ends[1]
+        if one.nominal == 0 and one.is_guess and high > 2 * one.usual[1]:
+            sentence += (
+                f" For all the log shows, {one.name} could be {high:.2g}, far past its usual range."
+            )
+    return Confusion(names, others, sentence)
 
 
 def _listed(names: Sequence[str]) -> str:

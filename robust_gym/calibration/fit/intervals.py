@@ -5,13 +5,15 @@ that the model lacks, does not shrink with a longer log, and is allowed for by `
 Both let all the parameters move together, so a range holds whatever the others really are.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import lsq_linear, minimize
 from scipy.special import chdtri, stdtrit  # scipy.stats would delay a refusal by its import
 
 from robust_gym.calibration.fit.solver import Solution, leeway
+from robust_gym.calibration.fit.unknowns import Unknown
+from robust_gym.parameters.spans import Ends
 
 CONFIDENCE = 0.95
 NIL = 0.005  # of a usual range; the solver stops this near to a bound, and never on it
@@ -22,25 +24,24 @@ _ALIKE = 0.15
 _LEAST_SHARE = 0.02  # of a value or its usual range; an effect that it absorbs leaves no error
 
 
-@dataclass(frozen=True, eq=False)
-class FitIntervals:
-    """Each array has a row for each unknown.
+class Finding(NamedTuple):
+    """What one fit says of one unknown."""
 
-    Attributes:
-        ends: Low and high, within the bounds, `(unknowns, 2)`.
-        determined: The log says clearly more than the usual range does.
-        is_refuted: Its range leaves out its nominal value.
-        is_stuck: The fit ran into one of its bounds, so its value says only which way it went.
-        shows_alone: It would be determined if all the others were known.
-        correlation: Of the parameters' errors, `(unknowns, unknowns)`.
-    """
+    unknown: Unknown
+    value: float
+    ends: Ends  # within the bounds
+    determined: bool  # the log says clearly more than the usual range does
+    is_refuted: bool  # its range leaves out its nominal value
+    is_stuck: bool  # at one of its bounds, so its value says only which way it went
+    shows_alone: bool  # it would be determined if all the others were known
 
-    ends: np.ndarray
-    determined: np.ndarray
-    is_refuted: np.ndarray
-    is_stuck: np.ndarray
-    shows_alone: np.ndarray
-    correlation: np.ndarray
+
+class Story(NamedTuple):
+    """One fit, and how sure it is."""
+
+    solution: Solution
+    findings: dict[str, Finding]  # by name, in the order of the unknowns
+    correlation: np.ndarray  # of their errors, (unknowns, unknowns)
 
 
 class Region:
@@ -107,7 +108,7 @@ class Region:
         return float(-best.fun if best.success else direction @ start + 1)
 
 
-def intervals(solution: Solution) -> FitIntervals:
+def story_of(solution: Solution) -> Story:
     unknowns, values = solution.unknowns, solution.values
     nominal = np.array([one.nominal for one in unknowns])
     widths = np.array([one.width for one in unknowns])
@@ -132,14 +133,17 @@ def intervals(solution: Solution) -> FitIntervals:
     alone = unbounded / (spread * np.sqrt(curvature.diagonal() + 1))
     slack = 1e-3 * widths  # an end that rests on a bound is not exactly on it
     is_refuted = (nominal < ends[:, 0] - slack) | (nominal > ends[:, 1] + slack)
-    return FitIntervals(
-        ends=np.clip(ends, bounds[:, :1], bounds[:, 1:]),
-        determined=_determined(solution, region, is_refuted, is_narrow),
-        is_refuted=is_refuted,
-        is_stuck=_stuck(solution, values + step * reach, unbounded / 2),
-        shows_alone=alone <= NARROW * widths,
-        correlation=bias / np.outer(spread, spread),
-    )
+    determined = _determined(solution, region, is_refuted, is_narrow)
+
+    # One is stuck on a bound, unless the model's value is there too and the log asks for no more.
+    is_on = abs(values - bounds.T) < NIL * widths
+    is_pressed = (values + step * reach - bounds.T) * [[-1], [1]] > unbounded / 2
+    is_stuck = (is_on & (is_pressed | (nominal != bounds.T))).any(axis=0)
+    ends = np.clip(ends, bounds[:, :1], bounds[:, 1:])
+    columns = values, ends, determined, is_refuted, is_stuck, alone <= NARROW * widths
+    rows = map(Finding, unknowns, *(column.tolist() for column in columns))
+    findings = {each.unknown.name: each for each in rows}
+    return Story(solution, findings, correlation=bias / np.outer(spread, spread))
 
 
 def _determined(
@@ -161,20 +165,6 @@ def _determined(
         ]
         is_open = min(choices, key=lambda fixed: region.excess(fixed, nominal))
     return ~is_open
-
-
-def _stuck(solution: Solution, unbounded: np.ndarray, half_widths: np.ndarray) -> np.ndarray:
-    """On a bound, unless the model's value is there too and the log asks for no more.
-
-    `unbounded` is where the values would go if there were no bounds.
-    """
-    unknowns = solution.unknowns
-    bounds = np.array([one.bounds for one in unknowns])
-    nil = np.array([[NIL * one.width] for one in unknowns])
-    nominal = np.array([[one.nominal] for one in unknowns])
-    is_on = abs(solution.values[:, None] - bounds) < nil
-    is_pressed = (unbounded[:, None] - bounds) * [-1, 1] > half_widths[:, None]
-    return (is_on & (is_pressed | (nominal != bounds))).any(axis=1)
 
 
 def _bearable(fixed: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""Two stories that explain one log.
+"""Two stories that explain one log, and the value and range that they give each parameter.
 
 Scale the links' masses, the joints' friction, damping and armature, and the motors' torque all by
 one factor, and every position stays the same. So one fit takes the motors as stated and lets the
@@ -9,12 +9,11 @@ must. The first gives the values, and the ranges hold both.
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from robust_gym.calibration.fit import mistakes
-from robust_gym.calibration.fit.intervals import intervals
+from robust_gym.calibration.fit.intervals import NIL, Story, story_of
 from robust_gym.calibration.fit.replay import Replayer
 from robust_gym.calibration.fit.rivals import (
     GRAVITY,
@@ -28,7 +27,7 @@ from robust_gym.calibration.fit.rivals import (
     recoil,
     rivals_of,
 )
-from robust_gym.calibration.fit.solver import Solution, solve
+from robust_gym.calibration.fit.solver import solve
 from robust_gym.calibration.fit.unknowns import DAMPING, LATENCY, Unknown
 from robust_gym.calibration.logs.windows import Windows
 from robust_gym.parameters.spans import Ends
@@ -36,41 +35,6 @@ from robust_gym.parameters.spans import Ends
 MASS_DOUBT = 0.15  # how far the links may be from the model's, where the motors take the blame
 _FAR_BETTER = 0.7  # one story's error, as a share of the other's
 _SLIGHT_SHIFT = 0.05  # of a motor's factor
-
-
-class Finding(NamedTuple):
-    """What one story says of one unknown. `FitIntervals` explains the last three."""
-
-    unknown: Unknown
-    value: float
-    ends: Ends
-    determined: bool
-    is_refuted: bool
-    is_stuck: bool
-
-
-class Story:
-    """One fit, with its `findings` by name."""
-
-    def __init__(self, solution: Solution) -> None:
-        self.solution = solution
-        self.intervals = found = intervals(solution)
-        self.findings = {
-            one.name: Finding(
-                one,
-                value=float(solution.values[index]),
-                ends=(float(found.ends[index, 0]), float(found.ends[index, 1])),
-                determined=bool(found.determined[index]),
-                is_refuted=bool(found.is_refuted[index]),
-                is_stuck=bool(found.is_stuck[index]),
-            )
-            for index, one in enumerate(solution.unknowns)
-        }
-
-    def refuted(self, *families: str) -> list[Finding]:
-        """Those of these families that cannot be as they were stated."""
-        findings = self.findings.values()
-        return [each for each in findings if each.unknown.family in families and each.is_refuted]
 
 
 @dataclass(frozen=True)
@@ -146,10 +110,10 @@ def tell(
     blames_motors = MASS in families and any(one.family in (STRENGTH, KP) for one in rivals)
     free = [one for one in unknowns if not (blames_motors and one.name == MASS)]
     free += [one for one in rivals if one.name not in names]
-    doubted = stated = Story(solve(replayer, windows, free, start))
+    doubted = stated = story_of(solve(replayer, windows, free, start))
     if rivals:
         free = [*unknowns, *_shifts_of_gravity(doubted)]
-        stated = Story(solve(replayer, windows, free, doubted.solution.params))
+        stated = story_of(solve(replayer, windows, free, doubted.solution.params))
 
     best = stated.solution
     mistakes.check_suspects(replayer, windows, best, suspects)
@@ -161,5 +125,77 @@ def tell(
 
 def _shifts_of_gravity(doubted: Story) -> list[Unknown]:
     """The rivals of gravity that the log refutes. The two parts of a tilt go together."""
-    families = {each.unknown.family for each in doubted.refuted(*GRAVITY)}
-    return [one for one in doubted.solution.unknowns if one.family in families]
+    refuted = {each.unknown.family for each in doubted.findings.values() if each.is_refuted}
+    return [one for one in doubted.solution.unknowns if one.family in refuted & set(GRAVITY)]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One parameter.
+
+    If it is not `determined`, its range holds the usual one. Its value is then the nominal one, or
+    the bound at which the fit got stuck.
+    """
+
+    parameter: str
+    nominal: float
+    value: float
+    low: float
+    high: float
+    determined: bool
+    unit: str = ""
+
+
+def left_open(one: Unknown) -> Estimate:
+    """Of a parameter about which the log says nothing."""
+    low, high = one.usual
+    return Estimate(one.name, one.nominal, one.nominal, low, high, False, one.unit)
+
+
+def settled_values(
+    replayer: Replayer, windows: Windows, story: Story, unnamed: Sequence[Unknown]
+) -> dict[str, float]:
+    """The determined values, fitted again within their ranges with the others back at nominal.
+
+    One that the user did not name goes back too, unless the log refutes its nominal value.
+    """
+    kept = [
+        each
+        for each in story.findings.values()
+        if each.determined and (each.is_refuted or each.unknown not in unnamed)
+    ]
+    if len(kept) == len(story.findings):
+        return story.solution.params
+    if not kept:
+        return {}
+    unknowns, ends = [each.unknown for each in kept], np.array([each.ends for each in kept])
+    return solve(replayer, windows, unknowns, story.solution.params, ends).params
+
+
+def estimate(one: Unknown, stories: Stories, value: float | None) -> Estimate:
+    """`value` is None if the log does not determine it."""
+    low, high = stories.ends(one)
+    is_determined = value is not None and not stories.stated.findings[one.name].is_stuck
+    if not is_determined:
+        low, high = _beyond_usual(one, stories, low, high)
+    value = one.nominal if value is None else value
+    value, low, high = (_short(one, each) for each in (value, min(low, value), max(high, value)))
+    return Estimate(one.name, one.nominal, value, low, high, is_determined, one.unit)
+
+
+def _beyond_usual(one: Unknown, stories: Stories, low: float, high: float) -> Ends:
+    """The usual range. On a side where a story's best value lies past it, the log's own end."""
+    both = stories.stated.findings, stories.doubted.findings
+    values = [findings[one.name].value for findings in both if one.name in findings]
+    usual_low, usual_high = one.usual
+    return (
+        low if min(values) < usual_low else usual_low,
+        high if max(values) > usual_high else usual_high,
+    )
+
+
+def _short(one: Unknown, value: float) -> float:
+    """Four digits, unless it is the nominal value."""
+    if value == one.nominal:
+        return value
+    return 0.0 if value < NIL * one.width else float(f"{round(value, 9):.4g}")

@@ -26,8 +26,6 @@ class Log:
     """One stretch with no gap. A joint's column is all NaN where the log has none of that kind.
 
     Attributes:
-        source: The file's name, or what stands for it.
-        start: s, from the source's first row.
         time: (samples,), s; from 0, and strictly rising.
         position: (samples, joints), rad, or m for a joint that slides.
         velocity: (samples, joints), rad/s.
@@ -35,8 +33,6 @@ class Log:
         torque: (samples, joints), N m.
     """
 
-    source: str
-    start: float
     time: np.ndarray
     position: np.ndarray
     velocity: np.ndarray
@@ -64,12 +60,10 @@ def read_logs(
 
     `Columns` explains the last three arguments.
     """
-    sources = [logs] if isinstance(logs, str | os.PathLike | pd.DataFrame) else logs
-    if not isinstance(sources, Sequence) or not sources:
+    sources = logs if isinstance(logs, Sequence) and not isinstance(logs, str) else [logs]
+    kinds = str, os.PathLike, pd.DataFrame
+    if not sources or not all(isinstance(each, kinds) for each in sources):
         raise ValueError(f"log must be a file, a DataFrame or a list of them, got {logs!r:.80}")
-    for source in sources:
-        if not isinstance(source, str | os.PathLike | pd.DataFrame):
-            raise ValueError(f"Each log must be a file or a DataFrame, got {source!r:.80}")
     check_sizes(sources)
     needed = Columns(joints, columns or {}, passive, partial)
     stretches = []
@@ -86,7 +80,7 @@ def _cut_at_gaps(table: pd.DataFrame, name: str, joints: Sequence[str]) -> list[
     for recording in _recordings(table, positions, name):
         merged = _in_order(recording)
         _check_the_clock(merged.index.to_numpy(), len(recording), name)
-        stretches += _stretches(_without_bursts(merged), name, joints)
+        stretches += _stretches(_without_bursts(merged), joints)
     if not stretches:
         raise ValueError(
             f"{name} is too short: it has no {FEWEST_SAMPLES} rows in a row without a gap"
@@ -146,7 +140,7 @@ def _without_bursts(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index().groupby(bursts).mean().set_index(TIME)
 
 
-def _stretches(table: pd.DataFrame, name: str, joints: Sequence[str]) -> Iterator[Log]:
+def _stretches(table: pd.DataFrame, joints: Sequence[str]) -> Iterator[Log]:
     """`table` is indexed by time."""
     time = table.index.to_numpy(float)
     if len(time) < FEWEST_SAMPLES:
@@ -158,9 +152,8 @@ def _stretches(table: pd.DataFrame, name: str, joints: Sequence[str]) -> Iterato
     for places in np.split(whole, np.flatnonzero(breaks) + 1):
         if len(places) >= FEWEST_SAMPLES:
             rows = slice(places[0], places[-1] + 1)
-            start = float(time[places[0]])
-            since = (time[rows] - start).round(_DIGITS)
-            yield Log(name, start, since, **{kind: arrays[kind][rows] for kind in KINDS})
+            since = (time[rows] - time[places[0]]).round(_DIGITS)
+            yield Log(since, **{kind: arrays[kind][rows] for kind in KINDS})
 
 
 def _by_joint(

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
 from scipy.interpolate import CubicSpline
 
 from robust_gym.calibration.fixed_base import FixedBaseModel
-from robust_gym.calibration.logs.columns import KINDS, TIME
 from robust_gym.calibration.logs.stretches import Log
 from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 
@@ -115,7 +114,7 @@ def cut(machine: FixedBaseModel, logs: Sequence[Log]) -> Windows:
         _cut_one(machine, logs[index], times, samples, stride, offsets[index])
         for index, times in starts.items()
     ]
-    names = [field.name for field in fields(Windows) if field.name != "stride"]
+    names = vars(pieces[0]).keys() - {"stride"}
     arrays = {name: np.concatenate([vars(piece)[name] for piece in pieces]) for name in names}
     return Windows(**arrays, stride=stride)
 
@@ -178,7 +177,7 @@ def _around(log: Log, starts: np.ndarray, ends: np.ndarray) -> Log:
     is_near = np.zeros(len(log.time), bool)
     for first, last in np.searchsorted(log.time, np.column_stack([starts, ends])):
         is_near[max(first - _SPARE_ROWS, 0) : last + _SPARE_ROWS] = True
-    return replace(log, **{name: getattr(log, name)[is_near] for name in (TIME, *KINDS)})
+    return Log(**{name: rows[is_near] for name, rows in vars(log).items()})
 
 
 def held_means(time: np.ndarray, values: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from robust_gym.analysis import phrases
 from robust_gym.analysis.page import charts, parts
-from robust_gym.calibration.fit.estimates import Estimate
+from robust_gym.calibration.fit.stories import Estimate
 from robust_gym.calibration.report import traces
 from robust_gym.calibration.report.traces import Panel
 from robust_gym.calibration.result import Fit

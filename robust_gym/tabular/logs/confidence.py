@@ -8,7 +8,7 @@ from scipy import special
 from robust_gym.tabular.labels import OTHER, initial_of
 from robust_gym.tabular.logs.counts import Counts
 from robust_gym.tabular.model.outcomes import Outcomes
-from robust_gym.tabular.planner.limits import Limits
+from robust_gym.tabular.planner.within_intervals import Limits
 
 HALVINGS = 50
 FOR_THE_START = 0.1  # of the risk, if the start distribution has to be estimated

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from robust_gym.core.checks import COUNT, FINITE, PROBABILITY, Range, check_choice
+from robust_gym.core.checks import COUNT, FINITE, Range, check_choice
 from robust_gym.core.tables import Renames, TableSource
 from robust_gym.tabular.labels import listed, pick
 from robust_gym.tabular.logs.confidence import (
@@ -24,8 +24,8 @@ from robust_gym.tabular.logs.episodes import AUTORESETS
 from robust_gym.tabular.model.mdp import TabularMDP, checked_horizon
 from robust_gym.tabular.model.outcomes import check_size, joined
 from robust_gym.tabular.planner.bellman import Bellman
-from robust_gym.tabular.planner.limits import LinedUp
 from robust_gym.tabular.planner.visits import plain_optimum, visits
+from robust_gym.tabular.planner.within_intervals import LinedUp
 from robust_gym.tabular.sheets import read_sheet
 from robust_gym.uncertainty.intervals import Intervals
 
@@ -59,9 +59,6 @@ class LogIntervals(LinedUp):
         self._mdp, self._limits, self._tries = mdp, found.limits, found.tries
         self._confidence, self._assumed = confidence, assumed
         self._starts = Intervals(starts.lower, starts.upper)
-
-    def _worst_start(self, v: np.ndarray) -> np.ndarray:
-        return self._starts.worst_case(v)[1]
 
     @property
     def lower(self) -> np.ndarray:
@@ -105,7 +102,7 @@ class LogIntervals(LinedUp):
 
     def __repr__(self) -> str:
         v, plain_v, _ = self._solved
-        sure, plain = self._worst_start(v[0]) @ v[0], self._mdp.initial @ plain_v[0]
+        sure, plain = self._starts.worst_case(v[0])[0], self._mdp.initial @ plain_v[0]
         tries = self._tries.reshape(self._mdp.allowed.shape)
         untried = np.count_nonzero(tries[tries.any(axis=1)] == 0)
         paragraphs = [
@@ -171,8 +168,7 @@ def from_log(
     if max_episode_steps not in (None, math.inf):
         COUNT.check("max_episode_steps", max_episode_steps)
     confidence = CONFIDENCE.check("confidence", confidence)
-    gamma = PROBABILITY.check("gamma", gamma)
-    horizon = checked_horizon(math.inf if horizon is None else horizon, gamma)
+    horizon = checked_horizon(horizon, gamma)
     states = None if states is None else listed(states, "states")
     sheet = read_sheet(log, "The log", NEEDED, OPTIONAL, columns)
     counts = count(sheet, states, possible, rewards or "outcome", autoreset, max_episode_steps)

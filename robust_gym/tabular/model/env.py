@@ -35,9 +35,9 @@ class TabularEnv(gym.Env):
         return self.mdp
 
     def _info(self) -> dict[str, Any]:
-        return (
-            {"action_mask": self.mdp.allowed[self._state].astype(np.int8)} if self._masked else {}
-        )
+        if not self._masked:
+            return {}
+        return {"action_mask": self.mdp.allowed[self._state].astype(np.int8)}
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from robust_gym.tabular.model.outcomes import Outcomes, check_size
-from robust_gym.tabular.model.payoffs import Payoffs
+from robust_gym.tabular.model.outcomes import Outcomes, Payoffs, check_size
+from robust_gym.uncertainty.intervals import as_rows
 
 
 def read(
@@ -36,15 +36,15 @@ def read(
 
     stored = P.nnz if sparse.issparse(P) else np.count_nonzero(P)
     check_size(int(stored) * (1 if P.ndim == 4 else length or 1), "P")
+    extras: list[sparse.csr_array | None]
     if P.ndim == 4:
-        given = [None] * len(P) if outcome_rewards is None else outcome_rewards
-        extras = [_rewards(extra) for extra in given]
+        extras = [None] * len(P) if outcome_rewards is None else [*map(as_rows, outcome_rewards)]
         kernels = [
             _kernel(p, extra, terminal).checked(allowed, f"P at step {step}")
             for step, (p, extra) in enumerate(zip(P, extras, strict=True))
         ]
     else:
-        extras = [_rewards(outcome_rewards)] * (length or 1)
+        extras = [None if outcome_rewards is None else as_rows(outcome_rewards)] * (length or 1)
         kernels = [_kernel(P, extras[0], terminal).checked(allowed, "P")] * (length or 1)
 
     if (bad := ~np.isfinite(R) & allowed).any():
@@ -82,26 +82,11 @@ def _flags(name: str, given: ArrayLike | None, shape: tuple[int, ...], default: 
     return flags.astype(bool, order="C")
 
 
-def _matrix(array: Any) -> sparse.csr_matrix:
-    if not sparse.issparse(array):
-        array = np.reshape(array, (-1, np.shape(array)[-1]))
-    return sparse.csr_matrix(array, dtype=float, copy=True)
-
-
-def _rewards(given: Any) -> sparse.csr_matrix | None:
-    if given is None:
-        return None
-    matrix = _matrix(given)
-    matrix.sum_duplicates()
-    return matrix
-
-
-def _kernel(P: Any, outcome_rewards: sparse.csr_matrix | None, terminal: np.ndarray) -> Outcomes:
-    matrix = _matrix(P)
-    matrix.sum_duplicates()
+def _kernel(P: Any, outcome_rewards: sparse.csr_array | None, terminal: np.ndarray) -> Outcomes:
+    matrix = as_rows(P)
     matrix.eliminate_zeros()
     reward = np.zeros(matrix.nnz)
-    if outcome_rewards is not None:
-        reward = np.asarray(outcome_rewards[matrix.nonzero()]).ravel()
+    if outcome_rewards is not None and matrix.nnz:
+        reward = outcome_rewards[matrix.nonzero()]
     start, next_state = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
     return Outcomes(start, matrix.data, next_state, reward, terminal[next_state])

@@ -51,11 +51,9 @@ def _action_noise(env: gym.Env) -> float:
         name, shifter = type(layer).__name__, vars(layer).get("_shifter")
         if isinstance(layer, gym.Wrapper) and shifter is None and name not in _ONLOOKERS:
             raise ValueError(f"A table cannot hold what the wrapper {name} does. Remove it.")
-        if shifter is not None and shifter.custom:
-            raise ValueError(
-                f"A table cannot hold the effect of the parameters {list(shifter.custom)}"
-            )
         if shifter is not None:
+            if shifter.custom:
+                raise ValueError(f"A table cannot hold the effect of {list(shifter.custom)}")
             unheld |= set(shifter.signal_faults) - {"action_noise"}
     params = env.get_wrapper_attr("get_params")() if env.has_wrapper_attr("_shifter") else {}
     for name, value in params.items():

@@ -1,7 +1,7 @@
 """An MDP as a table with a row for each outcome, and back."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,15 +14,10 @@ from robust_gym.tabular.sheets import read_sheet
 COLUMNS = ["state", "action", "next_state", "probability", "reward"]
 
 
-class ParsedTable(NamedTuple):
-    step: Outcomes
-    impossible: Outcomes  # the rows of probability 0
-    initial: np.ndarray  # (S,)
-    allowed: np.ndarray  # (S, A)
-    labels: Labels
-
-
-def read(source: TableSource, start: Any) -> ParsedTable:
+def read(
+    source: TableSource, start: Any
+) -> tuple[Outcomes, Outcomes, np.ndarray, np.ndarray, Labels]:
+    """The outcomes, those of probability 0, the start distribution, legal actions and labels."""
     sheet = read_sheet(source, "The table", COLUMNS, ["terminated", "done"])
     if not sheet.can_end:
         sheet.refuse_unread_flags("If not, remove it.")
@@ -35,10 +30,8 @@ def read(source: TableSource, start: Any) -> ParsedTable:
 
     allowed = np.zeros((len(states), len(actions)), bool)
     allowed.flat[pair] = True
-    idle, terminated = (
-        allowed.sum(axis=1) == 0,
-        sheet.flags("terminated" if "terminated" in sheet else "done"),
-    )
+    idle = allowed.sum(axis=1) == 0
+    terminated = sheet.flags("terminated" if "terminated" in sheet else "done")
     if plain(sheet.headers["state"]) == "idstatefrom":  # that is how CRAAM makes a state terminal
         terminated |= idle[next_state]
     fault = "has no rows of its own. Give it some, or mark this one as terminated."
@@ -48,13 +41,13 @@ def read(source: TableSource, start: Any) -> ParsedTable:
     rows = np.column_stack([pair, probability, next_state, sheet.numbers("reward"), terminated])
     ends = [(state * len(actions), 1, state, 0, True) for state in np.flatnonzero(idle)]
     labels = Labels(states.labels, actions.labels, idle)
-    step = collect(np.vstack([rows, np.array(ends, float).reshape(-1, 5)]), allowed.size).checked(
+    step = collect(np.vstack([rows, np.reshape(ends, (-1, 5))]), allowed.size).checked(
         allowed, sheet.name, labels
     )
     initial = initial_of(sheet.cell("state", 0) if start is None else start, states)
     impossible = rows[probability == 0]
     impossible[:, 1] = 1
-    return ParsedTable(step, collect(impossible, allowed.size), initial, allowed, labels)
+    return step, collect(impossible, allowed.size), initial, allowed, labels
 
 
 def write(

@@ -14,8 +14,7 @@ from scipy.sparse.csgraph import dijkstra
 from robust_gym.core.checks import COUNT, PROBABILITY, Range
 from robust_gym.tabular.labels import Labels
 from robust_gym.tabular.model import from_arrays, from_env
-from robust_gym.tabular.model.outcomes import Outcomes, check_size
-from robust_gym.tabular.model.payoffs import Payoffs
+from robust_gym.tabular.model.outcomes import Outcomes, Payoffs, check_size
 from robust_gym.uncertainty.sets import distributions
 
 if TYPE_CHECKING:
@@ -28,8 +27,9 @@ MAX_HORIZON = 10_000_000  # steps
 
 
 def checked_horizon(horizon: Any, gamma: float) -> float:
-    """A whole number of steps, or `math.inf`."""
-    if horizon == math.inf:
+    """A whole number of steps, or `math.inf`, which None stands for. It checks `gamma` too."""
+    PROBABILITY.check("gamma", gamma)
+    if horizon is None or horizon == math.inf:
         if gamma > MAX_GAMMA:
             raise ValueError(f"An infinite horizon needs gamma <= {MAX_GAMMA}, got gamma={gamma}")
         return math.inf
@@ -55,7 +55,6 @@ class TabularMDP:
         allowed: The legal actions, `(S, A)`.
     """
 
-    _payoffs: tuple[Payoffs, ...] = ()
     _impossible: Outcomes | None = None  # a table's rows of probability 0
 
     def __init__(
@@ -72,8 +71,8 @@ class TabularMDP:
     ) -> None:
         """`steps` holds each step's outcomes if `timed`, and otherwise those of every step."""
         self.n_states, self.n_actions = allowed.shape
-        self.gamma = PROBABILITY.check("gamma", gamma)
-        self.horizon: Any = checked_horizon(horizon, self.gamma)
+        self.horizon: Any = checked_horizon(horizon, gamma)
+        self.gamma = float(gamma)
         if timed and self.horizon > len(steps):
             raise ValueError(
                 f"horizon must be at most {len(steps)}, because the dynamics or rewards change "
@@ -85,12 +84,7 @@ class TabularMDP:
         self.allowed, self.initial = allowed, self._checked_initial(initial)
         self._steps, self._timed = tuple(steps[: self._rows]), timed
         self._payoffs = tuple(payoffs)
-        if labels:
-            self._labels = labels
-
-    @cached_property
-    def _labels(self) -> Labels:
-        return Labels.numbered(self.n_states, self.n_actions)
+        self._labels = labels or Labels.numbered(*allowed.shape)
 
     @property
     def states(self) -> Sequence[Hashable]:
@@ -126,13 +120,10 @@ class TabularMDP:
             gamma: The discount.
         """
         steps, initial, allowed, limit, timed = from_env.read(env)
-        if horizon is None and limit is None:
-            raise ValueError(
-                "env has no time limit: pass horizon, or horizon=math.inf and gamma < 1"
-            )
-        return cls(
-            steps, initial, allowed, limit if horizon is None else horizon, gamma, timed=timed
-        )
+        horizon = limit if horizon is None else horizon
+        if horizon is None:
+            raise ValueError("env has no time limit: pass horizon, or math.inf with gamma < 1")
+        return cls(steps, initial, allowed, horizon, gamma, timed=timed)
 
     @classmethod
     def from_arrays(
@@ -187,12 +178,10 @@ class TabularMDP:
         """
         from robust_gym.tabular.model import from_table  # which loads pandas
 
-        horizon = checked_horizon(
-            math.inf if horizon is None else horizon, PROBABILITY.check("gamma", gamma)
-        )
-        found = from_table.read(table, start)
-        mdp = cls([found.step], found.initial, found.allowed, horizon, gamma, labels=found.labels)
-        mdp._impossible = found.impossible
+        horizon = checked_horizon(horizon, gamma)  # before a long file is read
+        step, impossible, initial, allowed, labels = from_table.read(table, start)
+        mdp = cls([step], initial, allowed, horizon, gamma, labels=labels)
+        mdp._impossible = impossible
         return mdp
 
     def to_table(self) -> "pd.DataFrame":

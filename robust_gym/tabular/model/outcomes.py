@@ -1,9 +1,9 @@
 """One step's dynamics, stored sparsely."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from robust_gym.core.jit import kernel
 from robust_gym.tabular.labels import Labels
@@ -75,9 +75,9 @@ def group(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return keys, index.ravel()
 
 
-def collect(rows: np.ndarray | Iterable[tuple], n_pairs: int) -> Outcomes:
+def collect(rows: np.ndarray | list[tuple], n_pairs: int) -> Outcomes:
     """Build `Outcomes` from rows like those of `columns`, in any order and with repeats."""
-    table = np.asarray(rows if isinstance(rows, np.ndarray) else list(rows), float).reshape(-1, 5)
+    table = np.asarray(rows, float).reshape(-1, 5)
     table = table[table[:, 1] != 0]
     keys, index = group(table)
     pair, next_state, reward, terminated = keys.T
@@ -155,3 +155,16 @@ def with_action_noise(outcomes: Outcomes, chance: float, n_actions: int) -> Outc
             np.column_stack([state * n_actions + chosen, table[:, 1] * weight, table[:, 2:]])
         )
     return collect(np.concatenate(parts), len(outcomes.sizes))
+
+
+class Payoffs(NamedTuple):
+    """The rewards that the user gave for one step, for every outcome, whether or not `P` has it."""
+
+    base: np.ndarray  # for each pair
+    extra: sparse.csr_array | None  # for each pair and next state, added to that
+    terminal: np.ndarray  # for each state
+
+    def of(self, pair: np.ndarray, next_state: np.ndarray) -> np.ndarray:
+        if self.extra is None or not len(pair):
+            return self.base[pair]
+        return self.base[pair] + self.extra[pair, next_state]

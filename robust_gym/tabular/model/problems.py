@@ -27,10 +27,8 @@ def _landings(
     row, column = divmod(cell, width)
     for turn, chance in (0, 1 - slip), (-1, slip / 2), (1, slip / 2):
         down, right = moves[(action + turn) % 4]
-        yield (
-            min(max(row + down, 0), height - 1) * width + min(max(column + right, 0), width - 1),
-            chance,
-        )
+        is_inside = 0 <= row + down < height and 0 <= column + right < width
+        yield (cell + down * width + right if is_inside else cell), chance
 
 
 def frozen_lake(layout: Layout, action_reversal: float, slip: float) -> TabularMDP:
@@ -58,9 +56,8 @@ def cliff_walking(horizon: int, slip: float) -> TabularMDP:
             outcome = (start, -100) if cells[landing] == "C" else (landing, -1)
             rows.append((cell * 4 + action, chance, *outcome, cells[landing] == "G"))
     allowed = np.ones((len(cells), 4), bool)
-    return TabularMDP(
-        [collect(rows, allowed.size).checked(allowed, "The cliff")], start, allowed, horizon
-    )
+    step = collect(rows, allowed.size).checked(allowed, "The cliff")
+    return TabularMDP([step], start, allowed, horizon)
 
 
 def chain(shift: float) -> TabularMDP:

@@ -27,6 +27,9 @@ class BackupPass(NamedTuple):
     last: int
 
 
+BackUp = Callable[[BackupPass], None]  # one step's call of `back_up`, which threads may share
+
+
 class Adversary(Protocol):
     """A kind of uncertainty set, applied to one MDP. `bellman.adversary_of` picks one.
 
@@ -41,10 +44,8 @@ class Adversary(Protocol):
     width: int
     is_idle: bool
 
-    def prepare(
-        self, h: int, future: np.ndarray, weights: np.ndarray | None
-    ) -> Callable[[BackupPass], None]:
-        """A call of `back_up` for step `h`, which threads may share."""
+    def prepare(self, h: int, future: np.ndarray, weights: np.ndarray | None) -> BackUp:
+        """The backup of step `h`."""
 
     def worst_step(self, h: int, future: np.ndarray, weights: np.ndarray | None) -> Outcomes:
         """The dynamics that it picks."""

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -26,9 +27,7 @@ def adversary_of(mdp: TabularMDP, uncertainty: AnySet) -> Adversary:
     if isinstance(uncertainty, Intervals):
         return WithinIntervals(mdp, uncertainty)
     if not isinstance(uncertainty, Uncertainty):
-        raise ValueError(
-            f"uncertainty must be an Uncertainty, Intervals or None, got {uncertainty!r}"
-        )
+        raise ValueError(f"uncertainty must be an Uncertainty or Intervals, got {uncertainty!r}")
     if not uncertainty._has_kernel:
         return WithinAnySet(mdp, uncertainty)
     if uncertainty.rectangular == "s":
@@ -60,22 +59,14 @@ class Bellman:
         policy = np.empty((mdp._rows, mdp.n_states), np.int64)
         q = np.empty((0 if weights is None else mdp.n_states, mdp.n_actions))
 
-        def back_up(h: int) -> None:
-            if weights is None:
-                self._back_up(pool, h, v[h + 1], None, (mdp.allowed, q, v[h], policy[h]))
-                return
-            wanted = np.ascontiguousarray(weights[h] > 0)
-            self._back_up(pool, h, v[h + 1], weights[h], (wanted, q, v[h], policy[h]))
-            v[h] = (weights[h] * np.where(wanted, q, 0)).sum(axis=1)
-
         with ThreadPoolExecutor(len(self._shares)) as pool:
-            for h in reversed(range(mdp._rows)):
-                back_up(h)
-            for _ in range(self._most_sweeps()):
-                if self._settled(v):
-                    break
-                v[1] = v[0]
-                back_up(0)
+            steps = itertools.chain(reversed(range(mdp._rows)), self._further_sweeps(v))
+            for h in steps:
+                now = None if weights is None else weights[h]
+                wanted = mdp.allowed if now is None else np.ascontiguousarray(now > 0)
+                self._back_up(pool, h, v[h + 1], now, (wanted, q, v[h], policy[h]))
+                if now is not None:
+                    v[h] = (now * np.where(wanted, q, 0)).sum(axis=1)
         if not np.isfinite(v[0]).all():
             raise ValueError("The values overflow. Scale the rewards down.")
         return v, policy
@@ -106,15 +97,17 @@ class Bellman:
         for other in running:
             other.result()
 
-    def _most_sweeps(self) -> int:
-        """After these, the discount has shrunk any error to rounding. A noisy set never settles."""
+    def _further_sweeps(self, v: np.ndarray) -> Iterator[int]:
+        """With an infinite horizon: step 0 again, from its last values, until those settle."""
         if self.mdp.horizon != math.inf:
-            return 0
-        return math.ceil(math.log(1e-18) / math.log(max(self.mdp.gamma, 1e-18)))
-
-    def _settled(self, v: np.ndarray) -> bool:
+            return
         share = max(PRECISION * (1 - self.mdp.gamma), 1e-14)
-        return not abs(v[0] - v[1]).max() > share * abs(v[0]).max()
+        # A noisy set never settles. After this many, the discount has shrunk any error to rounding.
+        for _ in range(math.ceil(math.log(1e-18) / math.log(max(self.mdp.gamma, 1e-18)))):
+            if not abs(v[0] - v[1]).max() > share * abs(v[0]).max():
+                return
+            v[1] = v[0]
+            yield 0
 
     def worst_step(self, h: int, v_next: np.ndarray, weights: np.ndarray | None) -> Outcomes:
         """The dynamics that the adversary picks at step `h`, against `weights` as in `run`."""

@@ -14,7 +14,11 @@ from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes, group
 from robust_gym.tabular.planner.bellman import Bellman
 from robust_gym.tabular.planner.policies import TabularRule, action_weights
-from robust_gym.tabular.planner.support import is_covered, names_every_outcome
+from robust_gym.tabular.planner.support import (
+    is_covered,
+    names_every_outcome,
+    rewards_of_every_state,
+)
 from robust_gym.tabular.planner.within_ball import WithinBall
 from robust_gym.uncertainty.rows import DIVERGENCES
 from robust_gym.uncertainty.sets import SUPPORTS, Uncertainty, distributions
@@ -160,10 +164,9 @@ def _distinct_policies(ball: WithinBall) -> Iterator[np.ndarray]:
     for h in range(mdp.horizon):
         for state in np.flatnonzero(possible):
             choices[h, state] = _distinct_actions(ball, h, int(state))
-            if (count := count * len(choices[h, state])) > MAX_POLICIES:
-                raise ValueError(
-                    f"mdp has over {MAX_POLICIES:,} distinct policies: pass one policy"
-                )
+            count *= len(choices[h, state])
+            if count > MAX_POLICIES:
+                raise ValueError(f"mdp has over {MAX_POLICIES:,} distinct policies: pass one")
         if ball.rule.full:
             possible = mdp._acting | names_every_outcome(mdp)
         else:
@@ -185,8 +188,6 @@ def _distinct_actions(ball: WithinBall, h: int, state: int) -> list[int]:
         )
         unlisted = b""
         if ball.rule.full and names_every_outcome(ball.mdp):
-            everywhere = np.arange(ball.mdp.n_states)
-            rewards = ball.mdp._payoffs_at(h).of(np.full_like(everywhere, pair), everywhere)
-            unlisted = rewards.tobytes()
+            unlisted = rewards_of_every_state(ball.mdp, h, np.array([pair])).tobytes()
         seen[ball.levels[pair], unlisted, *outcomes] = int(action)
     return list(seen.values())

@@ -48,8 +48,8 @@ def _by_labels(mdp: TabularMDP, act: Callable[[Any], Hashable]) -> np.ndarray:
 
 def _chances_by_labels(mdp: TabularMDP, plan: Plan) -> np.ndarray:
     """The probabilities of a plan that acts at random, in the order of the labels of `mdp`."""
-    states = Names(plan._own.states).find(list(mdp.states))
-    actions = Names(mdp.actions).find(list(plan._own.actions))
+    states = Names(plan._labels.states).find(list(mdp.states))
+    actions = Names(mdp.actions).find(list(plan._labels.actions))
     if (states < 0).any() or (actions < 0).any():
         raise ValueError("policy acts at random, so it needs mdp's states, and no other actions")
     chances = plan.probabilities[..., states, :] @ np.eye(mdp.n_actions)[actions]
@@ -57,9 +57,9 @@ def _chances_by_labels(mdp: TabularMDP, plan: Plan) -> np.ndarray:
 
 
 def _ask(mdp: TabularMDP, policy: TabularRule) -> object:
-    if isinstance(policy, Plan) and policy._is_random:
+    if isinstance(policy, Plan) and policy._probabilities is not None:
         return _chances_by_labels(mdp, policy)
-    if isinstance(policy, Plan) and (policy._own.are_own or mdp._labels.are_own):
+    if isinstance(policy, Plan) and (policy._labels.are_own or mdp._labels.are_own):
         if policy.policy.ndim == 1:
             return _by_labels(mdp, policy.action)
         if mdp.horizon > len(policy.policy):

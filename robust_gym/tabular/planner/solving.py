@@ -12,8 +12,8 @@ from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import check_size
 from robust_gym.tabular.plan import Plan
 from robust_gym.tabular.planner.bellman import AnySet, Bellman
-from robust_gym.tabular.planner.limits import LinedUp
 from robust_gym.tabular.planner.policies import TabularRule, action_weights
+from robust_gym.tabular.planner.within_intervals import LinedUp
 from robust_gym.tabular.planner.within_shared_ball import WithinSharedBall
 from robust_gym.uncertainty.sets import IDLE_BALL
 
@@ -31,26 +31,24 @@ def solve(
     """
     bellman = _bellman(mdp, uncertainty, n_threads)
     v, policy = bellman.run()
+    adversary, steps = bellman.adversary, 0 if mdp.horizon == math.inf else slice(None)
+    if isinstance(adversary, WithinSharedBall):
+        policy = adversary.probabilities.argmax(axis=-1)
+    value = float(_start(mdp, uncertainty, v) @ v[0])
+    plan = Plan(value, v[steps], partial(_action_values, bellman, v, policy), policy[steps])
+    plan._labels = mdp._labels
+    if isinstance(adversary, WithinSharedBall):
+        plan._probabilities = adversary.probabilities[steps].copy()
     if isinstance(uncertainty, LinedUp):
-        uncertainty._sure = v.copy()
-    steps = 0 if mdp.horizon == math.inf else slice(None)
-    probabilities = None
-    if isinstance(bellman.adversary, WithinSharedBall):
-        policy = bellman.adversary.probabilities.argmax(axis=-1)
-        probabilities = bellman.adversary.probabilities[steps].copy()
-    return Plan._lazy(
-        value=float(_start(mdp, uncertainty, v) @ v[0]),
-        v=v[steps],
-        policy=policy[steps],
-        find_q=partial(_action_values, bellman, v, policy),
-        labels=mdp._labels,
-        probabilities=probabilities,
-        account=uncertainty if isinstance(uncertainty, LinedUp) else None,
-    )
+        plan._account, uncertainty._sure = uncertainty, v.copy()
+    return plan
 
 
 def _start(mdp: TabularMDP, uncertainty: AnySet | None, v: np.ndarray) -> np.ndarray:
-    return uncertainty._worst_start(v[0]) if isinstance(uncertainty, LinedUp) else mdp.initial
+    """The start distribution, among those that are left open, under which `v` is lowest."""
+    if isinstance(uncertainty, LinedUp):
+        return uncertainty._starts.worst_case(v[0])[1]
+    return mdp.initial
 
 
 def _action_values(bellman: Bellman, v: np.ndarray, policy: np.ndarray) -> np.ndarray:
@@ -84,15 +82,9 @@ def worst_case_mdp(
     weights = None if policy is None else action_weights(mdp, policy)
     v, _ = bellman.run(weights)
     steps = [bellman.worst_step(h, v[h + 1], weights) for h in range(mdp._rows)]
-    timed = mdp.horizon != math.inf
+    initial, timed = _start(mdp, uncertainty, v), mdp.horizon != math.inf
     return TabularMDP(
-        steps,
-        _start(mdp, uncertainty, v),
-        mdp.allowed,
-        mdp.horizon,
-        mdp.gamma,
-        timed=timed,
-        labels=mdp._labels,
+        steps, initial, mdp.allowed, mdp.horizon, mdp.gamma, timed=timed, labels=mdp._labels
     )
 
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from robust_gym.core.jit import kernel
 from robust_gym.tabular.model.mdp import TabularMDP
-from robust_gym.tabular.model.outcomes import Outcomes
-from robust_gym.tabular.model.payoffs import Payoffs
+from robust_gym.tabular.model.outcomes import Outcomes, Payoffs
 
 SLACK = 1e-9  # on rewards that should be equal
 
@@ -56,34 +55,24 @@ def worst_added(mdp: TabularMDP, h: int, future: np.ndarray) -> Added:
 
 def _at_its_own_reward(payoffs: Payoffs, future: np.ndarray) -> Added:
     assert payoffs.extra is not None
-    onward, pairs = np.where(payoffs.terminal, 0.0, future), len(payoffs.base)
-    states, extras = np.zeros(pairs, np.int64), np.zeros(pairs)  # an illegal pair may find none
-    _cheapest(
-        starts=payoffs.extra.indptr,
-        columns=payoffs.extra.indices,
-        rewards=payoffs.extra.data,
-        onward=onward,
-        order=np.argsort(onward, kind="stable"),
-        marks=np.full(len(onward), -1),
-        states=states,
-        extras=extras,
-    )
+    extra, onward = payoffs.extra, np.where(payoffs.terminal, 0.0, future)
+    order = np.argsort(onward, kind="stable")
+    states, extras = _cheapest(extra.indptr, extra.indices, extra.data, onward, order)
     reward = payoffs.base + extras
     return Added(reward + onward[states], states, reward, payoffs.terminal[states])
 
 
-@kernel()
+@kernel(views=True)
 def _cheapest(
     starts: np.ndarray,
     columns: np.ndarray,
     rewards: np.ndarray,
     onward: np.ndarray,
     order: np.ndarray,
-    marks: np.ndarray,
-    states: np.ndarray,
-    extras: np.ndarray,
-) -> None:
-    """For each row of a sparse matrix, the column with the lowest entry plus `onward`."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of a sparse matrix, the column and entry that are lowest with `onward` added."""
+    states, extras = np.zeros(len(starts) - 1, np.int64), np.zeros(len(starts) - 1)
+    marks = np.full(len(onward), -1)
     for pair in range(len(states)):
         lowest = math.inf
         for j in range(starts[pair], starts[pair + 1]):
@@ -98,6 +87,7 @@ def _cheapest(
                     states[pair] = state
                     extras[pair] = 0.0
                 break
+    return states, extras
 
 
 def is_covered(mdp: TabularMDP, h: int, outcomes: np.ndarray) -> np.ndarray:

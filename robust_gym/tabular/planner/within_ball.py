@@ -1,6 +1,5 @@
 """The adversary of an `Uncertainty`."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from robust_gym.core.jit import kernel, prefetch
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes, joined
-from robust_gym.tabular.planner.backup import LOOKAHEAD, BackupPass, back_up, gather
+from robust_gym.tabular.planner.backup import LOOKAHEAD, BackUp, BackupPass, back_up, gather
 from robust_gym.tabular.planner.support import worst_added
 from robust_gym.uncertainty.rows import worst_case
 from robust_gym.uncertainty.sets import Rule, Uncertainty
@@ -31,9 +30,7 @@ class WithinBall:
         self._spare: np.ndarray | None = None
         self.is_idle = uncertainty._needs_chance and mdp._most_outcomes == 1
 
-    def prepare(
-        self, h: int, future: np.ndarray, weights: np.ndarray | None
-    ) -> Callable[[BackupPass], None]:
+    def prepare(self, h: int, future: np.ndarray, weights: np.ndarray | None) -> BackUp:
         return partial(_back_up, self.mdp._at(h), self._ball._replace(floor=self._floor(h, future)))
 
     def _floor(self, h: int, future: np.ndarray) -> np.ndarray:

@@ -1,31 +1,47 @@
-"""The adversary of `Intervals`."""
+"""The adversary of `Intervals`, which first lines them up with the outcomes of an MDP."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from robust_gym.core.jit import kernel, prefetch
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes, joined
-from robust_gym.tabular.planner.backup import LOOKAHEAD, BackupPass, back_up, gather
-from robust_gym.tabular.planner.limits import Limits, limits_of
-from robust_gym.uncertainty.intervals import Intervals
+from robust_gym.tabular.planner.backup import LOOKAHEAD, BackUp, BackupPass, back_up, gather
+from robust_gym.uncertainty.intervals import Intervals, as_rows
 
 SHORT_ROW = 10
 
 
-class KernelInputs(NamedTuple):
-    """What the kernels take, beside a step's outcomes."""
+class Limits(NamedTuple):
+    """One step's. Outcomes that are not listed share one limit for each pair, and take no room."""
 
+    outcomes: Outcomes  # with probabilities that lie within the limits, and may be 0
     lower: np.ndarray
     upper: np.ndarray
-    ranks: np.ndarray  # each pair's outcomes, worst first, as they were at the last sweep
-    unlisted_upper: np.ndarray
+    unlisted_upper: np.ndarray  # for each pair
     unlisted_reward: np.ndarray
-    keys: np.ndarray  # every outcome that may be unlisted, worst first: 2 * state + terminated
+    unlisted_keys: np.ndarray  # 2 * state + terminated, of each outcome that may be unlisted
+
+
+class LinedUp(Intervals):
+    """Intervals that were made together with their MDP, and have rewards of their own."""
+
+    _mdp: TabularMDP
+    _limits: Limits
+    _starts: Intervals  # on the chance of starting in each state
+    _sure: np.ndarray | None = None  # the best plan's values, once `solve` has found them
+
+
+class Search(NamedTuple):
+    """Where the kernels look for one step's worst outcomes."""
+
+    limits: Limits
+    ranks: np.ndarray  # each pair's outcomes, worst first, as they were at the last sweep
+    keys: np.ndarray  # the `unlisted_keys`, worst first
     onward: np.ndarray  # their values after the reward
 
 
@@ -33,7 +49,7 @@ class WithinIntervals:
     is_idle = False
 
     def __init__(self, mdp: TabularMDP, intervals: Intervals) -> None:
-        self._steps = limits_of(mdp, intervals)
+        self._steps = _limits_of(mdp, intervals)
         self.width = max(int(step.outcomes.sizes.max()) for step in self._steps)
 
     @cached_property
@@ -43,39 +59,27 @@ class WithinIntervals:
             (np.arange(step.start[-1]) - step.start[step.pair]).astype(np.int32) for step in steps
         ]
 
-    def _limits(self, h: int) -> Limits:
-        return self._steps[min(h, len(self._steps) - 1)]
-
-    def _search(self, h: int, future: np.ndarray) -> KernelInputs:
-        limits = self._limits(h)
-        keys = limits.unlisted_keys
+    def _search(self, h: int, future: np.ndarray) -> Search:
+        place = h % len(self._steps)  # one may stand for all
+        keys = self._steps[place].unlisted_keys
         onward = np.where(keys % 2, 0.0, future[keys // 2])
         order = np.argsort(onward, kind="stable")
-        return KernelInputs(
-            lower=limits.lower,
-            upper=limits.upper,
-            ranks=self._ranks[min(h, len(self._steps) - 1)],
-            unlisted_upper=limits.unlisted_upper,
-            unlisted_reward=limits.unlisted_reward,
-            keys=keys[order],
-            onward=onward[order],
-        )
+        return Search(self._steps[place], self._ranks[place], keys[order], onward[order])
 
-    def prepare(
-        self, h: int, future: np.ndarray, weights: np.ndarray | None
-    ) -> Callable[[BackupPass], None]:
-        limits = self._limits(h)
+    def prepare(self, h: int, future: np.ndarray, weights: np.ndarray | None) -> BackUp:
+        limits = self._steps[h % len(self._steps)]
         if self.width <= SHORT_ROW and not len(limits.unlisted_keys):
-            return partial(_back_up_short_rows, limits.outcomes, (limits.lower, limits.upper))
-        return partial(_back_up, limits.outcomes, self._search(h, future))
+            return partial(_back_up_short_rows, limits)
+        return partial(_back_up, self._search(h, future))
 
     def worst_step(self, h: int, future: np.ndarray, weights: np.ndarray | None) -> Outcomes:
-        limits, search = self._limits(h), self._search(h, future)
+        search = self._search(h, future)
+        limits = search.limits
         step, upper = limits.outcomes, limits.unlisted_upper
         room = int(np.minimum(1 / upper[upper > 0] + 2, len(search.keys)).sum())
         listed, taken = np.empty(len(step.probability)), np.empty((room, 2))
         start = np.zeros_like(step.start)
-        _worst_probabilities(step, search, future, listed, start, taken, np.empty((3, self.width)))
+        _worst_probabilities(search, future, listed, start, taken, np.empty((3, self.width)))
         if not start[-1]:
             return joined(step._replace(probability=listed))
         pair = np.repeat(np.arange(len(start) - 1), np.diff(start))
@@ -83,6 +87,81 @@ class WithinIntervals:
         state = (keys // 2).astype(np.int32)
         extra = Outcomes(start, mass, state, limits.unlisted_reward[pair], keys % 2 == 1)
         return joined(step._replace(probability=listed), extra)
+
+
+def _limits_of(mdp: TabularMDP, intervals: Intervals) -> list[Limits]:
+    """For each step, or one for them all. They are kept for the MDP that was last planned."""
+    if isinstance(intervals, LinedUp):
+        if mdp is not intervals._mdp:
+            raise ValueError("These intervals go with the mdp that from_log returned beside them")
+        return [intervals._limits]
+    last, found = vars(intervals).get("_lined_up", (None, []))
+    if last is not mdp:
+        found = [_line_up(mdp, h, *rows) for h, rows in enumerate(_by_step(mdp, intervals))]
+        vars(intervals)["_lined_up"] = mdp, found
+    return found
+
+
+def _by_step(mdp: TabularMDP, intervals: Intervals) -> list[tuple[Any, Any]]:
+    lower, upper = intervals.lower, intervals.upper
+    dense, flat = (*mdp.allowed.shape, mdp.n_states), (mdp.allowed.size, mdp.n_states)
+    if lower.shape == (mdp.horizon, *dense):
+        return [(as_rows(low), as_rows(high)) for low, high in zip(lower, upper, strict=True)]
+    if lower.shape not in (dense, flat):
+        raise ValueError(
+            f"intervals must be shaped like P: {dense}, that with the step in front, or a sparse "
+            f"{flat}, got {lower.shape}"
+        )
+    return [(as_rows(lower), as_rows(upper))] * (mdp._rows if mdp._timed else 1)
+
+
+def _line_up(mdp: TabularMDP, h: int, lower: sparse.csr_array, upper: sparse.csr_array) -> Limits:
+    if (empty := (upper.sum(axis=1) == 0) & mdp.allowed.ravel()).any():
+        place = mdp._labels.of_pair(int(empty.argmax()))
+        raise ValueError(f"The intervals of {place} hold no distribution: they are all zero")
+    step = joined(mdp._at(h), _lacking(mdp, h, upper))
+    pair = step.pair
+    same = np.unique(pair * mdp.n_states + step.next_state, return_inverse=True)[1]
+    share = step.probability / np.bincount(same, step.probability)[same]
+    low, high = (share * np.minimum(x[pair, step.next_state], 1) for x in (lower, upper))
+
+    low /= np.maximum(step.total(low), 1)[pair]  # sums may be off by a rounding
+    most = step.total(high)
+    high /= np.where(most > 0, np.minimum(most, 1), 1)[pair]
+    room = step.total(high - low)
+    used = np.divide(1 - step.total(low), room, out=np.zeros(len(room)), where=room > 0)
+    middle = low + (high - low) * used.clip(0, 1)[pair]
+    kept = high > 0
+    start = np.r_[0, kept.cumsum()][step.start]
+    outcomes = Outcomes(start, middle[kept], *(column[kept] for column in step[2:]))
+    return Limits(outcomes, low[kept], high[kept], np.empty(0), np.empty(0), np.empty(0, np.int64))
+
+
+def _lacking(mdp: TabularMDP, h: int, upper: sparse.csr_array) -> Outcomes:
+    """The outcomes that `upper` allows and `P` lacks, with the rewards that the user gave."""
+    step, n_states = mdp._at(h), mdp.n_states
+    pairs, states = upper.nonzero()
+    keys = pairs.astype(np.int64) * n_states + states
+    keys = keys[~np.isin(keys, step.pair * n_states + step.next_state)]
+    pair, state = np.divmod(keys, n_states)
+    reward, terminated = np.full(len(keys), np.nan), np.zeros(len(keys), bool)
+    if mdp._payoffs:
+        payoffs = mdp._payoffs_at(h)
+        reward, terminated = payoffs.of(pair, state), payoffs.terminal[state]
+    elif (named := mdp._impossible) is not None and len(named.reward):
+        known = named.pair * n_states + named.next_state
+        place = np.searchsorted(known, keys).clip(max=len(known) - 1)
+        reward = np.where(known[place] == keys, named.reward[place], np.nan)
+        terminated = named.terminated[place]
+    if (unpaid := ~np.isfinite(reward)).any():
+        first = int(unpaid.argmax())
+        raise ValueError(
+            f"The intervals let {mdp._labels.of_pair(pair[first])} lead to state "
+            f"{mdp.states[state[first]]!r}. P lacks that outcome, and it has no reward. Give it "
+            "one in from_arrays, or in a table's row of probability 0, or make its upper limit 0."
+        )
+    start = np.searchsorted(pair, np.arange(mdp.allowed.size + 1))
+    return Outcomes(start, np.ones(len(keys)), state.astype(np.int32), reward, terminated)
 
 
 @kernel(inline="always")
@@ -115,24 +194,20 @@ def _is_listed(step: Outcomes, pair: int, key: int) -> bool:
 
 @kernel(inline="always")
 def _solve(
-    step: Outcomes,
-    search: KernelInputs,
-    pair: int,
-    future: np.ndarray,
-    scratch: np.ndarray,
-    taken: np.ndarray,
+    search: Search, pair: int, future: np.ndarray, scratch: np.ndarray, taken: np.ndarray
 ) -> tuple[float, int]:
     """Start from the lower limits, and hand the rest to the worst outcomes first.
 
     Leaves the listed outcomes' probabilities in `scratch[0]`, and rows of a key and a probability
     for the unlisted ones in `taken`, if it has room. Returns the value, and how many those are.
     """
+    limits, step = search.limits, search.limits.outcomes
     q, v, first = scratch[0], scratch[1], step.start[pair]
     n = gather(step, pair, future, q, v)
     _rank(search.ranks, first, n, v)
     left, value = 1.0, 0.0
     for i in range(n):
-        q[i] = search.lower[first + i]
+        q[i] = limits.lower[first + i]
         left -= q[i]
         value += q[i] * v[i]
 
@@ -141,11 +216,11 @@ def _solve(
         i = search.ranks[first + min(turn, n - 1)]
         listed = v[i] if turn < n else math.inf
         while place < len(search.keys) and left > 0:
-            unlisted = search.unlisted_reward[pair] + search.onward[place]
-            if unlisted >= listed or not search.unlisted_upper[pair]:
+            unlisted = limits.unlisted_reward[pair] + search.onward[place]
+            if unlisted >= listed or not limits.unlisted_upper[pair]:
                 break
             if not _is_listed(step, pair, search.keys[place]):
-                mass = min(left, search.unlisted_upper[pair])
+                mass = min(left, limits.unlisted_upper[pair])
                 left -= mass
                 value += mass * unlisted
                 if count < len(taken):
@@ -154,7 +229,7 @@ def _solve(
                 count += 1
             place += 1
         if turn < n:
-            mass = max(min(left, search.upper[first + i] - q[i]), 0.0)
+            mass = max(min(left, limits.upper[first + i] - q[i]), 0.0)
             q[i] += mass
             left -= mass
             value += mass * listed
@@ -163,26 +238,22 @@ def _solve(
 
 @kernel(inline="always")
 def _worst_value(
-    step: Outcomes, search: KernelInputs, pair: int, future: np.ndarray, scratch: np.ndarray
+    step: Outcomes, search: Search, pair: int, future: np.ndarray, scratch: np.ndarray
 ) -> float:
-    return _solve(step, search, pair, future, scratch, scratch[:0])[0]
+    return _solve(search, pair, future, scratch, scratch[:0])[0]
 
 
 @kernel()
-def _back_up(step: Outcomes, search: KernelInputs, sweep: BackupPass) -> None:
-    back_up(_worst_value, step, search, sweep)
+def _back_up(search: Search, sweep: BackupPass) -> None:
+    back_up(_worst_value, search.limits.outcomes, search, sweep)
 
 
 @kernel(inline="always")
 def _short_rows_value(
-    step: Outcomes,
-    limits: tuple[np.ndarray, np.ndarray],
-    pair: int,
-    future: np.ndarray,
-    scratch: np.ndarray,
+    step: Outcomes, limits: Limits, pair: int, future: np.ndarray, scratch: np.ndarray
 ) -> float:
     """As `_solve`. Comparing every two outcomes has no branches, and beats sorting a few."""
-    (lower, upper), room, v = limits, scratch[0], scratch[1]
+    lower, upper, room, v = limits.lower, limits.upper, scratch[0], scratch[1]
     first, n = np.uint64(step.start[pair]), np.uint64(gather(step, pair, future, room, v))
     for ahead in range(first + LOOKAHEAD, first + LOOKAHEAD + np.uint64(32), np.uint64(8)):
         prefetch(lower, ahead)  # most pairs are skipped, which hides the pattern from the processor
@@ -201,26 +272,24 @@ def _short_rows_value(
 
 
 @kernel()
-def _back_up_short_rows(
-    step: Outcomes, limits: tuple[np.ndarray, np.ndarray], sweep: BackupPass
-) -> None:
-    back_up(_short_rows_value, step, limits, sweep)
+def _back_up_short_rows(limits: Limits, sweep: BackupPass) -> None:
+    back_up(_short_rows_value, limits.outcomes, limits, sweep)
 
 
 @kernel()
 def _worst_probabilities(
-    step: Outcomes,
-    search: KernelInputs,
+    search: Search,
     future: np.ndarray,
     listed: np.ndarray,
     start: np.ndarray,
     taken: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
+    step = search.limits.outcomes
     for pair in range(len(start) - 1):
         first, n, count = step.start[pair], step.start[pair + 1] - step.start[pair], 0
         if n > 0:
-            _, count = _solve(step, search, pair, future, scratch, taken[start[pair] :])
+            _, count = _solve(search, pair, future, scratch, taken[start[pair] :])
             for i in range(n):
                 listed[first + i] = scratch[0, i]
         start[pair + 1] = start[pair] + count

@@ -5,7 +5,6 @@ segments as its share grows: each moves one outcome's probability to the worst, 
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from robust_gym.core.jit import kernel
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes
-from robust_gym.tabular.planner.backup import BackupPass, gather
+from robust_gym.tabular.planner.backup import BackUp, gather
 from robust_gym.tabular.planner.within_ball import WithinBall
 from robust_gym.uncertainty.sets import Uncertainty
 
@@ -41,9 +40,7 @@ class WithinSharedBall(WithinBall):
         super().__init__(mdp, Uncertainty(radius=shares, support=uncertainty.support))
         self.probabilities = np.zeros((mdp._rows, *mdp.allowed.shape))
 
-    def prepare(
-        self, h: int, future: np.ndarray, weights: np.ndarray | None
-    ) -> Callable[[BackupPass], None]:
+    def prepare(self, h: int, future: np.ndarray, weights: np.ndarray | None) -> BackUp:
         self._share_out(h, future, weights)
         return super().prepare(h, future, weights)
 
@@ -53,18 +50,16 @@ class WithinSharedBall(WithinBall):
 
     def _share_out(self, h: int, future: np.ndarray, weights: np.ndarray | None) -> None:
         """Set each pair's radius, against the policy `weights` or else against the best one."""
-        shape = self.mdp.allowed.shape
+        policy = self.probabilities[h] if weights is None else np.array(weights, float, order="C")
         _share_radii(
             step=self.mdp._at(h),
             future=future,
             floor=self._floor(h, future),
             radii=self._radii,
-            wanted=self.mdp.allowed if weights is None else np.ascontiguousarray(weights > 0),
+            wanted=self.mdp.allowed if weights is None else policy > 0,
             is_given=weights is not None,
-            policy=self.probabilities[h]
-            if weights is None
-            else np.array(weights, float, order="C"),
-            shares=self.levels.reshape(shape),
+            policy=policy,
+            shares=self.levels.reshape(policy.shape),
             width=self.width,
         )
 
