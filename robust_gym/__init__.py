@@ -9,9 +9,8 @@ from robust_gym import envs
 from robust_gym.core.imports import lazy_getattr
 from robust_gym.discretize import Discretize
 from robust_gym.history import History
-from robust_gym.parameters.fitted import Fitted
 from robust_gym.parameters.param import Param
-from robust_gym.parameters.ranges_file import load_ranges
+from robust_gym.parameters.ranges_file import Fitted, load_ranges
 from robust_gym.perturbations.access import get_params, set_params, set_params_now
 from robust_gym.perturbations.randomization import DomainRandomization
 from robust_gym.perturbations.ranges import usual_ranges

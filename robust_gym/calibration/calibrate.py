@@ -9,7 +9,6 @@ import numpy as np
 from robust_gym.calibration.fit import confusions, mistakes, problems
 from robust_gym.calibration.fit.confusions import Confusion
 from robust_gym.calibration.fit.replay import Replayer
-from robust_gym.calibration.fit.rivals import COMPENSATION, GRAVITY, read_exact
 from robust_gym.calibration.fit.stories import (
     Estimate,
     Stories,
@@ -18,7 +17,15 @@ from robust_gym.calibration.fit.stories import (
     settled_values,
     tell,
 )
-from robust_gym.calibration.fit.unknowns import Unknown, default_names, left_out, read_unknowns
+from robust_gym.calibration.fit.unknowns import (
+    COMPENSATION,
+    GRAVITY,
+    Unknown,
+    default_names,
+    left_out,
+    read_exact,
+    read_unknowns,
+)
 from robust_gym.calibration.fixed_base import FixedBaseModel, Gain
 from robust_gym.calibration.logs.stretches import Logs, read_logs
 from robust_gym.calibration.logs.windows import Windows, cut

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -25,14 +24,6 @@ SPEEDING_UP = (0.25, 0.7)  # from and until, as shares of the time
 _PEAK = np.pi / 2  # a half cosine's top speed, over its mean
 _HALVINGS = 5  # of the amplitude, in search of one at which nothing touches
 _GROUND = (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
-
-
-class Touch(NamedTuple):
-    """The first pose in which two bodies touch, and their names."""
-
-    sample: int
-    first: str
-    second: str
 
 
 class Shapes:
@@ -59,19 +50,16 @@ class Shapes:
         roots = model.body_rootid[[joint.bodyid[0] for joint in joints]]
         is_own = np.isin(model.body_rootid[model.geom_bodyid], roots) | (not is_free)
         self._counts = is_own & (model.geom_contype > 0)
+        self.can_touch = self._counts.sum() > 1
         self._at_home = self._touching(home)
 
-    @property
-    def can_touch(self) -> bool:
-        return bool(self._counts.sum() > 1)
-
-    def first_touch(self, poses: np.ndarray) -> Touch | None:
-        """`poses` is `(samples, driven joints)`."""
+    def first_touch(self, poses: np.ndarray) -> tuple[int, str, str] | None:
+        """The first of `poses`, `(samples, driven joints)`, in which bodies touch, and which."""
         for sample, pose in enumerate(poses):
             if new := self._touching(pose) - self._at_home:
                 bodies = self._model.geom_bodyid[list(min(new))]
                 first, second = (self._model.body(b).name or f"body {b}" for b in bodies)
-                return Touch(sample, first, second)
+                return sample, first, second
         return None
 
     def _touching(self, pose: np.ndarray) -> set[tuple[int, int]]:
@@ -203,8 +191,10 @@ def _refuse_collisions(shapes: Shapes, motion: MotionBounds, time: np.ndarray) -
     if not shapes.can_touch and len(motion.pose) > 1:
         message = "The model has no collision shapes, so nothing checked that its links keep apart"
         warnings.warn(message, stacklevel=3)
-    if (touch := shapes.first_touch(motion.targets(time))) is None:
+    touch = shapes.first_touch(motion.targets(time))
+    if touch is None:
         return
+    sample, first, second = touch
     advice = "Start from a pose with more room."
     for halvings in range(1, _HALVINGS + 1):
         smaller = replace(motion, amplitude=motion.amplitude / 2**halvings)
@@ -213,6 +203,5 @@ def _refuse_collisions(shapes: Shapes, motion: MotionBounds, time: np.ndarray) -
             advice = f"Nothing touches with an amplitude of {','.join(f'{a:g}' for a in sizes)}."
             break
     raise ValueError(
-        f"At this amplitude {touch.first} would hit {touch.second}, after "
-        f"{time[touch.sample]:.1f} s. {advice}"
+        f"At this amplitude {first} would hit {second}, after {time[sample]:.1f} s. {advice}"
     )

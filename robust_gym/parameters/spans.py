@@ -10,10 +10,9 @@ import numpy as np
 
 from robust_gym.core.checks import FINITE, Range
 from robust_gym.core.files import PathLike
-from robust_gym.parameters.fitted import Fitted
 from robust_gym.parameters.knobs import Knobs, Place, Values
 from robust_gym.parameters.param import Choice
-from robust_gym.parameters.ranges_file import load_ranges
+from robust_gym.parameters.ranges_file import Fitted, load_ranges
 
 Ends = tuple[float, float]
 Ranges = Mapping[str, Sequence[float] | None] | Sequence[str] | PathLike | None

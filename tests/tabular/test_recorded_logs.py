@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from robust_agents.cli.main import app
 from robust_gym.tabular import TabularEnv, TabularMDP, from_log, policy_value, solve, worst_case_mdp
-from robust_gym.tabular.planner import visits
+from robust_gym.tabular.planner import bellman
 from robust_gym.tabular.planner.bellman import Bellman
 
 COLUMNS = ["state", "action", "reward", "next_state"]
@@ -221,12 +221,12 @@ def test_what_is_too_large_is_refused(options):
 
 @pytest.mark.parametrize("direct", [0, 1000])
 def test_policy_iteration_agrees_with_value_iteration(direct, monkeypatch):
-    monkeypatch.setattr(visits, "DIRECT", direct)
+    monkeypatch.setattr(bellman, "DIRECT", direct)
     lake = TabularMDP.from_env("FrozenLake-v1", math.inf, 0.95)
-    v, policy = visits.plain_optimum(lake)
+    v, policy = bellman.plain_optimum(lake)
     assert v[0] == pytest.approx(solve(lake).v, abs=1e-9)
     rewards = lake._mean_rewards(0).reshape(16, 4)[np.arange(16), policy[0]]
-    assert visits.visits(lake, policy)[0] @ rewards == pytest.approx(v[0, 0])
+    assert bellman.visits(lake, policy)[0] @ rewards == pytest.approx(v[0, 0])
 
 
 def random_world(rng, can_end):

@@ -7,9 +7,18 @@ from itertools import compress
 import numpy as np
 
 from robust_gym.calibration.fit.intervals import Finding, Story
-from robust_gym.calibration.fit.rivals import KD, KP, MASS, STRENGTH, SWAY
 from robust_gym.calibration.fit.stories import Stories
-from robust_gym.calibration.fit.unknowns import ARMATURE, DAMPING, LATENCY, Unknown
+from robust_gym.calibration.fit.unknowns import (
+    ARMATURE,
+    DAMPING,
+    KD,
+    KP,
+    LATENCY,
+    MASS,
+    STRENGTH,
+    SWAY,
+    Unknown,
+)
 
 _RIVALRY = 0.5  # the correlation from which two parameters stand in for each other
 _FAST = "fast targets, such as steps or a sweep up to several hertz"

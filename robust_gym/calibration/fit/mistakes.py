@@ -10,9 +10,8 @@ from itertools import combinations
 import numpy as np
 
 from robust_gym.calibration.fit.replay import Replayer
-from robust_gym.calibration.fit.rivals import COMPENSATION, TILT
 from robust_gym.calibration.fit.solver import LEAST_ERROR, Solution, solve
-from robust_gym.calibration.fit.unknowns import Unknown
+from robust_gym.calibration.fit.unknowns import COMPENSATION, TILT, Unknown
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.windows import Windows
 

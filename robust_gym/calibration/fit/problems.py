@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robust_gym.calibration.fit.rivals import KP, MASS, STRENGTH, joint_loads
 from robust_gym.calibration.fit.stories import Stories
+from robust_gym.calibration.fit.unknowns import KP, MASS, STRENGTH, joint_loads
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.stretches import Log
 from robust_gym.calibration.logs.windows import Windows

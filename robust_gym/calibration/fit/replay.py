@@ -8,8 +8,7 @@ import numpy as np
 from mujoco.batch import Batch
 from scipy.spatial.transform import Rotation
 
-from robust_gym.calibration.fit.rivals import COMPENSATION, GRAVITY, STRENGTH, TILT
-from robust_gym.calibration.fit.unknowns import kinds_as_masks
+from robust_gym.calibration.fit.unknowns import COMPENSATION, GRAVITY, STRENGTH, TILT, kinds
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.windows import Windows
 from robust_gym.robots.model.mechanics import Mechanics
@@ -25,7 +24,7 @@ class Replayer:
     def __init__(self, machine: FixedBaseModel) -> None:
         self.machine = machine
         self._batch = Batch(machine.model, LANES, 1)
-        self._kinds = kinds_as_masks(machine.joints)
+        self._kinds = kinds(machine.joints)
 
     def positions(self, windows: Windows, params: Mapping[str, float]) -> np.ndarray:
         """The model's counterpart of `windows.position`. `params` may hold rivals too."""

@@ -15,20 +15,22 @@ import numpy as np
 from robust_gym.calibration.fit import mistakes
 from robust_gym.calibration.fit.intervals import NIL, Story, story_of
 from robust_gym.calibration.fit.replay import Replayer
-from robust_gym.calibration.fit.rivals import (
+from robust_gym.calibration.fit.solver import solve
+from robust_gym.calibration.fit.unknowns import (
+    DAMPING,
     GRAVITY,
     KD,
     KP,
+    LATENCY,
     MASS,
     MOTORS,
     STRENGTH,
     SWAY,
     TILT,
+    Unknown,
     recoil,
     rivals_of,
 )
-from robust_gym.calibration.fit.solver import solve
-from robust_gym.calibration.fit.unknowns import DAMPING, LATENCY, Unknown
 from robust_gym.calibration.logs.windows import Windows
 from robust_gym.parameters.spans import Ends
 

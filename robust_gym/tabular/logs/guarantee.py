@@ -23,8 +23,7 @@ from robust_gym.tabular.logs.counts import ROUNDING, Counts, Possible, count
 from robust_gym.tabular.logs.episodes import AUTORESETS
 from robust_gym.tabular.model.mdp import TabularMDP, checked_horizon
 from robust_gym.tabular.model.outcomes import check_size, joined
-from robust_gym.tabular.planner.bellman import Bellman
-from robust_gym.tabular.planner.visits import plain_optimum, visits
+from robust_gym.tabular.planner.bellman import Bellman, plain_optimum, visits
 from robust_gym.tabular.planner.within_intervals import LinedUp
 from robust_gym.tabular.sheets import read_sheet
 from robust_gym.uncertainty.intervals import Intervals

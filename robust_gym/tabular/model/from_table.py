@@ -41,9 +41,8 @@ def read(
     rows = np.column_stack([pair, probability, next_state, sheet.numbers("reward"), terminated])
     ends = [(state * len(actions), 1, state, 0, True) for state in np.flatnonzero(idle)]
     labels = Labels(states.labels, actions.labels, idle)
-    step = collect(np.vstack([rows, np.reshape(ends, (-1, 5))]), allowed.size).checked(
-        allowed, sheet.name, labels
-    )
+    step = collect(np.vstack([rows, np.reshape(ends, (-1, 5))]), allowed.size)
+    step = step.checked(allowed, sheet.name, labels)
     initial = initial_of(sheet.cell("state", 0) if start is None else start, states)
     impossible = rows[probability == 0]
     impossible[:, 1] = 1
