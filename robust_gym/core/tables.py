@@ -121,6 +121,8 @@ class Table:
         text = stripped(pd.Series(distinct))
         if not text.str.contains(".", regex=False).any():
             text = text.str.replace(",", ".", regex=False)
+        elif text.str.contains(",", regex=False).any():
+            fault += ", in a column that has both points and commas"
         rough = pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
         self.refuse((text.notna().to_numpy() & ~np.isfinite(rough))[codes], fault, column)
         return text.to_numpy(object, na_value=np.nan).astype(float)[codes]  # to the last bit

@@ -176,6 +176,7 @@ def test_a_parquet_log_is_read_whole(tmp_path):
         (CSV.replace("0.5", "0,5"), {}, "the decimals need points"),
         (CSV.replace("0.5", '"1,000"'), {}, "row 5.*thousands"),
         (CSV.replace(",", ";").replace("0.5", "1.000"), {}, "row 5.*thousands"),
+        (CSV + '3,go,"0,5",3', {}, "row 6.*both points and commas"),
         (CSV.replace("0.5", ""), {}, "row 5: reward is blank"),
         (CSV.replace("0.5", "n/a"), {}, "row 5: reward 'n/a' is not a finite number"),
         (CSV, {"reward_range": (0.2, 1)}, "row 3: reward 0 lies outside"),
