@@ -1,29 +1,25 @@
 """An MDP as a table with a row for each outcome, and back."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from robust_gym.core.tables import TableSource, plain
 from robust_gym.tabular.labels import Labels, Names, initial_of, pick
 from robust_gym.tabular.model.outcomes import Outcomes, check_size, collect
-from robust_gym.tabular.tables.sheets import Sheet, TableSource
+from robust_gym.tabular.sheets import read_sheet
 
 COLUMNS = ["state", "action", "next_state", "probability", "reward"]
 
 
-class ParsedTable(NamedTuple):
-    step: Outcomes
-    impossible: Outcomes  # the rows of probability 0
-    initial: np.ndarray  # (S,)
-    allowed: np.ndarray  # (S, A)
-    labels: Labels
-
-
-def read(source: TableSource, start: Any) -> ParsedTable:
-    sheet = Sheet(source, "The table", COLUMNS, ["terminated", "done"])
-    if not ("terminated" in sheet or "done" in sheet):
+def read(
+    source: TableSource, start: Any
+) -> tuple[Outcomes, Outcomes, np.ndarray, np.ndarray, Labels]:
+    """The outcomes, those of probability 0, the start distribution, legal actions and labels."""
+    sheet = read_sheet(source, "The table", COLUMNS, ["terminated", "done"])
+    if not sheet.can_end:
         sheet.refuse_unread_flags("If not, remove it.")
     states = Names.in_order([*sheet.labels("state"), *sheet.labels("next_state")])
     actions = Names.in_order(sheet.labels("action"))
@@ -34,11 +30,9 @@ def read(source: TableSource, start: Any) -> ParsedTable:
 
     allowed = np.zeros((len(states), len(actions)), bool)
     allowed.flat[pair] = True
-    idle, terminated = (
-        allowed.sum(axis=1) == 0,
-        sheet.flags("terminated" if "terminated" in sheet else "done"),
-    )
-    if sheet.is_craams:  # where that is how a state is made terminal
+    idle = allowed.sum(axis=1) == 0
+    terminated = sheet.flags("terminated" if "terminated" in sheet else "done")
+    if plain(sheet.headers["state"]) == "idstatefrom":  # that is how CRAAM makes a state terminal
         terminated |= idle[next_state]
     fault = "has no rows of its own. Give it some, or mark this one as terminated."
     sheet.refuse(idle[next_state] & ~terminated, fault, "next_state")
@@ -47,13 +41,12 @@ def read(source: TableSource, start: Any) -> ParsedTable:
     rows = np.column_stack([pair, probability, next_state, sheet.numbers("reward"), terminated])
     ends = [(state * len(actions), 1, state, 0, True) for state in np.flatnonzero(idle)]
     labels = Labels(states.labels, actions.labels, idle)
-    step = collect(np.vstack([rows, np.array(ends, float).reshape(-1, 5)]), allowed.size).checked(
-        allowed, sheet.name, labels
-    )
+    step = collect(np.vstack([rows, np.reshape(ends, (-1, 5))]), allowed.size)
+    step = step.checked(allowed, sheet.name, labels)
     initial = initial_of(sheet.cell("state", 0) if start is None else start, states)
     impossible = rows[probability == 0]
     impossible[:, 1] = 1
-    return ParsedTable(step, collect(impossible, allowed.size), initial, allowed, labels)
+    return step, collect(impossible, allowed.size), initial, allowed, labels
 
 
 def write(

@@ -1,10 +1,16 @@
-"""Robust dynamic programming on one MDP against one adversary."""
+"""Dynamic programming on one MDP: by backups against an adversary, or by linear solves with none.
+
+The work of a linear solve does not grow as the discount nears 1.
+"""
 
 import itertools
 import math
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import linalg
 
 from robust_gym.tabular.model.mdp import TabularMDP
 from robust_gym.tabular.model.outcomes import Outcomes
@@ -18,6 +24,8 @@ from robust_gym.uncertainty.sets import Uncertainty
 
 PRECISION = 1e-11  # of an infinite-horizon value, as a share of the largest
 OUTCOMES_PER_THREAD = 50_000
+DIRECT = 1000  # states, up to which factorising is cheap however they are linked
+GAIN = 1e-10  # that a change of action must bring, as a share of the largest value
 
 AnySet = Uncertainty | Intervals
 
@@ -26,9 +34,7 @@ def adversary_of(mdp: TabularMDP, uncertainty: AnySet) -> Adversary:
     if isinstance(uncertainty, Intervals):
         return WithinIntervals(mdp, uncertainty)
     if not isinstance(uncertainty, Uncertainty):
-        raise ValueError(
-            f"uncertainty must be an Uncertainty, Intervals or None, got {uncertainty!r}"
-        )
+        raise ValueError(f"uncertainty must be an Uncertainty or Intervals, got {uncertainty!r}")
     if not uncertainty._has_kernel:
         return WithinAnySet(mdp, uncertainty)
     if uncertainty.rectangular == "s":
@@ -60,22 +66,14 @@ class Bellman:
         policy = np.empty((mdp._rows, mdp.n_states), np.int64)
         q = np.empty((0 if weights is None else mdp.n_states, mdp.n_actions))
 
-        def back_up(h: int) -> None:
-            if weights is None:
-                self._back_up(pool, h, v[h + 1], None, (mdp.allowed, q, v[h], policy[h]))
-                return
-            wanted = np.ascontiguousarray(weights[h] > 0)
-            self._back_up(pool, h, v[h + 1], weights[h], (wanted, q, v[h], policy[h]))
-            v[h] = (weights[h] * np.where(wanted, q, 0)).sum(axis=1)
-
         with ThreadPoolExecutor(len(self._shares)) as pool:
-            for h in reversed(range(mdp._rows)):
-                back_up(h)
-            for _ in range(self._most_sweeps()):
-                if self._settled(v):
-                    break
-                v[1] = v[0]
-                back_up(0)
+            steps = itertools.chain(reversed(range(mdp._rows)), self._further_sweeps(v))
+            for h in steps:
+                now = None if weights is None else weights[h]
+                wanted = mdp.allowed if now is None else np.ascontiguousarray(now > 0)
+                self._back_up(pool, h, v[h + 1], now, (wanted, q, v[h], policy[h]))
+                if now is not None:
+                    v[h] = (now * np.where(wanted, q, 0)).sum(axis=1)
         if not np.isfinite(v[0]).all():
             raise ValueError("The values overflow. Scale the rewards down.")
         return v, policy
@@ -106,17 +104,66 @@ class Bellman:
         for other in running:
             other.result()
 
-    def _most_sweeps(self) -> int:
-        """After these, the discount has shrunk any error to rounding. A noisy set never settles."""
+    def _further_sweeps(self, v: np.ndarray) -> Iterator[int]:
+        """With an infinite horizon: step 0 again, from its last values, until those settle."""
         if self.mdp.horizon != math.inf:
-            return 0
-        return math.ceil(math.log(1e-18) / math.log(max(self.mdp.gamma, 1e-18)))
-
-    def _settled(self, v: np.ndarray) -> bool:
+            return
         share = max(PRECISION * (1 - self.mdp.gamma), 1e-14)
-        return not abs(v[0] - v[1]).max() > share * abs(v[0]).max()
+        # A noisy set never settles. After this many, the discount has shrunk any error to rounding.
+        for _ in range(math.ceil(math.log(1e-18) / math.log(max(self.mdp.gamma, 1e-18)))):
+            if not abs(v[0] - v[1]).max() > share * abs(v[0]).max():
+                return
+            v[1] = v[0]
+            yield 0
 
     def worst_step(self, h: int, v_next: np.ndarray, weights: np.ndarray | None) -> Outcomes:
         """The dynamics that the adversary picks at step `h`, against `weights` as in `run`."""
         now = None if weights is None else weights[h]
         return self.adversary.worst_step(h, self.mdp.gamma * v_next, now)
+
+
+def plain_optimum(mdp: TabularMDP) -> tuple[np.ndarray, np.ndarray]:
+    """What `Bellman(mdp, None).run()` gives, by policy iteration if the horizon is infinite."""
+    bellman = Bellman(mdp, None)
+    if mdp.horizon != math.inf:
+        return bellman.run()
+    states, policy = np.arange(mdp.n_states), mdp.allowed.argmax(axis=1)
+    while True:
+        rewards = mdp._mean_rewards(0)[states * mdp.n_actions + policy]
+        v = np.tile(_discounted_sum(_moves(mdp, policy), rewards), (2, 1))
+        q = np.where(mdp.allowed, bellman.action_values(v)[0], -np.inf)
+        improves = q.max(axis=1) > q[states, policy] + GAIN * abs(v).max()
+        if not improves.any():
+            return v, policy[None]
+        policy = np.where(improves, q.argmax(axis=1), policy)
+
+
+def visits(mdp: TabularMDP, policy: np.ndarray) -> np.ndarray:
+    """The discounted visits to each state, shaped like `policy`: `(H, S)`, or `(1, S)` for ever."""
+    if mdp.horizon == math.inf:
+        return _discounted_sum(_moves(mdp, policy[0]).T, mdp.initial)[None]
+    found = [mdp.initial]
+    for h, actions in enumerate(policy[:-1]):
+        weights = actions[:, None] == np.arange(mdp.n_actions)
+        found.append(mdp.gamma * mdp._at(h).advance(found[-1], weights))
+    return np.array(found)
+
+
+def _moves(mdp: TabularMDP, policy: np.ndarray) -> sparse.csr_array:
+    """`(S, S)`: the discounted chance of going on from each state to each."""
+    step = mdp._at(0)
+    chances = mdp.gamma * step.probability * ~step.terminated
+    by_pair = sparse.csr_array(
+        (chances, step.next_state, step.start), (mdp.allowed.size, mdp.n_states)
+    )
+    return by_pair[np.arange(mdp.n_states) * mdp.n_actions + policy]
+
+
+def _discounted_sum(moves: sparse.sparray, first: np.ndarray) -> np.ndarray:
+    """The `x` for which `x = first + moves @ x`."""
+    system = sparse.csc_matrix(sparse.identity(len(first)) - moves)
+    if len(first) > DIRECT:  # chains that mix fast factorise slowly, and converge quickly
+        x, failed = linalg.gmres(system, first, rtol=1e-11, restart=50, maxiter=10)
+        if not failed:
+            return x
+    return linalg.spsolve(system, first)
