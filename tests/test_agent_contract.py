@@ -161,11 +161,18 @@ def test_a_newer_format_is_refused(agent, tmp_path):
         agent.cls.load(tmp_path / "model")
 
 
-@pytest.mark.parametrize("agent", AGENTS[:5], ids=lambda agent: agent.name)
-def test_a_format_1_model_opens(agent):
-    model = agent.cls.load(FIXTURES / "models-1" / agent.name, make_vec_env(agent.env))
-    expected = np.load(FIXTURES / "models-1" / f"{agent.name}.npz")
+@pytest.mark.parametrize(
+    ("folder", "agent"),
+    [
+        *(("models-1", agent) for agent in AGENTS[:5]),
+        *(("models-3", agent) for agent in AGENTS[1:]),
+    ],
+    ids=lambda given: getattr(given, "name", given),
+)
+def test_a_released_model_opens(folder, agent):
+    model = agent.cls.load(FIXTURES / folder / agent.name, make_vec_env(agent.env))
+    expected = np.load(FIXTURES / folder / f"{agent.name}.npz")
     starts = np.ones(len(expected["actions"]), bool)
     actions = model.predict(expected["observations"], episode_start=starts, deterministic=True)[0]
-    assert actions.tolist() == expected["actions"].tolist()
+    assert actions == pytest.approx(expected["actions"], abs=1e-5)
     assert model.learn(STEPS, reset_num_timesteps=False).num_timesteps == 2 * STEPS

@@ -20,10 +20,9 @@ import robust_gym
 from examples.papers import benchmark, rfltv
 from examples.papers.__main__ import FIGURES
 from examples.papers.__main__ import main as make_figure
-from robust_agents.cli.analysis import NOT_CERTIFIED
-from robust_agents.cli.deciding import STATUS
+from robust_agents.cli.analysis import STATUS
 from robust_agents.cli.main import app
-from robust_agents.cli.repair import NOT_IMPROVED
+from robust_agents.cli.terminal import NO
 from robust_agents.experiments.spec import read_experiment
 from robust_agents.finetuning import scoring
 from robust_gym import robots, tabular
@@ -47,7 +46,7 @@ DRAWING = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/train_quadr
 QUADRUPED_POLICY = ROOT / "robust_gym" / "robots" / "quadruped" / "policy.onnx"
 FIGURE_DATA = ROOT / "docs" / "figures"
 # These commands' other exit codes.
-GATES = {"certify": {NOT_CERTIFIED}, "compare": set(STATUS.values()), "repair": {NOT_IMPROVED}}
+GATES = {"certify": {NO}, "compare": set(STATUS.values()), "repair": {NO}}
 OTHER_GRIDS = ("beyond", "acrobot", "lander")
 
 

@@ -1,146 +1,149 @@
-"""Commands that look for what breaks a policy."""
+"""Commands that look for what breaks a policy, and say whether it may ship."""
 
-import json
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Protocol
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 import robust_gym
 from robust_agents.cli import terminal
-from robust_agents.cli.policies import Loader, PolicyName
-from robust_agents.cli.subjects import RobotFiles, Subject
-from robust_agents.cli.terminal import (
-    Deterministic,
-    Env,
-    RangesFile,
-    RangeTexts,
-    RequireTexts,
-    Seed,
-    TimeLimit,
-    Workers,
-)
+from robust_agents.cli.policies import Loader, Policies, name_and_source
+from robust_agents.cli.subjects import OnePolicy, RobotFiles, Subject
+from robust_agents.cli.terminal import NO, Env, RequireTexts, show_result
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-NOT_CERTIFIED = 3  # the exit status; errors have 1 and 2
+STATUS = {"worse": NO, "mixed": NO, "undecided": 4}  # of a comparison
 
 Threshold = Annotated[float | None, typer.Option(help="The return, or other metric, that passes.")]
 FailureRate = Annotated[float, typer.Option(help="The share of episodes that may fail.")]
 Confidence = Annotated[float, typer.Option(help="With which the answer must be shown.")]
 MostWorlds = Annotated[int, typer.Option(help="The most worlds to play.")]
-
-
-class Result(Protocol):
-    """What an analysis returns. It prints as a few sentences."""
-
-    def to_dict(self) -> Mapping[str, object]: ...
+TotalEpisodes = Annotated[int, typer.Option(help="The whole budget of each policy.")]
+Page = Annotated[Path, typer.Option(help="The page; resumable.")]
 
 
 class Shared(NamedTuple):
     """The options of every analysis."""
 
-    ranges: RangeTexts = None
-    ranges_file: RangesFile = None
+    ranges: terminal.Ranges
+    playing: terminal.Playing
     metric: Annotated[str, typer.Option(help="A column, or a key of the last info.")] = (
         "episode_return"
     )
     higher_is_better: Annotated[
         bool | None, typer.Option("--higher-is-better/--lower-is-better")
     ] = None
-    deterministic: Deterministic = True
-    max_episode_steps: TimeLimit = None
-    seed: Seed = 0
-    jobs: Workers = None
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")] = False
+    jobs: terminal.Workers = None
+    as_json: terminal.AsJson = False
 
     def arguments(self, subject: Subject) -> dict[str, Any]:
-        return {
+        return self.playing._asdict() | {
             "env": subject.env,
-            "ranges": terminal.ranges(self.ranges, self.ranges_file),
+            "ranges": self.ranges.read(),
             "metric": self.metric,
             "higher_is_better": self.higher_is_better,
-            "deterministic": self.deterministic,
-            "max_episode_steps": self.max_episode_steps,
-            "seed": self.seed,
             "n_jobs": subject.n_jobs(self.jobs),
         }
 
-    def show(self, result: Result, table: "pd.DataFrame | None" = None) -> None:
-        if self.as_json:
-            print(json.dumps(result.to_dict(), indent=1))
-            return
-        if table is not None:
-            terminal.show(table)
-        print(result)
 
-
-def sensitivity(
-    env: Env,
-    loader: Loader,
-    files: RobotFiles,
-    shared: Shared,
-    policy: PolicyName = None,
-    worlds: MostWorlds = 4096,
-) -> None:
+def sensitivity(given: OnePolicy, shared: Shared, worlds: MostWorlds = 4096) -> None:
     """Rank the parameters by how much they matter."""
-    subject = files.open(env, policy, loader)
+    subject = given.open()
     effects = robust_gym.sensitivity(subject.policies, **shared.arguments(subject), worlds=worlds)
-    shared.show(effects, effects.table.round(3))
+    show_result(effects, shared.as_json, effects.table.round(3))
 
 
-def find_failure(
-    env: Env,
-    loader: Loader,
-    files: RobotFiles,
-    shared: Shared,
-    policy: PolicyName = None,
-    threshold: Threshold = None,
-    require: RequireTexts = None,
-    worlds: MostWorlds = 1024,
-    episodes: Annotated[int, typer.Option(help="Episodes in each world.")] = 5,
-) -> None:
+class SearchOptions(NamedTuple):
+    threshold: Threshold = None
+    require: RequireTexts = None
+    worlds: MostWorlds = 1024
+    episodes: Annotated[int, typer.Option(help="Episodes in each world.")] = 5
+
+
+def find_failure(given: OnePolicy, own: SearchOptions, shared: Shared) -> None:
     """Search for the smallest change that breaks a policy."""
-    subject = files.open(env, policy, loader)
-    failure = robust_gym.find_failure(
-        subject.policies,
-        **shared.arguments(subject),
-        threshold=threshold,
-        require=require or None,
-        worlds=worlds,
-        episodes=episodes,
-    )
-    shared.show(failure)
+    subject = given.open()
+    found = robust_gym.find_failure(subject.policies, **shared.arguments(subject), **own._asdict())
+    show_result(found, shared.as_json)
 
 
-def certify(
-    env: Env,
-    loader: Loader,
-    files: RobotFiles,
-    shared: Shared,
-    policy: PolicyName = None,
-    threshold: Threshold = None,
-    require: RequireTexts = None,
-    failure_rate: FailureRate = 0.05,
-    confidence: Confidence = 0.95,
+class CertifyOptions(NamedTuple):
+    threshold: Threshold = None
+    require: RequireTexts = None
+    failure_rate: FailureRate = 0.05
+    confidence: Confidence = 0.95
     episodes: Annotated[
         int | None, typer.Option(help="For each share; 10 / failure rate by default.")
-    ] = None,
-    shrink: Annotated[bool, typer.Option(help="Test growing shares of the ranges.")] = True,
-) -> None:
+    ] = None
+    shrink: Annotated[bool, typer.Option(help="Test growing shares of the ranges.")] = True
+
+
+def certify(given: OnePolicy, own: CertifyOptions, shared: Shared) -> None:
     """Test that few episodes fail within the ranges. Exits with 0 if so, and with 3 if not."""
-    subject = files.open(env, policy, loader)
-    promise = robust_gym.certify(
-        subject.policies,
-        **shared.arguments(subject),
-        threshold=threshold,
-        require=require or None,
-        failure_rate=failure_rate,
-        confidence=confidence,
-        episodes=episodes,
-        shrink=shrink,
-    )
-    shared.show(promise, promise.table)
+    subject = given.open()
+    promise = robust_gym.certify(subject.policies, **shared.arguments(subject), **own._asdict())
+    show_result(promise, shared.as_json, promise.table)
     if not promise.passed:
-        raise typer.Exit(NOT_CERTIFIED)
+        raise typer.Exit(NO)
+
+
+class VerdictOptions(NamedTuple):
+    """Those that `audit` and `compare` share."""
+
+    threshold: Annotated[
+        float | None,
+        typer.Option(help="What passes; by default a fifth of the way to a random policy's mean."),
+    ] = None
+    require: RequireTexts = None
+    confidence: Confidence = 0.95
+    summary: Annotated[
+        Path | None, typer.Option(help="A file for the first screen, as Markdown.")
+    ] = None
+    overwrite: terminal.Overwrite = False
+
+
+def audit(
+    env: Env,
+    loader: Loader,
+    files: RobotFiles,
+    verdict: VerdictOptions,
+    shared: Shared,
+    policies: Policies = None,
+    failure_rate: FailureRate = 0.05,
+    episodes: TotalEpisodes = 8000,
+    output: Page = Path("audit.html"),
+) -> None:
+    """Write one page: a verdict, each parameter's limits, and the nearest failure."""
+    subject = files.open(env, policies or [], loader, verdict.summary)
+    options = shared.arguments(subject) | verdict._asdict()
+    found = robust_gym.audit(
+        subject.policies, failure_rate=failure_rate, episodes=episodes, output=output, **options
+    )
+    _show(found, shared.as_json, output)
+
+
+def compare(
+    env: Env,
+    old: Annotated[str, typer.Argument(help="The policy in use.")],
+    new: Annotated[str, typer.Argument(help="The one that would replace it.")],
+    loader: Loader,
+    files: RobotFiles,
+    verdict: VerdictOptions,
+    shared: Shared,
+    episodes: TotalEpisodes = 2000,
+    margin: Annotated[float, typer.Option(help="Failure rates this close are the same.")] = 0.02,
+    output: Page = Path("compare.html"),
+) -> None:
+    """Is the new policy worse anywhere? Exits with 3 if so, with 4 if undecided, and else 0."""
+    named = [f"old={name_and_source(old)[1]}", f"new={name_and_source(new)[1]}"]
+    subject = files.open(env, named, loader, verdict.summary)
+    options: dict[str, Any] = subject.policies | shared.arguments(subject) | verdict._asdict()
+    change = robust_gym.compare(episodes=episodes, margin=margin, output=output, **options)
+    _show(change, shared.as_json, output)
+    if change.verdict in STATUS:
+        raise typer.Exit(STATUS[change.verdict])
+
+
+def _show(result: object, as_json: bool, page: Path) -> None:
+    show_result(result, as_json)
+    if not as_json:
+        print(f"\nSaved {page} and {page.with_suffix('.json')}")

@@ -1,21 +1,19 @@
 """The command that fits a machine to its log, or writes targets to record one with."""
 
-import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 import robust_gym
 from robust_agents.cli import terminal
 from robust_agents.cli.subjects import RobotFiles
-from robust_agents.cli.terminal import Overwrite
-from robust_gym.core.files import claimed, write_text
+from robust_gym.core.files import write_text
+from robust_gym.core.run_folder import writing
 
 if TYPE_CHECKING:
     from robust_gym.robots import Robot
 
-NOT_TRUSTED = 3  # the exit status; errors have 1 and 2
 FOLDER, TARGETS = Path("calibration"), Path("targets.csv")
 _MODELS = (".xml", ".mjcf", ".urdf")
 
@@ -45,7 +43,16 @@ class Fitting(NamedTuple):
         list[str] | None,
         typer.Option(metavar="OURS=YOURS", help="A column's name, as in position=q_{joint}."),
     ] = None
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")] = False
+    as_json: terminal.AsJson = False
+
+    def arguments(self) -> dict[str, Any]:
+        return {
+            "kp": None if self.kp is None else terminal.numbers("--kp", self.kp),
+            "kd": None if self.kd is None else terminal.numbers("--kd", self.kd),
+            "fit": self.fit,
+            "exact": self.exact or (),
+            "columns": terminal.texts("--column", self.column),
+        }
 
 
 class Exciting(NamedTuple):
@@ -78,7 +85,7 @@ def calibrate(
     output: Annotated[
         Path | None, typer.Option(help=f"A folder, {FOLDER} by default; with --excite, {TARGETS}.")
     ] = None,
-    overwrite: Overwrite = False,
+    overwrite: terminal.Overwrite = False,
 ) -> None:
     """Fit a machine to its log, and write ranges for an audit. Exits with 3 if not trustworthy."""
     if excite and (logs or fitting != Fitting()):
@@ -96,33 +103,18 @@ def calibrate(
         check_sizes(logs or [])  # now, since a robot takes a second or two to load
         model = files.robot(machine)
     if logs:
-        _fit(model, logs, fitting, output or FOLDER, overwrite)
+        from robust_gym.calibration.report import outputs
+
+        with outputs.opened(output or FOLDER, overwrite, model, [machine, *logs]) as folder:
+            fit = robust_gym.calibrate(model, logs, **fitting.arguments())
+            terminal.show_result(fit, fitting.as_json)
+            saved = ", ".join(map(str, outputs.write(fit, folder)))
+        if not fitting.as_json:
+            print(f"\nSaved {saved}, and no model or ranges" if fit.problem else f"\nSaved {saved}")
+        if fit.problem:
+            raise typer.Exit(terminal.NO)
     else:
         _excite(model, exciting, (output or TARGETS).expanduser(), overwrite)
-
-
-def _fit(
-    model: "Path | Robot", logs: list[Path], options: Fitting, folder: Path, overwrite: bool
-) -> None:
-    from robust_gym.calibration.report.outputs import Outputs
-
-    outputs = Outputs(folder, overwrite)
-    with outputs.claimed():
-        fit = robust_gym.calibrate(
-            model,
-            logs,
-            kp=None if options.kp is None else _numbers("--kp", options.kp),
-            kd=None if options.kd is None else _numbers("--kd", options.kd),
-            fit=options.fit or None,
-            exact=options.exact or (),
-            columns=terminal.texts("--column", options.column),
-        )
-        print(json.dumps(fit.to_dict(), indent=1) if options.as_json else fit)
-        saved = ", ".join(map(str, outputs.write(fit)))
-    if not options.as_json:
-        print(f"\nSaved {saved}" + ", and no model or ranges" * bool(fit.problem))
-    if fit.problem:
-        raise typer.Exit(NOT_TRUSTED)
 
 
 def _excite(model: "Path | Robot", options: Exciting, path: Path, overwrite: bool) -> None:
@@ -130,10 +122,10 @@ def _excite(model: "Path | Robot", options: Exciting, path: Path, overwrite: boo
 
     if path.suffix.lower() != ".csv":
         raise ValueError(f"With --excite, --output must end in .csv, got {str(path)!r}")
-    with claimed(path, overwrite):
+    with writing(path, overwrite) as draft:
         targets = robust_gym.excite(
             model,
-            _numbers("--amplitude", options.amplitude),
+            terminal.numbers("--amplitude", options.amplitude),
             options.speed,
             options.seconds,
             options.rate,
@@ -141,7 +133,7 @@ def _excite(model: "Path | Robot", options: Exciting, path: Path, overwrite: boo
             seed=options.seed,
         )
         table = targets.round(6).rename(columns=as_text)
-        write_text(path, table.to_csv(index=False, lineterminator="\n"))
+        write_text(draft, table.to_csv(index=False, lineterminator="\n"))
     moves = targets.set_index("time")
     furthest = (moves - moves.iloc[0]).abs().max(axis=None)
     fastest = options.rate * moves.diff().abs().max(axis=None)
@@ -152,12 +144,3 @@ def _excite(model: "Path | Robot", options: Exciting, path: Path, overwrite: boo
         "at them.\nThe stand, cables and overshoot are not checked, so try a small --amplitude "
         "first.\nHold the base still, bring the joints to the first row, and log as you play it."
     )
-
-
-def _numbers(option: str, text: str) -> list[float]:
-    try:
-        return [float(part) for part in text.strip("[]()").split(",")]
-    except ValueError:
-        raise ValueError(
-            f"{option} takes a number, or one for each joint between commas, got {text!r}"
-        ) from None

@@ -11,16 +11,13 @@ from gymnasium.error import Error
 from robust_agents.cli import (
     analysis,
     calibrating,
-    check,
-    deciding,
-    environments,
-    experiments,
-    models,
+    describing,
     planning,
-    repair,
+    playing,
     terminal,
+    training,
 )
-from robust_gym.core.checks import is_out_of_memory
+from robust_gym.core.checks import MissingArgumentError, is_out_of_memory
 
 app = typer.Typer(
     help="Train robust agents, and find out how far the world can drift before a policy fails.",
@@ -28,19 +25,31 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-COMMANDS: list[Callable[..., None]] = [
-    *(
-        deciding.audit,
-        deciding.compare,
-        deciding.replay,
-        check.check,
-        repair.repair,
-        calibrating.calibrate,
-    ),
-    *(analysis.sensitivity, analysis.find_failure, analysis.certify),
-    *(models.sweep, models.record, models.train, experiments.harden),
-    *(experiments.run, experiments.benchmark, environments.envs, planning.solve),
-]
+# Each command, with what makes it take less memory.
+COMMANDS: dict[Callable[..., None], str] = {
+    analysis.audit: "--jobs or --episodes",
+    analysis.compare: "--jobs or --episodes",
+    playing.replay: "--max-episode-steps",
+    describing.check: "the size of the robot's model",
+    training.repair: "--jobs",
+    calibrating.calibrate: "the length of the logs, or --seconds",
+    analysis.sensitivity: "--jobs or --worlds",
+    analysis.find_failure: "--jobs or --worlds",
+    analysis.certify: "--jobs or --episodes",
+    playing.sweep: "--jobs or --episodes",
+    playing.record: "--steps",
+    training.train: "the agent's buffer_size or batch_size, with --set",
+    training.harden: "--jobs, or the agent's buffer_size or batch_size, with --set",
+    training.run: "--jobs, or an agent's buffer_size or batch_size",
+    training.benchmark: "what else is running",
+    describing.envs: "the size of the env",
+    planning.solve: "--horizon, or the number of states",
+}
+ARGUMENTS = {
+    "model": "with --model",
+    "control_dt": "with --control-dt",
+    "policy": "as the next argument",
+}
 for command in COMMANDS:
     app.command()(terminal.with_groups(command))
 
@@ -55,7 +64,10 @@ def main() -> None:
         if not is_out_of_memory(error):
             raise
         cause = " ".join(str(error).split())[:200] or "no details"
-        sys.exit(f"Error: out of memory ({cause}). Lower buffer_size, the batch or --jobs.")
+        remedies = {each.__name__.replace("_", "-"): COMMANDS[each] for each in COMMANDS}
+        sys.exit(f"Error: out of memory ({cause}). Lower {remedies[sys.argv[1]]}.")
+    except MissingArgumentError as error:
+        sys.exit(f"Error: {error.worded(ARGUMENTS)}")
     except (ValueError, OSError, ImportError, FloatingPointError, Error) as error:
         hint = " Pass --overwrite to do that." if isinstance(error, FileExistsError) else ""
         sys.exit(f"Error: {error}{hint}")

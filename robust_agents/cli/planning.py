@@ -9,7 +9,7 @@ import typer
 
 from robust_agents.cli import terminal
 from robust_agents.cli.terminal import Overwrite, ParamTexts
-from robust_gym.core.files import claimed, replacing
+from robust_gym.core.run_folder import run_beside
 from robust_gym.perturbations.access import set_params
 from robust_gym.perturbations.wrappers import with_params
 
@@ -91,9 +91,11 @@ def solve(
     _refuse(not env and bool(param or plot), "an env", "param", "plot")
     _refuse(bool(env) and start is not None, "--table or --log", "start")
     output = output or (None if env else Path("plan.csv"))
+    files = [path for path in (output, plot) if path]
+    inputs = [path for path in (table, log, declared.possible) if path]
     with ExitStack() as stack:
-        for path in filter(None, (output, plot)):
-            stack.enter_context(claimed(path, overwrite))
+        if files:
+            folder = stack.enter_context(run_beside(*files, overwrite=overwrite, inputs=inputs))
         if log:
             found = tabular.from_log(log, gamma, horizon, start=start, **declared.arguments())
             print(plan := tabular.solve(*found))
@@ -104,11 +106,11 @@ def solve(
             set_params(world, **terminal.values("--param", param))
             plan = _compare(tabular.TabularMDP.from_env(world, horizon, gamma), ball)
             if plot:
-                save(tabular.plot_plan(plan, world).figure, plot)  # type: ignore[arg-type]
+                save(tabular.plot_plan(plan, world).figure, folder.drafts / plot.name)  # type: ignore[arg-type]
         if output:
-            with replacing(output) as scratch:
-                write_table(plan.table(), scratch)
-            print(f"Saved {output}")
+            write_table(plan.table(), folder.drafts / output.name)
+    if output:
+        print(f"Saved {output}")
 
 
 def _refuse(misplaced: bool, home: str, *options: str) -> None:

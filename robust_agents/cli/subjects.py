@@ -7,20 +7,13 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 from robust_agents._names import env_source, is_robot, robot_source
-from robust_agents.cli.policies import Loader, is_network, name_and_source
+from robust_agents.cli.policies import Loader, PolicyName, is_network, name_and_source
+from robust_agents.cli.terminal import Env
+from robust_gym.core.run_folder import check_is_no_input
 
 if TYPE_CHECKING:
     from robust_gym.evaluation.simulator import EnvSource
     from robust_gym.robots import Robot
-
-RobotName = Annotated[
-    str, typer.Argument(help="A TOML file, a vendor's config, mjlab's ONNX file, or quadruped.")
-]
-_ARGUMENTS = {  # of `robots.load`, as its errors name them
-    "as `model`": "with --model",
-    "as `control_dt`": "with --control-dt",
-    "as `policy`": "as the next argument",
-}
 
 
 class Subject(NamedTuple):
@@ -48,19 +41,7 @@ class RobotFiles(NamedTuple):
         from robust_gym import robots
 
         source = robot_source(name)
-        try:
-            return robots.load(source, model=self.model, policy=policy, control_dt=self.control_dt)
-        except (ValueError, FileNotFoundError) as error:
-            message = str(error)
-            for in_python, here in _ARGUMENTS.items():
-                message = message.replace(in_python, here)
-            raise ValueError(message) from error
-
-    def source(self, env: str, policy: str | None = None) -> "EnvSource":
-        if is_robot(env):
-            return self.robot(env, policy)
-        self.check_unused(env)
-        return env_source(env)
+        return robots.load(source, model=self.model, policy=policy, control_dt=self.control_dt)
 
     def check_unused(self, env: str) -> None:
         if self != RobotFiles():
@@ -68,23 +49,42 @@ class RobotFiles(NamedTuple):
 
     def _wired(self, env: str, files: list[str]) -> str | None:
         """The file that a robot's config is for: the one that it names, or else the first."""
-        if len(files) > 1 and is_robot(env):
+        if len(files) > 1:
             with suppress(ValueError):  # it may name none
                 named = self.robot(env).description.policy
                 return next((file for file in files if Path(file).resolve() == named), files[0])
         return next(iter(files), None)
 
-    def open(self, env: str, policies: list[str] | str | None, loader: Loader) -> Subject:
-        """With no policy given, a robot plays its own."""
-        given = [policies] if isinstance(policies, str) else policies or []
-        if given:
-            files = [source for _, source in map(name_and_source, given) if is_network(source)]
-            return Subject(
-                self.source(env, self._wired(env, files)), loader.load(given), is_robot(env)
-            )
+    def open(self, env: str, policies: list[str], loader: Loader, *outputs: Path | None) -> Subject:
+        """With no policy given, a robot plays its own. No output may be one of its files."""
         if not is_robot(env):
-            raise ValueError(f"Name a policy after {env}. Only a robot can bring its own.")
-        robot = self.robot(env)
-        if (file := robot.description.policy) is None:
-            raise ValueError(f"{env} names no policy. Give an ONNX or TorchScript file after it.")
-        return Subject(robot, loader.load([]) | {file.name: [robot.policy]}, is_robot=True)
+            if not policies:
+                raise ValueError(f"Name a policy after {env}. Only a robot can bring its own.")
+            self.check_unused(env)
+            return Subject(env_source(env), loader.load(policies), is_robot=False)
+        files = [source for _, source in map(name_and_source, policies) if is_network(source)]
+        robot = self.robot(env, self._wired(env, files))
+        loaded, own = loader.load(policies), robot.description.policy
+        for output in filter(None, outputs):
+            check_is_no_input(output, filter(None, [robot.description.model, own]))
+        if not loaded:
+            if own is None:
+                raise ValueError(
+                    f"{env} names no policy. Give an ONNX or TorchScript file after it."
+                )
+            loaded = {own.name: [robot.policy]}
+        return Subject(robot, loaded, is_robot=True)
+
+
+class OnePolicy(NamedTuple):
+    """The arguments and options of a command that plays one policy."""
+
+    env: Env
+    loader: Loader
+    files: RobotFiles
+    policy: PolicyName = None
+
+    def open(self, *outputs: Path | None) -> Subject:
+        return self.files.open(
+            self.env, [self.policy] if self.policy else [], self.loader, *outputs
+        )

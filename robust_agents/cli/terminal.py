@@ -1,101 +1,128 @@
-"""Reading options and printing tables."""
+"""The options that commands share, and printing results."""
 
 import ast
 import functools
 import inspect
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
 from robust_gym import load_ranges
+from robust_gym.core.run_folder import check_is_no_input
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from robust_gym.evaluation.report.report import Report
+
+NO = 3  # the exit status of a command whose answer is no; errors have 1 and 2
+_OUTPUTS = ("output", "summary", "film", "trace", "plot")  # the options that name a file to write
+
 Env = Annotated[
     str,
     typer.Argument(
         help="An id, package.module:function that makes an env, a robot's file, or quadruped."
     ),
 ]
-Agent = Annotated[str, typer.Argument(help="One of ours, one of SB3's, or package:Class.")]
-Steps = Annotated[int, typer.Option(min=1, help="Env steps to train for.")]
-SettingTexts = Annotated[
-    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="An argument of the agent.")
-]
 ParamTexts = Annotated[
     list[str] | None,
     typer.Option("--param", metavar="NAME=VALUE", help="Set a parameter of the env."),
-]
-RangeTexts = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--range",
-        metavar="NAME=LOW,HIGH",
-        help="A parameter or pattern, with its ends or else its usual ones. By default, all.",
-    ),
-]
-RangesFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--ranges", metavar="FILE", help="A TOML file of ranges. --range adds to it, or overrides."
-    ),
 ]
 RequireTexts = Annotated[
     list[str] | None,
     typer.Option(metavar='"COLUMN OP NUMBER"', help="What each episode must meet; <=, >= or ==."),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The random seed.")]
-Processes = Annotated[
-    int, typer.Option("--jobs", "--n-jobs", help="Processes; -1 for one per core.")
-]
 Workers = Annotated[
     int | None,
     typer.Option(
         "--jobs", "--n-jobs", help="Cores to use; -1 for all. By default 1, or all for a robot."
     ),
 ]
-Deterministic = Annotated[bool, typer.Option("--deterministic/--stochastic")]
 TimeLimit = Annotated[int | None, typer.Option(help="A time limit for each episode.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+
+
+class Ranges(NamedTuple):
+    """The options that give ranges."""
+
+    ranges: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--range",
+            metavar="NAME=LOW,HIGH",
+            help="A parameter or pattern, with its ends or else its usual ones. By default, all.",
+        ),
+    ] = None
+    ranges_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--ranges",
+            metavar="FILE",
+            help="A TOML file of ranges. --range adds to it, or overrides.",
+        ),
+    ] = None
+
+    def read(self) -> dict[str, Sequence[float] | None] | list[str] | None:
+        """A `--range` takes the place of the file's range of the same name."""
+        items = [item.strip() for item in self.ranges or ()]
+        given = number_lists("--range", [item for item in items if "=" in item])
+        if not given and self.ranges_file is None:
+            return items or None
+        names = [_cut(item)[0].strip() if "=" in item else item for item in items]
+        stored = {} if self.ranges_file is None else load_ranges(self.ranges_file)
+        return stored | {name: given.get(name) for name in names}
+
+
+class Playing(NamedTuple):
+    """The options that say how episodes are played."""
+
+    deterministic: Annotated[bool, typer.Option("--deterministic/--stochastic")] = True
+    max_episode_steps: TimeLimit = None
+    seed: Seed = 0
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Turn each argument that is a `NamedTuple` into the options that are its fields."""
-    signature = inspect.signature(command)
-    groups = {
-        name: each.annotation
-        for name, each in signature.parameters.items()
-        if hasattr(each.annotation, "_fields")
-    }
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
-        for name, group in groups.items():
-            given[name] = group(*(given.pop(field) for field in group._fields))
-        command(**given)
+        _check_outputs(given)
+        _call(command, given)
 
-    options = [each for name, each in signature.parameters.items() if name not in groups]
-    for group in groups.values():
-        options += inspect.signature(group).parameters.values()
+    options = [each.replace(kind=each.KEYWORD_ONLY) for each in _options_of(command)]
     run.__annotations__ = {each.name: each.annotation for each in options}
-    run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-        [each.replace(kind=each.KEYWORD_ONLY) for each in options]
-    )
+    run.__signature__ = inspect.Signature(options)  # type: ignore[attr-defined]
     return run
 
 
-def _pairs(option: str, items: Iterable[str] | None) -> Iterator[tuple[str, str]]:
-    seen = set()
-    for item in items or ():
-        name, equals, value = (part.strip() for part in _cut(item))
-        if not (name and equals and value) or name in seen:
-            raise ValueError(f"{option} takes NAME=VALUE, once for each name, got {item!r}")
-        seen.add(name)
-        yield name, value
+def _options_of(group: Callable[..., Any]) -> Iterator[inspect.Parameter]:
+    for each in inspect.signature(group).parameters.values():
+        yield from _options_of(each.annotation) if hasattr(each.annotation, "_fields") else [each]
+
+
+def _call(group: Callable[..., Any], given: dict[str, Any]) -> Any:
+    arguments = {
+        name: _call(each.annotation, given) if hasattr(each.annotation, "_fields") else given[name]
+        for name, each in inspect.signature(group).parameters.items()
+    }
+    return group(**arguments)
+
+
+def _check_outputs(given: dict[str, Any]) -> None:
+    """No option may write a file that another one names, as it stands or as NAME=FILE."""
+    inputs = []
+    for name, value in given.items():
+        for each in value if isinstance(value, list) else [value]:
+            if name not in _OUTPUTS and isinstance(each, str | Path):
+                inputs += [each, str(each).rpartition("=")[2]]
+    for name in _OUTPUTS:
+        if given.get(name):
+            check_is_no_input(given[name], inputs)
 
 
 def _cut(item: str) -> tuple[str, str, str]:
@@ -104,12 +131,18 @@ def _cut(item: str) -> tuple[str, str, str]:
 
 
 def texts(option: str, items: Iterable[str] | None) -> dict[str, str]:
-    return dict(_pairs(option, items))
+    found: dict[str, str] = {}
+    for item in items or ():
+        name, equals, value = (part.strip() for part in _cut(item))
+        if not (name and equals and value) or name in found:
+            raise ValueError(f"{option} takes NAME=VALUE, once for each name, got {item!r}")
+        found[name] = value
+    return found
 
 
 def values(option: str, items: Iterable[str] | None) -> dict[str, Any]:
     """Each value is a Python literal, `true` or `false`, or else text."""
-    return {name: _literal(text) for name, text in _pairs(option, items)}
+    return {name: _literal(text) for name, text in texts(option, items).items()}
 
 
 def _literal(text: str) -> object:
@@ -120,31 +153,23 @@ def _literal(text: str) -> object:
 
 
 def number_lists(option: str, items: Iterable[str] | None) -> dict[str, list[float]]:
-    lists = {}
-    for name, text in _pairs(option, items):
-        try:
-            lists[name] = [float(part) for part in text.strip("[](),").split(",")]
-        except ValueError:
-            raise ValueError(
-                f"{option} takes numbers between commas, such as {name}=0.5,1.5, got {text!r}"
-            ) from None
-    return lists
+    return {name: numbers(option, text) for name, text in texts(option, items).items()}
 
 
-def ranges(
-    items: Iterable[str] | None, file: Path | None = None
-) -> dict[str, Sequence[float] | None] | list[str] | None:
-    """An item is a name or a pattern, with its ends or else for its usual range.
+def numbers(option: str, text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.strip("[](),").split(",")]
+    except ValueError:
+        raise ValueError(
+            f"{option} takes a number, or several between commas, as in 0.5,1.5, got {text!r}"
+        ) from None
 
-    It takes the place of the file's range of the same name.
-    """
-    items = [item.strip() for item in items or ()]
-    given = number_lists("--range", [item for item in items if "=" in item])
-    if not given and file is None:
-        return items or None
-    names = [_cut(item)[0].strip() if "=" in item else item for item in items]
-    stored = {} if file is None else load_ranges(file)
-    return stored | {name: given.get(name) for name in names}
+
+def show_result(result: Any, as_json: bool, table: "pd.DataFrame | None" = None) -> None:
+    """Print its sentences, after any table; or else its JSON alone."""
+    if table is not None and not as_json:
+        show(table)
+    print(json.dumps(result.to_dict(), indent=1) if as_json else result)
 
 
 def show(table: "pd.DataFrame") -> None:

@@ -30,7 +30,7 @@ def env_factory(
     """A function that makes the env, with its parameters set to `params`."""
     make: Callable[[], gym.Env]
     if is_robot(name):
-        make = (RobotMaker if params else FleetMaker)(name, params or {}, max_episode_steps)
+        make = (RobotMaker if params else BatchedRobotMaker)(name, params or {}, max_episode_steps)
     else:
         make = partial(EnvMaker(env_source(name), max_episode_steps), params)
     make.__qualname__ = name  # type: ignore[union-attr]  # what a report calls it
@@ -60,7 +60,7 @@ class RobotMaker:
         return env
 
 
-class FleetMaker(RobotMaker):
+class BatchedRobotMaker(RobotMaker):
     """With no parameter set, the same episodes can be scored side by side."""
 
     def simulator(self, options: Options) -> Simulator:

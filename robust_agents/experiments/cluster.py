@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from functools import partial
 
-from robust_agents.experiments.local import Jobs
-from robust_agents.experiments.worker import JobResult, execute
+from robust_agents.experiments.workers import JobResult, Jobs, execute
 from robust_gym.core.imports import needs_extra
 
 with needs_extra("cluster", "A scheduler"):

@@ -1,39 +1,23 @@
-"""An experiment on disk. A run's folder is named after its settings, so none are ever mixed.
+"""An experiment's stored runs. A run's folder is named after its settings, so none are mixed.
 
-experiment.json                 the format, and the experiment as it was last run
-episodes.csv, report.json       that experiment's report
-.written.json                   checksums of the files that the commands add
 runs/<agent>-seed<n>-<digest>/  model.zip, training.json, and error.txt if it failed
     outdated                    there from an overwrite or damage until the new model is saved
     sweep-<digest>/             its report for one sweep
-
-Format 2 adds `format_version`, `origin`, `keep_best` and `check_steps` to training.json, and
-`origin` to the settings of a run's report. Format 3 has `trace` and `first_updates` in
-training.json, and no `origin`. A run without `model_format` there has a model of format 3 or less.
-One folder can hold runs of every format.
 """
 
 import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from robust_agents.experiments.runs import Run
 from robust_agents.experiments.spec import Experiment, SweepTable
-from robust_agents.experiments.worker import Job, JobResult
-from robust_gym.core.files import (
-    PathLike,
-    locked,
-    read_json,
-    read_versioned,
-    write_bytes,
-    write_json,
-    write_text,
-)
+from robust_agents.experiments.workers import Job, JobResult
+from robust_gym.core import migration
+from robust_gym.core.files import read_json, read_versioned, replacing, write_json, write_text
 from robust_gym.evaluation.report import storage
 from robust_gym.evaluation.report.report import Report
 
@@ -50,39 +34,21 @@ class DamagedError(ValueError):
     """A stored file is not as it was written."""
 
 
-@contextmanager
-def open_folder(path: PathLike) -> Iterator["Folder"]:
-    """Be the only writer of a folder."""
-    path = Path(path)
-    with locked(path):
-        _refuse_a_later_format(path / HEADER, EXPERIMENT_FORMAT)
-        yield Folder(path)
-
-
 class Folder:
-    """The caller holds the lock."""
+    """The runs in an open run folder."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        _refuse_a_later_format(path / HEADER, EXPERIMENT_FORMAT)
 
-    def write_header(self, experiment: Experiment) -> None:
-        header = {"format_version": EXPERIMENT_FORMAT, **experiment.model_dump()}
-        write_json(self.path / HEADER, header)
-
-    def last_experiment(self) -> Experiment | None:
-        """The one that was last run here, if its header is whole."""
+    def last_sweeps(self) -> list[SweepTable]:
+        """Those of the experiment that last ended here."""
         with suppress(FileNotFoundError, ValueError):
             header = read_versioned(self.path / HEADER, EXPERIMENT_FORMAT)
             del header["format_version"]
-            return Experiment.model_validate(header)
-        return None
-
-    def last_sweeps(self) -> list[SweepTable]:
-        last = self.last_experiment()
-        return [last.sweep, *map(last.sweep_of, last.tasks.values())] if last else []
-
-    def has_runs(self) -> bool:
-        return any(self.path.glob(f"runs/*/{RECORD}"))
+            last = Experiment.model_validate(header)
+            return [last.sweep, *map(last.sweep_of, last.tasks.values())]
+        return []
 
     def _scores_of(self, run: Run) -> list[Path]:
         """The files of all its sweeps, among which a user may have put others."""
@@ -92,9 +58,6 @@ class Folder:
 
     def of(self, run: Run) -> Path:
         return self.path / "runs" / run.training.key
-
-    def _report_of(self, run: Run) -> Path:
-        return self.path / "runs" / run.key
 
     def outdate(self, run: Run) -> None:
         """Keep what the run has made, but do not use it again."""
@@ -123,7 +86,7 @@ class Folder:
 
     def report(self, run: Run) -> Report | None:
         """Its scores in its sweep, or None if that was never saved."""
-        folder = self._report_of(run)
+        folder = self.path / "runs" / run.key
         if folder not in {file.parent for file in self._scores_of(run)}:
             return None
         _refuse_a_later_format(folder / storage.HEADER, storage.REPORT_FORMAT)
@@ -133,17 +96,14 @@ class Folder:
             raise DamagedError(str(error)) from error
 
     def record(self, run: Run) -> dict[str, Any]:
-        """What is known of its training. One in format 1 has no `format_version`."""
+        """What is known of its training."""
         path = self.of(run) / RECORD
         _refuse_a_later_format(path, EXPERIMENT_FORMAT)
         with suppress(FileNotFoundError, ValueError):
-            if isinstance(record := read_json(path), dict):
-                return record
+            record = read_json(path)
+            if isinstance(record, dict):
+                return migration.training_record(record)
         raise DamagedError(f"{path} is missing or damaged")
-
-    def write_record(self, run: Run, facts: dict[str, Any]) -> None:
-        record = {"format_version": EXPERIMENT_FORMAT, **run.training._asdict(), **facts}
-        write_json(self.of(run) / RECORD, record)
 
     def job(self, run: Run) -> Job:
         return Job(run, self.model(run) if self.is_begun(run) else None)
@@ -151,31 +111,32 @@ class Folder:
     def keep(self, run: Run, outcome: JobResult) -> None:
         folder = self.of(run)
         if outcome.model is not None:
-            self.outdate(run)  # so that a new record never describes an old model
-            for stale in self._scores_of(run):  # of the model that this one replaces
-                stale.unlink()
-                with suppress(OSError):  # it holds more
-                    stale.parent.rmdir()
-            self.write_record(run, outcome.facts or {})
-            write_bytes(folder / MODEL, outcome.model)
-            (folder / OUTDATED).unlink(missing_ok=True)
-        if (report := outcome.report) is not None:
-            storage.save(self._report_of(run), report.episodes, report.settings, report.versions)
+            self._keep_model(run, outcome.model, outcome.facts or {})
+        if outcome.report is not None:
+            report, place = outcome.report, self.path / "runs" / run.key
+            storage.save(place, report.episodes, report.settings, report.versions)
             (folder / "error.txt").unlink(missing_ok=True)
         if outcome.error is not None:
             write_text(folder / "error.txt", outcome.error)
 
-    def save(self, report: Report) -> None:
-        storage.save(self.path, report.episodes, report.settings, report.versions)
-
-
-def stated_format(path: Path) -> int | None:
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return int(read_json(path)["format_version"])
-    return None
+    def _keep_model(self, run: Run, model: bytes, facts: dict[str, Any]) -> None:
+        folder = self.of(run)
+        with replacing(folder / MODEL) as scratch:
+            scratch.write_bytes(model)  # first, so that a full disk costs nothing
+            self.outdate(run)  # so that a new record never describes an old model
+            record = {"format_version": EXPERIMENT_FORMAT, **run.training._asdict(), **facts}
+            write_json(folder / RECORD, record)
+            for stale in self._scores_of(run):  # of the model that this one replaces
+                stale.unlink()
+                with suppress(OSError):  # it holds more
+                    stale.parent.rmdir()
+        (folder / OUTDATED).unlink()
 
 
 def _refuse_a_later_format(path: Path, newest: int) -> None:
     """A later release's file is not damaged, and must not be replaced."""
-    if (stated_format(path) or 0) > newest:
+    is_later = False
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        is_later = read_json(path)["format_version"] > newest
+    if is_later:
         read_versioned(path, newest)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -10,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from robust_agents._names import name_of
-from robust_agents.experiments.building import env_factory
+from robust_agents.experiments.building import constructor_defaults, env_factory
 from robust_agents.experiments.folder import Folder
-from robust_agents.experiments.ownership import CHOOSING_SEED, SCORING_SEED
-from robust_agents.experiments.recipes import PLAIN, Recipes, agent_tables
 from robust_agents.experiments.running import run_experiment
-from robust_agents.experiments.runs import list_runs
+from robust_agents.experiments.runs import list_runs, merged
 from robust_agents.experiments.spec import read_experiment
+from robust_agents.sb3.loading import agent_class
 from robust_agents.sb3.policy import Policy
 from robust_gym.analysis import phrases
 from robust_gym.analysis.space import Space
 from robust_gym.core.checks import NON_NEGATIVE, Range
 from robust_gym.core.files import PathLike
+from robust_gym.core.run_folder import run_folder
 from robust_gym.evaluation.play.sweep import sweep
 from robust_gym.evaluation.report.report import Report
 from robust_gym.evaluation.report.statistics import student_half_width
@@ -31,6 +30,13 @@ from robust_gym.policies.recognize import RandomPolicy
 
 WORLDS = Range(1, 85_000, integer=True)  # with the nominal ones, all that a sweep takes
 MOST_MIXED = 3  # parameters that move in one world
+CHOOSING_SEED, SCORING_SEED = 800_000_000, 900_000_000  # far from a sweep's or an audit's
+PLAIN = "plain"
+RADII, SHAKEN_RADII = (0.05, 0.15), (0.15, 0.3)
+MOVED_IN_AN_EPISODE = 1.5  # parameters, on average; moving all of them ruins the nominal return
+HISTORY = 3
+
+Recipes = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,26 +121,31 @@ def harden(
     with env_factory(env)() as probe:
         space = Space(read_ranges(EnvParameters(probe), ranges))
         space.check_holds_nominal()
-        tables = agent_tables(agent, settings or {}, recipes, probe, space)
+        tables = _agent_tables(agent, settings or {}, recipes, probe, space)
         random = RandomPolicy(probe.action_space)
     shared = {"env": env, "total_timesteps": total_timesteps, "seeds": seeds}
     options: dict[str, Any] = {"n_jobs": n_jobs, "progress": progress}
 
-    every_run = shared | {"agents": tables, "sweep": _sweep(space, worlds, CHOOSING_SEED)}
-    trial = run_experiment(every_run, output, overwrite=overwrite, **options)
-    if PLAIN not in set(trial.episodes["policy"]):
-        raise ValueError(f"Plain training failed, so nothing compares: {trial.settings['failed']}")
-    chance = sweep(random, env_factory(env), worlds=[{}], episodes=20, progress=False)
-    best = best_runs(_ranked_scores(trial), chance.episodes["episode_return"].mean(), tolerance)
-    winner = _best_first(best).iloc[0]
+    with run_folder(output, "harden", overwrite) as folder:
+        every_run = shared | {"agents": tables, "sweep": _sweep(space, worlds, CHOOSING_SEED)}
+        trial = run_experiment(every_run, folder, overwrite=overwrite, **options)
+        if PLAIN not in set(trial.episodes["policy"]):
+            raise ValueError(
+                f"Plain training failed, so nothing compares: {trial.settings['failed']}"
+            )
+        chance = sweep(random, env_factory(env), worlds=[{}], episodes=20, progress=False)
+        best = best_runs(_ranked_scores(trial), chance.episodes["episode_return"].mean(), tolerance)
+        winner = _best_first(best).iloc[0]
 
-    finalists = {
-        row.recipe: tables[row.recipe] | {"seeds": [row.seed]} for row in best.itertuples()
-    }
-    final = shared | {"agents": finalists, "sweep": _sweep(space, worlds, SCORING_SEED)}
-    report = run_experiment(final, output, **options)
-    (run,) = list_runs(read_experiment(final | {"agents": {"best": finalists[winner["recipe"]]}}))
-    loaded = run.training.unzipped(run.agent, Folder(Path(output)).model(run) or b"")
+        finalists = {
+            row.recipe: tables[row.recipe] | {"seeds": [row.seed]} for row in best.itertuples()
+        }
+        final = shared | {"agents": finalists, "sweep": _sweep(space, worlds, SCORING_SEED)}
+        report = run_experiment(final, folder, **options)
+        (run,) = list_runs(
+            read_experiment(final | {"agents": {"best": finalists[winner["recipe"]]}})
+        )
+        loaded = run.training.unzipped(run.agent, Folder(folder.path).model(run) or b"")
     return Hardened(
         policy=loaded if isinstance(loaded, Policy) else Policy(loaded),
         recipe=winner["recipe"],
@@ -142,6 +153,47 @@ def harden(
         report=report,
         failed=trial.settings["failed"] + report.settings["failed"],
     )
+
+
+def _agent_tables(
+    agent: str, settings: Mapping[str, Any], recipes: Recipes | None, env: gym.Env, space: Space
+) -> dict[str, dict[str, Any]]:
+    """Each recipe as an experiment's agent table, with plain training first.
+
+    A recipe's own settings win over the shared ones.
+    """
+    takes = constructor_defaults(agent_class(agent))
+    plain = {"settings": {name: 0.0 for name in ("radius", "shake") if name in takes}}
+    if recipes is None:
+        recipes = _randomized(plain, env, space)
+        if "radius" in takes:
+            radii = SHAKEN_RADII if "shake" in takes else RADII
+            recipes |= {f"radius {radius}": {"settings": {"radius": radius}} for radius in radii}
+    if not isinstance(recipes, Mapping):
+        raise ValueError(f"recipes must map names to agent tables, got {recipes!r}")
+    tables = {}
+    for name, recipe in {PLAIN: plain, **recipes}.items():
+        if not isinstance(recipe, Mapping) or not isinstance(recipe.get("settings", {}), Mapping):
+            raise ValueError(f"recipes[{name!r}] must be an agent table, got {recipe!r}")
+        if recipe.get("grid"):
+            raise ValueError(f"recipes[{name!r}] has a grid. Make each of its levels a recipe.")
+        shared = settings if recipe.get("agent", agent) == agent else {}
+        own = merged(shared, recipe.get("settings", {}))
+        tables[name] = {"agent": agent, **recipe, "settings": own}
+    return tables
+
+
+def _randomized(plain: dict[str, Any], env: gym.Env, space: Space) -> dict[str, dict[str, Any]]:
+    randomized = plain | {
+        "randomize": space.ranges,
+        "randomize_chance": min(MOVED_IN_AN_EPISODE / len(space), 0.5),
+        "randomize_log": True,
+    }
+    recipes = {"randomized": randomized, "randomized late": randomized | {"randomize_after": 0.5}}
+    observations = env.observation_space
+    if isinstance(observations, gym.spaces.Box) and len(observations.shape) == 1:
+        recipes["randomized with history"] = randomized | {"history": HISTORY}
+    return recipes
 
 
 def _sweep(space: Space, count: int, seed: int) -> dict[str, Any]:

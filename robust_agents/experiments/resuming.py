@@ -6,19 +6,28 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from robust_agents.experiments.building import env_factory
 from robust_agents.experiments.folder import DamagedError, Folder
-from robust_agents.experiments.local import Jobs
-from robust_agents.experiments.replaying import Stored
+from robust_agents.experiments.replaying import Stored, Trace, same_trace, take_trace
 from robust_agents.experiments.runs import Run
-from robust_agents.experiments.traces import Trace, same_trace, take_trace
-from robust_agents.experiments.worker import Job, JobResult
+from robust_agents.experiments.workers import Job, JobResult, Jobs
 from robust_gym.evaluation.report.report import Report
 
 MOST_NAMED = 3
 RETRAIN = "To train the experiment again, pass --overwrite (in Python, overwrite=True)."
+UNREPEATABLE = (
+    "Sweeping {} again. The env does not repeat an episode when it is given the same seed, so the "
+    "stored scores cannot be checked. If the env has changed, the models are still those of the "
+    "old one."
+)
+UNCHECKED = (
+    "Nothing is stored that could show whether the env has changed since these were trained: {}. "
+    "They are scored in today's env."
+)
+EARLIER_DEFAULTS = (
+    "These were trained with an earlier release's defaults, which the changelog gives: {}."
+)
 
 
 class Review:
@@ -35,38 +44,40 @@ class Review:
         self._traces: dict[str, Trace | None] = {}
         self._replays: dict[str, tuple[Run, Stored]] = {}
         self._damaged: list[Run] = []
-        self._unrepeatable: list[Run] = []
-        self._unchecked: list[Run] = []
-        self._earlier_defaults: list[Run] = []
-        self._format_1: list[tuple[Run, dict[str, Any]]] = []
+        self._doubts: defaultdict[str, list[Run]] = defaultdict(list)  # by the warning
         for run in filter(folder.is_begun, runs):
             self._read(run)
 
     def _read(self, run: Run) -> None:
-        report = self._usable_report(run)
+        report, record = None, {}
+        try:
+            report = self._folder.report(run)
+        except DamagedError as error:
+            self._notes.append(f"Sweeping {run} again, because its report is damaged. {error}")
         try:
             has_model = self._folder.model(run) is not None
         except DamagedError as error:
             self._train_again(run, str(error))
             return
-        record = self._record(run)
+        try:
+            record = self._folder.record(run)
+        except DamagedError as error:
+            self._notes.append(f"{error}, so {run} is checked by its scores alone.")
         is_traced, trace = "trace" in record, self._trace(run)
         if is_traced and not same_trace(record["trace"], trace):
             raise self._changed(run, "Its env answers the same seeds and actions differently.")
         if not (has_model or (report is not None and is_traced and trace)):
             self._train_again(run, f"{self._folder.of(run)} has lost its model")
             return
-        if record and "format_version" not in record:
-            self._format_1.append((run, record))
         first_updates = record.get("first_updates")
-        if record and record.get("model_format", 3) < run.defaults_since:
-            self._earlier_defaults.append(run)
+        if record and run.had_other_defaults(record):
+            self._doubts[EARLIER_DEFAULTS].append(run)
             first_updates = None  # which today's defaults would not repeat
         if report is None:
             if not is_traced and not (trace and self._replay_an_earlier_sweep(run)):
-                self._unchecked.append(run)
+                self._doubts[UNCHECKED].append(run)
         elif trace is None:
-            self._unrepeatable.append(run)
+            self._doubts[UNREPEATABLE].append(run)
         else:
             self.finished[run.key] = report
         stored = Stored(report if has_model else None, first_updates)
@@ -76,20 +87,6 @@ class Review:
     def _train_again(self, run: Run, reason: str) -> None:
         self._notes.append(f"Training {run} again. {reason}")
         self._damaged.append(run)
-
-    def _usable_report(self, run: Run) -> Report | None:
-        try:
-            return self._folder.report(run)
-        except DamagedError as error:
-            self._notes.append(f"Sweeping {run} again, because its report is damaged. {error}")
-            return None
-
-    def _record(self, run: Run) -> dict[str, Any]:
-        try:
-            return self._folder.record(run)
-        except DamagedError as error:
-            self._notes.append(f"{error}, so {run} is checked by its scores alone.")
-            return {}
 
     def _trace(self, run: Run) -> Trace | None:
         """Today's. Runs that train in the same worlds share one."""
@@ -131,52 +128,13 @@ class Review:
         )
 
     def accept(self) -> None:
-        """Warn of all that was found. Of a run in format 1 only once, for it is then migrated."""
+        """Warn of all that was found, and mark the runs that must be trained again."""
+        for warning, runs in self._doubts.items():
+            names = "; ".join(map(str, runs[:MOST_NAMED]))
+            if len(runs) > MOST_NAMED:
+                names += f" and {len(runs) - MOST_NAMED} more"
+            self._notes.append(f"{warning.format(names)} {RETRAIN}")
         for note in self._notes:
-            _warn(note)
-        if self._unrepeatable:
-            _warn(
-                f"Sweeping {_named(self._unrepeatable)} again. The env does not repeat an episode "
-                "when it is given the same seed, so the stored scores cannot be checked. If the "
-                f"env has changed, the models are still those of the old one. {RETRAIN}"
-            )
-        if self._unchecked:
-            _warn(
-                "Nothing is stored that could show whether the env has changed since these were "
-                f"trained: {_named(self._unchecked)}. They are scored in today's env. {RETRAIN}"
-            )
-        if without := [run for run, _ in self._format_1 if run.keeps_best]:
-            _warn(
-                f"{self._folder.path} holds runs that were trained without keep_best, which is now "
-                f"the default, so each holds its last policy: {_named(without)}. {RETRAIN}"
-            )
-        if self._earlier_defaults:
-            _warn(
-                f"{self._folder.path} holds runs that were trained with an earlier release's "
-                f"defaults, which the changelog gives: {_named(self._earlier_defaults)}. {RETRAIN}"
-            )
+            warnings.warn(note, stacklevel=3)  # at the caller of run_experiment
         for run in self._damaged:
             self._folder.outdate(run)
-        for run, record in self._format_1:
-            self._folder.write_record(run, record | {"keep_best": False, "check_steps": 0})
-
-
-def warn_of_mixed_training(folder: Folder, runs: Iterable[Run]) -> None:
-    """Seeds that were added to a format 1 policy train otherwise than its first ones did."""
-    kinds: defaultdict[str, set[bool]] = defaultdict(set)
-    for run in runs:
-        try:
-            kinds[run.columns["policy"]].add(bool(folder.record(run).get("keep_best")))
-        except DamagedError:
-            continue  # the review has said so
-    if mixed := [policy for policy, found in kinds.items() if len(found) > 1]:
-        _warn(f"{_named(mixed)}: some seeds were trained with keep_best, some without. {RETRAIN}")
-
-
-def _named(things: list[Run] | list[str]) -> str:
-    names = "; ".join(map(str, things[:MOST_NAMED]))
-    return names if len(things) <= MOST_NAMED else f"{names} and {len(things) - MOST_NAMED} more"
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)  # at the caller of run_experiment

@@ -5,19 +5,22 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+import pandas as pd
 from tqdm.auto import tqdm
 
-from robust_agents.experiments.combining import combine
-from robust_agents.experiments.folder import Folder, open_folder
-from robust_agents.experiments.local import Jobs, run_locally
-from robust_agents.experiments.ownership import adopt_released_extras, refuse_to_replace
-from robust_agents.experiments.resuming import Review, warn_of_mixed_training
+from robust_agents.experiments.folder import EXPERIMENT_FORMAT, HEADER, Folder
+from robust_agents.experiments.resuming import Review
 from robust_agents.experiments.runs import Run, list_runs
-from robust_agents.experiments.spec import read_experiment
-from robust_agents.experiments.worker import JobResult
+from robust_agents.experiments.spec import Experiment, read_experiment
+from robust_agents.experiments.workers import JobResult, Jobs, run_locally
 from robust_gym.core.checks import check_jobs
-from robust_gym.core.files import PathLike
+from robust_gym.core.files import PathLike, write_json
+from robust_gym.core.run_folder import run_folder
+from robust_gym.evaluation.report import storage
 from robust_gym.evaluation.report.report import Report
+
+RunReports = list[tuple[Run, Report]]
+OF_ONE_RUN = ("origin", "learning", "failure")
 
 
 def run_experiment(
@@ -59,17 +62,14 @@ def run_experiment(
     runs = list_runs(spec)
     by_key = {run.key: run for run in runs}
     start = partial(_start, n_jobs=n_jobs, scheduler=scheduler)
-    with open_folder(output) as folder:
-        if overwrite:
-            for run in runs:
-                folder.outdate(run)
-        else:
-            refuse_to_replace(folder, spec)
+    with run_folder(output, "experiment", overwrite) as results:
+        folder = Folder(results.path)
+        results.claim(HEADER, storage.TABLE, storage.HEADER, rebuild=True)
+        for run in runs if overwrite else ():
+            folder.outdate(run)
         review = Review(folder, by_key.values())
         review.replay(start)
         review.accept()
-        adopt_released_extras(folder.path)
-        folder.write_header(spec)
         reports, failed = review.finished, {}
         waiting = [run for key, run in by_key.items() if key not in reports]
         outcomes = _outcomes(folder, waiting, start)
@@ -86,12 +86,14 @@ def run_experiment(
             elif saved := folder.report(run):  # as a later rerun will read it
                 reports[outcome.key] = saved
 
-        if not (finished := [run for run in runs if run.key not in failed]):
+        finished = [run for run in runs if run.key not in failed]
+        if not finished:
             raise ValueError(f"Every run failed. The first was {next(iter(failed.values()))}")
-        warn_of_mixed_training(folder, finished)
-        report = combine(spec, [(run, reports[run.key]) for run in finished])
+        report = _combine(spec, [(run, reports[run.key]) for run in finished])
         report.settings["failed"] = sorted(failed.values())
-        folder.save(report)
+        report.save(results)
+        header = {"format_version": EXPERIMENT_FORMAT, **spec.model_dump()}
+        write_json(results.drafts / HEADER, header)
     return report
 
 
@@ -111,3 +113,40 @@ def _start(jobs: Jobs, n_jobs: int, scheduler: str | None) -> Iterator[JobResult
     from robust_agents.experiments.cluster import run_on_cluster
 
     return run_on_cluster(jobs, scheduler)
+
+
+def _combine(spec: Experiment, pairs: RunReports) -> Report:
+    episodes = pd.concat([report.episodes.assign(**run.columns) for run, report in pairs])
+    found = pd.DataFrame([report.versions for _, report in pairs])
+    versions = {str(name): ", ".join(column.dropna().unique()) for name, column in found.items()}
+    settings = _of_tasks(spec, pairs) if spec.tasks else _of_one_task(spec.env, pairs)
+    for name in "learning", "failure":
+        if records := _records(name, pairs):
+            settings[name] = records
+    return Report(episodes, settings | {"experiment": spec.model_dump()}, versions)
+
+
+def _of_one_task(env: str | None, pairs: RunReports) -> dict[str, Any]:
+    """An agent can have an env of its own, so each policy keeps its own nominal values."""
+    shared = next((report for run, report in pairs if run.training.env == env), pairs[0][1])
+    settings = {name: value for name, value in shared.settings.items() if name not in OF_ONE_RUN}
+    nominals = {run.columns["policy"]: report.settings["nominal"] for run, report in pairs}
+    return settings | {"nominals": nominals}
+
+
+def _of_tasks(spec: Experiment, pairs: RunReports) -> dict[str, Any]:
+    tasks = {}
+    for name, task in spec.tasks.items():
+        if own := [pair for pair in pairs if pair[0].columns["task"] == name]:
+            tasks[name] = _of_one_task(task.env, own) | {"score_range": task.score_range}
+    return {"grid": {}, "nominal": {}, "cross": False, "tasks": tasks}
+
+
+def _records(name: str, pairs: RunReports) -> list[dict[str, Any]]:
+    """What each run's report holds under this name, labelled with the run."""
+    records = []
+    for run, report in pairs:
+        labels = {key: run.columns[key] for key in ("task", "policy", "run") if key in run.columns}
+        held = report.settings.get(name, [])
+        records += [labels | each for each in (held if isinstance(held, list) else [held])]
+    return records

@@ -12,7 +12,6 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from robust_agents.experiments.building import env_factory, make_model
-from robust_agents.experiments.presets import PRESETS, preset_settings
 from robust_agents.experiments.scoring import check_sweep
 from robust_agents.experiments.spec import (
     MAX_RUNS,
@@ -22,7 +21,7 @@ from robust_agents.experiments.spec import (
     SweepTable,
     TaskTable,
 )
-from robust_agents.experiments.training import Training, digest
+from robust_agents.experiments.training import PRESETS, Training, digest, preset_settings
 from robust_agents.sb3.loading import agent_class
 
 FlatTable = dict[tuple[str, ...], Any]
@@ -62,6 +61,11 @@ class Run(NamedTuple):
     def key(self) -> str:
         """Two tasks can share a training, and score it in different worlds."""
         return f"{self.training.key}/{sweep_key(self.sweep)}"
+
+    def had_other_defaults(self, record: Mapping[str, Any]) -> bool:
+        """Was the model of this `training.json` trained otherwise than it would be today?"""
+        lacks_its_best = self.keeps_best and not record["keep_best"]
+        return lacks_its_best or record["model_format"] < self.defaults_since
 
     def make_envs(self) -> gym.Env | VecEnv:
         return self.training.make_envs(self.make_env)

@@ -1,7 +1,8 @@
 """What an experiment measures of one trained policy."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
@@ -43,7 +44,12 @@ def score(
     sweep: SweepTable,
 ) -> Report:
     """The sweep's report, with the nearest failure and the learning curve if they are wanted."""
-    report = swept(policy, make_env, sweep, sweep.episodes)
+
+    def swept(policy: object, episodes: int) -> Report:
+        with planned(policy, make_env, sweep, episodes) as plan:
+            return plan.run()
+
+    report = swept(policy, sweep.episodes)
     if search := sweep.find_failure:
         options = search.model_dump() | sweep.playing()
         found = failure.find_failure(policy, make_env, seed=sweep.seed, progress=False, **options)
@@ -51,7 +57,7 @@ def score(
         report.settings["failure"] = found.to_dict()
     if sweep.every:
         episodes = math.ceil(SNAPSHOT_SHARE * sweep.episodes)
-        curve = [(steps, swept(each, make_env, sweep, episodes)) for steps, each in snapshots]
+        curve = [(steps, swept(each, episodes)) for steps, each in snapshots]
         curve.append((getattr(policy, "model", policy).num_timesteps, report))
         report.settings["learning"] = [
             {"timesteps": steps, "mean": each.episodes["episode_return"].mean(skipna=False)}
@@ -60,10 +66,11 @@ def score(
     return report
 
 
-def swept(
+@contextmanager
+def planned(
     policy: object, make_env: Callable[[], gym.Env], sweep: SweepTable, episodes: int
-) -> Report:
+) -> Iterator[Sweep]:
     options = Options(batch_size=sweep.batch_size, **sweep.playing())
     with Evaluator(policy, make_env, options) as evaluator:
         worlds = worlds_of(evaluator.simulator, sweep)
-        return Sweep(evaluator, worlds, episodes, sweep.seed, sweep.stagger).run()
+        yield Sweep(evaluator, worlds, episodes, sweep.seed, sweep.stagger)

@@ -7,15 +7,17 @@ from typing import Any
 import pandas as pd
 
 from robust_agents.finetuning import side_effects
-from robust_agents.finetuning.folder import Folder
 from robust_agents.finetuning.network import TorchNetwork
 from robust_agents.finetuning.originals import Original
 from robust_gym.analysis import phrases
 from robust_gym.analysis.compare.comparison import Comparison, Extras
 from robust_gym.analysis.compare.run import compare
 from robust_gym.analysis.study import Setup
+from robust_gym.core.run_folder import RunFolder
 from robust_gym.evaluation.play.players import list_players
 from robust_gym.evaluation.simulator import EnvSource
+
+PAGE, DATA = "compare.html", "compare.json"
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,14 +57,14 @@ def judge(
     env: EnvSource,
     original: Original,
     network: TorchNetwork,
-    folder: Folder,
+    folder: RunFolder,
     episodes: int,
     progress: bool,
 ) -> Repaired:
-    """Writes the page, and the policy if it is shown to fail less."""
-    folder.withdraw()
-    original.write(network, draft := folder.draft(folder.policy))
-    candidate, options = original.load(draft, known_as=folder.policy), setup.evaluator.options
+    """Drafts the page, and the policy if it is shown to fail less."""
+    draft, path = folder.drafts / original.result, folder.path / original.result
+    original.write(network, draft)
+    candidate, options = original.load(draft, known_as=path), setup.evaluator.options
     old, (new,) = setup.only_player(), list_players({"new": candidate}, deterministic=True)
     new.actor.fit(new.name, setup.evaluator.simulator.interface)
     nominal = side_effects.nominal_means(setup, old, new)
@@ -74,19 +76,17 @@ def judge(
         setup.space.ranges,
         require=[str(rule) for rule in setup.criterion.rules],
         episodes=episodes,
-        output=folder.draft(folder.page),
+        output=folder.drafts / PAGE,
         seed=setup.seed,
         n_jobs=options.n_jobs,
         max_episode_steps=options.max_episode_steps,
         info_keys=options.info_keys,
-        overwrite=True,
         progress=progress,
         extras=Extras(blocks, keeps_the_new=_fails_less),
     )
-    folder.publish(with_the_policy=_fails_less(change))
     if not _fails_less(change):
+        draft.unlink()
         reason = "The failure rate was not shown to be lower, so no policy was written."
         return Repaired(False, reason, comparison=change, nominal=nominal)
-    path = folder.policy
     reason = f"The failure rate is lower, so the repaired policy is in {path}."
-    return Repaired(True, reason, original.load(path, known_as=path), path, change, nominal)
+    return Repaired(True, reason, path=path, comparison=change, nominal=nominal)

@@ -36,14 +36,15 @@ _TARGETS = {"q_net.": "q_net_target.", "actor.": "actor_target."}
 
 
 class Original(ABC):
-    """It is only ever read.
+    """The policy that a user has handed in, which is only ever read.
 
     Attributes:
+        result: The name of the repaired policy's file.
         policy: What the user handed in, ready to play.
         file: Where it came from, if that is known.
     """
 
-    suffix: str
+    result: str
     policy: object
     file: Path | None = None
 
@@ -59,9 +60,6 @@ class Original(ABC):
 
         A page's code will open it at `known_as`.
         """
-
-    def is_at(self, path: Path) -> bool:
-        return self.file is not None and self.file.exists() and path.samefile(self.file)
 
     @abstractmethod
     def is_in(self, path: Path) -> bool:
@@ -130,7 +128,7 @@ def playable(network: TorchNetwork) -> FilePolicy:
 
 
 class OnnxOriginal(Original):
-    suffix = ".onnx"
+    result = "policy.onnx"
 
     def __init__(self, policy: FilePolicy) -> None:
         self.policy, self.file = policy, policy.path
@@ -151,7 +149,7 @@ class OnnxOriginal(Original):
         return written_as(load_policy(path), known_as)
 
     def is_in(self, path: Path) -> bool:
-        return self.is_at(path) or path.read_bytes() == self._data
+        return path.read_bytes() == self._data
 
     def _can_write(self, network: TorchNetwork, probes: np.ndarray) -> bool:
         written = _outputs(onnx.load_from_string(network.as_onnx()), network, probes)
@@ -161,7 +159,7 @@ class OnnxOriginal(Original):
 class SB3Original(Original):
     """Its actor is trained as an ONNX graph, whose weights keep their names in the model."""
 
-    suffix = ".zip"
+    result = "policy.zip"
 
     def __init__(self, policy: Policy | BaseAlgorithm, file: Path | None = None) -> None:
         self.policy, self.file = policy, file
@@ -210,8 +208,6 @@ class SB3Original(Original):
         return made_by(found, "robust_agents:Policy.load", known_as, agent=agent)
 
     def is_in(self, path: Path) -> bool:
-        if self.is_at(path):
-            return True
         if not zipfile.is_zipfile(path):
             return False
         stored: Any = load_from_zip_file(path, load_data=False, device="cpu")[1].get("policy", {})

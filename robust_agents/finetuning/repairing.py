@@ -11,9 +11,8 @@ import joblib
 import pandas as pd
 from tqdm.auto import tqdm
 
-from robust_agents.finetuning.folder import Folder
 from robust_agents.finetuning.gym_lanes import GymLanes
-from robust_agents.finetuning.judging import Repaired, judge
+from robust_agents.finetuning.judging import DATA, PAGE, Repaired, judge
 from robust_agents.finetuning.lanes import Lanes
 from robust_agents.finetuning.network import TorchNetwork, UnreadableError
 from robust_agents.finetuning.originals import Original, recognize
@@ -27,7 +26,8 @@ from robust_gym.analysis.methods.baseline import settle_the_threshold
 from robust_gym.analysis.retraining import RangesToRetrain
 from robust_gym.analysis.study import Setup, set_up
 from robust_gym.core.checks import NON_NEGATIVE, Range
-from robust_gym.core.files import PathLike, locked
+from robust_gym.core.files import PathLike
+from robust_gym.core.run_folder import RunFolder, run_folder
 from robust_gym.evaluation.requirements import Require
 from robust_gym.evaluation.simulator import EnvSource, Options, Simulated
 from robust_gym.parameters.spans import Ranges
@@ -76,13 +76,17 @@ def repair(
         NON_NEGATIVE.check("tolerance", tolerance),
     )
     episodes, original = EPISODES.check("episodes", episodes), recognize(policy)
-    folder = Folder(Path(output), original)
-    folder.check(overwrite)
-    criterion, options = (
-        Criterion.read(require),
-        Options(n_jobs=n_jobs, info_keys=info_keys, max_episode_steps=max_episode_steps),
-    )
-    with set_up({"old": original.policy}, env, ranges, criterion, seed, options) as setup:
+    criterion = Criterion.read(require)
+    options = Options(n_jobs=n_jobs, info_keys=info_keys, max_episode_steps=max_episode_steps)
+    path = Path(output, original.result)
+    inputs = [original.file] if original.file else []
+    if path.is_file() and original.is_in(path):
+        inputs.append(path)
+    with (
+        run_folder(output, "repair", overwrite, inputs) as folder,
+        set_up({"old": original.policy}, env, ranges, criterion, seed, options) as setup,
+    ):
+        folder.claim(original.result, PAGE, DATA, *folder.earlier(), drop=True)
         setup.space.check_holds_nominal()
         setup.check_budget(2 * episodes)
         network = _read(original, setup)
@@ -91,18 +95,15 @@ def repair(
         before = score(setup, setup.only_player())
         if before.failures in (0, before.rate.episodes):
             return Repaired(False, _on_no_edge(before))
-        with locked(folder.path):
-            if overwrite:
-                folder.clear()
-            with tqdm(desc="Repairing", unit="step", unit_scale=True, disable=not progress) as bar:
-                trained = _train(setup, env, network, before, plan, folder.state, bar).progress
-            if trained.best is None:
-                found = Repaired(False, _on_drift(plan))
-            else:
-                network.load_state_dict(trained.best)
-                found = judge(setup, env, original, network, folder, episodes, progress)
-            folder.tidy()
-    return replace(found, checkpoints=pd.DataFrame(trained.checkpoints))
+        with tqdm(desc="Repairing", unit="step", unit_scale=True, disable=not progress) as bar:
+            trained = _train(setup, env, network, before, plan, folder, bar).progress
+        if trained.best is None:
+            found = Repaired(False, _on_drift(plan))
+        else:
+            network.load_state_dict(trained.best)
+            found = judge(setup, env, original, network, folder, episodes, progress)
+    repaired = original.load(path, known_as=path) if found.improved else None
+    return replace(found, policy=repaired, checkpoints=pd.DataFrame(trained.checkpoints))
 
 
 def _read(original: Original, setup: Setup) -> TorchNetwork:
@@ -156,7 +157,7 @@ def _train(
     network: TorchNetwork,
     before: Score,
     plan: RepairSettings,
-    state: Path,
+    folder: RunFolder,
     bar: tqdm,
 ) -> Trainer:
     """The original's episodes stand for the env: if that has changed, so have they."""
@@ -171,7 +172,5 @@ def _train(
     cores = joblib.effective_n_jobs(setup.evaluator.options.n_jobs)
     with torch_threads(cores), closing(_open_lanes(setup, env, cores)) as lanes:
         trainer = Trainer(setup, lanes, network, before, plan)
-        if state.exists():
-            trainer.resume(state, settings)
-        trainer.run(bar, after_a_round=lambda: trainer.save(state, settings))
+        trainer.run(folder, settings, bar)
     return trainer

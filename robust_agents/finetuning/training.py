@@ -3,11 +3,10 @@
 import copy
 import math
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,10 +23,10 @@ from robust_agents.finetuning.scoring import Score, score
 from robust_agents.finetuning.worlds import draw_start
 from robust_gym.analysis.study import Setup
 from robust_gym.core.files import replacing
-from robust_gym.evaluation.play.checkpoint import refusal
+from robust_gym.core.run_folder import RunFolder
 from robust_gym.evaluation.play.players import Player
 
-STATE_FORMAT = 1
+STATE, STATE_FORMAT = "state.pt", 2
 ROUNDS, STEPS_IN_AN_UPDATE = 6, 4096
 CRITIC_ALONE, MOST_CRITIC_ALONE = 0.2, 60_000  # a share of the steps, and a count
 TIGHTENING = 3  # of the anchor, after a checkpoint that has drifted too far
@@ -84,7 +83,9 @@ class Trainer:
         outputs = self._network(observations)
         return outputs, outputs if len(self._lanes.tuning.noise) else outputs.argmax(dim=1)
 
-    def run(self, bar: tqdm, after_a_round: Callable[[], None]) -> None:
+    def run(self, folder: RunFolder, settings: dict[str, Any], bar: tqdm) -> None:
+        if folder.resume(settings):
+            self._resume(folder, settings)
         rounds = np.array_split(np.arange(self._updates), min(ROUNDS, self._updates))
         done = len(self.progress.checkpoints)
         bar.reset(self._updates * STEPS_IN_AN_UPDATE)
@@ -95,7 +96,7 @@ class Trainer:
             bar.set_postfix_str(
                 f"{found.rate.share:.1%} fail, from {self._original.rate.share:.1%}"
             )
-            after_a_round()
+            self.save(folder)
 
     def _train(self, round_: int, updates: list[int], bar: tqdm) -> None:
         collector = self._collector(round_ + 1)
@@ -130,24 +131,20 @@ class Trainer:
             progress.fewest_failures = min(found.failures, progress.fewest_failures)
         return found
 
-    def save(self, path: Path, settings: dict[str, Any]) -> None:
-        state = {
-            "format_version": STATE_FORMAT,
-            "settings": settings,
-            "learner": self._learner.state(),
-        }
-        with replacing(path) as scratch:
+    def save(self, folder: RunFolder) -> None:
+        state = {"format_version": STATE_FORMAT, "learner": self._learner.state()}
+        with replacing(folder.work / STATE) as scratch:
             th.save(state | asdict(self.progress), scratch)
 
-    def resume(self, path: Path, settings: dict[str, Any]) -> None:
+    def _resume(self, folder: RunFolder, settings: dict[str, Any]) -> None:
+        path = folder.work / STATE
         try:
             state = th.load(path, weights_only=True)
         except (pickle.UnpicklingError, EOFError, OSError, RuntimeError) as error:
             raise ValueError(f"{path} is damaged. Overwrite it, to start afresh.") from error
         if state["format_version"] > STATE_FORMAT:
             raise ValueError(f"{path} is from a later robust-gym. Upgrade to resume it.")
-        if changed := [key for key in settings if state["settings"].get(key) != settings[key]]:
-            raise refusal(path.parent, f"other {', '.join(changed)}")
+        folder.check_settings(state.get("settings", {}), settings)  # where format 1 has them
         self._learner.restore(state["learner"])
         self.progress = Progress(state["checkpoints"], state["best"], state["fewest_failures"])
 

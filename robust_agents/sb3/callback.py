@@ -1,20 +1,19 @@
 """Stress tests during training."""
 
 import itertools
-import json
 import math
-import zipfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from robust_agents._written import LEDGER, Ledger
-from robust_agents.sb3.policy import PREPROCESSING, Policy
+from robust_agents.sb3.policy import Policy
 from robust_gym.core.checks import COUNT, check_choice
 from robust_gym.core.files import PathLike
+from robust_gym.core.run_folder import run_folder
 from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.evaluation.play.grid import Grid, Worlds
 from robust_gym.evaluation.play.sweep import planned, sweep
@@ -95,16 +94,15 @@ class RobustEvalCallback(BaseCallback):
     def _init_callback(self) -> None:
         Evaluator(self._policy(), self.env).close()  # does the model fit the env?
         if self.best_model_save_path is not None:
-            ledger = self._ledger(Path(self.best_model_save_path))
-            ledger.check([MODEL, STATISTICS] if self.model.get_vec_normalize_env() else [MODEL])
+            with self._drafts(self.best_model_save_path):  # may its files be written?
+                pass
 
-    def _ledger(self, folder: Path) -> Ledger:
-        ledger = Ledger(folder, overwrite=bool(self._options.get("overwrite")))
-        if not (folder / LEDGER).exists() and _is_a_checkpoint(folder / MODEL):
-            for name in MODEL, STATISTICS:
-                if (folder / name).is_file():
-                    ledger.adopt(name)
-        return ledger
+    @contextmanager
+    def _drafts(self, path: PathLike) -> Iterator[Path]:
+        names = [MODEL, STATISTICS] if self.model.get_vec_normalize_env() else [MODEL]
+        with run_folder(path, "callback", bool(self._options.get("overwrite"))) as folder:
+            folder.claim(*names, rebuild=True)
+            yield folder.drafts
 
     def _policy(self) -> Policy:
         policy = Policy(self.model)
@@ -134,12 +132,10 @@ class RobustEvalCallback(BaseCallback):
         if self.verbose:
             print(f"New best worst case: {self.best_worst_case:.4g}")
         if self.best_model_save_path is not None:
-            ledger = self._ledger(Path(self.best_model_save_path))
-            with ledger.writing(MODEL) as scratch:
-                self._policy().save(scratch)
-            if normalizer := self.model.get_vec_normalize_env():
-                with ledger.writing(STATISTICS) as scratch:
-                    normalizer.save(str(scratch))
+            with self._drafts(self.best_model_save_path) as drafts:
+                self._policy().save(drafts / MODEL)
+                if normalizer := self.model.get_vec_normalize_env():
+                    normalizer.save(str(drafts / STATISTICS))
 
 
 def _keys(worlds: Worlds) -> list[str]:
@@ -155,13 +151,3 @@ def _keys(worlds: Worlds) -> list[str]:
             key = f"{name} ({number})"
         keys[key] = None
     return list(keys)[1:]
-
-
-def _is_a_checkpoint(path: Path) -> bool:
-    """Did `Policy.save` write it in mid-training, as this callback did before it kept a ledger?"""
-    with suppress(OSError, zipfile.BadZipFile, KeyError, ValueError):
-        with zipfile.ZipFile(path) as archive:
-            data = json.loads(archive.read("data"))
-        in_training = data["num_timesteps"] > 0 and data["_current_progress_remaining"] > 0
-        return in_training and PREPROCESSING in data
-    return False

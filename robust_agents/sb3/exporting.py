@@ -14,8 +14,9 @@ from stable_baselines3.common.policies import BasePolicy
 from robust_agents.sb3.graph import OBSERVATION, Graph, parts_of, statistics_of
 from robust_agents.sb3.policy import Policy
 from robust_agents.sb3.preprocessing import was_normalized
-from robust_gym.core.files import PathLike, claimed, write_bytes
+from robust_gym.core.files import PathLike, write_bytes
 from robust_gym.core.imports import needs_extra
+from robust_gym.core.run_folder import writing
 from robust_gym.policies.predict import takes_masks
 
 with needs_extra("robots", "robust_agents.export"):
@@ -45,8 +46,8 @@ def export(model: BaseAlgorithm | Policy, path: PathLike, *, overwrite: bool = F
         raise ValueError(f"path must end in .onnx, got {str(path)!r}")
     policy = model if isinstance(model, Policy) else Policy(model)
     data = as_onnx(policy)
-    with claimed(path, overwrite):
-        write_bytes(path, data)
+    with writing(path, overwrite) as draft:
+        write_bytes(draft, data)
     return path
 
 

@@ -12,8 +12,10 @@ from robust_gym.calibration.fit.estimates import Estimate
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.report.fitted_model import fitted_xml, is_in_a_model
 from robust_gym.calibration.report.traces import JointTraces, Replayed, joint_traces
-from robust_gym.core.files import PathLike, claimed, write_text
+from robust_gym.core.files import PathLike, write_text
+from robust_gym.core.run_folder import writing
 from robust_gym.parameters.spans import Fitted
+from robust_gym.robots.io.model_files import files_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -149,8 +151,8 @@ class Fit:
         if path.suffix.lower() != ".xml":
             raise ValueError(f"path must end in .xml, got {str(path)!r}")
         text = self.to_xml(path.parent)
-        with claimed(path, overwrite):
-            write_text(path, text)
+        with writing(path, overwrite, inputs=files_of(self.stand.path)) as draft:
+            write_text(draft, text)
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw each joint's log against the model before and after, and save that to `path`."""

@@ -3,7 +3,7 @@
 import difflib
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -50,6 +50,24 @@ PROBABILITY = Range(0, 1)
 BELOW_ONE = Range(0, 1, open_high=True)
 COUNT = Range(1, integer=True)
 INDEX = Range(0, integer=True)
+
+
+class MissingArgumentError(ValueError):
+    """A refusal that an argument of `robots.load` would answer.
+
+    Attributes:
+        advice: A sentence with a field, such as `{model}`, where it says how to give that argument.
+    """
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(cause, advice)
+        self.cause, self.advice = cause, advice
+
+    def worded(self, ways: Mapping[str, str]) -> str:
+        return f"{self.cause} {self.advice.format_map(ways)}"
+
+    def __str__(self) -> str:
+        return self.worded({name: f"as `{name}`" for name in ("model", "policy", "control_dt")})
 
 
 def check_choice(what: str, given: object, options: Iterable[str]) -> str:

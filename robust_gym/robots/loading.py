@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from robust_gym._sources import made_by, part_of
+from robust_gym.core.checks import MissingArgumentError
 from robust_gym.core.files import PathLike
 from robust_gym.robots.io import trainers
 from robust_gym.robots.io.description import CONTROL_DT, Description
@@ -65,7 +66,7 @@ def _describe(source: Source) -> Description:
         return read_toml(source.path, source.given())
     if suffix in trainers.READERS:
         return trainers.read_config(source)
-    raise ValueError(
-        f"A robot is described by a file that ends in .toml, {', '.join(trainers.READERS)}. "
-        "Give its MJCF or URDF file as `model`, and its network as `policy`."
+    raise MissingArgumentError(
+        f"A robot is described by a file that ends in .toml, {', '.join(trainers.READERS)}.",
+        "Give its MJCF or URDF file {model}, and its network {policy}.",
     )

@@ -3,7 +3,8 @@
 from functools import cached_property
 from pathlib import Path
 
-from robust_gym.core.files import PathLike, claimed, write_text
+from robust_gym.core.files import PathLike, write_text
+from robust_gym.core.run_folder import writing
 from robust_gym.evaluation.simulator import Options
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.files import FilePolicy, load_policy
@@ -62,8 +63,8 @@ class Robot:
         path = Path(path).expanduser()
         if path.suffix.lower() != ".toml":
             raise ValueError(f"path must end in .toml, got {str(path)!r}")
-        with claimed(path, overwrite):
-            write_text(path, as_toml(self.description, path.parent))
+        with writing(path, overwrite) as draft:
+            write_text(draft, as_toml(self.description, path.parent))
 
     def env(
         self,

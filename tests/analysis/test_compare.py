@@ -197,7 +197,7 @@ def test_an_error_part_way_keeps_the_episodes(tmp_path):
 
     with pytest.raises(ValueError, match="a bug"):
         compare(Gambler(0.1), Gambler(risk), env, output=tmp_path / "page.html", **QUIET)
-    assert list(tmp_path.glob("page.html.unfinished/batches/*"))
+    assert list(tmp_path.glob("page.html.unfinished/work/*"))
 
 
 def test_a_misspelt_column_is_refused_early_and_leaves_nothing(tmp_path):

@@ -125,7 +125,7 @@ def test_hardening_scores_around_the_fitted_values(parameters):
 
 
 def test_range_adds_to_the_file_or_overrides_it():
-    ranges = terminal.ranges(["mass_scale=1,2", "push_mps"], FIXTURE)
+    ranges = terminal.Ranges(["mass_scale=1,2", "push_mps"], FIXTURE).read()
     assert ranges == load_ranges(FIXTURE) | {"mass_scale": [1, 2], "push_mps": None}
     assert ranges[KNEES].nominal == 0.86
 

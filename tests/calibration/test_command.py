@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from robust_gym.parameters.spans import read_ranges
 from tests.calibration.arm import EXACT, Arm
 from tests.calibration.hanging import KNEE_FRICTION, MASS_SCALE, RATE, hanging_log, played
 from tests.cli.test_commands import run  # noqa: F401
-from tests.helpers import ROOT
+from tests.helpers import FIXTURES, ROOT
 from tests.page.reading import text_of
 
 # ruff: noqa: F811
@@ -42,13 +43,12 @@ def fit(log):
 
 
 def write(fit, folder, overwrite=False):
-    files = outputs.Outputs(folder, overwrite)
-    with files.claimed():
-        return files.write(fit)
+    with outputs.opened(Path(folder), overwrite, MODEL) as opened:
+        return outputs.write(fit, opened)
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())}
+    return {path.name: path.read_bytes() for path in sorted(Path(folder).glob("[!.]*"))}
 
 
 @pytest.mark.slow
@@ -119,6 +119,17 @@ def test_an_untrusted_fit_gets_only_a_page_and_leaves_an_earlier_fit(run, log, f
     text = text_of(Path("calibration/untrusted.html"))
     assert "Do not use This fit cannot be trusted. Nothing moves" in text[:200]
     assert not re.search("fitted|ranges.toml", text)
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+def test_a_trusted_fit_removes_an_untrusted_page(fit, tmp_path, is_released):
+    if is_released:
+        shutil.copy(FIXTURES / "calibration-folder-1" / "untrusted.html", tmp_path)
+    else:
+        write(replace(fit, problem="Nothing moves."), tmp_path)
+    assert list(contents(tmp_path)) == ["untrusted.html"]
+    write(fit, tmp_path)
+    assert list(contents(tmp_path)) == FILES
 
 
 def test_the_page_has_the_verdict_then_the_values_the_advice_and_the_joints(fit, tmp_path):

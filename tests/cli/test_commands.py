@@ -7,11 +7,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch as th
+import typer
 from PIL import Image
 from stable_baselines3 import PPO
 
 from robust_agents import Policy
-from robust_agents.cli.main import main
+from robust_agents.cli.main import COMMANDS, app, main
 from robust_gym import Report, sweep
 from robust_gym.envs import IDS
 from tests.evaluation.test_worlds import FORE, UPPER
@@ -145,7 +146,14 @@ def wants_too_much_torch(observation):
 def test_running_out_of_memory_takes_one_line(run, library):
     line = f"sweep {CARTPOLE} {__name__}:wants_too_much_{library} --grid force_scale=1"
     message = run(line, fails=True).partition("\r")[0].strip()  # the progress bar follows
-    assert re.fullmatch(r"Error: out of memory \(.+\)\. Lower .+", message)
+    assert re.fullmatch(r"Error: out of memory \(.+\)\. Lower --jobs or --episodes\.", message)
+
+
+def test_each_command_advises_only_its_own_options():
+    commands = typer.main.get_command(app).commands.values()
+    for command, advice in zip(commands, COMMANDS.values(), strict=True):
+        own = {flag for option in command.params for flag in option.opts}
+        assert set(re.findall(r"--[\w-]+", advice)) <= own, command.name
 
 
 def blind():

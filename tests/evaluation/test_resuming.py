@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from robust_agents import Policy
 from robust_gym import Report, sweep
-from robust_gym.evaluation.play.checkpoint import Checkpoint
+from robust_gym.evaluation.play import sweep as sweeping
 from tests.helpers import CARTPOLE, FIXTURES, echo, lean
 
 GRID = {"action_noise": [0, 0.5, 1]}
@@ -25,18 +25,18 @@ GRID = {"action_noise": [0, 0.5, 1]}
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Sweeps into one folder, and returns the trials that it played. `stop` ends it after one."""
-    add = Checkpoint.add
+    add = sweeping.write_json
 
     def run(policy, env=echo, grid=GRID, stop=False, **options):
         played = []
 
-        def note(self, index, rows):
-            add(self, index, rows)
-            played.append(index)
+        def note(path, rows):
+            add(path, rows)
+            played.append(int(path.stem))
             if stop:
                 raise KeyboardInterrupt
 
-        monkeypatch.setattr(Checkpoint, "add", note)
+        monkeypatch.setattr(sweeping, "write_json", note)
         try:
             sweep({"p": policy}, env, grid, **{"episodes": 2, "output": tmp_path, **options})
         except KeyboardInterrupt:
@@ -162,9 +162,9 @@ def test_a_value_that_changes_no_step_resumes(run):
 
 def test_parts_without_their_settings_are_never_adopted(run, tmp_path):
     run(constant, stop=True)
-    parts = tmp_path / "unfinished-sweep"
+    parts = tmp_path / "unfinished-sweep" / "work"
     (parts / "0.json").rename(parts / "2.json")
-    (parts / "settings.json").unlink()
+    (tmp_path / ".written.json").unlink()
     run(constant, seed=5, stop=True)
     assert run(constant, seed=5) == [1, 2]
 

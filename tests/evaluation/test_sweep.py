@@ -12,7 +12,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from robust_gym import DomainRandomization, Param, Perturb, Report, sweep
-from robust_gym.evaluation.play.checkpoint import Checkpoint
+from robust_gym.evaluation.play import sweep as sweeping
 from tests.helpers import CARTPOLE, FIXTURES, Echo, balance, echo, lean, set_drag
 
 GRID = {"action_noise": [0, 0.5], "force_scale": [0.2]}
@@ -190,15 +190,15 @@ def interrupt(observation):
 @pytest.fixture
 def added(monkeypatch):
     """The indices of the trials that are stored. Storing the third is interrupted, once."""
-    indices, add = [], Checkpoint.add
+    indices, add = [], sweeping.write_json
 
-    def note(self, index, rows):
-        indices.append(index)
+    def note(path, rows):
+        indices.append(int(path.stem))
         if indices == [0, 1, 2]:
             raise KeyboardInterrupt
-        add(self, index, rows)
+        add(path, rows)
 
-    monkeypatch.setattr(Checkpoint, "add", note)
+    monkeypatch.setattr(sweeping, "write_json", note)
     return indices
 
 
@@ -212,7 +212,7 @@ def test_an_interrupted_sweep_resumes(tmp_path, added):
     sweep(lean, CARTPOLE, GRID, episodes=3, output=tmp_path)
     assert added == [0, 1, 2, 2]
     assert_frame_equal(Report.load(tmp_path).episodes, whole.episodes)
-    with pytest.raises(FileExistsError, match="already holds"):
+    with pytest.raises(FileExistsError, match=r"episodes\.csv exists"):
         sweep(lean, CARTPOLE, GRID, output=tmp_path)
     sweep(lean, CARTPOLE, GRID, episodes=1, output=tmp_path, overwrite=True)
     assert len(Report.load(tmp_path).episodes) == 3

@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from robust_gym import audit, sweep
-from robust_gym.analysis.journal import Journal
+from robust_gym.analysis.outputs import Journal
 from tests.analysis.wagers import Gambler, Wagers
 from tests.habits import GAINS, ZERO, Lottery
 from tests.helpers import FIXTURES
@@ -75,7 +75,7 @@ def test_an_audit_does_not_resume_after_a_change(change, tmp_path, monkeypatch):
         audit(lambda _: ZERO + gain, lambda: Capped(cap), GAINS, 0, 400, page, progress=False)
 
     def stop_at_the_third(journal, player, trials, play=Journal.play):
-        if len(list(tmp_path.rglob("batches/*.json"))) == 2:
+        if len(list(tmp_path.rglob("work/*.json"))) == 2:
             raise KeyboardInterrupt
         return play(journal, player, trials)
 

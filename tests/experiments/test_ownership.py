@@ -1,17 +1,14 @@
 """A command replaces its own files, and no others."""
 
-import shutil
 from pathlib import Path
 
 import pytest
-from matplotlib.figure import Figure
 
-from robust_agents import Policy, harden, run_experiment
+from robust_agents import harden, run_experiment
 from robust_agents.cli.main import app
-from robust_agents.experiments.ownership import claim_extras
 from robust_gym import Report
 from tests.experiments.cases import models, tiny
-from tests.helpers import CARTPOLE, FIXTURES
+from tests.helpers import CARTPOLE
 
 TOML = """
 total_timesteps = 8
@@ -83,24 +80,11 @@ def test_training_again_deletes_only_the_old_scores(out):
     assert [path.read_text() for path in mine] == ["mine", "mine"]
 
 
-def test_the_files_of_a_release_are_known_by_their_contents(tmp_path):
-    folder = shutil.copytree(FIXTURES / "extras-2", tmp_path / "out")
-    run_experiment(folder / "e.toml", folder)  # which raises the folder's format
-    claim_extras(folder, EXTRAS[RUN], overwrite=False)
-
-    folder = shutil.copytree(FIXTURES / "experiment-2", tmp_path / "other")
-    Figure().savefig(folder / "robustness.png")
-    shutil.copy(FIXTURES / "models-2" / "RFLTV.zip", folder / "policy.zip")
-    for name in "robustness.png", "policy.zip":
-        with pytest.raises(FileExistsError, match=name):
-            claim_extras(folder, [name], overwrite=False)
-    Policy.load(next(folder.glob("runs/*/model.zip"))).save(folder / "policy.zip")
-    claim_extras(folder, ["policy.zip"], overwrite=False)
-
-
-def test_a_format_1_ledger_opens(tmp_path):
-    folder = shutil.copytree(FIXTURES / "ledger-1", tmp_path / "out")
-    claim_extras(folder, ["table.tex"], overwrite=False)
-    (folder / "table.tex").write_text("mine")
-    with pytest.raises(FileExistsError):
-        claim_extras(folder, ["table.tex"], overwrite=False)
+@pytest.mark.slow
+def test_another_report_outdates_the_pictures_unless_they_were_edited(out):
+    command(RUN)
+    run_experiment("e.toml", out)
+    assert all((out / name).exists() for name in EXTRAS[RUN])
+    (out / "table.tex").write_text("mine")
+    run_experiment(ONE, out)
+    assert [name for name in EXTRAS[RUN] if (out / name).exists()] == ["table.tex"]

@@ -3,9 +3,9 @@ from gymnasium import spaces
 from stable_baselines3 import DQN
 
 from robust_agents import RFLTV
-from robust_agents.experiments.presets import PRESETS, learn
 from robust_agents.experiments.runs import list_runs
 from robust_agents.experiments.spec import read_experiment
+from robust_agents.experiments.training import PRESETS, learn
 from tests.experiments.cases import tiny
 from tests.helpers import echo
 

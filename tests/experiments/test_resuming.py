@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 
 from robust_agents import Policy, run_experiment
 from robust_gym import Report
-from robust_gym.core.files import locked
+from robust_gym.core.run_folder import run_folder
 from tests.experiments import cases
 from tests.experiments.cases import models, tiny
 from tests.helpers import CARTPOLE, FIXTURES
@@ -79,6 +79,10 @@ def test_a_deleted_model_is_trained_again_only_for_a_new_sweep(folder):
 def test_damaged_bookkeeping_costs_no_model(folder, whole, how):
     for name in "experiment.json", "episodes.csv":
         damage(folder, name, how)
+        if how == "cut":  # which nothing tells from an edit
+            with pytest.raises(FileExistsError, match=f"{name} has been edited. Move it"):
+                run_experiment(ONE, folder)
+            (folder / name).rename(folder / f"my {name}")
     run_experiment(ONE, folder)
     damage(folder, "runs/*/training.json", how)
     with pytest.warns(UserWarning, match="checked by its scores alone"):
@@ -97,7 +101,10 @@ def test_a_later_format_is_not_taken_for_damage(folder, name):
 
 
 def test_a_second_writer_is_refused_before_it_changes_anything(folder, whole, monkeypatch):
-    with locked(folder), pytest.raises(BlockingIOError, match="Another run is writing"):
+    with (
+        run_folder(folder, "sweep"),
+        pytest.raises(BlockingIOError, match="Another run is writing"),
+    ):
         run_experiment(tiny(), folder, overwrite=True)
     assert (folder / "experiment.json").read_text() == (whole / "experiment.json").read_text()
     assert not list(folder.glob("runs/*/outdated"))
@@ -264,19 +271,18 @@ def stored(version, tmp_path):
     return experiment, folder
 
 
-def test_a_format_1_folder_resumes_and_says_once_how_it_was_trained(tmp_path):
+def test_a_format_1_folder_resumes_and_says_that_it_was_trained_without_keep_best(tmp_path):
     experiment, folder = stored(1, tmp_path)
     before, saved = models(folder), Report.load(folder).episodes
-    with pytest.warns(UserWarning, match="without keep_best.*seed 0.*--overwrite") as caught:
-        assert_frame_equal(run_experiment(experiment, folder).episodes, saved)
-    assert_frame_equal(run_experiment(experiment, folder).episodes, saved)
-    assert (len(caught), models(folder), len(list(folder.glob("runs/*/sweep-*")))) == (1, before, 1)
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="earlier release's defaults.*seed 0.*--overwrite"):
+            assert_frame_equal(run_experiment(experiment, folder).episodes, saved)
+    assert (models(folder), len(list(folder.glob("runs/*/sweep-*")))) == (before, 1)
     assert Policy.load(next(folder.glob("runs/*/model.zip"))).model.radius == 0.2
-    record = json.loads(next(folder.glob("runs/*/training.json")).read_text())
-    assert (record["keep_best"], record["check_steps"], record["seconds"]) == (False, 0, 0.03)
 
-    with pytest.warns(UserWarning, match="some seeds were trained with keep_best, some without"):
+    with pytest.warns(UserWarning, match=r"defaults.*seed 0\. ") as caught:  # and not seed 1
         run_experiment({**experiment, "seeds": 2, "sweep": OTHER_SWEEP}, folder)
+    assert len(caught) == 1
     assert before.items() < models(folder).items()
 
 

@@ -130,7 +130,7 @@ def test_after_sigkill_it_repeats_nothing_and_ends_the_same(tmp_path, monkeypatc
 
 def test_other_results_and_newer_formats_are_left_alone(tmp_path):
     shutil.copytree(FIXTURES / "report-1", tmp_path, dirs_exist_ok=True)
-    with pytest.raises(FileExistsError, match="already holds a report"):
+    with pytest.raises(FileExistsError, match=r"episodes\.csv exists"):
         run_experiment(tiny(), tmp_path)
     (tmp_path / "experiment.json").write_text('{"format_version": 99}')
     with pytest.raises(ValueError, match="format 99"):

@@ -13,10 +13,9 @@ from typer.testing import CliRunner
 from robust_agents import Policy, repair
 from robust_agents.cli.main import app
 from robust_agents.finetuning import judging, repairing, scoring, side_effects, training
-from robust_agents.finetuning.folder import Folder
 from robust_agents.finetuning.network import UnreadableError
 from robust_gym import load_policy, robots
-from robust_gym.core.files import locked
+from robust_gym.core.run_folder import run_folder
 from tests.finetuning import graphs, toys
 from tests.finetuning.toys import RANGES, REQUIRE, aim, choose, upright
 from tests.helpers import FIXTURES
@@ -24,7 +23,7 @@ from tests.page.reading import codes_of, text_of
 from tests.policies import networks
 
 RESULTS = ["compare.html", "compare.json", "policy.onnx"]
-STATE = Path("out/unfinished-repair/state.pt")
+STATE = Path("out/unfinished-repair/work/state.pt")
 SMALL = {"total_timesteps": 768, "episodes": 50, "n_jobs": 1, "progress": False}
 BRIEF = {"total_timesteps": 128, "episodes": 4}
 COMMAND = (
@@ -247,9 +246,9 @@ def test_the_policy_to_repair_is_never_replaced(load):
     path = "out/policy.onnx" if load is load_policy else "out/policy.zip"
     (upright if load is load_policy else a_zip)(path)
     before = contents()
-    with pytest.raises(ValueError, match="is the policy to repair"):
+    with pytest.raises(ValueError, match="is an input"):
         run(load(path), overwrite=True)
-    assert "is the policy to repair" in str(command(path, more="--overwrite").exception)
+    assert "is an input" in str(command(path, more="--overwrite").exception)
     assert contents() == before
 
 
@@ -269,7 +268,7 @@ def test_no_file_of_the_users_is_replaced(name, is_unfinished):
 @pytest.mark.slow
 def test_nor_is_one_that_came_during_the_training(monkeypatch, whole):
     with monkeypatch.context() as patch:
-        patch.setattr(Folder, "withdraw", lambda folder: folder.page.write_text("mine"))
+        patch.setattr(judging, "_fails_less", lambda _: Path("out/compare.html").write_text("mine"))
         with pytest.raises(FileExistsError, match=r"compare\.html"):
             run()
     Path("out/compare.html").rename("mine.html")
@@ -280,15 +279,27 @@ def test_nor_is_one_that_came_during_the_training(monkeypatch, whole):
 
 def test_overwrite_leaves_no_earlier_policy_and_keeps_other_files(whole):
     shutil.copytree(whole.path.parent, "out")
-    STATE.parent.mkdir()
+    STATE.parent.mkdir(parents=True)
     STATE.write_text("damaged")
-    STATE.with_name("notes.txt").write_text("mine")
+    STATE.parent.with_name("notes.txt").write_text("mine")
     assert not run(overwrite=True, tolerance=9, **BRIEF).improved
     assert list(contents()) == [*RESULTS[:2], "unfinished-repair/notes.txt"]
 
 
+def test_a_repair_that_trains_nothing_leaves_no_earlier_result_of_either_kind(whole):
+    shutil.copytree(whole.path.parent, "out")
+    for name in RESULTS[:2]:
+        Path("out", name).unlink()
+    a_zip("old.zip")
+    with pytest.raises(FileExistsError, match=r"policy\.onnx"):
+        run("old.zip", require="episode_return >= -1")
+    Path("out/policy.zip").write_text("an earlier release's")
+    assert run("old.zip", require="episode_return >= -1", overwrite=True).reason.startswith("None")
+    assert not contents()
+
+
 def test_two_repairs_do_not_share_a_folder():
-    with locked(Path("out")), pytest.raises(BlockingIOError, match="Another run"):
+    with run_folder("out", "repair"), pytest.raises(BlockingIOError, match="Another run"):
         run()
 
 
@@ -297,7 +308,7 @@ def test_two_repairs_do_not_share_a_folder():
     [
         (training.Trainer, "save"),
         pytest.param((judging, "compare"), marks=pytest.mark.slow),
-        (Folder, "publish"),
+        (repairing, "judge"),
     ],
 )
 def test_a_killed_repair_resumes_to_the_same_result(moment, whole, monkeypatch):
@@ -329,19 +340,25 @@ def test_an_unfinished_repair_with_other_settings_is_refused_and_kept():
         assert contents() == before
 
 
-def test_version_1_of_the_state_resumes_and_a_later_or_damaged_one_is_refused():
-    shutil.copytree(FIXTURES / "unfinished-repair-1", ".", dirs_exist_ok=True)
-    stored = th.load(STATE)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_state_resumes_and_a_later_or_damaged_one_is_refused(version):
+    shutil.copytree(FIXTURES / f"unfinished-repair-{version}", ".", dirs_exist_ok=True)
+    (state,), before = Path("out").rglob("state.pt"), contents()
+    stored = th.load(state)
+    with pytest.raises(FileExistsError, match="other total_timesteps"):
+        run("discrete.onnx", choose, total_timesteps=128)
+    assert contents() == before
     fixed = run("discrete.onnx", choose)
     assert fixed.improved
     assert fixed.checkpoints.to_dict("records")[:1] == stored["checkpoints"]
+    assert list(contents()) == RESULTS
 
     shutil.rmtree("out")
-    STATE.parent.mkdir(parents=True)
-    th.save(stored | {"format_version": 2}, STATE)
+    shutil.copytree(FIXTURES / f"unfinished-repair-{version}", ".", dirs_exist_ok=True)
+    th.save(stored | {"format_version": 3}, state)
     with pytest.raises(ValueError, match="Upgrade"):
         run("discrete.onnx", choose)
-    STATE.write_bytes(STATE.read_bytes()[:500])
+    state.write_bytes(state.read_bytes()[:500])
     with pytest.raises(ValueError, match="damaged"):
         run("discrete.onnx", choose)
 

@@ -142,7 +142,7 @@ def spans(ranges):
 
 def test_given_and_usual_ranges_mix():
     usual = {"action_drop": (0, 0.2), "action_delay": (0, 2), "action_noise": (0, 0.2)}
-    assert spans(terminal.ranges(["drag=0.1,2", "action_*"])) == {"drag": (0.1, 2), **usual}
+    assert spans(terminal.Ranges(["drag=0.1,2", "action_*"]).read()) == {"drag": (0.1, 2), **usual}
     assert spans({"*_delay": (0, 5), "action_*": None})["action_delay"] == (0, 5)
     assert spans({"action_delay": None, "*_delay": (0, 5)})["action_delay"] == (0, 2)
     with pytest.raises(ValueError, match="'drag' matches nothing that has a usual range"):

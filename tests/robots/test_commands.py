@@ -82,8 +82,8 @@ def test_files_on_the_command_line_take_the_place_of_the_descriptions(run, folde
 
 
 def test_a_robot_gets_every_core_by_default():
-    robot = RobotFiles(control_dt=0.04).open("quadruped", None, Loader())
-    env = RobotFiles().open(CARTPOLE, "tests.helpers:lean", Loader())
+    robot = RobotFiles(control_dt=0.04).open("quadruped", [], Loader())
+    env = RobotFiles().open(CARTPOLE, ["tests.helpers:lean"], Loader())
     assert [robot.n_jobs(None), robot.n_jobs(1), env.n_jobs(None), env.n_jobs(2)] == [-1, 1, 1, 2]
     assert robot.env.description.control_dt == 0.04
 

@@ -117,7 +117,7 @@ def test_it_replaces_its_own_files_and_no_others(name, tmp_path):
     keep_best_in(tmp_path)
     (tmp_path / name).write_bytes(b"mine")
     watched = model()
-    with pytest.raises(FileExistsError, match=f"{name}.*overwrite=True"):
+    with pytest.raises(FileExistsError, match=f"{name} has been edited.*overwrite"):
         watched.learn(5, RobustEvalCallback(CARTPOLE, GRID, 5, 1, tmp_path))
     assert (watched.num_timesteps, (tmp_path / name).read_bytes()) == (0, b"mine")
     keep_best_in(tmp_path, overwrite=True)

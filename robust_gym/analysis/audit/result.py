@@ -18,6 +18,7 @@ from robust_gym.analysis.methods.certificate import Certificate
 from robust_gym.analysis.methods.failure import Failure
 from robust_gym.analysis.methods.sensitivity import Effects
 from robust_gym.analysis.screen import Screen
+from robust_gym.core import migration
 from robust_gym.core.files import PathLike, read_versioned
 from robust_gym.evaluation.report.report import Report
 
@@ -168,31 +169,10 @@ def read_audit(path: PathLike) -> dict[str, Any]:
     found = read_versioned(Path(path), AUDIT_FORMAT)
     if "policies" not in found:
         raise ValueError(f"{path} is not the JSON file of an audit")
-    return _from_version_1(found) if found["format_version"] == 1 else found
+    return migration.audit_from_version_1(found, _decide) if found["format_version"] == 1 else found
 
 
-def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
-    """Its verdict follows from its certificate, at the failure rate which that allowed."""
-    policies = {}
-    for name, found in old["policies"].items():
-        certificate = found["certificate"]
-        claim = Claim(certificate["failure_rate"], certificate["confidence"])
-        whole = [row for row in certificate["table"] if row["share"] == 1]
-        decision = (
-            Decision(Rate(whole[0]["failures"], whole[0]["episodes"]), claim) if whole else None
-        )
-        unrecorded = dict.fromkeys(("episodes_needed", "nominal", "limits", "levels", "diagnosis"))
-        unrecorded["rate_at_the_limits"] = unrecorded["retrain"] = None
-        policies[name] = found | unrecorded | {"text": found["verdict"]}
-        policies[name]["verdict"] = decision.verdict if decision else "undecided"
-        policies[name]["whole_ranges"] = decision.to_dict() if decision else None
-    verdicts = [found["verdict"] for found in policies.values()]
-    return old | {
-        "format_version": AUDIT_FORMAT,
-        "verdict": verdicts[0] if len(verdicts) == 1 else None,
-        "require": [],
-        **claim._asdict(),
-        "policies": policies,
-        "ranking": None,
-        "text": " ".join(found["text"] for found in policies.values()),
-    }
+def _decide(certificate: dict[str, Any], whole: dict[str, Any]) -> tuple[Word, object]:
+    claim = Claim(certificate["failure_rate"], certificate["confidence"])
+    decision = Decision(Rate(whole["failures"], whole["episodes"]), claim)
+    return decision.verdict, decision.to_dict()

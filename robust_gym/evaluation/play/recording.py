@@ -1,7 +1,8 @@
 """A GIF of one policy in the nominal and a shifted world, side by side."""
 
 from robust_gym.core.checks import INDEX, Range
-from robust_gym.core.files import PathLike, claimed, write_bytes
+from robust_gym.core.files import PathLike, write_bytes
+from robust_gym.core.run_folder import writing
 from robust_gym.evaluation.play import film
 from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.evaluation.simulator import EnvSource, Options
@@ -39,16 +40,14 @@ def record(
     """
     steps, seed = STEPS.check("steps", steps), INDEX.check("seed", seed)
     options = Options(deterministic=deterministic)
-    with claimed(output, overwrite), Evaluator(policy, env, options) as evaluator:
+    with writing(output, overwrite) as draft, Evaluator(policy, env, options) as evaluator:
         simulator, actor = evaluator.simulator, evaluator.players[0].actor
         cut = film.cut(0, steps, simulator.steps_per_second, most_frames=steps)
         shifted, nominal = (
             film.Take(title_of(params), simulator.watch(actor, params, seed, set(cut.steps), steps))
             for params in (shift, {})
         )
-        write_bytes(
-            output, film.as_animation(film.side_by_side([nominal, shifted], cut.steps), cut)
-        )
+        write_bytes(draft, film.as_animation(film.side_by_side([nominal, shifted], cut.steps), cut))
 
 
 def title_of(params: Values) -> str:

@@ -7,7 +7,8 @@ from pathlib import Path
 import pandas as pd
 
 from robust_gym.core.checks import INDEX
-from robust_gym.core.files import PathLike, claimed, write_bytes
+from robust_gym.core.files import PathLike, write_bytes
+from robust_gym.core.run_folder import writing
 from robust_gym.evaluation.play import film
 from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.evaluation.play.recording import title_of
@@ -44,12 +45,15 @@ class Replay:
         """
         if Path(path).suffix.lower() != ".gif":
             raise ValueError(f"path must name a .gif file, got {str(path)!r}")
-        with claimed(path, overwrite), Evaluator(self._policy, self._env, self._options) as played:
+        with (
+            writing(path, overwrite) as draft,
+            Evaluator(self._policy, self._env, self._options) as played,
+        ):
             simulator, actor = played.simulator, played.players[0].actor
             cut = film.cut(0, self.row["length"], simulator.steps_per_second, MOST_FRAMES)
             recording = simulator.watch(actor, self.params, self.seed, set(cut.steps))
             frames = film.side_by_side([film.Take(title_of(self.params), recording)], cut.steps)
-            write_bytes(path, film.as_animation(frames, cut))
+            write_bytes(draft, film.as_animation(frames, cut))
 
     def __repr__(self) -> str:
         width = max(map(len, self.row))

@@ -1,18 +1,23 @@
 """Evaluating policies over a grid or a list of shifted worlds."""
 
+import json
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
+import joblib
+import pandas as pd
+
 from robust_gym.core.checks import COUNT, INDEX
-from robust_gym.core.files import PathLike, locked
-from robust_gym.evaluation.play.checkpoint import Checkpoint
+from robust_gym.core.files import PathLike, read_json, write_json
+from robust_gym.core.run_folder import RunFolder, run_folder
 from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.evaluation.play.grid import Grid, Listed, Worlds
+from robust_gym.evaluation.play.resuming import check_replay, spread
 from robust_gym.evaluation.report.report import Report
 from robust_gym.evaluation.report.rows import check_table, table
+from robust_gym.evaluation.report.storage import HEADER, TABLE
 from robust_gym.evaluation.simulator import EnvSource, Options, Row, Trial
 
 
@@ -74,7 +79,8 @@ def sweep(
     ) as plan:
         if output is None:
             return plan.run(progress)
-        return plan.run_in(Path(output), overwrite, progress)
+        with run_folder(output, "sweep", overwrite) as folder:
+            return plan.run_in(folder, progress)
 
 
 @contextmanager
@@ -123,20 +129,34 @@ class Sweep:
             self.evaluator.rows(self.evaluator.players, self._trials), self._settings
         )
 
-    def run_in(self, folder: Path, overwrite: bool, progress: bool) -> Report:
-        """Save as it goes, and begin from what `folder` holds."""
-        evaluator = self.evaluator
-        with locked(folder):
-            saved = Checkpoint(folder, evaluator, self._trials, self._settings, overwrite)
-            if progress:
-                self._show_progress(done=len(saved.rows))
-            for index, rows in evaluator.stream(
-                evaluator.players, self._trials, saved.rows, traced=True
-            ):
-                saved.add(index, rows)
-            report = self._report([saved.rows[i] for i in range(len(self._cells))], saved.settings)
-            saved.finish(report)
+    def run_in(self, folder: RunFolder, progress: bool) -> Report:
+        """Keep the rows of each finished cell, and begin from those that `folder` holds."""
+        players = self.evaluator.players
+        settings = self._settings | {"policies": [player.name for player in players]}
+        worlds = joblib.hash(json.dumps([trial.params for trial in self._trials]))
+        folder.claim(TABLE, HEADER)
+        folder.resume(settings | {"worlds": worlds})
+        done = {int(part.stem): read_json(part) for part in folder.work.glob("[0-9]*.json")}
+        count = len(self._trials)
+        for place, player in enumerate(players if done else ()):
+            finished = [index for index in range(count) if place * count + index in done]
+            stored = {index: done[place * count + index][0] for index in spread(finished)}
+            check_replay(folder, self.evaluator, player, self._trials, stored)
+
+        if progress:
+            self._show_progress(len(done))
+        for index, rows in self.evaluator.stream(players, self._trials, done, traced=True):
+            done[index] = rows
+            write_json(folder.work / f"{index}.json", rows)
+        report = self._report([done[index] for index in range(len(self._cells))], settings)
+        report.save(folder)
         return report
+
+    def first_episodes(self, indices: list[int]) -> pd.DataFrame:
+        """The first policy's first episode in these worlds, as the whole sweep would play it."""
+        rows = self.evaluator.first_rows(self.evaluator.players[0], self._trials, indices)
+        cells, keys = [self._cells[index] for index in indices], self.evaluator.options.info_keys
+        return table(cells, [[rows[index]] for index in indices], keys)
 
     def _show_progress(self, done: int) -> None:
         each = self._settings["episodes"]

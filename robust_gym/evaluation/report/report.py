@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from robust_gym.core.checks import check_choice
-from robust_gym.core.files import PathLike, locked
+from robust_gym.core.files import PathLike
+from robust_gym.core.run_folder import run_folder
 from robust_gym.evaluation import requirements
 from robust_gym.evaluation.report import breaking, comparing, latex, layout, statistics, storage
 from robust_gym.evaluation.report.layout import grid_by_policy, world_keys
@@ -268,10 +269,8 @@ class Report:
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write `episodes.csv` and `report.json` into `folder`."""
-        with locked(Path(folder)):
-            if not overwrite:
-                storage.refuse_to_overwrite(Path(folder))
-            storage.save(Path(folder), self.episodes, self.settings, self.versions)
+        with run_folder(folder, "sweep", overwrite) as results:
+            storage.save(results.drafts, self.episodes, self.settings, self.versions)
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:

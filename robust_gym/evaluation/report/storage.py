@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 import robust_gym
-from robust_gym.core.files import read_versioned, replacing_together, write_json
+from robust_gym.core.files import read_versioned, replacing, write_json
 from robust_gym.evaluation.report.row_order import sweep_order
 
 REPORT_FORMAT = 2
@@ -87,11 +87,6 @@ def _text(column: pd.Series) -> pd.Series:
     return pd.Series([math.nan if pd.isna(cell) else str(cell) for cell in column])
 
 
-def refuse_to_overwrite(folder: Path) -> None:
-    if (folder / TABLE).exists() or (folder / HEADER).exists():
-        raise FileExistsError(f"{folder} already holds a report. Choose another, or overwrite it.")
-
-
 def save(
     folder: Path, episodes: pd.DataFrame, settings: dict[str, Any], versions: dict[str, str]
 ) -> None:
@@ -101,9 +96,8 @@ def save(
     order = sweep_order(episodes, columns, settings)
     if (np.diff(order) < 0).any():
         header["order"] = np.argsort(order).tolist()  # each row's place in a sweep's order
-    with replacing_together(folder / TABLE, folder / HEADER) as (csv_path, json_path):
-        write_json(json_path, {**header, "rows": len(episodes), "columns": columns})
-        write_table(episodes, csv_path)
+    write_table(episodes, folder / TABLE)
+    write_json(folder / HEADER, {**header, "rows": len(episodes), "columns": columns})
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -113,7 +107,8 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         if column.dtype.kind in "iu" and _has_long_integers(column):
             text[name] = "'" + column.astype("string")
     safe = table.assign(**text).rename(columns=_escape)
-    safe.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+    with replacing(path) as scratch:
+        safe.to_csv(scratch, index=False, encoding="utf-8-sig", lineterminator="\r\n")
 
 
 def _escape(text: object) -> object:

@@ -81,16 +81,22 @@ def _read_mjcf(path: Path) -> mujoco.MjSpec:
     except ValueError as error:
         if "sensornoise" not in str(error):
             raise
-    path = path.absolute()
+    texts = {file: _SENSOR_NOISE_FLAG.sub(b"", text) for file, text in files_of(path).items()}
+    return mujoco.MjSpec.from_file(str(path.absolute()), include=texts)
+
+
+def files_of(path: Path) -> dict[str, bytes]:
+    """The text of a model's file and of each that it includes, by their absolute paths."""
+    path = path.expanduser().absolute()
     texts: dict[str, bytes] = {}
     unread = [path]
     while unread:
         file = unread.pop()
         if file.is_file() and os.path.normpath(file) not in texts:
-            text = texts[os.path.normpath(file)] = _SENSOR_NOISE_FLAG.sub(b"", file.read_bytes())
+            text = texts[os.path.normpath(file)] = file.read_bytes()
             for name in map(os.fsdecode, _INCLUDE.findall(text)):
                 unread += [path.parent / name, file.parent / name]  # MuJoCo tries both
-    return mujoco.MjSpec.from_file(str(path), include=texts)
+    return texts
 
 
 def _let_solver_converge(option: mujoco.MjOption) -> None:

@@ -9,7 +9,7 @@ from typing import TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from robust_gym.core.checks import check_choice
+from robust_gym.core.checks import MissingArgumentError, check_choice
 
 Validated = TypeVar("Validated", bound=BaseModel)
 _IN_OUR_WORDS = {"a valid tuple": "a list", "a valid dictionary": "a table", "a valid ": "a "}
@@ -28,9 +28,11 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        message = str(error)
+        message = error.cause if isinstance(error, MissingArgumentError) else str(error)
         if len(message) > _HEAD + _TAIL:
             message = f"{message[:_HEAD]} ... {message[-_TAIL:]}"
+        if isinstance(error, MissingArgumentError):
+            raise MissingArgumentError(f"{path}: {message}", error.advice) from error
         raise ValueError(f"{path}: {message}") from error
 
 

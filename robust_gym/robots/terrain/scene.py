@@ -6,6 +6,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from robust_gym.core.checks import MissingArgumentError
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.model.base import Base
 from robust_gym.robots.terrain import bumps
@@ -103,10 +104,11 @@ def check_reach(
     """
     near = terrain.obstacles_m[terrain.obstacles_m <= reach_m]
     if near.size:
-        raise ValueError(
+        raise MissingArgumentError(
             f"The model has obstacles on its floor: {near.size} within the robot's reach, the "
-            f"nearest {near.min():.1f} m from its start. Give the robot's own file as `model`, "
-            "which gets a level floor. To walk among them, set obstacles = true in a TOML file."
+            f"nearest {near.min():.1f} m from its start.",
+            "Give the robot's own file {model}, which gets a level floor. To walk among them, set "
+            "obstacles = true in a TOML file.",
         )
     if terrain.has_level_floor or accepts_obstacles:
         return

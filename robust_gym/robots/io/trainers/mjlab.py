@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from pydantic import BeforeValidator, Field, FiniteFloat
 
-from robust_gym.core.checks import check_choice
+from robust_gym.core.checks import MissingArgumentError, check_choice
 from robust_gym.robots.io.description import MOST_HISTORY
 from robust_gym.robots.io.trainers.source import (
     Keys,
@@ -119,9 +119,10 @@ def translate(keys: Keys, source: Source) -> Keys:
     observation = _observation(metadata)
     model = source.compile_model()
     if source.control_dt is None:
-        raise ValueError(
-            "mjlab does not record the control period. Give it as `control_dt`, in seconds: "
-            "your task's timestep times its decimation, which is 0.02 in mjlab's own."
+        raise MissingArgumentError(
+            "mjlab does not record the control period.",
+            "Give it {control_dt}, in seconds: your task's timestep times its decimation, which is "
+            "0.02 in mjlab's own.",
         )
     joints = joints_in(model, metadata.joint_names)
     check_joints("joint_names", joints, movable_joints(model))

@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 import mujoco
 from pydantic import BaseModel, ConfigDict, Field
 
+from robust_gym.core.checks import MissingArgumentError
 from robust_gym.robots.io.description import CONTROL_DT
 from robust_gym.robots.io.model_files import read_model
 from robust_gym.robots.model.drives import movable_joints
@@ -43,7 +44,9 @@ class Source:
     def needed_model(self) -> Path:
         """For a format that names no model."""
         if self.model is None:
-            raise ValueError("It names no model. Give the robot's MJCF or URDF file as `model`.")
+            raise MissingArgumentError(
+                "It names no model.", "Give the robot's MJCF or URDF file {model}."
+            )
         return self.model
 
     def compile_model(self) -> mujoco.MjModel:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from robust_gym.core.checks import MissingArgumentError
 from robust_gym.robots.io.description import SIM_DT, within
 from robust_gym.robots.io.model_files import read_model
 from robust_gym.robots.io.trainers.source import Count, Keys, Record, Source
@@ -108,12 +109,11 @@ def _observation(config: Config, control_dt: float) -> Keys:
 
 def _locate(key: str, text: str | None, config: Path, argument: str) -> Path:
     """The root is the nearest folder above the config that holds the file."""
+    advice = f"Give the file {{{argument}}}."
     if text is None:
-        raise ValueError(f"It has no {key}. Give the file as `{argument}`.")
+        raise MissingArgumentError(f"It has no {key}.", advice)
     folders = config.resolve().parents
     places = [folders[0] / text.replace(ROOT, str(folder)) for folder in folders]
     for place in filter(Path.is_file, places):
         return place.resolve()
-    raise FileNotFoundError(
-        f"{config}: Cannot find its {key}, {text}. Give the file as `{argument}`."
-    )
+    raise MissingArgumentError(f"Cannot find its {key}, {text}.", advice)

@@ -1,13 +1,16 @@
-"""The command that lists what an environment can shift."""
+"""Commands that show what an environment can shift, and how a robot is wired."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import gymnasium as gym
 import typer
 
 from robust_agents._names import env_source, is_robot
+from robust_agents.cli import terminal
 from robust_agents.cli.subjects import RobotFiles
 from robust_gym.core.imports import MissingExtraError
+from robust_gym.core.run_folder import writing
 from robust_gym.envs import IDS
 from robust_gym.parameters.parts import Parts
 from robust_gym.perturbations.access import get_params, knobs_of
@@ -69,3 +72,39 @@ def _show_parts(parameter: str, parts: Parts) -> None:
             print(f"    {parameter}:{label}")
     else:
         print(f"    {parameter}:0 to {parameter}:{parts.count - 1}")
+
+
+def check(
+    robot: Annotated[
+        str, typer.Argument(help="A TOML file, a vendor's config, mjlab's ONNX file, or quadruped.")
+    ],
+    files: RobotFiles,
+    policy: Annotated[
+        str | None, typer.Argument(help="An ONNX or TorchScript file; by default the robot's own.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="A TOML file for the robot that walks, repaired if need be.")
+    ] = None,
+    overwrite: terminal.Overwrite = False,
+    as_json: terminal.AsJson = False,
+) -> None:
+    """Show a robot's wiring, walk it, and name any mistake. Exits with 0 if OK, and 3 if not."""
+    from robust_gym import robots
+
+    given = files.robot(robot, policy)
+    if output:
+        if output.suffix.lower() != ".toml":
+            raise ValueError(f"--output must end in .toml, got {str(output)!r}")
+        with writing(output.expanduser(), overwrite):  # before the search, which takes seconds
+            pass
+    found = robots.check(given)
+    walking = given if found.ok else found.fixed
+    terminal.show_result(found, as_json)
+    if output and walking:
+        walking.save(output, overwrite)
+    if not as_json and output:
+        print(f"\nSaved {output}" if walking else f"\nNo wiring walks, so {output} is not written.")
+    elif not as_json and found.fixed:
+        print("\nTo save the repaired robot, add --output fixed.toml")
+    if not found.ok:
+        raise typer.Exit(terminal.NO)
