@@ -2,7 +2,6 @@
 
 import errno
 import json
-import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +37,10 @@ def toy(word="new", names="ab", overwrite=False, kind="toy", stop=False, **claim
     return made
 
 
+def names_in(folder):
+    return sorted(path.name for path in Path(folder).iterdir())
+
+
 def stopped(**arguments):
     with pytest.raises(KeyboardInterrupt):
         toy(stop=True, **arguments)
@@ -65,7 +68,7 @@ def test_an_accident_at_any_moment_loses_nothing(accident):
         except FileExistsError:
             assert found in (OLD, NEW)  # it had not begun, or it had ended
             toy(overwrite=True)
-        assert sorted(os.listdir("out")) == [".written.json", "a", "b"]
+        assert names_in("out") == [".written.json", "a", "b"]
         assert contents("out") == NEW
 
 
@@ -139,7 +142,7 @@ def test_kept_work_lets_a_later_run_go_on_and_replace_the_result():
         return cap - done
 
     assert [run(2), run(3), run(5)] == [2, 1, 2]
-    assert (os.listdir(), Path("page").read_text()) == (["page"], "after 5")
+    assert (names_in("."), Path("page").read_text()) == (["page"], "after 5")
 
 
 def test_an_input_is_never_replaced_under_any_name():
@@ -164,7 +167,7 @@ def test_a_second_writer_is_refused_and_a_refusal_leaves_nothing():
     Path("folder").mkdir()
     with pytest.raises(ValueError, match="is a folder"), writing("folder", True):
         pass
-    assert os.listdir() == ["folder"]
+    assert names_in(".") == ["folder"]
 
 
 def test_a_format_2_manifest_opens_and_a_later_or_damaged_one_is_refused():

@@ -41,8 +41,8 @@ def records_in(home: Path) -> dict[str, Record]:
 
 
 def remove_old_work(unfinished: Path) -> None:
-    patterns = "[0-9]*.json", "batches/*.json", "replaces.json", "settings.json", _HEADER
-    for pattern in *patterns, "state.pt", *_REPAIRED:
+    parts = "[0-9]*.json", "settings.json", "state.pt", *_REPAIRED
+    for pattern in *parts, "batches/*.json", "replaces.json", "unfinished-sweep/*.json":
         for path in unfinished.glob(pattern):
             path.unlink()
     for name in "batches", "unfinished-sweep":
@@ -54,7 +54,7 @@ def _read(path: Path) -> dict[str, Any]:
     """It is empty unless the file is whole, and has a format of ours."""
     with suppress(OSError, ValueError):
         data = read_json(path)
-        if isinstance(data, dict) and "format_version" in data:
+        if isinstance(data, dict) and isinstance(data.get("format_version"), int):
             return data
     return {}
 
@@ -73,7 +73,7 @@ def _results_in(home: Path) -> dict[str, list[str]]:
         results["calibration"] = ["untrusted.html"]
 
     header = _read(home / "experiment.json")
-    if "agents" in header:
+    if {"agents", "sweep"} <= header.keys():
         names = ["experiment.json", *results.pop("experiment")]
         if "experiment" in _read(home / "report.json").get("settings", ()):
             names.append("report.json")

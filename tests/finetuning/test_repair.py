@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from robust_agents import Policy, repair
 from robust_agents.cli.main import app
-from robust_agents.finetuning import judging, repairing, scoring, side_effects, training
+from robust_agents.finetuning import repairing, scoring, side_effects, training
 from robust_agents.finetuning.network import UnreadableError
 from robust_gym import load_policy, robots
 from robust_gym.core.run_folder import run_folder
@@ -268,7 +268,9 @@ def test_no_file_of_the_users_is_replaced(name, is_unfinished):
 @pytest.mark.slow
 def test_nor_is_one_that_came_during_the_training(monkeypatch, whole):
     with monkeypatch.context() as patch:
-        patch.setattr(judging, "_fails_less", lambda _: Path("out/compare.html").write_text("mine"))
+        patch.setattr(
+            repairing, "_fails_less", lambda _: Path("out/compare.html").write_text("mine")
+        )
         with pytest.raises(FileExistsError, match=r"compare\.html"):
             run()
     Path("out/compare.html").rename("mine.html")
@@ -307,8 +309,8 @@ def test_two_repairs_do_not_share_a_folder():
     "moment",
     [
         (training.Trainer, "save"),
-        pytest.param((judging, "compare"), marks=pytest.mark.slow),
-        (repairing, "judge"),
+        pytest.param((repairing, "compare"), marks=pytest.mark.slow),
+        (repairing, "_judge"),
     ],
 )
 def test_a_killed_repair_resumes_to_the_same_result(moment, whole, monkeypatch):

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from robust_agents.cli.subjects import RobotFiles
+from robust_agents.cli.main import main
 from robust_gym import robots
 from robust_gym.robots.io.trainers import rl_sar
 from robust_gym.robots.io.trainers.unitree_motors import motor_joints
@@ -134,10 +134,11 @@ def test_a_mistake_in_rl_gyms_config_is_named(model, old, new, cause):
     assert cause in refusal(gym_config(model, edited(GYM, old, new)))
 
 
-def test_the_command_names_its_own_option_for_a_file_that_is_not_found(model):
+def test_the_command_names_its_own_option_for_a_file_that_is_not_found(model, monkeypatch):
     path = gym_config(model, edited(GYM, "biped.xml", "gone.xml"))
-    with pytest.raises(ValueError, match="Give the file with --model"):
-        RobotFiles().robot(str(path))
+    monkeypatch.setattr("sys.argv", ["robust-gym", "envs", str(path)])
+    with pytest.raises(SystemExit, match=r"gone\.xml\. Give the file with --model"):
+        main()
 
 
 def test_a_config_away_from_its_checkout_takes_its_files_as_arguments(model):
