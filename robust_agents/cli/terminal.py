@@ -120,9 +120,9 @@ def _check_outputs(given: dict[str, Any]) -> None:
         for each in value if isinstance(value, list) else [value]:
             if name not in _OUTPUTS and isinstance(each, str | Path):
                 inputs += [each, str(each).rpartition("=")[2]]
-    for name in _OUTPUTS:
-        if given.get(name):
-            check_is_no_input(given[name], inputs)
+    for output in filter(None, map(given.get, _OUTPUTS)):
+        for place in output.glob("unfinished-*") if output.is_dir() else [output]:
+            check_is_no_input(place, inputs)
 
 
 def _cut(item: str) -> tuple[str, str, str]:

@@ -36,7 +36,7 @@ class RunFolder:
     def __init__(
         self, path: Path, home: Path, kind: str, overwrite: bool, inputs: Iterable[PathLike]
     ) -> None:
-        self.path, self._overwrite, self._inputs = path, overwrite, list(map(Path, inputs))
+        self.path, self._overwrite, self._inputs = path, overwrite, list(inputs)
         self._manifest = home / MANIFEST
         self._unfinished = home / f"unfinished-{kind}" if home == path else home
         self.drafts = self._unfinished / "drafts"
@@ -46,9 +46,7 @@ class RunFolder:
         self._dropped: set[str] = set()
         self._records = read_manifest(self._manifest) or migration.records_in(home)
         self._record = self._records.setdefault(kind, Record())
-        for given in self._inputs:
-            if given.resolve().is_relative_to(self._unfinished.resolve()):
-                raise ValueError(f"{given} lies among the work of this run. Move it out first.")
+        check_is_no_input(self._unfinished, self._inputs)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -96,7 +94,7 @@ class RunFolder:
         if self._has_work() and not self._overwrite:
             self.check_settings(self._record.settings or {}, settings)
             return True
-        self.discard_work()
+        self._discard_work()
         self._record.settings = dict(settings)
         self._record.replaces = [checksum(path) for path in self._claims.values() if path.exists()]
         self._save_manifest()
@@ -116,12 +114,13 @@ class RunFolder:
             cause += f" {migration.ON_OLD_RUNS}"
         return FileExistsError(f"{cause} Write elsewhere, or overwrite it.")
 
-    def discard_work(self) -> None:
+    def _discard_work(self) -> None:
         """Whatever a user has put beside it stays."""
         if self._record.is_old:
             migration.remove_old_work(self._unfinished)
         self._record.settings, self._record.work = None, Record.work
-        shutil.rmtree(self.work, ignore_errors=True)
+        if self.work.exists():  # it goes in one step, since a part of it might not resume
+            shutil.rmtree(self.work.rename(self.drafts / ".discarded"))
 
     def _has_work(self) -> bool:
         return self._record.settings is not None and any(self.work.glob("[!.]*"))
@@ -142,12 +141,11 @@ class RunFolder:
         moves |= {places[name]: None for name in sorted(stale)}
         moves |= {places[name]: self.drafts / name for name in new}
         _move_all(moves, backups=self.drafts / ".earlier")
-        shutil.rmtree(self.drafts)
 
         if self._manifest.parent == self.path:
             record.files = {name: earlier[name] for name in earlier if name not in stale} | new
         if self._is_resumable and not self.keeps_work:
-            self.discard_work()
+            self._discard_work()
         if record.settings is None:
             record.replaces = []
         self._save_manifest()
@@ -161,7 +159,7 @@ class RunFolder:
     def _tidy(self) -> None:
         """A run that has finished no work leaves nothing behind."""
         if self._is_resumable and self._record.settings is not None and not self._has_work():
-            self.discard_work()
+            self._discard_work()
             self._record.replaces = []
             with suppress(OSError):  # the error that stopped the run matters more
                 self._save_manifest()
@@ -227,9 +225,14 @@ def writing(file: PathLike, overwrite: bool, inputs: Iterable[PathLike] = ()) ->
 
 
 def check_is_no_input(output: Path, inputs: Iterable[PathLike]) -> None:
-    files = filter(os.path.isfile, inputs)  # which, unlike Path's, takes any text
-    if output.is_file() and any(map(output.samefile, files)):
-        raise ValueError(f"{output} is an input, and is never replaced. Write elsewhere.")
+    """Refuse if `output` is one of these files, or is a folder of work that holds one."""
+    if not output.exists():
+        return
+    for given in filter(os.path.isfile, inputs):  # which, unlike Path's, takes any text
+        if output.samefile(given):
+            raise ValueError(f"{output} is an input, and is never replaced. Write elsewhere.")
+        if Path(given).resolve().is_relative_to(output.resolve()):
+            raise ValueError(f"{given} is an input, and lies among the work of a run. Move it.")
 
 
 def _move_all(moves: Mapping[Path, Path | None], backups: Path) -> None:

@@ -23,7 +23,7 @@ from robust_agents.cli.main import app
 from tests.accidents import contents, fill_the_disk, kill, suffer
 from tests.calibration.arm import EXACT, WORN, Arm
 from tests.finetuning import toys
-from tests.helpers import CARTPOLE, ROOT
+from tests.helpers import CARTPOLE, FIXTURES, ROOT
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*(collision shapes|rich is)")]
 MOMENTS = int(os.environ.get("MOMENTS", 1))
@@ -31,6 +31,7 @@ LEAN = f"{CARTPOLE} tests.helpers:lean"
 VERDICT = "--range force_scale=0.5,1 --threshold 5 --max-episode-steps 5 --summary summary.md"
 FIT = "--kp 20 --kd 0.5 --fit mass_scale " + " ".join(f"--exact {name}" for name in EXACT)
 TINY = "--set \"policy_kwargs={'net_arch': []}\" --steps 8"
+DRAFT = "out/unfinished-repair/drafts/policy.zip"
 EXPERIMENT = """
 total_timesteps = 8
 seeds = 2
@@ -217,12 +218,14 @@ def test_no_file_of_the_users_is_replaced(case, start_from):
         ),
         ("run out/table.tex --output out", {"out/table.tex": "new.toml"}),
         ("repair tests.finetuning.toys:aim out/policy.onnx", {"out/policy.onnx": "old.onnx"}),
+        (f"repair {CARTPOLE} {DRAFT}", {DRAFT: FIXTURES / "models-3" / "RFLTV.zip"}),
     ],
 )
 def test_no_input_is_replaced_even_with_overwrite(line, copies, bare, start_from):
     start_from(bare)
     Path("scene.xml").write_text('<mujoco><include file="fitted.xml"/></mujoco>')
     for copy, original in copies.items():
+        Path(copy).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(original, copy)
     before = contents(hidden=True)
     with pytest.raises(ValueError, match="is an input"):
