@@ -41,7 +41,7 @@ def read(
     rows = np.column_stack([pair, probability, next_state, sheet.numbers("reward"), terminated])
     ends = [(state * len(actions), 1, state, 0, True) for state in np.flatnonzero(idle)]
     labels = Labels(states.labels, actions.labels, idle)
-    step = collect(np.vstack([rows, np.reshape(ends, (-1, 5))]), allowed.size)
+    step = collect(np.vstack([rows, np.array(ends).reshape(-1, 5)]), allowed.size)
     step = step.checked(allowed, sheet.name, labels)
     initial = initial_of(sheet.cell("state", 0) if start is None else start, states)
     impossible = rows[probability == 0]
