@@ -117,7 +117,13 @@ def _findings(random, criterion, claim, space, episodes):
     certified = {"share": share, "ranges": ranges if share else {}}
     return replace(
         real,
-        decision=Decision(rate, claim, random.choice([0, rate.failures // 2]), tuple(unused)),
+        decision=Decision(
+            rate,
+            claim,
+            diverged=random.choice([0, rate.failures // 2]),
+            uncovered=tuple(unused),
+            broken={"error <= 0.4": rate.failures, "fell == 0": 1} if rate.failures else {},
+        ),
         failed=np.roll(np.arange(episodes) < rate.failures, random.choice([0, 3, episodes // 2])),
         nominal=nominal,
         nominal_diverged=diverged,

@@ -213,10 +213,13 @@ def _(r, failures, episodes, diverge, mean):
     return is_counted and bool(diverge) == math.isnan(r.failure.score)
 
 
-@TOLD(r"They broke (.*)")
-def _(r, rules):
+def counted(rules):
     said = (parse(r"(.*) \(# of them\)", each).groups() for each in rules.split(" and "))
-    return {rule: value(count) for rule, count in said} == r.failure.broken
+    return {rule: value(count) for rule, count in said}
+
+
+TOLD(r"They broke (.*)")(lambda r, rules: counted(rules) == r.failure.broken)
+TOLD(r"Most often they broke (.*)")(lambda r, rules: counted(rules) == r.found.decision.broken)
 
 
 @TOLD("That world lies inside the certified ranges, where up to #% of episodes may fail")

@@ -175,7 +175,11 @@ class _Examiner:
             diagnosis = setup.evaluator.simulator.diagnose(baseline.player.actor)
         found = Findings(
             decision=Decision(
-                Rate.of(whole.failed), claim, _diverged(whole.rows), tuple(whole.reasons)
+                Rate.of(whole.failed),
+                claim,
+                diverged=_diverged(whole.rows),
+                uncovered=tuple(whole.reasons),
+                broken=setup.criterion.broken(pd.DataFrame(whole.rows)),
             ),
             failed=whole.failed,
             nominal=nominal,

@@ -14,6 +14,7 @@ from robust_gym.analysis.screen import Block, Card, Screen, Table
 from robust_gym.parameters.spans import Span
 
 MOST_LIMITS_TOLD, MOST_SHIFTS_TOLD = 4, 3
+MOST_CAUSES_TOLD = 3
 MOST_LETTERS = 200  # of the limits that are told, unless there is only one
 
 
@@ -64,7 +65,7 @@ def count(rate: Rate) -> str:
 
 
 def _card(name: str, found: Findings, criterion: Criterion) -> Card:
-    facts = [*_on_the_rate(found), _on_nominal(found, criterion), *found.diagnosis]
+    facts = [*_on_the_rate(found, criterion), _on_nominal(found, criterion), *found.diagnosis]
     blocks = [_limits(found), _failure(found)]
     return Card(name, found.verdict, _headline(found), facts, blocks)
 
@@ -83,7 +84,7 @@ def _headline(found: Findings) -> str:
     return "These episodes cannot tell whether it fails too often."
 
 
-def _on_the_rate(found: Findings) -> list[str]:
+def _on_the_rate(found: Findings, criterion: Criterion) -> list[str]:
     decision, allowed = found.decision, found.decision.claim.failure_rate
     low, high = phrases.at_least(decision.low, allowed), phrases.at_most(decision.high, allowed)
     limit = f"could be anywhere from {low} to {high}"
@@ -97,6 +98,10 @@ def _on_the_rate(found: Findings) -> list[str]:
     ]
     if decision.diverged:
         found_so.append(f"Of those, {decision.diverged:,} diverged or gave NaN.")
+    if len(criterion.requirements) > 1 and decision.broken and found.verdict != "pass":
+        commonest = list(decision.broken.items())[:MOST_CAUSES_TOLD]
+        causes = (f"{rule} ({episodes:,} of them)" for rule, episodes in commonest)
+        found_so.append(f"Most often they broke {phrases.listed(causes)}.")
     if found.episodes_needed:
         found_so.append(f"A budget of {found.episodes_needed:,} episodes might decide it.")
     elif found.verdict == "undecided" and not decision.claim.is_shown(decision.rate):

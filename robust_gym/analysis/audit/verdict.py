@@ -1,7 +1,7 @@
 """May this policy ship? The answer rests on episodes drawn from the whole of the ranges."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
@@ -22,12 +22,14 @@ class Decision:
     Attributes:
         diverged: How many of the failures diverged or gave NaN.
         uncovered: The parameters of which the episodes say nothing.
+        broken: How many episodes broke each requirement that any did, the most first.
     """
 
     rate: Rate
     claim: Claim
     diverged: int = 0
     uncovered: tuple[str, ...] = ()
+    broken: dict[str, int] = field(default_factory=dict)
 
     @property
     def low(self) -> float:
