@@ -1,6 +1,6 @@
 """A run folder's manifest: which files each kind of command wrote, and which run is unfinished."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,7 @@ def read_manifest(path: Path) -> dict[str, Record]:
 
 def write_manifest(path: Path, records: dict[str, Record]) -> Path | None:
     """Return the file, or None if there is nothing to record."""
-    runs = {kind: asdict(record) for kind, record in records.items() if record != Record()}
+    runs = {kind: vars(record) for kind, record in records.items() if record != Record()}
     if not runs:
         return None
     write_json(path, {"format_version": MANIFEST_FORMAT, "runs": runs})

@@ -153,7 +153,7 @@ def test_a_full_disk_leaves_the_page_and_its_json_both_old(suffix, tmp_path, mon
     write = Path.write_text
 
     def write_until_full(path, text, **options):
-        if path.parent == tmp_path and path.suffix == suffix:
+        if "audit" in path.name and path.suffix == suffix:
             write(path, text[:10], **options)
             raise OSError(errno.ENOSPC, "No space left on device")
         return write(path, text, **options)
