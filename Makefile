@@ -4,7 +4,7 @@ INSTALL := install --quiet --no-compile --constraint constraints.txt
 # Nothing is compiled as it installs, so without a cache every process would compile torch again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-robot test test-slow test-oldest lint docs
+.PHONY: demo demo-robot test test-slow studies test-oldest lint docs
 
 demo: .venv/base
 	$(BIN)/python examples/demo.py
@@ -19,8 +19,11 @@ test: .venv/dev
 test-slow: .venv/dev
 	$(BIN)/pytest -n 2 -m slow
 
+studies: .venv/dev
+	$(BIN)/pytest -n 2 --studies
+
 test-oldest: .venv-oldest/dev
-	.venv-oldest/bin/pytest -n 2 -m "not slow"
+	.venv-oldest/bin/pytest -n 2 -m "not slow" tests/envs tests/test_agent_contract.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from gymnasium import spaces
 from gymnasium.envs import toy_text
 
@@ -17,6 +18,19 @@ CARTPOLE = "RobustCartPole-v0"
 TOY_TEXT = {
     name: getattr(toy_text, f"{name}Env") for name in ("FrozenLake", "CliffWalking", "Taxi")
 }
+
+
+def few_or_study(name, few, many):
+    """Parametrize a test to run with `few` in every check, and with `many` in `make studies`."""
+    cases = [few, pytest.param(many, marks=pytest.mark.study)]
+    return pytest.mark.parametrize(name, cases, ids=["few", "study"])
+
+
+def first_or_study(name, values):
+    """Parametrize a test to run on the first value, and on the others in `make studies`."""
+    first, *others = values
+    studied = [pytest.param(value, marks=pytest.mark.study) for value in others]
+    return pytest.mark.parametrize(name, [first, *studied])
 
 
 def python(*args, cwd=None, check=True, env=None):

@@ -10,6 +10,7 @@ from robust_gym import audit, compare, find_failure
 from robust_gym.analysis.audit.verdict import Decision
 from robust_gym.analysis.evidence import Claim, Paired, Rate
 from tests.analysis.wagers import CORNERED, Gambler, Wagers, in_the_corner
+from tests.helpers import few_or_study
 
 CLAIM = Claim(failure_rate=0.05, confidence=0.95)
 
@@ -40,7 +41,7 @@ def test_the_exact_chance_of_a_wrong_verdict_is_within_the_confidence(episodes):
     assert max(false_pass, false_fail) <= 0.05
 
 
-@pytest.mark.slow
+@pytest.mark.study
 @pytest.mark.parametrize(
     ("rate", "trials", "usual", "wrong"),
     [
@@ -55,6 +56,13 @@ def test_an_audits_verdict_is_seldom_wrong(rate, trials, usual, wrong, audited):
     print(dict(found))
     assert found[wrong] <= 0.05 * trials
     assert found[usual] >= 0.75 * trials
+
+
+@pytest.mark.parametrize(
+    ("rate", "verdict"), [(0.005, "pass"), (0.051, "undecided"), (0.15, "fail")]
+)
+def test_an_audits_verdict_follows_the_true_rate(rate, verdict, audited):
+    assert audited(rate, episodes=1000).verdict == verdict
 
 
 @pytest.mark.slow
@@ -80,17 +88,19 @@ def test_a_count_on_the_allowed_rate_still_names_a_budget():
 
 
 @pytest.mark.slow
-def test_a_policy_is_seldom_called_worse_than_its_copy():
-    found = verdicts(Gambler(0.05), Gambler(0.05, die=1), trials=200)
-    assert found["worse"] + found["mixed"] <= 0.05 * 200
+@few_or_study("trials", 20, 200)
+def test_a_policy_is_seldom_called_worse_than_its_copy(trials):
+    found = verdicts(Gambler(0.05), Gambler(0.05, die=1), trials)
+    assert found["worse"] + found["mixed"] <= 0.05 * trials
 
 
 @pytest.mark.slow
-def test_a_rise_from_5_to_10_percent_is_found():
-    assert verdicts(Gambler(0.05), Gambler(0.1, die=1), trials=200)["worse"] >= 0.9 * 200
+@few_or_study("trials", 10, 200)
+def test_a_rise_from_5_to_10_percent_is_found(trials):
+    assert verdicts(Gambler(0.05), Gambler(0.1, die=1), trials)["worse"] >= 0.9 * trials
 
 
-@pytest.mark.parametrize("trials", [1, pytest.param(30, marks=pytest.mark.slow)])
+@few_or_study("trials", 1, 30)
 def test_a_better_policy_that_fails_in_a_corner_is_mixed(trials):
     for seed in range(trials):
         change = compare(Gambler(0.12), CORNERED, Wagers(3), seed=seed, progress=False)
@@ -98,7 +108,7 @@ def test_a_better_policy_that_fails_in_a_corner_is_mixed(trials):
         assert in_the_corner(np.array([[w["x0"], w["x1"]] for w in change.regressions])).all()
 
 
-@pytest.mark.parametrize("trials", [2, pytest.param(40, marks=pytest.mark.slow)])
+@few_or_study("trials", 2, 40)
 def test_a_rate_below_the_threshold_is_seldom_called_a_failure(trials):
     options = {"metric": "terminated", "higher_is_better": False, "threshold": 0.2, "worlds": 200}
     found = [

@@ -16,7 +16,7 @@ from robust_gym.calibration.logs.windows import MOST, cut
 from robust_gym.robots.sim.physics import BatchPhysics
 from tests.calibration.arm import EXACT, GAINS, MEASURED, SLOW, WORN, Arm, drawn
 from tests.calibration.hanging import KNEE_FRICTION, hanging_log
-from tests.helpers import FIXTURES
+from tests.helpers import FIXTURES, few_or_study
 from tests.robots.files import write
 
 LATE = replace(WORN, latency_ms=20)
@@ -251,10 +251,11 @@ def test_one_joint_of_a_robot_is_fitted_apart_and_goes_into_a_sweep():
 
 
 @pytest.mark.slow
-def test_the_ranges_hold_the_truth_on_100_logs(arm_file):
+@few_or_study("logs", 6, 100)
+def test_the_ranges_hold_the_truth(arm_file, logs):
     """Only determined parameters count, since the truth is drawn from the usual ranges."""
     tables = []
-    for seed in range(100):
+    for seed in range(logs):
         arm = drawn(seed)
         table = calibrate(arm_file, arm.log(10, noise=0.001, seed=seed), **MEASURED).table
         tables.append(table.assign(truth=table.parameter.map(arm.params), log=seed))

@@ -6,6 +6,7 @@ from robust_gym import calibrate, excite
 from tests.calibration.arm import EXACT, GAINS, WORN, Arm
 from tests.calibration.leg import KINDS, LOG_DT, Leg, drawn
 from tests.calibration.test_mistakes import assert_nothing_is_claimed
+from tests.helpers import first_or_study
 from tests.robots.files import write
 
 MOTORS = ["kp", "kd", "motor_strength"]
@@ -144,7 +145,7 @@ def test_a_fit_that_explains_little_determines_nothing(fit_of):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(10))
+@first_or_study("seed", range(10))
 def test_a_wrong_model_never_fools_a_fit(fit_of, seed):
     leg = drawn(seed, KINDS[seed % len(KINDS)])
     fit = fit_of(leg, seed, seconds=10)
@@ -152,7 +153,7 @@ def test_a_wrong_model_never_fools_a_fit(fit_of, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(2))
+@first_or_study("seed", range(2))
 def test_a_right_model_is_trusted(fit_of, seed):
     leg = drawn(seed)
     fit = fit_of(leg, seed, seconds=10)

@@ -10,11 +10,12 @@ from stable_baselines3.common.utils import LinearSchedule
 import robust_agents
 from robust_agents import RFLTV, OptimisticRFLTV, RobustSAC
 from robust_gym import sweep
-from tests.helpers import CARTPOLE, DeepSea, OneState
+from tests.helpers import CARTPOLE, DeepSea, OneState, few_or_study, first_or_study
 
 pytestmark = pytest.mark.slow
 
 SEEDS = range(10, 20)
+one_seed_or_five = few_or_study("seeds", SEEDS[:1], SEEDS[:5])
 GRID = {
     "gravity_scale": [1],  # the nominal world
     "action_noise": np.arange(3, 11) / 10,
@@ -58,13 +59,15 @@ def test_one_state_reaches_the_exact_fixed_point(agent, backup, radius, exact):
 @pytest.mark.parametrize(
     ("agent", "floors"), [(RFLTV, [495, 130, 430, 490]), (OptimisticRFLTV, [420, 110, 360, 410])]
 )
-def test_the_defaults_hold_up_on_cartpole(agent, floors):
+@one_seed_or_five
+def test_the_defaults_hold_up_on_cartpole(agent, floors, seeds):
     """The floors leave room for 20 episodes a level. A mean of 495 allows no run under 475."""
-    models = [agent("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in SEEDS[:5]]
+    models = [agent("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in seeds]
     returns = np.array([cartpole_returns(model) for model in models])
     assert (returns.mean(axis=0) >= floors).all(), returns
 
 
+@pytest.mark.study
 def test_the_defaults_solve_acrobot():
     models = [RFLTV("MlpPolicy", "Acrobot-v1", seed=seed).learn(100_000) for seed in SEEDS[:5]]
     rows = sweep(models, "Acrobot-v1", {"action_noise": [0]}).episodes
@@ -82,7 +85,7 @@ class UntilAGoodCheck(Logger):
             raise GoodPolicyError
 
 
-@pytest.mark.parametrize("seed", [7003, *range(10, 29)])
+@first_or_study("seed", [7003, *range(10, 29)])
 def test_the_default_radius_meets_a_good_acrobot_policy(seed):
     model = RFLTV("MlpPolicy", "Acrobot-v1", seed=seed)
     model.set_logger(UntilAGoodCheck(None, []))
@@ -105,21 +108,23 @@ def test_the_default_radius_is_taken_up_on_cartpole_before_any_update(seed):
     assert (model._n_updates, model.current_radius) == (0, 0.15)
 
 
-@pytest.mark.parametrize(("agent", "least", "most"), [(OptimisticRFLTV, 8, 10), (RFLTV, 0, 2)])
-def test_only_optimism_finds_the_treasure_in_the_deep_sea(agent, least, most):
+@pytest.mark.parametrize(("agent", "least", "most"), [(OptimisticRFLTV, 0.8, 1), (RFLTV, 0, 0.2)])
+@few_or_study("seeds", SEEDS[:1], SEEDS)
+def test_only_optimism_finds_the_treasure_in_the_deep_sea(agent, least, most, seeds):
     def finds(seed):
         sea = DeepSea(14, seed)
         model = agent("MlpPolicy", sea, seed=seed, keep_best=False)  # a check's find is not counted
         model.learn(400 * 14, lambda *_: not sea.found)
         return bool(sea.found)
 
-    found = sum(map(finds, SEEDS))
-    print(f"{found} of {len(SEEDS)}")
-    assert least <= found <= most
+    found = sum(map(finds, seeds))
+    print(f"{found} of {len(seeds)}")
+    assert least <= found / len(seeds) <= most
 
 
 @pytest.mark.parametrize(("env", "least"), [("Pendulum-v1", -160), ("InvertedPendulum-v5", 990)])
-def test_robust_sacs_defaults_learn(env, least):
-    models = [RobustSAC("MlpPolicy", env, seed=seed).learn(20_000) for seed in SEEDS[:5]]
+@one_seed_or_five
+def test_robust_sacs_defaults_learn(env, least, seeds):
+    models = [RobustSAC("MlpPolicy", env, seed=seed).learn(20_000) for seed in seeds]
     returns = sweep(models, env, worlds=[{}]).episodes.groupby("run")["episode_return"].mean()
     assert returns.mean() >= least, returns

@@ -9,7 +9,7 @@ from examples.papers.linear_family import linear_mdp
 from robust_agents import OPROVI, ORBIT, LinearRFLTV
 from robust_gym import Uncertainty
 from robust_gym.tabular import TabularMDP, policy_value
-from tests.helpers import TOY_TEXT
+from tests.helpers import TOY_TEXT, few_or_study
 from tests.tabular.cases import CHAIN, LAKE, SETTINGS
 
 pytestmark = pytest.mark.slow
@@ -22,6 +22,7 @@ KEEPS_A_DETOUR = pytest.mark.xfail(
 )
 
 
+@pytest.mark.study
 @pytest.mark.parametrize(
     ("setting", "bonus", "target"),
     [
@@ -40,15 +41,17 @@ def test_orbit_survives_reversed_actions_on_the_lake(setting, bonus, target):
     assert np.mean([policy_value(shifted, model) for model in models]) >= target
 
 
-def test_orbits_defaults_survive_reversed_actions_on_the_lake():
+@few_or_study("seeds", range(1), range(3))
+def test_orbits_defaults_survive_reversed_actions_on_the_lake(seeds):
     shifted = TabularMDP.from_env(gym.make(LAKE, action_reversal=0.1))
-    models = [ORBIT("MlpPolicy", LAKE, seed=seed).learn(25_000) for seed in range(3)]
+    models = [ORBIT("MlpPolicy", LAKE, seed=seed).learn(25_000) for seed in seeds]
     assert min(policy_value(shifted, model) for model in models) >= 0.72
 
 
-def test_orbits_defaults_explore_frozen_lake():
+@few_or_study("seeds", range(1), range(3))
+def test_orbits_defaults_explore_frozen_lake(seeds):
     mdp = TabularMDP.from_env("FrozenLake-v1")
-    models = [ORBIT("MlpPolicy", "FrozenLake-v1", seed=seed).learn(250_000) for seed in range(3)]
+    models = [ORBIT("MlpPolicy", "FrozenLake-v1", seed=seed).learn(250_000) for seed in seeds]
     assert np.mean([policy_value(mdp, model) for model in models]) >= 0.95 * 0.744
 
 
@@ -60,17 +63,19 @@ def test_orbits_defaults_explore_taxi():
 
 @pytest.mark.parametrize("agent", [OPROVI, LinearRFLTV])
 @pytest.mark.parametrize(("radius", "first", "optimum"), [(0.2, 0, 0.636), (0.5, 4, 0.28)])
-def test_the_fail_state_agents_solve_chain(agent, radius, first, optimum):
+@few_or_study("seeds", range(1), range(5))
+def test_the_fail_state_agents_solve_chain(agent, radius, first, optimum, seeds):
     mdp, ball = TabularMDP.from_env(CHAIN), Uncertainty(radius=radius, support="full")
-    for seed in range(5):
+    for seed in seeds:
         model = agent("MlpPolicy", CHAIN, radius=radius, seed=seed).learn(15_000)
         assert model.predict(0, deterministic=True)[0] == first
         assert policy_value(mdp, model, ball) >= 0.95 * optimum
 
 
 @pytest.mark.parametrize("name", ["ORBIT tv radius", "ORBIT kl penalty", *regret.LINEAR])
-def test_regret_grows_no_faster_than_a_square_root(name):
-    curves = [[row["regret"] for row in regret.regret_curve(name, s, 10_000)] for s in range(2)]
+@few_or_study("seeds", range(1), range(2))
+def test_regret_grows_no_faster_than_a_square_root(name, seeds):
+    curves = [[row["regret"] for row in regret.regret_curve(name, s, 10_000)] for s in seeds]
     assert regret.slope(np.mean(curves, axis=0)) <= 0.5
 
 
