@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     from robust_gym.analysis.methods.sensitivity import sensitivity
     from robust_gym.calibration.calibrate import calibrate
     from robust_gym.calibration.excitation import excite
-    from robust_gym.evaluation.play.recording import record
-    from robust_gym.evaluation.play.replay import replay
+    from robust_gym.evaluation.play.replay import record, replay
     from robust_gym.evaluation.play.sweep import sweep
     from robust_gym.evaluation.report.report import Report
     from robust_gym.policies.files import load_policy
@@ -45,7 +44,7 @@ else:
             "replay": "evaluation.play.replay",
             "sensitivity": "analysis.methods.sensitivity",
             "Report": "evaluation.report.report",
-            "record": "evaluation.play.recording",
+            "record": "evaluation.play.replay",
             "sweep": "evaluation.play.sweep",
             "load_policy": "policies.files",
             "Uncertainty": "uncertainty.sets",

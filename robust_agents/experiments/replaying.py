@@ -11,7 +11,7 @@ from robust_agents.experiments.runs import Run
 from robust_agents.experiments.scoring import planned
 from robust_agents.experiments.training import FirstUpdates, Training, learn
 from robust_gym.core.seeding import seeded_globals
-from robust_gym.evaluation.play.resuming import spread
+from robust_gym.evaluation.play.evaluator import spread
 from robust_gym.evaluation.report.report import Report
 
 OUTCOMES = ("episode_return", "length", "terminated", "is_success")

@@ -11,8 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import ErrorDetails
 
 from robust_gym.core.checks import Range, check_choice
-from robust_gym.core.files import PathLike
-from robust_gym.core.toml import parse_toml
+from robust_gym.core.files import PathLike, parse_toml
 
 MAX_RUNS = 10_000
 MAX_SNAPSHOTS = 10_000  # of one run

@@ -12,8 +12,8 @@ from robust_gym.analysis.audit.budget import MOST_NOMINAL
 from robust_gym.analysis.study import Setup
 from robust_gym.core.files import PathLike, read_json, write_json, write_text
 from robust_gym.core.run_folder import RunFolder, run_beside
+from robust_gym.evaluation.play.evaluator import MOST_REPLAYED
 from robust_gym.evaluation.play.players import Player
-from robust_gym.evaluation.play.resuming import MOST_REPLAYED, check_replay
 from robust_gym.evaluation.simulator import Row, Trial
 
 
@@ -89,7 +89,7 @@ class Journal:
         self._recalled[player[:2]] += len(trials)
         stored = {index: rows[index][0] for index in range(first, len(trials), self._stride)}
         try:
-            check_replay(self._folder, self._evaluator, player, trials, stored)
+            self._evaluator.check_replay(self._folder, player, trials, stored)
         except FileExistsError:
             self.take_back()  # or the audit's own policy could not resume
             raise

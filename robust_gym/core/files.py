@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import re
+import tomllib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +12,9 @@ from pathlib import Path
 from typing import Any
 
 PathLike = str | os.PathLike[str]
+MOST_KEY_PARTS = 32
+_KEY_PART = r"""[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+(?:{_KEY_PART})[ \t]*+){{{MOST_KEY_PARTS}}}")
 
 
 @contextmanager
@@ -92,6 +97,19 @@ def checksum(path: Path) -> str | None:
         return None
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """As `tomllib.loads`, but absurd nesting is a `ValueError`.
+
+    tomllib recurses into lists, and its memory grows as the square of a dotted key's length.
+    """
+    if _DEEP_KEY.search(text):
+        raise ValueError(f"It has a dotted key that is past the limit of {MOST_KEY_PARTS} parts")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("Its lists or tables are nested too deeply") from None
 
 
 def check_version(version: object, newest: int, kind: str) -> None:

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from robust_gym.core.checks import FINITE, Range
-from robust_gym.core.files import PathLike, check_version
-from robust_gym.core.toml import parse_toml
+from robust_gym.core.files import PathLike, check_version, parse_toml
 
 VERSION = 1
 USUAL = "usual"

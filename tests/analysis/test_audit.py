@@ -9,7 +9,7 @@ from robust_gym import Report, audit
 from robust_gym.analysis.audit.budget import share_out
 from robust_gym.analysis.evidence import Claim
 from robust_gym.analysis.space import Space
-from robust_gym.evaluation.play.resuming import MOST_REPLAYED
+from robust_gym.evaluation.play.evaluator import MOST_REPLAYED
 from robust_gym.parameters.spans import Span
 from tests.analysis.cases import Formula, formula, idle
 

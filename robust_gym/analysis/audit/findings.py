@@ -1,6 +1,7 @@
 """The results of an audit. Every figure is worked out here, and other modules only show it."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from robust_gym.analysis.audit.budget import budget_for
-from robust_gym.analysis.audit.limits import limits_table
 from robust_gym.analysis.audit.verdict import Decision, Word
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.evidence import Paired, Rate
@@ -19,6 +19,12 @@ from robust_gym.analysis.methods.failing_episode import Exhibit
 from robust_gym.analysis.methods.failure import Failure
 from robust_gym.analysis.methods.sensitivity import Effects
 from robust_gym.analysis.retraining import RangesToRetrain
+from robust_gym.analysis.space import inward
+
+LIMITS_COLUMNS = (
+    *("parameter", "unit", "nominal", "low", "high", "alone_low", "alone_high"),
+    *("together_low", "together_high", "uncovered"),
+)
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,9 @@ class Findings:
 
     @cached_property
     def limits(self) -> pd.DataFrame:
-        return limits_table(self.curves, self.certificate)
+        """A limit is NaN where nothing was shown to hold. `uncovered` is a reason, or empty."""
+        rows = [_limits_of(curve, self.certificate) for curve in tightest_first(self.curves)]
+        return pd.DataFrame(rows, columns=LIMITS_COLUMNS)
 
     @property
     def rate_at_the_limits(self) -> float | None:
@@ -156,3 +164,17 @@ def ranking(policies: Mapping[str, Findings]) -> pd.DataFrame:
         rows.append([name, found.verdict, *rate, rate.share, paired.difference, low, high])
     columns = "policy verdict failures episodes failure_rate difference low high"
     return pd.DataFrame(rows, columns=columns.split())
+
+
+def tightest_first(curves: Sequence[Curve]) -> list[Curve]:
+    return sorted(curves, key=lambda curve: curve.reach)
+
+
+def _limits_of(curve: Curve, certificate: Certificate) -> list[Any]:
+    span, reason = curve.span, certificate.idle.get(curve.span.name, "")
+    alone = [None if reason else curve.limit(side).value for side in (-1, 1)]
+    together: list[float | None] = [None, None]
+    if span.name in certificate.ranges and span.name not in certificate.reasons:
+        together = [inward(span, end) for end in certificate.ranges[span.name]]
+    limits = [math.nan if value is None else value for value in (*alone, *together)]
+    return [span.name, span.unit, span.nominal, span.low, span.high, *limits, reason]

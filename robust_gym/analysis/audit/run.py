@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robust_gym.analysis.audit.budget import WATCHED, Budget, search_size, share_out
-from robust_gym.analysis.audit.findings import Findings, ranked, reconciled
-from robust_gym.analysis.audit.limits import tightest_first
+from robust_gym.analysis.audit.findings import Findings, ranked, reconciled, tightest_first
 from robust_gym.analysis.audit.result import Audit
 from robust_gym.analysis.audit.verdict import Decision
 from robust_gym.analysis.criterion import Criterion

@@ -4,8 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from robust_gym.analysis import phrases
-from robust_gym.analysis.audit.findings import Findings, ranking
-from robust_gym.analysis.audit.limits import tightest_first
+from robust_gym.analysis.audit.findings import Findings, ranking, tightest_first
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.evidence import Rate
 from robust_gym.analysis.methods import coverage

@@ -9,8 +9,7 @@ import pandas as pd
 
 from robust_gym.analysis import phrases
 from robust_gym.analysis.audit.summary import count, on_env, on_what_passes
-from robust_gym.analysis.compare.regressions import Regression
-from robust_gym.analysis.compare.slices import Slices
+from robust_gym.analysis.compare.regressions import Regression, Slices
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.evidence import Paired, Rate
 from robust_gym.analysis.methods import coverage

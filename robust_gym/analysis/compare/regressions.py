@@ -1,4 +1,4 @@
-"""Worlds in which an old policy passes and a new one fails."""
+"""Where two policies differ: in single worlds, and along each parameter."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,11 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_gym.analysis.evidence import FEWEST_TO_CONFIRM, Paired, Rate
+from robust_gym.analysis.space import Space
 from robust_gym.analysis.study import Study
 from robust_gym.parameters.knobs import Values
+from robust_gym.parameters.spans import Span
 
 SCREENING, MOST_CONFIRMING, MOST_CONFIRMED = 3, 24, 8  # episodes, episodes and worlds
 FEWEST_EPISODES = 2 * FEWEST_TO_CONFIRM
+SLICES = 5
 
 
 class Regression(NamedTuple):
@@ -58,3 +61,34 @@ def confirm_regressions(
             seeds, own = range(first, first + each), np.flatnonzero(new & ~old) + first
             found.append(Regression(world, seeds, Rate.of(old), Rate.of(new), own.tolist()))
     return found
+
+
+class Slices(NamedTuple):
+    """The worlds, grouped by one parameter. `middles` are the groups' medians."""
+
+    span: Span
+    middles: list[float]
+    old: list[Rate]
+    new: list[Rate]
+
+    @property
+    def unevenness(self) -> float:
+        """How much the gap between the policies changes along the parameter."""
+        return float(
+            np.ptp([new.share - old.share for old, new in zip(self.old, self.new, strict=True)])
+        )
+
+
+def slice_up(
+    space: Space, worlds: Sequence[Values], old: np.ndarray, new: np.ndarray
+) -> list[Slices]:
+    """`old` and `new` say in which of the worlds each failed. The most uneven come first."""
+    found = []
+    for span in space.spans:
+        values = np.array([world[span.name] for world in worlds], float)
+        group = np.searchsorted(span.quantile(np.arange(1, SLICES) / SLICES), values, "right")
+        chosen = [group == each for each in np.unique(group)]
+        middles = [float(np.quantile(values[each], 0.5, method="lower")) for each in chosen]
+        rates = ([Rate.of(failed[each]) for each in chosen] for failed in (old, new))
+        found.append(Slices(span, middles, *rates))
+    return sorted(found, key=lambda slices: -slices.unevenness)

@@ -12,7 +12,7 @@ from scipy import stats
 from robust_gym.analysis.audit.budget import FEWEST_NOMINAL, MOST_NOMINAL, WATCHED
 from robust_gym.analysis.compare import regressions
 from robust_gym.analysis.compare.comparison import Comparison, Extras
-from robust_gym.analysis.compare.slices import slice_up
+from robust_gym.analysis.compare.regressions import slice_up
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.evidence import Paired, Rate
 from robust_gym.analysis.methods import coverage

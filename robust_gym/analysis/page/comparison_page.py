@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from robust_gym.analysis import phrases
 from robust_gym.analysis.compare.comparison import Comparison
-from robust_gym.analysis.compare.slices import Slices
+from robust_gym.analysis.compare.regressions import Slices
 from robust_gym.analysis.page import charts, parts
 from robust_gym.analysis.page.code import policy_of, replay_code
 from robust_gym.analysis.study import Setup

@@ -1,5 +1,6 @@
 """The one place where policies meet worlds. Sweeps, experiments and analyses all ask it."""
 
+import json
 import pkgutil
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -8,6 +9,7 @@ from typing import Any, Self
 
 from tqdm.auto import tqdm
 
+from robust_gym.core.run_folder import RunFolder
 from robust_gym.envs import ROBOTS
 from robust_gym.evaluation.gym.simulator import GymSimulator
 from robust_gym.evaluation.play.players import Player, list_players
@@ -24,6 +26,7 @@ from robust_gym.policies.actor import Actor
 
 MAX_EPISODES = 20_000_000
 _CHECKS_SEED = 2**41  # far from any that a sweep or an analysis gives
+MOST_REPLAYED = 64  # episodes of each policy
 
 
 def open_simulator(env: EnvSource, options: Options) -> Simulator:
@@ -38,6 +41,13 @@ def _play_nominal(actor: Actor, env: EnvSource, episodes: int, most_steps: int) 
     request = Request(actor, [Trial({}, _CHECKS_SEED, episodes)], wanted={0: episodes})
     with closing(open_simulator(env, Options(max_episode_steps=most_steps))) as simulator:
         return [row["episode_return"] for *_, rows in simulator.play([request]) for row in rows]
+
+
+def spread(indices: Sequence[int]) -> list[int]:
+    """All of them, or as many as are replayed, evenly from the first to the last."""
+    if len(indices) <= MOST_REPLAYED:
+        return list(indices)
+    return [indices[i * (len(indices) - 1) // (MOST_REPLAYED - 1)] for i in range(MOST_REPLAYED)]
 
 
 class Evaluator:
@@ -129,3 +139,15 @@ class Evaluator:
         """Play the first episode of some of the trials, as it is played among them all."""
         request = Request(player.actor, trials, dict.fromkeys(indices, 1), traced=True)
         return {index: rows[0] for _, index, rows in self.simulator.play([request])}
+
+    def check_replay(
+        self, folder: RunFolder, player: Player, trials: Sequence[Trial], stored: Mapping[int, Row]
+    ) -> None:
+        """Play the first episode of these trials again, and refuse if one differs from its row."""
+        for index, row in self.first_rows(player, trials, list(stored)).items():
+            again = {key: row.get(key) for key in stored[index]}  # older formats kept less
+            if json.dumps(again) != json.dumps(stored[index]):
+                raise folder.refusal(
+                    f"other policies or another env: a stored episode of {player.name!r} now plays "
+                    "otherwise"
+                )

@@ -12,9 +12,8 @@ import pandas as pd
 from robust_gym.core.checks import COUNT, INDEX
 from robust_gym.core.files import PathLike, read_json, write_json
 from robust_gym.core.run_folder import RunFolder, run_folder
-from robust_gym.evaluation.play.evaluator import Evaluator
+from robust_gym.evaluation.play.evaluator import Evaluator, spread
 from robust_gym.evaluation.play.grid import Grid, Listed, Worlds
-from robust_gym.evaluation.play.resuming import check_replay, spread
 from robust_gym.evaluation.report.report import Report
 from robust_gym.evaluation.report.rows import check_table, table
 from robust_gym.evaluation.report.storage import HEADER, TABLE
@@ -141,7 +140,7 @@ class Sweep:
         for place, player in enumerate(players if done else ()):
             finished = [index for index in range(count) if place * count + index in done]
             stored = {index: done[place * count + index][0] for index in spread(finished)}
-            check_replay(folder, self.evaluator, player, self._trials, stored)
+            self.evaluator.check_replay(folder, player, self._trials, stored)
 
         if progress:
             self._show_progress(len(done))

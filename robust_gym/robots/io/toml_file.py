@@ -5,8 +5,7 @@ from pathlib import Path
 
 import tomli_w
 
-from robust_gym.core.files import check_version
-from robust_gym.core.toml import parse_toml
+from robust_gym.core.files import check_version, parse_toml
 from robust_gym.robots.io.description import VERSION, Description
 from robust_gym.robots.io.own_code import is_own_function
 from robust_gym.robots.io.validation import check_size, validated
