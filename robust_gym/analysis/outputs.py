@@ -80,7 +80,7 @@ class Journal:
         if not path.exists():
             if self._is_resumed and not self._recalled:
                 self._check_ownership(player, trials)
-            rows = self._evaluator.rows([player], trials)
+            rows = self._evaluator.rows(player, trials)
             write_json(path, rows)
             self._written.append(path)
             return rows

@@ -100,11 +100,8 @@ def set_up(
             criterion = Criterion.read(simulator.requirements)
         space = Space(read_ranges(simulator, ranges))
         unseen = set(criterion.columns) - {*simulator.columns, "is_success"}
-
-        def play(player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
-            return evaluator.rows([player], trials)
-
-        yield Setup(evaluator, space, criterion, seed, play, unseen)
+        yield Setup(evaluator, space, criterion, seed, evaluator.rows, unseen)
+        evaluator.finish_progress()
 
 
 class Study:
@@ -158,11 +155,11 @@ class Study:
         index = len(self._points) + ahead
         return Point(LISTED, float(index), dict(world), f"{self._label} {index}")
 
-    def report(self, **settings: Any) -> Report:
+    def report(self) -> Report:
         """Every episode so far, with the `seed` that it was reset with."""
         cells = [(self.player, point) for point in self._points]
         episodes = table(cells, self._rows, self.setup.evaluator.options.info_keys)
         if "seed" not in episodes:
             episodes["seed"] = self._seeds
         listed = sum(point.name is not None for point in self._points)
-        return Report(episodes, self.setup.settings() | {"worlds": listed} | settings)
+        return Report(episodes, self.setup.settings() | {"worlds": listed})

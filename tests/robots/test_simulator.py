@@ -70,7 +70,7 @@ def robot(tmp_path_factory):
 
 def play(policy, robot, worlds, episodes=2, **options):
     with Evaluator(policy, robot, Options(**options)) as evaluator:
-        return evaluator.rows(evaluator.players, [Trial(world, 5, episodes) for world in worlds])
+        return evaluator.rows(*evaluator.players, [Trial(world, 5, episodes) for world in worlds])
 
 
 def test_a_row_is_the_same_alone_among_others_and_on_two_threads(robot, monkeypatch):

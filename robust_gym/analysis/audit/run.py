@@ -100,7 +100,6 @@ def audit(
             with outputs.unless_refused():
                 setup, baselines, random = settle_the_threshold(setup, budget.nominal)
             found = _run(setup, baselines, random, claim, budget)
-            setup.evaluator.finish_progress()
             names = dict(zip(labels(players), players, strict=True))
             page = render(found, setup, names, policy, env)
             outputs.write(page, found.to_dict(), found.to_markdown())

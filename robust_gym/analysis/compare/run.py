@@ -104,7 +104,6 @@ def compare(
             change = _run(setup, budget, margin, confidence, outputs)
             if extras:
                 change = replace(change, _extras=extras.blocks)
-            setup.evaluator.finish_progress()
             page = ""
             if outputs.has_page:
                 from robust_gym.analysis.page.comparison_page import render

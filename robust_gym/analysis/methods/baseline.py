@@ -62,21 +62,14 @@ def settle_the_threshold(setup: Setup, episodes: int) -> tuple[Setup, list[Basel
     if setup.criterion.threshold is not None:
         return setup, baselines, None
     threshold, random = _default_threshold(setup, baselines, episodes)
-    return (
-        setup._replace(criterion=replace(setup.criterion, threshold=threshold)),
-        baselines,
-        random,
-    )
+    criterion = replace(setup.criterion, threshold=threshold)
+    return setup._replace(criterion=criterion), baselines, random
 
 
 def default_threshold(policies: object, env: EnvSource, seed: int, options: Options) -> float:
     """On the return, as an audit with these arguments and its usual budget would derive it."""
     with Evaluator(policies, env, options) as evaluator:
-
-        def play(player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
-            return evaluator.rows([player], trials)
-
-        setup = Setup(evaluator, Space([]), Criterion.read(), seed, play, unseen=set())
+        setup = Setup(evaluator, Space([]), Criterion.read(), seed, evaluator.rows, unseen=set())
         return settle_the_threshold(setup, MOST_NOMINAL)[0].criterion.line
 
 

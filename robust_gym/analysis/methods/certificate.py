@@ -179,7 +179,6 @@ def certify(
             setup.evaluator.show_progress("Certifying", most)
         certifier = Certifier(Study(setup, player, Stage.CERTIFICATE), claim)
         certifier.test_in_turn(shares, episodes)
-        setup.evaluator.finish_progress()
         return certifier.certificate()
 
 

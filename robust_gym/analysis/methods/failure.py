@@ -180,9 +180,7 @@ def find_failure(
         first = episodes * _repeats(worlds, episodes)
         nominal = played_on(setup, play_baseline(setup, player, first), worlds * episodes // 2)
         left = worlds - len(nominal.rows) // episodes
-        failure = search_failure(Study(setup, player, Stage.SEARCH), left, episodes, nominal)
-        setup.evaluator.finish_progress()
-        return failure
+        return search_failure(Study(setup, player, Stage.SEARCH), left, episodes, nominal)
 
 
 def check_search(space: Space, worlds: int, episodes: int) -> None:

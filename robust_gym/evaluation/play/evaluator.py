@@ -24,7 +24,6 @@ from robust_gym.evaluation.simulator import (
 )
 from robust_gym.policies.actor import Actor
 
-MAX_EPISODES = 20_000_000
 _CHECKS_SEED = 2**41  # far from any that a sweep or an analysis gives
 MOST_REPLAYED = 64  # episodes of each policy
 
@@ -51,18 +50,13 @@ def spread(indices: Sequence[int]) -> list[int]:
 
 
 class Evaluator:
-    """Some policies, the simulator that they fit, and the progress bar.
-
-    Attributes:
-        played: How many episodes it has played.
-    """
+    """Some policies, the simulator that they fit, and the progress bar."""
 
     def __init__(self, policies: object, env: EnvSource, options: Options | None = None) -> None:
         self.options = options or Options()
         self.players = list_players(policies, self.options.deterministic)
         self.simulator = open_simulator(env, self.options)
-        self.played = 0
-        self._bar = tqdm(disable=True)
+        self._bar = tqdm(total=0, disable=True)
         for player in self.players:
             player.actor.fit(player.name, self.simulator.interface_for(player.actor))
             player.actor.check_nominal(partial(_play_nominal, player.actor, env))
@@ -91,21 +85,18 @@ class Evaluator:
         """Show a bar, with the time left, over the episodes to come."""
         self._bar = tqdm(desc=label, total=episodes, initial=done, unit="episode", smoothing=0.05)
 
-    def note_progress(self, label: str, unspent: int = 0) -> None:
-        """Name what is running, and take episodes that will not be played off the total."""
-        if not self._bar.disable:
-            self._bar.total -= unspent
-            self._bar.set_description(label)
+    def note_progress(self, label: str) -> None:
+        """Name what is running."""
+        self._bar.set_description(label)
 
     def finish_progress(self) -> None:
         """Take every episode that was not needed off the total."""
-        if not self._bar.disable:
-            self.note_progress("Done", unspent=self._bar.total - self._bar.n)
+        self._bar.total = self._bar.n
+        self.note_progress("Done")
 
     def skip_progress(self, episodes: int) -> None:
         """Take off the total some episodes whose rows were kept from before."""
-        if not self._bar.disable:
-            self._bar.total -= episodes
+        self._bar.total -= episodes
 
     def stream(
         self,
@@ -122,15 +113,12 @@ class Evaluator:
             requests.append(Request(player.actor, trials, wanted, traced))
         with closing(self.simulator.play(requests)) as finished:  # type: ignore[type-var]
             for place, index, rows in finished:
-                self.played += len(rows)
                 self._bar.update(len(rows))
                 yield place * len(trials) + index, rows
 
-    def rows(
-        self, players: Sequence[Player], trials: Sequence[Trial], traced: bool = False
-    ) -> list[list[Row]]:
-        """Those of each player in each trial, in that order."""
-        found = dict(self.stream(players, trials, traced=traced))
+    def rows(self, player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
+        """Those of each trial, in order."""
+        found = dict(self.stream([player], trials))
         return [found[index] for index in range(len(found))]
 
     def first_rows(

@@ -124,9 +124,8 @@ class Sweep:
     def run(self, progress: bool = False) -> Report:
         if progress:
             self._show_progress(done=0)
-        return self._report(
-            self.evaluator.rows(self.evaluator.players, self._trials), self._settings
-        )
+        done = dict(self.evaluator.stream(self.evaluator.players, self._trials))
+        return self._report(done, self._settings)
 
     def run_in(self, folder: RunFolder, progress: bool) -> Report:
         """Keep the rows of each finished cell, and begin from those that `folder` holds."""
@@ -147,7 +146,7 @@ class Sweep:
         for index, rows in self.evaluator.stream(players, self._trials, done, traced=True):
             done[index] = rows
             write_json(folder.work / f"{index}.json", rows)
-        report = self._report([done[index] for index in range(len(self._cells))], settings)
+        report = self._report(done, settings)
         report.save(folder)
         return report
 
@@ -161,9 +160,9 @@ class Sweep:
         each = self._settings["episodes"]
         self.evaluator.show_progress("Sweeping", len(self._cells) * each, done * each)
 
-    def _report(self, rows: list[list[Row]], settings: dict[str, Any]) -> Report:
+    def _report(self, done: dict[int, list[Row]], settings: dict[str, Any]) -> Report:
         simulator, keys = self.evaluator.simulator, self.evaluator.options.info_keys
-        episodes = table(self._cells, rows, keys)
+        episodes = table(self._cells, [done[index] for index in range(len(self._cells))], keys)
         if missing := [key for key in keys if key not in episodes]:
             warnings.warn(f"No episode ended with the info_keys {missing}", stacklevel=4)
         defaults = {"require": simulator.requirements} if simulator.requirements else {}

@@ -9,12 +9,12 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from robust_gym.evaluation.play.evaluator import MAX_EPISODES
 from robust_gym.evaluation.play.grid import Point
 from robust_gym.evaluation.play.players import Player
 from robust_gym.evaluation.report import storage
 from robust_gym.evaluation.simulator import HIDDEN, OUTCOME, TRACE, Row
 
+MAX_EPISODES = 20_000_000
 _COLUMNS = (
     *("policy", "run", "parameter", "value"),
     *("episode", "episode_return", "length", "terminated"),
@@ -65,9 +65,8 @@ def _are_identical(rows: Sequence[Row]) -> bool:
     """Do several episodes repeat one another, step for step?"""
     if len(rows) < 2 or any(row.get(OUTCOME) != rows[0].get(OUTCOME, "") for row in rows):
         return False
-    return (
-        len({repr([v for k, v in row.items() if k not in ("episode", TRACE)]) for row in rows}) == 1
-    )
+    contents = {repr([v for k, v in row.items() if k not in ("episode", TRACE)]) for row in rows}
+    return len(contents) == 1
 
 
 def _labels(player: Player, point: Point, info_keys: Iterable[str]) -> Row:
