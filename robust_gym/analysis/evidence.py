@@ -49,10 +49,6 @@ class Claim(NamedTuple):
     def usual_episodes(self) -> int:
         return max(math.ceil(10 / self.failure_rate), self.least_episodes())
 
-    def bound(self, failures: int, episodes: int) -> float:
-        """The upper limit on the failure rate."""
-        return Rate(failures, episodes).high(self.confidence)
-
     def is_shown(self, rate: Rate) -> bool:
         return rate.high(self.confidence) <= self.failure_rate
 

@@ -83,9 +83,8 @@ def points(difference: float, signed: bool = True) -> str:
 
 def interval(low: float, high: float) -> str:
     """Of a difference of two rates, rounded outward."""
-    parts = (
-        10 if min(abs(low), abs(high)) >= 0.05 else 100
-    )  # of a point; finer near a verdict's edge
+    is_near_an_edge = min(abs(low), abs(high)) < 0.05  # of a verdict
+    parts = 100 if is_near_an_edge else 10  # of a point
     low, high = (round(100 * parts * end, 6) for end in (low, high))
     ends = math.floor(low) / parts, math.ceil(high) / parts
     return " to ".join(f"{end:+g}" if end else "0" for end in ends)
@@ -135,8 +134,9 @@ def few(names: Iterable[str], joiner: str = "or") -> str:
     return listed([*names[:most], f"{rest} more"] if rest > 1 else names, joiner)
 
 
-def levels(params: Mapping[str, float], spans: Mapping[str, Span]) -> str:
-    return listed(f"{name} at {amount(spans[name], given)}" for name, given in params.items())
+def levels(params: Mapping[str, float], spans: Iterable[Span]) -> str:
+    named = {span.name: span for span in spans}
+    return listed(f"{name} at {amount(named[name], given)}" for name, given in params.items())
 
 
 def on_broken(broken: Mapping[str, int]) -> str:

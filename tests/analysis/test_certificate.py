@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from robust_gym import certify
-from robust_gym.analysis.methods.certificate import Claim
+from robust_gym.analysis.evidence import Claim, Rate
 from tests.analysis.cases import formula, idle
 from tests.analysis.wagers import Gambler, Wagers
 from tests.helpers import CARTPOLE, balance
@@ -12,7 +12,7 @@ from tests.helpers import CARTPOLE, balance
 
 def test_the_bound_is_clopper_and_pearsons():
     claim = Claim(failure_rate=0.05, confidence=0.95)
-    assert claim.bound(4, 200) <= 0.05 < claim.bound(5, 200)
+    assert Rate(4, 200).high(0.95) <= 0.05 < Rate(5, 200).high(0.95)
     assert claim.least_episodes() == 59
     assert claim._replace(failure_rate=0.01).least_episodes() == 299
 

@@ -139,14 +139,13 @@ class Audit:
         """The results as plain data, as the JSON file holds them."""
         name, higher_is_better = self._criterion.metric
         kept = "env", "max_episode_steps", "deterministic", "seed", "metric", "nominal", "ranges"
+        best = next(iter(self.policies.values()))
         found = {
             "format_version": AUDIT_FORMAT,
-            "verdict": next(iter(self.policies.values())).verdict
-            if len(self.policies) == 1
-            else None,
+            "verdict": best.verdict if len(self.policies) == 1 else None,
             **{key: self.curves.settings[key] for key in kept},
             **self._criterion.to_dict(),
-            **next(iter(self.policies.values())).decision.claim._asdict(),
+            **best.decision.claim._asdict(),
             "random_score": self.random_score,
             "policies": {name: each.to_dict() for name, each in self.policies.items()},
             "ranking": self.ranking,

@@ -196,7 +196,7 @@ def _between(span: Span, low: float, high: float, otherwise: str = "") -> str:
 def _failure(found: Findings) -> Block:
     sentences, shifts = found.failure.findings(), list(found.failure.params.items())
     if (more := len(shifts) - MOST_SHIFTS_TOLD) > 1:
-        spans = {curve.span.name: curve.span for curve in found.curves}
+        spans = [curve.span for curve in found.curves]
         largest = phrases.levels(dict(shifts[:MOST_SHIFTS_TOLD]), spans)
         sentences[0] = f"It breaks with {largest}, together with {more} smaller shifts."
     if found.exhibit and not found.failure.found:

@@ -172,11 +172,10 @@ class Comparison:
         return Block("failure", "Regressions", sentences, table)
 
     def _furthest(self, regression: Regression) -> str:
-        spans = {span.name: span for span in self._space.spans}
-        names = list(spans)
+        names = list(self._space.nominal)
         if len(names) > MOST_NAMED:
             names = list(self._space.positions(regression.world))[:MOST_NAMED]
-        return phrases.levels({name: regression.world[name] for name in names}, spans)
+        return phrases.levels({name: regression.world[name] for name in names}, self._space.spans)
 
     def _on_changes(self) -> list[Block]:
         if self.changes.empty:

@@ -156,8 +156,7 @@ def _run(
         for study, some in zip(studies, rows, strict=True):
             some += study.play(worlds[start:end], study.fresh_seeds(end - start))
     old, new = (setup.criterion.margins(some) < 0 for some in rows)
-    find_idle = coverage.find_idle if budget.checks_coverage else coverage.unchecked
-    idle = find_idle(setup, players[1])
+    idle = coverage.find_idle(setup, players[1], may_play=budget.checks_coverage)
 
     setup.evaluator.note_progress("Confirming")
     again = [Study(setup, player, Stage.REGRESSIONS) for player in players]
@@ -171,6 +170,7 @@ def _run(
         exhibit = find_exhibit(setup, cases, found[0].failed_seeds)
 
     reports = [study.report() for study in studies]
+    episodes = pd.concat([report.episodes for report in reports], ignore_index=True)
     return Comparison(
         old=Rate.of(old),
         new=Rate.of(new),
@@ -178,9 +178,7 @@ def _run(
         confidence=confidence,
         changes=_changes(setup, rows, ~old & ~new, confidence),
         uncovered=coverage.uncovered(setup, setup.space, worlds, rows[1], idle),
-        report=Report(
-            pd.concat([r.episodes for r in reports], ignore_index=True), reports[0].settings
-        ),
+        report=Report(episodes, reports[0].settings),
         _paired=Paired.of(old, new),
         _regressions=found,
         _could_confirm=budget.confirming > 0,

@@ -86,7 +86,8 @@ class Certificate(phrases.Told):
             if len(self._criterion.rules) > 1 and self.broken:
                 found.append(phrases.on_broken(self.broken))
         if self.table["passed"].any():
-            found += ["Nothing is certified."] * (not self.share)
+            if not self.share:
+                found.append("Nothing is certified.")
             found += coverage.sentences(self.reasons)
         return found + phrases.on_divergence(self.report, "count as failures")
 
@@ -94,8 +95,7 @@ class Certificate(phrases.Told):
         """Draw each share's failure rate and its bound, and save them to `path`."""
         from robust_gym.analysis.methods import plots
 
-        figure = plots.certificate(self.table, self._claim.failure_rate, self._claim.confidence)
-        return plots.save(figure, path)
+        return plots.save(plots.certificate(self.table, self._claim), path)
 
     def to_dict(self) -> dict[str, Any]:
         """The findings as plain data, ready for JSON."""
@@ -237,9 +237,8 @@ class Certifier:
         table = []
         for each in tested:
             rate = Rate.of(each.failed)
-            table.append(
-                (each.share, rate.episodes, rate.failures, self._claim.bound(*rate), each.passed)
-            )
+            bound = rate.high(self._claim.confidence)
+            table.append((each.share, rate.episodes, rate.failures, bound, each.passed))
         widest = tested[-1]
         return Certificate(
             passed=share == 1 and not reasons,

@@ -29,15 +29,11 @@ def _doubtful(setup: Setup) -> list[Span]:
     return [span for span in setup.space.spans if simulator.may_be_idle(span.name)]
 
 
-def unchecked(setup: Setup, player: Player) -> dict[str, str]:
-    """In place of `find_idle`, where there are no episodes for it."""
-    doubts = {span.name: UNCHECKED for span in _doubtful(setup)}
-    return doubts | setup.evaluator.simulator.unreached(player.actor, setup.space.spans)
-
-
-def find_idle(setup: Setup, player: Player) -> dict[str, str]:
+def find_idle(setup: Setup, player: Player, may_play: bool = True) -> dict[str, str]:
     """Those that the simulator cannot vouch for and that are not seen to act, each with why."""
     unreached = setup.evaluator.simulator.unreached(player.actor, setup.space.spans)
+    if not may_play:
+        return {span.name: UNCHECKED for span in _doubtful(setup)} | unreached
     return _not_seen_to_act(setup, player) | unreached
 
 

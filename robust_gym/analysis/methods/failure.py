@@ -81,7 +81,6 @@ class Failure(phrases.Told):
             ]
         if not self.params:
             return ["It already fails in the nominal world.", *self._on_what_broke()]
-        spans = {span.name: span for span in self._space.spans}
         outcome = f"There, {len(self.failed_seeds):,} of {len(self.seeds):,} fresh episodes failed"
         if math.isnan(self.score):
             outcome += ", and episodes diverge"
@@ -89,7 +88,7 @@ class Failure(phrases.Told):
             mean = phrases.number(self.score, unlike=self.threshold)
             outcome += f", and the mean {criterion.metric.noun} was {mean}"
         return [
-            f"It breaks with {phrases.levels(self.params, spans)}.",
+            f"It breaks with {phrases.levels(self.params, self._space.spans)}.",
             f"{outcome}.",
             *self._on_what_broke(),
         ]
@@ -262,11 +261,8 @@ def search_failure(
             repeats,
             partial(world_is_shown_to_fail, criterion),
         )
-        search.run(
-            np.array([[s.position(w[s.name]) for s in space.spans] for w in hints])
-            if hints
-            else None
-        )
+        positions = [[span.position(hint[span.name]) for span in space.spans] for hint in hints]
+        search.run(np.array(positions) if hints else None)
     nearest = min(confirmed, default=math.inf)
     is_as_near = best_known <= SIMPLICITY * nearest  # and it moves one parameter alone
     return _result(study, confirmed.get(best_known if is_as_near else nearest), nominal)

@@ -9,6 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from robust_gym.analysis import phrases
 from robust_gym.analysis.criterion import Metric
+from robust_gym.analysis.evidence import Claim
 from robust_gym.analysis.space import Space
 from robust_gym.evaluation.report import plots
 from robust_gym.evaluation.report.plots import THRESHOLD, colour, literal, save
@@ -18,6 +19,7 @@ from robust_gym.evaluation.report.statistics import metric_values
 __all__ = ["certificate", "effects", "save", "search"]
 
 MOST_EFFECTS = 25
+SHARES = {"total": "with interactions", "first_order": "alone"}  # columns, and their labels
 WIDTH = 5.2  # inches, which still reads on a phone
 
 
@@ -27,9 +29,7 @@ def effects(table: pd.DataFrame, metric: Metric) -> Figure:
     height = 0.24 * len(shown) + 0.6
     figure, (ax,) = plots.panels(1, f"95% intervals.{rest}", height=height, least_width=WIDTH)
     handles = {}
-    for index, (name, label) in enumerate(
-        [("total", "with interactions"), ("first_order", "alone")]
-    ):
+    for index, (name, label) in enumerate(SHARES.items()):
         columns = shown[name], shown[f"{name}_low"], shown[f"{name}_high"]
         handles[label] = plots.draw_dots(ax, *columns, index=index, count=2)
     plots.label_rows(ax, shown["parameter"])
@@ -58,7 +58,7 @@ def search(
     means = metric_values(report.episodes, metric.name).groupby(worlds.ngroup())
     scores = means.mean().where(means.count() == means.size()).to_numpy()
     tried = worlds[list(space.nominal)].first().to_dict("records")
-    distances = np.array([np.linalg.norm([*space.positions(each).values()]) for each in tried])
+    distances = np.array([space.distance(each) for each in tried])
     failed = metric.margins(scores, threshold) < 0
 
     ax = axes[0]
@@ -78,7 +78,8 @@ def search(
     return figure
 
 
-def certificate(table: pd.DataFrame, failure_rate: float, confidence: float) -> Figure:
+def certificate(table: pd.DataFrame, claim: Claim) -> Figure:
+    failure_rate, confidence = claim
     note = f"Lines rise to the {phrases.percent(confidence)} upper limit. Dashed: the rate claimed."
     figure, (ax,) = plots.panels(1, note, height=2.2, least_width=WIDTH)
     handles = {}

@@ -25,11 +25,8 @@ def plus_minus(mean: float, half: float) -> str:
     if math.isnan(mean):
         return "--"
     digits = max(0, 2 - math.floor(math.log10(abs(mean) or 1)))
-    return (
-        f"${mean:.{digits}f}$"
-        if math.isnan(half)
-        else f"${mean:.{digits}f} \\pm {half:.{digits}f}$"
-    )
+    spread = "" if math.isnan(half) else f" \\pm {half:.{digits}f}"
+    return f"${mean:.{digits}f}{spread}$"
 
 
 def interval(middle: float, low: float, high: float) -> str:
@@ -57,19 +54,15 @@ def tabular(cells: pd.DataFrame, notes: Iterable[str]) -> str:
     def line(items: Iterable[str]) -> str:
         return " & ".join(items) + r" \\"
 
-    width = cells.shape[1] + 1
-    return "\n".join(
-        [
-            f"\\begin{{tabular}}{{l{'r' * cells.shape[1]}}}",
-            r"\toprule",
-            line(["", *map(escaped, cells.columns)]),
-            r"\midrule",
-            *(line([escaped(name), *row]) for name, row in cells.fillna("--").iterrows()),
-            r"\bottomrule",
-            *(
-                line([f"\\multicolumn{{{width}}}{{l}}{{\\footnotesize {escaped(n)}}}"])
-                for n in notes
-            ),
-            "\\end{tabular}\n",
-        ]
-    )
+    across = f"\\multicolumn{{{cells.shape[1] + 1}}}{{l}}"
+    lines = [
+        f"\\begin{{tabular}}{{l{'r' * cells.shape[1]}}}",
+        r"\toprule",
+        line(["", *map(escaped, cells.columns)]),
+        r"\midrule",
+        *(line([escaped(name), *row]) for name, row in cells.fillna("--").iterrows()),
+        r"\bottomrule",
+        *(line([f"{across}{{\\footnotesize {escaped(note)}}}"]) for note in notes),
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"

@@ -26,6 +26,7 @@ from robust_gym.evaluation.report.statistics import metric_values
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^Dv"
 THRESHOLD: dict[str, Any] = {"color": "#B00020", "linestyle": "--", "linewidth": 1}
+COLUMNS = 3  # of panels
 MOST_HEAT_MAPS, MOST_NAMED_WORLDS = 48, 40
 
 
@@ -77,7 +78,7 @@ def panels(
     count: int,
     note: str,
     *,
-    columns: int = 3,
+    columns: int = COLUMNS,
     height: float = 3.0,
     least_width: float = 6.4,
     **share: Any,
@@ -114,17 +115,15 @@ def label_rows(ax: Axes, names: Iterable[object]) -> None:
     ax.set_ylim(len(labels) - 0.5, -0.5)
 
 
-def curves(
-    policies: Sequence[PolicyRows], scale: Scale, intervals: str, columns: int = 3
-) -> Figure:
+def curves(policies: Sequence[PolicyRows], scale: Scale, intervals: str) -> Figure:
     """A panel per parameter, and in it a line and band per policy."""
     names = list(policies[0][2])
     gaps = any(rows["mean"].isna().any() for _, rows, _ in policies)
     note = scale.note(intervals, "Dotted: nominal.", *["x: no score, as it diverged."] * gaps)
-    figure, axes = panels(len(names), note, columns=columns, height=2.6, sharey=True)
+    figure, axes = panels(len(names), note, height=2.6, sharey=True)
     for ax, name in zip(axes, names, strict=True):
         lines = draw_curve(ax, name, policies, scale)
-    for ax in axes[::columns]:
+    for ax in axes[::COLUMNS]:
         ax.set_ylabel(literal(scale.metric))
     add_legend(figure, lines)
     return figure

@@ -208,9 +208,8 @@ def _contacts(model: mujoco.MjModel, geoms: ContactSettings, pairs: Pairs) -> Co
     one, other = geoms.rows(pairs[0]), geoms.rows(pairs[1])
     weights = features.softness_weights(model)
     total = weights[pairs[0]] + weights[pairs[1]]
-    share = np.divide(weights[pairs[0]], total, out=np.full(len(total), 0.5), where=total > 0)[
-        :, None
-    ]
+    share = np.divide(weights[pairs[0]], total, out=np.full(len(total), 0.5), where=total > 0)
+    share = share[:, None]
     standard = ((one.solref[:, 0] > 0) & (other.solref[:, 0] > 0))[:, None]
     mixed = ContactSettings(
         priority=one.priority.copy(),

@@ -91,9 +91,8 @@ class Shoves:
         """Around one step. Any force that the user's own code applies is there afterwards."""
         time = data.time
         if self._is_due(time):
-            diluted = SECONDS / max(
-                self._step_seconds, SECONDS
-            )  # a long step gets the same impulse
+            # A long step gets the same impulse.
+            diluted = SECONDS / max(self._step_seconds, SECONDS)
             with self._applying(model, data, diluted * newtons * self._direction):
                 yield
         else:
