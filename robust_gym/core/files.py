@@ -1,4 +1,4 @@
-"""Our files. An interrupted write leaves the old contents or the new, never a part."""
+"""Reading and writing files. An interrupted write leaves the old contents or the new."""
 
 import hashlib
 import json

@@ -70,7 +70,6 @@ class Findings:
 
     @cached_property
     def limits(self) -> pd.DataFrame:
-        """A limit is NaN where nothing was shown to hold. `uncovered` is a reason, or empty."""
         rows = [_limits_of(curve, self.certificate) for curve in tightest_first(self.curves)]
         return pd.DataFrame(rows, columns=LIMITS_COLUMNS)
 
@@ -171,6 +170,7 @@ def tightest_first(curves: Sequence[Curve]) -> list[Curve]:
 
 
 def _limits_of(curve: Curve, certificate: Certificate) -> list[Any]:
+    """A limit is NaN where nothing was shown to hold. `uncovered` is a reason, or empty."""
     span, reason = curve.span, certificate.idle.get(curve.span.name, "")
     alone = [None if reason else curve.limit(side).value for side in (-1, 1)]
     together: list[float | None] = [None, None]

@@ -126,13 +126,10 @@ def record(
     with writing(output, overwrite) as draft, Evaluator(policy, env, options) as evaluator:
         simulator, actor = evaluator.simulator, evaluator.players[0].actor
         cut = film.cut(0, steps, simulator.steps_per_second, most_frames=steps)
-        shifted, nominal = (
-            film.Take(
-                _title_of(params), simulator.watch(actor, params, seed, set(cut.steps), steps)
-            )
-            for params in (shift, {})
-        )
-        write_bytes(draft, film.as_animation(film.side_by_side([nominal, shifted], cut.steps), cut))
+        shifted = simulator.watch(actor, shift, seed, set(cut.steps), steps)
+        nominal = simulator.watch(actor, {}, seed, set(cut.steps), steps)
+        takes = [film.Take("nominal", nominal), film.Take(_title_of(shift), shifted)]
+        write_bytes(draft, film.as_animation(film.side_by_side(takes, cut.steps), cut))
 
 
 def _title_of(params: Values) -> str:
