@@ -150,15 +150,15 @@ def test_a_full_disk_leaves_the_page_and_its_json_both_old(suffix, tmp_path, mon
     files = tmp_path / "audit.html", tmp_path / "audit.json"
     for path in files:
         path.write_text("old")
-    write = Path.write_text
+    write = Path.write_bytes
 
     def write_until_full(path, text, **options):
-        if path.parent == tmp_path and path.suffix == suffix:
+        if "audit" in path.name and path.suffix == suffix:
             write(path, text[:10], **options)
             raise OSError(errno.ENOSPC, "No space left on device")
         return write(path, text, **options)
 
-    monkeypatch.setattr(Path, "write_text", write_until_full)
+    monkeypatch.setattr(Path, "write_bytes", write_until_full)
     monkeypatch.setattr("robust_gym.analysis.page.audit_page.render", lambda *_: "the new page")
     arguments = still, lambda: Lottery(0), GAINS, 1, 400, files[0]
     with pytest.raises(OSError, match="No space"):
@@ -166,7 +166,7 @@ def test_a_full_disk_leaves_the_page_and_its_json_both_old(suffix, tmp_path, mon
     assert {path: path.read_text() for path in tmp_path.iterdir() if path.is_file()} == (
         dict.fromkeys(files, "old")
     )
-    monkeypatch.setattr(Path, "write_text", write)
+    monkeypatch.setattr(Path, "write_bytes", write)
     audit(*arguments, progress=False)
     assert all(path.read_text() != "old" for path in files)
 
