@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from robust_gym.analysis.audit.budget import WATCHED, Budget, search_size, share_out
-from robust_gym.analysis.audit.findings import Findings, ranked, reconciled
-from robust_gym.analysis.audit.limits import tightest_first
+from robust_gym.analysis.audit.findings import Findings, ranked, reconciled, tightest_first
 from robust_gym.analysis.audit.result import Audit
 from robust_gym.analysis.audit.verdict import Decision
 from robust_gym.analysis.criterion import Criterion
@@ -101,7 +100,6 @@ def audit(
             with outputs.unless_refused():
                 setup, baselines, random = settle_the_threshold(setup, budget.nominal)
             found = _run(setup, baselines, random, claim, budget)
-            setup.evaluator.finish_progress()
             names = dict(zip(labels(players), players, strict=True))
             page = render(found, setup, names, policy, env)
             outputs.write(page, found.to_dict(), found.to_markdown())

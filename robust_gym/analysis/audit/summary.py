@@ -4,8 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from robust_gym.analysis import phrases
-from robust_gym.analysis.audit.findings import Findings, ranking
-from robust_gym.analysis.audit.limits import tightest_first
+from robust_gym.analysis.audit.findings import Findings, ranking, tightest_first
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.evidence import Rate
 from robust_gym.analysis.methods import coverage
@@ -202,7 +201,7 @@ def _between(span: Span, low: float, high: float, otherwise: str = "") -> str:
 def _failure(found: Findings) -> Block:
     sentences, shifts = found.failure.findings(), list(found.failure.params.items())
     if (more := len(shifts) - MOST_SHIFTS_TOLD) > 1:
-        spans = {curve.span.name: curve.span for curve in found.curves}
+        spans = [curve.span for curve in found.curves]
         largest = phrases.levels(dict(shifts[:MOST_SHIFTS_TOLD]), spans)
         sentences[0] = f"It breaks with {largest}, together with {more} smaller shifts."
     if found.exhibit and not found.failure.found:

@@ -12,9 +12,8 @@ import pandas as pd
 from robust_gym.core.checks import COUNT, INDEX
 from robust_gym.core.files import PathLike, read_json, write_json
 from robust_gym.core.run_folder import RunFolder, run_folder
-from robust_gym.evaluation.play.evaluator import Evaluator
+from robust_gym.evaluation.play.evaluator import Evaluator, spread
 from robust_gym.evaluation.play.grid import Grid, Listed, Worlds
-from robust_gym.evaluation.play.resuming import check_replay, spread
 from robust_gym.evaluation.report.report import Report
 from robust_gym.evaluation.report.rows import check_table, table
 from robust_gym.evaluation.report.storage import HEADER, TABLE
@@ -125,9 +124,8 @@ class Sweep:
     def run(self, progress: bool = False) -> Report:
         if progress:
             self._show_progress(done=0)
-        return self._report(
-            self.evaluator.rows(self.evaluator.players, self._trials), self._settings
-        )
+        done = dict(self.evaluator.stream(self.evaluator.players, self._trials))
+        return self._report(done, self._settings)
 
     def run_in(self, folder: RunFolder, progress: bool) -> Report:
         """Keep the rows of each finished cell, and begin from those that `folder` holds."""
@@ -141,14 +139,14 @@ class Sweep:
         for place, player in enumerate(players if done else ()):
             finished = [index for index in range(count) if place * count + index in done]
             stored = {index: done[place * count + index][0] for index in spread(finished)}
-            check_replay(folder, self.evaluator, player, self._trials, stored)
+            self.evaluator.check_replay(folder, player, self._trials, stored)
 
         if progress:
             self._show_progress(len(done))
         for index, rows in self.evaluator.stream(players, self._trials, done, traced=True):
             done[index] = rows
             write_json(folder.work / f"{index}.json", rows)
-        report = self._report([done[index] for index in range(len(self._cells))], settings)
+        report = self._report(done, settings)
         report.save(folder)
         return report
 
@@ -162,9 +160,9 @@ class Sweep:
         each = self._settings["episodes"]
         self.evaluator.show_progress("Sweeping", len(self._cells) * each, done * each)
 
-    def _report(self, rows: list[list[Row]], settings: dict[str, Any]) -> Report:
+    def _report(self, done: dict[int, list[Row]], settings: dict[str, Any]) -> Report:
         simulator, keys = self.evaluator.simulator, self.evaluator.options.info_keys
-        episodes = table(self._cells, rows, keys)
+        episodes = table(self._cells, [done[index] for index in range(len(self._cells))], keys)
         if missing := [key for key in keys if key not in episodes]:
             warnings.warn(f"No episode ended with the info_keys {missing}", stacklevel=4)
         defaults = {"require": simulator.requirements} if simulator.requirements else {}
