@@ -6,8 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from joblib.externals.loky import ProcessPoolExecutor
 
-from robust_agents.finetuning.lanes import Stepped, Tuning
-from robust_agents.finetuning.worlds import Start
+from robust_agents.finetuning.lanes import Start, Stepped, Tuning
 from robust_gym.evaluation.gym import episodes
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
 from robust_gym.evaluation.gym.randomness import Randomness, find_randomness

@@ -4,12 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from robust_agents.finetuning.lanes import Stepped, Tuning
-from robust_agents.finetuning.worlds import Start
+from robust_agents.finetuning.lanes import Start, Stepped, Tuning
 from robust_gym.analysis.space import Space
 from robust_gym.robots import Robot
-from robust_gym.robots.sim.physics import no_mujoco_log
-from robust_gym.robots.sim.simulation import Simulation
 
 LANES = 128
 EXPLORATION_RAD, MOST_EXPLORATION = 0.13, 0.45  # on a target, and on an action of any scale
@@ -26,32 +23,26 @@ class RobotLanes:
     count = LANES
 
     def __init__(self, robot: Robot, space: Space, most_steps: int | None, threads: int) -> None:
-        compiled, self._parameters = robot.compiled, robot.parameters
-        own = self._parameters.knobs["latency_ms"].nominal
-        latency_ms = max(own, *space.ranges.get("latency_ms", (0, 0)))
-        self._sim = Simulation(robot.task, robot.wiring, LANES, most_steps, latency_ms, threads)
-        scale = np.broadcast_to(np.abs(compiled.description.action.scale), len(compiled.joints))[
-            compiled.driven
-        ]
+        self._sim = robot.simulation(LANES, space.spans, most_steps, threads)
+        scale = np.abs(robot.wiring.action_scale)
         noise = EXPLORATION_RAD / np.maximum(scale, EXPLORATION_RAD / MOST_EXPLORATION)
         self.tuning = Tuning(
             noise=noise * min(1, USUAL_JOINTS / len(scale)),
             last_noise=LAST_EXPLORATION,
-            discount=1 - min(compiled.control_dt / robot.task.horizon_s, 0.1),
+            discount=1 - min(robot.compiled.control_dt / robot.task.horizon_s, 0.1),
             trace_decay=TRACE_DECAY,
         )
 
     def start(self, starts: Mapping[int, Start]) -> Stepped:
         for lane, start in starts.items():
-            self._sim.start(lane, self._parameters.world(start.params), start.seed)
+            self._sim.start(lane, start.params, start.seed)
         return self._now(np.zeros(LANES), [])
 
     def step(self, actions: np.ndarray) -> Stepped:
-        with no_mujoco_log():
-            outcome = self._sim.step(actions)
+        outcome = self._sim.step(actions)
         nearness = self._sim.task.nearness_to_failure(outcome.step.motion)
         rewards = outcome.rewards - NEAR_FALL_COST * (nearness - SAFE_NEARNESS).clip(min=0)
-        return self._now(rewards, np.flatnonzero(outcome.is_over).tolist())
+        return self._now(rewards, outcome.ended)
 
     def _now(self, rewards: np.ndarray, ended: list[int]) -> Stepped:
         sim = self._sim

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch as th
 
-from robust_agents.finetuning.lanes import Lanes, Stepped
-from robust_agents.finetuning.worlds import Start
+from robust_agents.finetuning.lanes import Lanes, Start, Stepped
 from robust_gym.analysis.criterion import Criterion
 
 Act = Callable[[th.Tensor], tuple[th.Tensor, th.Tensor]]  # the outputs, and the actions taken

@@ -14,13 +14,12 @@ import torch as th
 from tqdm.auto import tqdm
 
 from robust_agents.finetuning.exploring import Boltzmann, Exploration, Gaussian
-from robust_agents.finetuning.lanes import Lanes
+from robust_agents.finetuning.lanes import Lanes, draw_start
 from robust_agents.finetuning.learner import PPOLearner
 from robust_agents.finetuning.network import TorchNetwork
 from robust_agents.finetuning.originals import playable
 from robust_agents.finetuning.rollouts import Collector, Rollout
 from robust_agents.finetuning.scoring import Score, score
-from robust_agents.finetuning.worlds import draw_start
 from robust_gym.analysis.study import Setup
 from robust_gym.core.files import replacing
 from robust_gym.core.run_folder import RunFolder

@@ -43,19 +43,12 @@ class RobotVecEnv(VecEnv):
         n_threads: int = 1,
         max_episode_steps: int | None = None,
     ) -> None:
-        from robust_gym.robots.sim.simulation import Simulation
-
         n_envs, n_threads = COUNT.check("n_envs", n_envs), COUNT.check("n_threads", n_threads)
         if max_episode_steps is not None:
             max_episode_steps = COUNT.check("max_episode_steps", max_episode_steps)
         self.robot, self._reward = robot, reward
         self.spans = [] if ranges is None else read_ranges(robot.parameters, ranges)
-        own = robot.parameters.knobs["latency_ms"].nominal
-        latency_ms = max([own, *(span.high for span in self.spans if span.name == "latency_ms")])
-        self._most_latency_ms = latency_ms  # a longer delay line costs time
-        self.sim = Simulation(
-            robot.task, robot.wiring, n_envs, max_episode_steps, latency_ms, n_threads
-        )
+        self.sim = robot.simulation(n_envs, self.spans, max_episode_steps, n_threads)
         self.params: list[dict[str, float]] = [{} for _ in range(n_envs)]
         self._rng = np.random.default_rng()
         self._returns = np.zeros(n_envs)
@@ -69,10 +62,8 @@ class RobotVecEnv(VecEnv):
 
     def _start(self, lane: int, seed: int | None = None) -> None:
         self.params[lane], self._returns[lane] = self.draw_world(self._rng), 0
-        if (latency_ms := self.params[lane].get("latency_ms", 0)) > self._most_latency_ms:
-            raise ValueError(f"draw_world gave latency_ms={latency_ms}. Widen ranges to hold it.")
-        world = self.robot.parameters.world(self.params[lane])
-        self.sim.start(lane, world, int(self._rng.integers(2**63)) if seed is None else seed)
+        seed = int(self._rng.integers(2**63)) if seed is None else seed
+        self.sim.start(lane, self.params[lane], seed)
 
     def reset(self) -> np.ndarray:
         """After `seed(s)`, copy `i` starts the episode of `robot.env().reset(seed=s + i)`."""
@@ -93,18 +84,15 @@ class RobotVecEnv(VecEnv):
         self._actions = np.asarray(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
-        from robust_gym.robots.sim.physics import no_mujoco_log
-
         sim = self.sim
-        with no_mujoco_log():
-            outcome = sim.step(self._actions)
+        outcome = sim.step(self._actions)
         rewards = outcome.rewards
         if self._reward is not None:  # one wild number from a diverged copy would spoil an update
             rewards = np.where(sim.diverged, 0.0, self._reward(sim, outcome))
         self._returns += rewards
         observations = sim.observations()
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        for lane in np.flatnonzero(outcome.is_over).tolist():
+        for lane in outcome.ended:
             infos[lane] = {
                 **sim.figures(lane),
                 "episode": {"r": float(self._returns[lane]), "l": int(sim.steps[lane])},

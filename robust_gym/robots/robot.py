@@ -1,5 +1,6 @@
 """A robot: its model, how its policy is wired to it, and its task."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from robust_gym.core.expressions import Expression
 from robust_gym.core.files import PathLike, write_text
 from robust_gym.core.run_folder import writing
 from robust_gym.evaluation.simulator import Options
+from robust_gym.parameters.spans import Span
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.files import FilePolicy, load_policy
 from robust_gym.robots.faults.table import RobotFaults
@@ -14,10 +16,10 @@ from robust_gym.robots.io.description import Description
 from robust_gym.robots.io.toml_file import as_toml
 from robust_gym.robots.io.trainers import own_description
 from robust_gym.robots.sim.env import RobotEnv
+from robust_gym.robots.sim.simulation import Simulation
 from robust_gym.robots.sim.simulator import RobotSimulator
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.kinds import make_task
-from robust_gym.robots.tasks.task import Task
 
 
 class Robot:
@@ -84,12 +86,18 @@ class Robot:
         """
         return RobotEnv(self, render_mode, max_episode_steps, **params)
 
-    def simulator(self, options: Options) -> RobotSimulator:
-        return RobotSimulator(self.name, self.task, self.wiring, options, self._own_wiring)
+    def simulation(
+        self, lanes: int, spans: Sequence[Span], most_steps: int | None, threads: int
+    ) -> Simulation:
+        """Lanes to train in, whose worlds lie within `spans`. A longer delay line costs time."""
+        latency_ms = max((span.high for span in spans if span.name == "latency_ms"), default=0)
+        return Simulation(self.wiring, lanes, most_steps, latency_ms, threads)
 
-    def _own_wiring(self, actor: Actor) -> tuple[Task, Wiring] | None:
-        own = self.wired_for(actor)
-        return None if own is self else (own.task, own.wiring)
+    def simulator(self, options: Options) -> RobotSimulator:
+        return RobotSimulator(self.name, self.wiring, options, self._wiring_for)
+
+    def _wiring_for(self, actor: Actor) -> Wiring:
+        return self.wired_for(actor).wiring
 
     def wired_for(self, policy: object) -> "Robot":
         """This robot, unless `policy` is another's network whose own files wire it otherwise."""

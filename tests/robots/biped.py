@@ -59,8 +59,8 @@ def build(folder, text=None, action=None, observation=None, **settings):
 def started(robot, params=None, seed=0, steps=None):
     """A simulation with one lane, at the start of an episode."""
     robot.parameters.check(params or {})
-    sim = Simulation(robot.task, robot.wiring, 1, steps)
-    sim.start(0, robot.parameters.world(params or {}), seed)
+    sim = Simulation(robot.wiring, 1, steps)
+    sim.start(0, params or {}, seed)
     return sim
 
 

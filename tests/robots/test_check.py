@@ -78,7 +78,7 @@ def test_the_table_of_inputs_says_where_each_reading_goes(right, layout, newest_
     marks = np.repeat(range(len(names)), [len(term.labels) for term in wiring.terms])
     seen = wiring.observations(np.array([[marks + 100 * age for age in (2, 1, 0)]]))[0]
     told = np.full(len(seen), -1)
-    for row in table.inputs_table(robot.compiled, wiring).itertuples():
+    for row in table.inputs_table(wiring).itertuples():
         told[row.first : row.last + 1] = names.index(row.term) + 100 * row.steps_old
     np.testing.assert_array_equal(told, seen)
 

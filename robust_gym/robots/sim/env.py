@@ -13,15 +13,11 @@ from robust_gym.evaluation.simulator import Options
 from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.perturbations.access import SelfTuned, joined
 from robust_gym.robots.faults.table import RobotFaults
-from robust_gym.robots.faults.world import World
-from robust_gym.robots.io.description import Description
 from robust_gym.robots.model.compiled import CompiledRobot
-from robust_gym.robots.render.camera import Camera
-from robust_gym.robots.sim.physics import no_mujoco_log
+from robust_gym.robots.render import Camera, Still
 from robust_gym.robots.sim.simulation import Simulation, episode_steps
 from robust_gym.robots.sim.simulator import RobotParameters
 from robust_gym.robots.sim.wiring import Wiring
-from robust_gym.robots.tasks.task import Task
 
 _NOT_LIVE = "A robot's parameters change only at a reset. Use set_params, not set_params_now."
 
@@ -29,9 +25,7 @@ _NOT_LIVE = "A robot's parameters change only at a reset. Use set_params, not se
 class Wired(Protocol):
     """What an env needs of a `Robot`."""
 
-    description: Description
     compiled: CompiledRobot
-    task: Task
     wiring: Wiring
 
     @property
@@ -61,18 +55,17 @@ class RobotEnv(SelfTuned):
         self.observation_space = copy.deepcopy(robot.wiring.interface.observation_space)
         self.action_space = copy.deepcopy(robot.wiring.interface.action_space)
         self._options = Options(max_episode_steps=max_episode_steps)
-        episode_steps(robot.task, max_episode_steps)
+        episode_steps(robot.wiring.task, max_episode_steps)
         self._params: dict[str, float] = {}
         self._sim: Simulation | None = None
         self._camera: Camera | None = None
-        self._shifted: World | None = None
         self.set_params(params)
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_sim": None, "_camera": None, "_shifted": None}
+        return {**vars(self), "_sim": None, "_camera": None}
 
     def own_parameters(self) -> RobotParameters:
-        return RobotParameters(self.robot.task, self.robot.wiring)
+        return RobotParameters(self.robot.wiring)
 
     def has_diverged(self) -> bool:
         return self._sim is not None and bool(self._sim.diverged[0])
@@ -115,11 +108,9 @@ class RobotEnv(SelfTuned):
     ) -> tuple[np.ndarray, dict[str, float]]:
         params = self._merged(self._param_knobs().among(options))
         super().reset(seed=seed)
-        robot, steps = self.robot, self._options.max_episode_steps
-        self._sim = self._sim or Simulation(robot.task, robot.wiring, 1, steps)
-        self._shifted = robot.parameters.world(params)
+        self._sim = self._sim or Simulation(self.robot.wiring, 1, self._options.max_episode_steps)
         seed = int(self.np_random.integers(2**63)) if seed is None else seed
-        self._sim.start(0, self._shifted, seed)
+        self._sim.start(0, params, seed)
         return self._sim.observations()[0].copy(), {}
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, float]]:
@@ -128,8 +119,7 @@ class RobotEnv(SelfTuned):
             raise gym.error.ResetNeeded("The robot is not in an episode. Call reset first.")
         if np.shape(action) != shape:
             raise ValueError(f"action must have the shape {shape}, got {np.shape(action)}")
-        with no_mujoco_log():
-            outcome = sim.step(np.asarray(action)[None])
+        outcome = sim.step(np.asarray(action)[None])
         fell, is_over = bool(sim.fell[0]), bool(outcome.is_over[0])
         info = {name: value for name, value in sim.figures(0).items() if not math.isnan(value)}
         observation = sim.observations()[0].copy()
@@ -138,12 +128,11 @@ class RobotEnv(SelfTuned):
     def render(self) -> np.ndarray | None:  # type: ignore[override]
         if self.render_mode is None:
             return None
-        if self._sim is None or self._shifted is None:
+        sim, compiled = self._sim, self.robot.compiled
+        if sim is None:
             raise gym.error.ResetNeeded("There is nothing to draw yet. Call reset first.")
-        self._camera = self._camera or Camera(
-            self.robot.description, self.robot.compiled.is_floating
-        )
-        return self._camera.shoot(self._sim.physics, self._shifted)
+        self._camera = self._camera or Camera(compiled.description, compiled.is_floating)
+        return self._camera.draw(Still.of(sim.physics, sim.worlds[0]))
 
     def close(self) -> None:
         if self._camera:

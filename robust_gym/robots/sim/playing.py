@@ -6,18 +6,16 @@ import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import joblib
+import numpy as np
 
 from robust_gym.evaluation.simulator import Options, Row
 from robust_gym.parameters.knobs import Values
-from robust_gym.policies.actor import Actor
-from robust_gym.robots.faults.table import RobotFaults
-from robust_gym.robots.sim.runner import PolicyRunner
+from robust_gym.policies.actor import Actor, seed_policy
 from robust_gym.robots.sim.simulation import Simulation
 from robust_gym.robots.sim.wiring import Wiring
-from robust_gym.robots.tasks.task import Task
 
 # A network's last bits can depend on the size of its batch, so it always gets this many lanes.
 WIDTH = 32
@@ -37,41 +35,89 @@ def batch_width(actor: Actor, deterministic: bool = True) -> int:
     return WIDTH if is_batched and (actor.is_pure or deterministic) else 1
 
 
+class PolicyRunner:
+    """An actor at the controls of a simulation. It sees `width` lanes in each call.
+
+    The lanes are cut into groups of that width. Each group has a memory, and rests while none of
+    its lanes is live.
+    """
+
+    def __init__(self, actor: Actor, sim: Simulation, width: int) -> None:
+        self._actor, self.sim, self._width = actor, sim, width
+        groups = math.ceil(len(sim.live) / width)
+        self._starts = np.ones(groups * width, bool)
+        self._is_alone = width == 1
+        self._memories: list[Any] = [
+            None if self._is_alone else actor.start(width, 0) for _ in range(groups)
+        ]
+
+    def start(self, lane: int, episode: Episode) -> None:
+        self.sim.start(lane, episode.params, episode.seed)
+        self._starts[lane] = True
+        if self._is_alone:
+            seed_policy(self._actor, episode.seed)
+            self._memories[lane] = self._actor.start(1, episode.seed)
+
+    def finish(self, lane: int) -> None:
+        self.sim.live[lane] = False
+        if self._is_alone:
+            self._actor.finish(self._memories[lane])
+
+    def act(self) -> np.ndarray:
+        """An action for each lane, and perhaps some rows to spare."""
+        observations, outputs = self.sim.observations(), len(self.sim.compiled.driven)
+        starts, self._starts = self._starts, np.zeros_like(self._starts)
+        seen = np.zeros((len(starts), observations.shape[1]), np.float32)
+        seen[: len(observations)] = observations
+        actions = np.zeros((len(starts), outputs))
+        for group, memory in enumerate(self._memories):
+            lanes = slice(group * self._width, (group + 1) * self._width)
+            if not self.sim.live[lanes].any():
+                continue
+            given, self._memories[group] = self._actor.act(seen[lanes], memory, starts[lanes])
+            given = np.asarray(given).reshape(self._width, -1)
+            if given.shape[1] != outputs:
+                raise ValueError(
+                    f"policy {self._actor.name!r} gives {given.shape[1]} actions, but the robot "
+                    f"takes {outputs}"
+                )
+            actions[lanes] = given
+        return actions
+
+
 class EpisodePlayer:
     """An episode's row is the same alone, among others and on any number of threads."""
 
-    def __init__(self, task: Task, wiring: Wiring, options: Options) -> None:
-        self.task, self.wiring, self.options = task, wiring, options
-        self.parameters = RobotFaults(task)
+    def __init__(self, wiring: Wiring, actor: Actor, options: Options) -> None:
+        self.wiring, self._actor, self._steps = wiring, actor, options.max_episode_steps
+        self._width = batch_width(actor, options.deterministic)
         self._threads = options.n_jobs
         if options.n_jobs < 0:
             self._threads = max(1, joblib.cpu_count() + 1 + options.n_jobs)
 
-    def runner(self, actor: Actor, sim: Simulation) -> PolicyRunner:
-        return PolicyRunner(actor, sim, batch_width(actor, self.options.deterministic))
-
-    def simulation(self, count: int, episodes: Sequence[Episode], threads: int = 1) -> Simulation:
+    def runner(self, lanes: int, episodes: Sequence[Episode], threads: int = 1) -> PolicyRunner:
+        """On a new simulation, which can play any of `episodes`."""
         latency_ms = max(episode.params.get("latency_ms", 0) for episode in episodes)
-        steps = self.options.max_episode_steps
-        return Simulation(self.task, self.wiring, count, steps, latency_ms, threads)
+        sim = Simulation(self.wiring, lanes, self._steps, latency_ms, threads)
+        return PolicyRunner(self._actor, sim, self._width)
 
     def play(
-        self, actor: Actor, episodes: Sequence[Episode], most_steps: float = math.inf
+        self, episodes: Sequence[Episode], most_steps: float = math.inf
     ) -> Iterator[tuple[int, Row]]:
         """Each episode's index and row, as it ends or is cut at `most_steps`.
 
         A pure actor serves several simulations at once. Any other gets one, with threads inside.
         """
-        compiled, waiting = self.task.compiled, deque(enumerate(episodes))
+        compiled, waiting = self.wiring.task.compiled, deque(enumerate(episodes))
         is_heavy = compiled.needs_sensors or compiled.model.nv * compiled.substeps > HEAVY
         most = LANES_IF_HEAVY if is_heavy else LANES
-        if batch_width(actor, self.options.deterministic) == 1:
+        if self._width == 1:
             most = 1
         stop = threading.Event()
-        if self._threads == 1 or not actor.is_pure:
+        if self._threads == 1 or not self._actor.is_pure:
             lanes = _lanes_for(len(episodes), most)
-            sim = self.simulation(lanes, episodes, min(self._threads, most))
-            yield from self._play_in(sim, actor, waiting, most_steps, stop)
+            runner = self.runner(lanes, episodes, min(self._threads, most))
+            yield from _play_in(runner, waiting, most_steps, stop)
             return
 
         threads = min(self._threads, len(episodes))
@@ -80,8 +126,8 @@ class EpisodePlayer:
 
         def work() -> None:
             try:
-                sim = self.simulation(lanes, episodes)
-                for result in self._play_in(sim, actor, waiting, most_steps, stop):
+                runner = self.runner(lanes, episodes)
+                for result in _play_in(runner, waiting, most_steps, stop):
                     results.put(result)
             except BaseException:
                 stop.set()
@@ -99,34 +145,30 @@ class EpisodePlayer:
         for worker in workers:
             worker.result()
 
-    def _play_in(
-        self,
-        sim: Simulation,
-        actor: Actor,
-        waiting: deque[tuple[int, Episode]],
-        most_steps: float,
-        stop: threading.Event,
-    ) -> Iterator[tuple[int, Row]]:
-        """Give each free lane the next episode that is waiting, until none is left."""
-        runner = self.runner(actor, sim)
-        playing: dict[int, int] = {}
-        free = list(range(len(sim.live)))
-        while not stop.is_set():
-            for lane in free:
-                try:
-                    playing[lane], (params, seed) = waiting.popleft()  # other threads take from it
-                except IndexError:
-                    break
-                sim.start(lane, self.parameters.world(params), seed)
-                runner.start(lane, seed)
-            if not playing:
-                return
-            lanes, _, is_over, step = sim.step(runner.act())
-            free = lanes[is_over | (step.number >= most_steps)].tolist()
-            for lane in free:
-                sim.live[lane] = False
-                runner.finish(lane)
-                yield playing.pop(lane), sim.row(lane)
+
+def _play_in(
+    runner: PolicyRunner,
+    waiting: deque[tuple[int, Episode]],
+    most_steps: float,
+    stop: threading.Event,
+) -> Iterator[tuple[int, Row]]:
+    """Give each free lane the next episode that is waiting, until none is left."""
+    playing: dict[int, int] = {}
+    free = list(range(len(runner.sim.live)))
+    while not stop.is_set():
+        for lane in free:
+            try:
+                playing[lane], episode = waiting.popleft()  # other threads take from it
+            except IndexError:
+                break
+            runner.start(lane, episode)
+        if not playing:
+            return
+        lanes, _, is_over, step = runner.sim.step(runner.act())
+        free = lanes[is_over | (step.number >= most_steps)].tolist()
+        for lane in free:
+            runner.finish(lane)
+            yield playing.pop(lane), runner.sim.row(lane)
 
 
 def _lanes_for(episodes: int, most: int) -> int:

@@ -1,4 +1,4 @@
-"""Lanes in which a robot plays its task. Audits, envs and training all step this."""
+"""The one driver of a robot's episodes. Sweeps, checks, envs and training all play in its lanes."""
 
 import math
 import zlib
@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from robust_gym.evaluation.simulator import OUTCOME, Row
+from robust_gym.parameters.knobs import Values
+from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.faults.world import World
 from robust_gym.robots.io.description import MOST_SECONDS
 from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 from robust_gym.robots.sim.effort import Effort
-from robust_gym.robots.sim.physics import BatchPhysics, Motion, Truth
+from robust_gym.robots.sim.physics import BatchPhysics, Motion, Truth, no_mujoco_log
 from robust_gym.robots.sim.sensors import Noise, Readings, measure, usual_noise
 from robust_gym.robots.sim.shoves import Shoves
 from robust_gym.robots.sim.wiring import Wiring
@@ -28,6 +30,10 @@ class Outcome(NamedTuple):
     rewards: np.ndarray
     is_over: np.ndarray
     step: Step
+
+    @property
+    def ended(self) -> list[int]:
+        return self.lanes[self.is_over].tolist()
 
 
 def episode_steps(task: Task, most_steps: int | None) -> int:
@@ -47,6 +53,7 @@ class Simulation:
 
     Attributes:
         live: Which lanes are in mid-episode. The others stand still, and keep their results.
+        worlds: That of each lane which has been started.
         steps: How many actions each has taken.
         fell: Which have ended in the task's failure, or have diverged.
         diverged: In which the physics blew up, or the action was not a number.
@@ -55,16 +62,17 @@ class Simulation:
 
     def __init__(
         self,
-        task: Task,
         wiring: Wiring,
         count: int,
         most_steps: int | None = None,
         most_latency_ms: float = MOST_LATENCY_MS,
         threads: int = 1,
     ) -> None:
-        compiled = task.compiled
+        task, compiled = wiring.task, wiring.task.compiled
         self.task, self.compiled, self.wiring = task, compiled, wiring
         self.most_steps = episode_steps(task, most_steps)
+        self._parameters = RobotFaults(task)
+        self._most_latency_ms = max(most_latency_ms, self._parameters.knobs["latency_ms"].nominal)
         self.physics = BatchPhysics(compiled, count, most_latency_ms, threads)
         self._settling = steps_in(SETTLING_S, compiled.control_dt)
         self._has_limit = np.isfinite(compiled.servos.torque_range).any()
@@ -72,6 +80,7 @@ class Simulation:
         self.live, self.fell, self.diverged = np.zeros((3, count), bool)
         self.steps, self._commanded_at, self._next_command_at = np.zeros((3, count), int)
         self.command = np.zeros((count, len(task.commands)))
+        self.worlds: dict[int, World] = {}
         self._schedules: dict[int, dict[int, np.ndarray]] = {}
         self._actions = np.zeros((count, len(compiled.driven)))
         self._targets, self._angles = np.zeros((2, count, len(compiled.servos)))
@@ -82,8 +91,14 @@ class Simulation:
         self._returns = np.zeros(count)
         self._scores = [*task.scores(count), Effort(count, len(compiled.driven))]
 
-    def start(self, lane: int, world: World, seed: int) -> None:
+    def start(self, lane: int, params: Values, seed: int) -> None:
         """One seed draws the same pose, commands, shoves and noise in every world."""
+        if params.get("latency_ms", 0) > self._most_latency_ms:
+            raise ValueError(
+                f"A world has latency_ms={params['latency_ms']}, and the delay lines were built "
+                f"for {self._most_latency_ms:g}. Widen ranges to hold it."
+            )
+        world = self.worlds[lane] = self._parameters.world(params)
         self.physics.reset(lane, world, self.task.start, np.random.default_rng([seed, _POSE]))
         commands = np.random.default_rng([seed, _COMMANDS])
         self._schedules[lane] = self.task.schedule(world.command, self.most_steps, commands)
@@ -120,7 +135,8 @@ class Simulation:
         actions = self.wiring.clipped(actions)
         targets = self.wiring.targets(actions)
         self._shoves.deal(self.physics, lanes, self.steps[lanes])
-        diverged = self.physics.step(lanes, targets) | is_broken
+        with no_mujoco_log():
+            diverged = self.physics.step(lanes, targets) | is_broken
 
         step = self._what_happened(lanes, actions, targets)
         if np.isposinf(step.motion.height[~diverged]).any():

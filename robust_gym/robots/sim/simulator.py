@@ -5,6 +5,7 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from robust_gym.core.checks import check_choice
 from robust_gym.evaluation.simulator import (
     COLUMNS,
+    NO_EFFECT,
     OUTCOME,
     Finished,
     Options,
@@ -18,29 +19,25 @@ from robust_gym.parameters.spans import Ends, Span
 from robust_gym.policies.actor import Actor, Interface, repeatable
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.io import retraining
-from robust_gym.robots.sim import effort, probing
+from robust_gym.robots.sim import effort
 from robust_gym.robots.sim.physics import no_mujoco_log
 from robust_gym.robots.sim.playing import Episode, EpisodePlayer
 from robust_gym.robots.sim.shoves import steps_to_be_shoved
 from robust_gym.robots.sim.simulation import episode_steps
 from robust_gym.robots.sim.watching import watch
 from robust_gym.robots.sim.wiring import Wiring
-from robust_gym.robots.tasks.task import Task
 
 BYPASSED = "a term of the observation reads the true state, which this fault does not reach"
 FIRST_PROBE_STEPS = 10
 # Those by which a policy's shaking is judged. Their seeds are far from any that a sweep gives.
 CALM_EPISODES = [Episode({}, 2**40 + number) for number in range(6)]
 
-# The task and wiring that a policy's own files give, if they differ from the robot's.
-OwnWiring = Callable[[Actor], tuple[Task, Wiring] | None]
-
 
 class RobotParameters(RobotFaults):
     """What can be said of a robot's parameters without a policy."""
 
-    def __init__(self, task: Task, wiring: Wiring) -> None:
-        super().__init__(task)
+    def __init__(self, wiring: Wiring) -> None:
+        super().__init__(wiring.task)
         self._bypassed = frozenset().union(*(term.bypasses for term in wiring.terms))
 
     def steps_to_shift(self, name: str, params: Values) -> int:
@@ -56,12 +53,16 @@ class RobotParameters(RobotFaults):
 
 
 class RobotSimulator(RobotParameters):
-    """A trial's rows are the same alone, among others and on any number of threads."""
+    """A trial's rows are the same alone, among others and on any number of threads.
+
+    `wiring_for` gives the wiring of an actor, whose own files may differ from the robot's.
+    """
 
     def __init__(
-        self, name: str, task: Task, wiring: Wiring, options: Options, own_wiring: OwnWiring
+        self, name: str, wiring: Wiring, options: Options, wiring_for: Callable[[Actor], Wiring]
     ) -> None:
-        super().__init__(task, wiring)
+        super().__init__(wiring)
+        task = wiring.task
         self.name, self.interface = name, wiring.interface
         self.columns = (*COLUMNS, "fell", *task.columns, *effort.COLUMNS)
         self.compared = ("episode_return", *task.compared, "shake", "power_w", "torque_peak")
@@ -70,7 +71,7 @@ class RobotSimulator(RobotParameters):
         for key in options.info_keys:
             check_choice("column", key, self.columns)
         self._steps = episode_steps(task, options.max_episode_steps)
-        self._usual_player, self._own_wiring = EpisodePlayer(task, wiring, options), own_wiring
+        self._options, self._wiring_for = options, wiring_for
         self._players: dict[Actor, EpisodePlayer] = {}
         self._calm: dict[Actor, effort.Calm] = {}
 
@@ -79,8 +80,7 @@ class RobotSimulator(RobotParameters):
 
     def _player(self, actor: Actor) -> EpisodePlayer:
         if actor not in self._players:
-            own, usual = self._own_wiring(actor), self._usual_player
-            self._players[actor] = EpisodePlayer(*own, usual.options) if own else usual
+            self._players[actor] = EpisodePlayer(self._wiring_for(actor), actor, self._options)
         return self._players[actor]
 
     def interface_for(self, actor: Actor) -> Interface:
@@ -92,19 +92,14 @@ class RobotSimulator(RobotParameters):
 
     def unreached(self, actor: Actor, spans: Sequence[Span]) -> dict[str, str]:
         player = self._player(actor)
-        own = RobotParameters(player.task, player.wiring)
+        own = RobotParameters(player.wiring)
         bypassed = own.bypassed(spans)
         doubtful = [
             span for span in spans if own.may_be_idle(span.name) and span.name not in bypassed
         ]
-
-        def outcomes(worlds: Sequence[Values], steps: int) -> list[int]:
-            rows = dict(player.play(actor, [Episode(world, 0) for world in worlds], steps))
-            return [rows[index][OUTCOME] for index in range(len(worlds))]
-
         lengths = FIRST_PROBE_STEPS, self.steps_to_shift("push_mps", {}), self._steps
         with repeatable(actor), no_mujoco_log():
-            return bypassed | probing.find_idle(spans, doubtful, outcomes, lengths)
+            return bypassed | _find_idle(player, spans, doubtful, lengths)
 
     def scope(self, ranges: Mapping[str, Ends]) -> list[str]:
         task = self._task
@@ -117,7 +112,7 @@ class RobotSimulator(RobotParameters):
         ]
 
     def diagnose(self, actor: Actor) -> list[str]:
-        return self._player(actor).task.diagnose(actor)
+        return self._player(actor).wiring.task.diagnose(actor)
 
     def retraining(self, spans: Sequence[Span]) -> Retraining:
         compiled = self._task.compiled
@@ -141,7 +136,7 @@ class RobotSimulator(RobotParameters):
         """An actor's first episodes share their batch with the calm ones, and wait for those."""
         calm = [] if actor in self._calm else CALM_EPISODES
         calm_rows, waiting = [], []
-        for index, row in self._player(actor).play(actor, calm + episodes):
+        for index, row in self._player(actor).play(calm + episodes):
             if index < len(calm):
                 calm_rows.append(row)
             else:
@@ -164,5 +159,29 @@ class RobotSimulator(RobotParameters):
         with repeatable(actor), no_mujoco_log():
             if actor not in self._calm:
                 list(self._rows(actor, []))
-            seen = watch(self._player(actor), actor, Episode(params, seed), frames, most_steps)
+            seen = watch(self._player(actor), Episode(params, seed), frames, most_steps)
         return seen._replace(row={"episode": 0, **self._calm[actor].complete(seen.row)})
+
+
+def _find_idle(
+    player: EpisodePlayer, spans: Sequence[Span], doubtful: Sequence[Span], lengths: Sequence[int]
+) -> dict[str, str]:
+    """Those of `doubtful` whose ends change nothing, with the others nominal or halfway out.
+
+    Most show within a few steps, so the episodes grow through `lengths` only for the rest.
+    """
+    nominal = {span.name: span.nominal for span in spans}
+    halfway = {span.name: (span.low + span.high) / 2 for span in spans}
+    tries = [(nominal, steps) for steps in lengths] + [(halfway, lengths[-1])]
+    for world, steps in tries:
+        if not doubtful:
+            break
+        moves = [(span, end) for span in doubtful for end in span.ends_other_than(world[span.name])]
+        worlds = [world, *({**world, span.name: end} for span, end in moves)]
+        rows = dict(player.play([Episode(each, 0) for each in worlds], steps))
+        plain, *moved = (rows[index][OUTCOME] for index in range(len(worlds)))
+        acting = {
+            span.name for (span, _), outcome in zip(moves, moved, strict=True) if outcome != plain
+        }
+        doubtful = [span for span in doubtful if span.name not in acting]
+    return {span.name: NO_EFFECT for span in doubtful}

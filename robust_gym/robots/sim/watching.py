@@ -7,31 +7,24 @@ import numpy as np
 import pandas as pd
 
 from robust_gym.evaluation.simulator import Recording
-from robust_gym.policies.actor import Actor
-from robust_gym.robots.render.camera import Still
-from robust_gym.robots.render.offscreen import develop
+from robust_gym.robots.render import Still, develop
 from robust_gym.robots.sim.playing import Episode, EpisodePlayer
 from robust_gym.robots.sim.simulation import Outcome, Simulation
 
 
 def watch(
-    player: EpisodePlayer,
-    actor: Actor,
-    episode: Episode,
-    frames: Container[int] | None,
-    most_steps: int | None,
+    player: EpisodePlayer, episode: Episode, frames: Container[int] | None, most_steps: int | None
 ) -> Recording:
     """As `Simulator.watch`."""
-    task, sim = player.task, player.simulation(1, [episode])
-    runner, world = player.runner(actor, sim), player.parameters.world(episode.params)
-    sim.start(0, world, episode.seed)
-    runner.start(0, episode.seed)
+    runner = player.runner(1, [episode])
+    runner.start(0, episode)
+    sim, task = runner.sim, runner.sim.task
     stills: dict[int, Still] = {}
     trace: list[dict[str, float]] = []
     while True:
         is_last = not sim.live[0] or len(trace) == most_steps
         if frames is not None and (is_last or len(trace) in frames):
-            stills[len(trace)] = Still.of(sim.physics, world)
+            stills[len(trace)] = Still.of(sim.physics, sim.worlds[0])
         if is_last:
             break
         actions = runner.act()

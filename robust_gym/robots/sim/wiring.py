@@ -21,14 +21,16 @@ class Wiring:
     """It has no state. A frame is one reading of every term; a history is the last few frames.
 
     Attributes:
+        task: What the policy is wired for.
         terms: In the policy's order.
         noise: The usual noise on each number of a frame that does not come with its own.
         depth: Frames in a history.
+        offset: rad, `(outputs,)`. A target is `offset + action_scale * action`.
         interface: What the policy sees and does.
     """
 
     def __init__(self, task: Task) -> None:
-        compiled = task.compiled
+        self.task, compiled = task, task.compiled
         self._compiled, self._settings = compiled, compiled.description.observation
         self.terms = [terms.make_term(name, task) for name in self._settings.terms]
         self._widths = [len(term.labels) for term in self.terms]
@@ -83,12 +85,10 @@ class Wiring:
 
     def _wire_actions(self) -> None:
         compiled, action = self._compiled, self._compiled.description.action
-        count = len(compiled.joints)
-        self._action_scale = one_for_each("action.scale", action.scale, count, "joints")[
-            compiled.driven
-        ]
+        scale = one_for_each("action.scale", action.scale, len(compiled.joints), "joints")
+        self.action_scale = scale[compiled.driven]
         offset = compiled.for_each_joint("offset", action.offset)
-        self._offset = (compiled.servos.default if offset is None else offset)[compiled.driven]
+        self.offset = (compiled.servos.default if offset is None else offset)[compiled.driven]
         self._action_ends = self._for_driven("clip", action.clip or UNLIMITED)
         self._lowest, self._highest = self._for_driven(
             "target_clip", action.target_clip or UNLIMITED
@@ -133,7 +133,7 @@ class Wiring:
     def targets(self, actions: np.ndarray) -> np.ndarray:
         """rad, `(lanes, servos)`. A joint that the policy does not drive is held at its default."""
         targets = np.tile(self._compiled.servos.default, (len(actions), 1))
-        wanted = self._offset + self._action_scale * actions
+        wanted = self.offset + self.action_scale * actions
         targets[:, self._compiled.driven] = np.minimum(
             np.maximum(wanted, self._lowest), self._highest
         )

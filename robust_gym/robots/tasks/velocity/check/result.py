@@ -36,8 +36,8 @@ class Check:
         self._name, self._finding = robot.name, finding
         self._control_dt = robot.description.control_dt
         self.ok, self.tried = finding.ok, finding.tried
-        self.inputs = table.inputs_table(robot.compiled, robot.wiring)
-        self.outputs = table.outputs_table(robot.compiled)
+        self.inputs = table.inputs_table(robot.wiring)
+        self.outputs = table.outputs_table(robot.wiring)
         self.walks = _walks_table(finding.walks)
         self.fixed: Robot | None = None
         self.change: str | None = None

@@ -33,21 +33,21 @@ def screen(task: Task, descriptions: Sequence[Description], actor: Actor) -> lis
     errors: dict[int, float] = {}
     shared: dict[int, Wiring] = {}
     for place, description in enumerate(descriptions):
-        variant = type(task)(_rewired(task.compiled, description))
+        variant = Wiring(type(task)(_rewired(task.compiled, description)))
         is_alike = description.model_copy(update={"observation": given.observation}) == given
         if is_alike and batch_width(actor) > 1 and len(shared) < LANES_IF_HEAVY:
-            shared[place] = Wiring(variant)
+            shared[place] = variant
         else:
-            (errors[place],) = _errors(variant, Wiring(variant), actor, 1)
+            (errors[place],) = _errors(variant, actor, 1)
     if shared:
         wiring = _OneForEachLane(task, list(shared.values()))
-        errors.update(zip(shared, _errors(task, wiring, actor, len(shared)), strict=True))
+        errors.update(zip(shared, _errors(wiring, actor, len(shared)), strict=True))
     return [errors[place] for place in range(len(descriptions))]
 
 
-def _errors(task: Task, wiring: Wiring, actor: Actor, lanes: int) -> list[float]:
-    way = mixed_direction(task.compiled.description.task.command)
-    walks = walk(task, wiring, actor, [way] * lanes, SECONDS, seed=0)
+def _errors(wiring: Wiring, actor: Actor, lanes: int) -> list[float]:
+    way = mixed_direction(wiring.task.compiled.description.task.command)
+    walks = walk(wiring, actor, [way] * lanes, SECONDS, seed=0)
     return [each.error if each.fell_at is None else math.inf for each in walks]
 
 

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from robust_gym.robots.model.compiled import CompiledRobot, one_for_each
 from robust_gym.robots.sim.wiring import Wiring
 
 
-def inputs_table(compiled: CompiledRobot, wiring: Wiring) -> pd.DataFrame:
+def inputs_table(wiring: Wiring) -> pd.DataFrame:
     """A row for each reading of a term, whose first and last inputs are `first` and `last`."""
-    settings, rows, first = compiled.description.observation, [], 0
+    settings, rows, first = wiring.task.compiled.description.observation, [], 0
     for place, age in wiring.inputs:
         name, labels = settings.terms[place], wiring.terms[place].labels
         rows.append(
@@ -28,20 +27,18 @@ def inputs_table(compiled: CompiledRobot, wiring: Wiring) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def outputs_table(compiled: CompiledRobot) -> pd.DataFrame:
+def outputs_table(wiring: Wiring) -> pd.DataFrame:
     """A row for each output, whose joint's target is `offset + scale * output`, in radians."""
-    action, servos, driven = compiled.description.action, compiled.servos, compiled.driven
-    offset = compiled.for_each_joint("offset", action.offset)
+    compiled = wiring.task.compiled
+    servos, driven = compiled.servos, compiled.driven
     kd = np.where(servos.kd_in_joint, compiled.model.dof_damping[servos.dofs], servos.kd)
     limits = np.abs(servos.torque_range).max(axis=1)
     return pd.DataFrame(
         {
             "output": range(len(driven)),
             "joint": [compiled.joints[place] for place in driven],
-            "offset": (servos.default if offset is None else offset)[driven],
-            "scale": one_for_each("action.scale", action.scale, len(compiled.joints), "joints")[
-                driven
-            ],
+            "offset": wiring.offset,
+            "scale": wiring.action_scale,
             "kp": servos.kp[driven],
             "kd": kd[driven],
             "torque_limit": np.where(np.isfinite(limits), limits, np.nan)[driven],

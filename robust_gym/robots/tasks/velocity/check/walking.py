@@ -115,17 +115,18 @@ def walk_everywhere(task: Task, actor: Actor) -> list[Walk]:
     """The full run: each direction, for as long as the task lasts, within 3 to 10 seconds."""
     settings = task.compiled.description.task
     seconds = min(max(settings.seconds, SHORTEST_S), LONGEST_S)
-    return walk(task, Wiring(task), actor, directions(settings.command), seconds, seed=1)
+    return walk(Wiring(task), actor, directions(settings.command), seconds, seed=1)
 
 
 def walk(
-    task: Task, wiring: Wiring, actor: Actor, ways: Sequence[Direction], seconds: float, seed: int
+    wiring: Wiring, actor: Actor, ways: Sequence[Direction], seconds: float, seed: int
 ) -> list[Walk]:
     """An episode in the nominal world for each."""
+    task = wiring.task
     names = [f"command_{axis}" for axis in task.commands]
     episodes = [Episode(dict(zip(names, way.command, strict=True)), seed) for way in ways]
     options = Options(max_episode_steps=steps_in(seconds, task.compiled.control_dt))
-    rows = dict(EpisodePlayer(task, wiring, options).play(actor, episodes))
+    rows = dict(EpisodePlayer(wiring, actor, options).play(episodes))
     return [_judged(task, way, rows[index]) for index, way in enumerate(ways)]
 
 

@@ -3,8 +3,14 @@
 import itertools
 import math
 import os
+import pickle
+import subprocess
 import sys
 import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import mujoco
@@ -25,6 +31,8 @@ _SKY, _SQUARE_M, _SOIL = (0.93, 0.95, 0.98), 0.4, (0.8, 0.72, 0.58, 1)
 _SUN = np.array([-2.0, -1.0, 2.0])  # from the robot; low, so that bumps have a dark side
 _HORIZON = 5  # in distances of the camera from the robot
 _TILES = "robust-gym tiles"
+SCREENLESS = ("egl", "osmesa")
+_PROGRAM = f"import sys, {__name__} as render; render.develop_in_place(sys.argv[1])"
 
 
 class Still(NamedTuple):
@@ -94,9 +102,6 @@ class Camera:
         except Exception as error:  # each OpenGL backend has errors of its own
             raise cannot_draw(error) from error
         self._renderer.scene.flags[mujoco.mjtRndFlag.mjRND_FOG] = True
-
-    def shoot(self, physics: BatchPhysics, world: World) -> np.ndarray:
-        return self.draw(Still.of(physics, world))
 
     def draw(self, still: Still) -> np.ndarray:
         """`(height, width, 3)` of bytes."""
@@ -191,3 +196,33 @@ def _lay_floor(spec: mujoco.MjSpec) -> None:
             spec.body(bumps.BUMPS).add_geom(
                 type=patch.type, hfieldname=patch.hfieldname, pos=at, rgba=_SOIL, group=0
             )
+
+
+def develop(
+    description: Description, is_floating: bool, stills: Sequence[Still]
+) -> list[np.ndarray]:
+    """A picture of each, even with no screen. Raises `OSError` where nothing can draw.
+
+    MuJoCo picks its OpenGL backend once, when it is imported. So another one takes another process.
+    """
+    is_loaded = "GLContext" in vars(mujoco) or "MUJOCO_GL" in os.environ
+    if os.environ.get("MUJOCO_GL") in ("disable", "glfw") or (is_loaded and not lacks_a_screen()):
+        with closing(Camera(description, is_floating)) as camera:
+            return [camera.draw(still) for still in stills]
+    with TemporaryDirectory() as folder:
+        roll = Path(folder) / "roll.pickle"
+        for backend in SCREENLESS:
+            roll.write_bytes(pickle.dumps((description, is_floating, stills)))
+            settings = {"MUJOCO_GL": backend, "PYOPENGL_PLATFORM": backend}
+            settings["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
+            command = [sys.executable, "-P", "-c", _PROGRAM, str(roll)]
+            done = subprocess.run(command, env=os.environ | settings, capture_output=True)
+            if done.returncode == 0:
+                return pickle.loads(roll.read_bytes())
+    cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    raise cannot_draw(OSError(f"no screen, and neither EGL nor OSMesa works: {cause}"))
+
+
+def develop_in_place(roll: str) -> None:
+    pictures = develop(*pickle.loads(Path(roll).read_bytes()))
+    Path(roll).write_bytes(pickle.dumps(pictures))
