@@ -222,11 +222,9 @@ class SB3Original(Original):
 def recognize(policy: object) -> Original:
     if isinstance(policy, str | os.PathLike):
         path = Path(policy)
-        return (
-            OnnxOriginal(load_policy(path))
-            if is_network_file(path)
-            else SB3Original(Policy.load(path), path)
-        )
+        if is_network_file(path):
+            return OnnxOriginal(load_policy(path))
+        return SB3Original(Policy.load(path), path)
     if isinstance(policy, FilePolicy):
         return OnnxOriginal(policy)
     if isinstance(policy, Policy | BaseAlgorithm):

@@ -48,10 +48,8 @@ def score(setup: Setup, player: Player) -> Score:
     rows = study.play(
         [space.nominal], [study.fresh_seeds(NOMINAL_EPISODES).start], NOMINAL_EPISODES
     )
-    names = [
-        "episode_return",
-        *(name for name in GAIT if name in setup.evaluator.simulator.columns),
-    ]
+    gait = [name for name in GAIT if name in setup.evaluator.simulator.columns]
+    names = ["episode_return", *gait]
     means = {name: float(np.mean([row[name] for row in rows])) for name in names}
     outcomes = " ".join(str(row[OUTCOME]) for row in (*shifted, *rows))
     return Score(int(failed.sum()), means, hashlib.sha256(outcomes.encode()).hexdigest())

@@ -105,10 +105,8 @@ class Policy:
     def _normalizes_stacks(self) -> bool:
         if self.vec_normalize is None:
             return False
-        sizes, stacked = (
-            _sizes(self.vec_normalize.observation_space),
-            _sizes(self.model.observation_space),
-        )
+        sizes = _sizes(self.vec_normalize.observation_space)
+        stacked = _sizes(self.model.observation_space)
         if sizes not in (stacked, _sizes(self._frame_space)):
             raise ValueError(
                 f"vec_normalize is for {self.vec_normalize.observation_space}, but the model takes "
@@ -202,11 +200,9 @@ class Policy:
         taken = np.reshape(before.actions, (-1, *space.shape))
         flat = np.reshape([spaces.flatten(space, action) for action in taken], (*batch, -1))
         extended = past.advance(before.extended, flat, observation)
-        return (
-            extended
-            if starts is None
-            else np.where(np.reshape(starts, (*batch, 1)), fresh, extended)
-        )
+        if starts is None:
+            return extended
+        return np.where(np.reshape(starts, (*batch, 1)), fresh, extended)
 
     def _normalize(self, observation: Any) -> Any:
         if self.vec_normalize is None or not self.vec_normalize.norm_obs:

@@ -12,6 +12,7 @@ from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.columns import TIME, column
 from robust_gym.core.checks import FINITE, INDEX, POSITIVE, Range, check_choice
 from robust_gym.core.files import PathLike
+from robust_gym.robots.io import decoration
 from robust_gym.robots.io.model_files import read_spec
 from robust_gym.robots.model.compiled import one_for_each
 from robust_gym.robots.robot import Robot
@@ -37,10 +38,10 @@ class Shapes:
         spec = read_spec(machine.path)
         machine.prepare(spec)
         is_free = any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in spec.joints)
-        paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+        paired = decoration.paired_geoms(spec)
         for geom in spec.geoms:
-            collides = geom.contype or geom.conaffinity or geom.name in paired
-            geom.contype = geom.conaffinity = int(bool(collides) and geom.type not in _GROUND)
+            collides = decoration.collides(geom) or geom.name in paired
+            geom.contype = geom.conaffinity = int(collides and geom.type not in _GROUND)
         spec.option.disableflags = 0
         self._model = model = spec.compile()
         self._data = mujoco.MjData(model)

@@ -11,8 +11,9 @@ from robust_gym.core.checks import NON_NEGATIVE
 from robust_gym.core.files import PathLike
 from robust_gym.robots.faults.joints import machine_faults
 from robust_gym.robots.faults.table import FaultTable
+from robust_gym.robots.faults.world import World
 from robust_gym.robots.io import decoration, urdf
-from robust_gym.robots.io.model_files import read_spec
+from robust_gym.robots.io.model_files import read_spec, unusable
 from robust_gym.robots.model.base import free_slides_and_a_ball, hold_still, root_of
 from robust_gym.robots.model.compiled import one_for_each
 from robust_gym.robots.model.drives import (
@@ -56,17 +57,16 @@ class FixedBaseModel:
         self.name, self.is_robot = robot.name if robot else self.path.stem, robot is not None
         spec = read_bare(self.path)
         whole = self.prepare(spec)
-        pose = whole.key_qpos[0] if whole.nkey else whole.qpos0
-        angles = {name: pose[whole.joint(name).qposadr[0]] for name in movable_joints(whole)}
-        self.driven = robot.compiled.joints if robot else tuple(actuated_joints(whole))
-        self.joints = (
-            robot.compiled.servos.names if robot else (*dict.fromkeys([*self.driven, *angles]),)
-        )
+        if robot:
+            self.driven, self.joints = robot.compiled.joints, robot.compiled.servos.names
+            self.pose = robot.compiled.servos.default
+        else:
+            self.driven = tuple(actuated_joints(whole))
+            self.joints = tuple(dict.fromkeys([*self.driven, *movable_joints(whole)]))
+            qpos = whole.key_qpos[0] if whole.nkey else whole.qpos0
+            self.pose = qpos[[whole.joint(name).qposadr[0] for name in self.joints]]
         if not self.driven:
             raise ValueError(f"{self.path} has no named hinge or slide to drive")
-        self.pose = (
-            robot.compiled.servos.default if robot else np.array([*map(angles.get, self.joints)])
-        )
 
         keyframe = robot and robot.description.keyframe
         _isolate(spec, whole.key(keyframe).qpos if keyframe else None)
@@ -96,13 +96,13 @@ class FixedBaseModel:
             gather_in_joints(spec)
             return spec.compile()
         except ValueError as error:
-            cause = " ".join(str(error).replace("Error: ", "").split())
-            raise ValueError(f"Cannot use the model {self.path}: {cause}") from error
+            raise unusable(self.path, error) from error
 
     def mechanics(self, params: Mapping[str, float]) -> Mechanics:
-        mechanics = Mechanics.of(self.model, self.servos)
-        self.parameters.apply(mechanics, params)
-        return mechanics
+        nominal = Mechanics.of(self.model, self.servos)
+        world = World(nominal, encoder_bound=np.zeros(len(self.servos)), command=np.zeros(0))
+        self.parameters.apply(world, params)
+        return world.mechanics
 
     def _gains(self, plain: mujoco.MjModel, robot: Robot | None, kp: Gain, kd: Gain) -> Gains:
         """The user's come first, then the robot's, then the model's."""

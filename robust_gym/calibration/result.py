@@ -10,6 +10,7 @@ import pandas as pd
 from robust_gym.calibration.fit.confusions import Confusion
 from robust_gym.calibration.fit.stories import Estimate
 from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.calibration.logs.windows import rms_by_joint
 from robust_gym.calibration.report.fitted_model import fitted_xml, is_in_a_model
 from robust_gym.calibration.report.traces import JointTraces, Replayed, joint_traces
 from robust_gym.core.files import PathLike, write_text
@@ -68,8 +69,8 @@ class Fit:
         unseen = [window for window in self.windows if window.held_out]
         before = np.concatenate([window.before - window.logged for window in unseen])
         after = np.concatenate([window.after - window.logged for window in unseen])
-        squares = {"before": np.mean(before**2, axis=0), "after": np.mean(after**2, axis=0)}
-        return pd.DataFrame(squares, pd.Index(self.joints, name="joint")) ** 0.5
+        errors = {"before": rms_by_joint(before), "after": rms_by_joint(after)}
+        return pd.DataFrame(errors, pd.Index(self.joints, name="joint"))
 
     @property
     def traces(self) -> list[JointTraces]:

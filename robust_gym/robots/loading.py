@@ -38,14 +38,13 @@ def load(
         raise FileNotFoundError(f"There is no file {path}. Give a robot's file, or 'quadruped'.")
     if control_dt is not None:
         control_dt = CONTROL_DT.check("control_dt, in seconds,", control_dt)
+    files = Source(path, _absolute(model), _absolute(policy), control_dt)
     with naming(path):
-        description = _describe(Source(path, _absolute(model), _absolute(policy), control_dt))
-        robot = Robot(
-            description, description.model.stem if path.stem in _ANY_ROBOTS else path.stem
-        )
+        description = _describe(files)
+        name = description.model.stem if path.stem in _ANY_ROBOTS else path.stem
+        robot = Robot(description, name)
     origin = source if is_built_in else path
-    given = {"model": _absolute(model), "policy": _absolute(policy), "control_dt": control_dt}
-    robot.made_by = made_by = called("robust_gym.robots:load", origin, **given)
+    robot.made_by = made_by = called("robust_gym.robots:load", origin, **files.given())
     is_untrained = is_built_in and policy is None and not (path.parent / "policy.onnx").exists()
     if description.policy is not None and not is_untrained:
         metadata = robot.policy.metadata

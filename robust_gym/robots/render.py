@@ -156,10 +156,8 @@ def _staged(compiled: CompiledRobot) -> mujoco.MjModel:
     )
     _lay_floor(spec)
     sun = spec.worldbody.add_light(dir=-_SUN, diffuse=[0.6] * 3, specular=[0.1] * 3)
-    sun.type, sun.mode = (
-        mujoco.mjtLightType.mjLIGHT_DIRECTIONAL,
-        mujoco.mjtCamLight.mjCAMLIGHT_FIXED,
-    )
+    sun.type = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL
+    sun.mode = mujoco.mjtCamLight.mjCAMLIGHT_FIXED
     model = spec.compile()
     look = model.vis
     look.global_.offwidth, look.global_.offheight = FRAME_WIDTH, FRAME_HEIGHT

@@ -11,7 +11,7 @@ from benchmarks.wiring import edited, mistakes, wiring_of
 from robust_gym import robots
 from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.robots.io.description import Command
-from robust_gym.robots.tasks.velocity.check import orders, screening, search, table
+from robust_gym.robots.tasks.velocity.check import orders, result, screening, search
 from robust_gym.robots.tasks.velocity.check.mistakes import candidates
 from robust_gym.robots.tasks.velocity.check.walking import Direction, Walk, directions
 from tests.cli.test_commands import run  # noqa: F401
@@ -78,7 +78,7 @@ def test_the_table_of_inputs_says_where_each_reading_goes(right, layout, newest_
     marks = np.repeat(range(len(names)), [len(term.labels) for term in wiring.terms])
     seen = wiring.observations(np.array([[marks + 100 * age for age in (2, 1, 0)]]))[0]
     told = np.full(len(seen), -1)
-    for row in table.inputs_table(wiring).itertuples():
+    for row in result._inputs_table(wiring).itertuples():
         told[row.first : row.last + 1] = names.index(row.term) + 100 * row.steps_old
     np.testing.assert_array_equal(told, seen)
 

@@ -35,7 +35,7 @@ def watch(robot):
 def test_with_no_screen_a_film_shows_the_slope_and_the_bumps(robot):
     worlds = {}, {"slope_deg": 15}, {"bumps_m": 0.03}
     stills = [Still.of(started(robot, w).physics, robot.parameters.world(w)) for w in worlds]
-    flat, uphill, bumpy = np.array(render.develop(robot.description, stills), int)
+    flat, uphill, bumpy = np.array(render.develop(robot.description, True, stills), int)
 
     def sky_on_each_side(picture):
         return (np.abs(picture - flat[0, 0]).max(axis=2) < 10)[:, [0, -1]].sum(axis=0)

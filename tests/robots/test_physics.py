@@ -103,7 +103,7 @@ def test_a_lane_keeps_nothing_of_its_last_world(biped):
     used = started(biped, {name: high for name, (_, high) in knobs.usual_ranges().items()})
     for step in range(5):
         used.step(wiggle(step)[None])
-    used.start(0, knobs.world({}), 3)
+    used.start(0, {}, 3)
     for step in range(10):
         assert np.array_equal(used.observations(), fresh.observations())
         for sim in used, fresh:

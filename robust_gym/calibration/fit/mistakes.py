@@ -13,7 +13,7 @@ from robust_gym.calibration.fit.replay import Replayer
 from robust_gym.calibration.fit.solver import LEAST_ERROR, Solution, solve
 from robust_gym.calibration.fit.unknowns import COMPENSATION, TILT, Unknown
 from robust_gym.calibration.fixed_base import FixedBaseModel
-from robust_gym.calibration.logs.windows import Windows
+from robust_gym.calibration.logs.windows import Windows, rms_by_joint
 
 PAST_A_LIMIT = 0.3  # rad; a real joint's stop can lie a little past the model's
 # What is left of the error in the joints that a repair touches:
@@ -91,7 +91,8 @@ def possible_repairs(machine: FixedBaseModel, windows: Windows) -> Iterator[Colu
     for first, second in combinations(logged, 2):
         both, places = f"{names[first]} and {names[second]}", ([first, second], [second, first])
         is_mirrored = motion[:, first] @ motion[:, second] < -_MIRRORED
-        yield ColumnFix(f"{both} are swapped{' or both flipped' * bool(is_mirrored)}", *places)
+        mistake = "swapped or both flipped" if is_mirrored else "swapped"
+        yield ColumnFix(f"{both} are {mistake}", *places)
         yield ColumnFix(f"the positions of {both} are swapped", *places, commands=False)
         yield ColumnFix(f"the commands of {both} are swapped", *places, positions=False)
 
@@ -224,7 +225,7 @@ def _past_limits(machine: FixedBaseModel, windows: Windows) -> np.ndarray:
 
 
 def _by_joint(errors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.mean(errors**2, axis=(0, 1))) + LEAST_ERROR
+    return rms_by_joint(errors) + LEAST_ERROR
 
 
 def _unshrunk(errors: np.ndarray, repairs: Sequence[ColumnFix]) -> np.ndarray:

@@ -9,7 +9,7 @@ from robust_gym.calibration.fit.stories import Stories
 from robust_gym.calibration.fit.unknowns import KP, MASS, STRENGTH, joint_loads
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.stretches import Log
-from robust_gym.calibration.logs.windows import Windows
+from robust_gym.calibration.logs.windows import Windows, rms_by_joint
 
 NOTHING_MOVES = (
     "Nothing moves in the log, so it determines nothing. Record the machine while it follows "
@@ -62,19 +62,19 @@ def check_missing(machine: FixedBaseModel, windows: Windows) -> None:
 
 def far_miss(machine: FixedBaseModel, windows: Windows, errors: np.ndarray) -> str | None:
     """`errors` are the best fit's. Each joint that is meant to move must be mostly explained."""
-    at_stake = _rms(windows.at_stake)
+    misses, at_stake = rms_by_joint(errors), rms_by_joint(windows.at_stake)
     # A joint that barely moves has only its sensor's noise to explain.
     at_stake = np.maximum(at_stake, at_stake[windows.is_logged[0]].mean() / 2)
     is_stuck = windows.is_commanded & ~windows.moves & ~windows.by_torque.any(axis=0)
-    is_far = (_rms(errors) > FAR * at_stake) & (windows.moves | is_stuck)
+    is_far = (misses > FAR * at_stake) & (windows.moves | is_stuck)
     by_target = windows.moves & ~windows.by_torque.any(axis=0)
-    if np.linalg.norm(_rms(errors)[by_target]) > FAR_IN_ALL * np.linalg.norm(at_stake[by_target]):
-        is_far |= by_target & (_rms(errors) > FAR_IN_ALL * at_stake)
+    if np.linalg.norm(misses[by_target]) > FAR_IN_ALL * np.linalg.norm(at_stake[by_target]):
+        is_far |= by_target & (misses > FAR_IN_ALL * at_stake)
     if not is_far.any():
         return None
     return (
         f"Do not trust this fit: even the best values miss the log by far, by up to "
-        f"{1000 * _rms(errors)[is_far].max():.0f} mrad at "
+        f"{1000 * misses[is_far].max():.0f} mrad at "
         f"{', '.join(np.array(machine.joints)[is_far])}. Check that the base was held still, that "
         "nothing touched the machine and its motors were on, and that the gains, the joints' "
         "zeros and the model are this machine's."
@@ -148,7 +148,3 @@ def explains_little(windows: Windows, before: np.ndarray, after: np.ndarray) -> 
     at_stake, was, left = (np.linalg.norm(each) for each in (windows.at_stake, before, after))
     is_worse = left > was + _SLIGHT * at_stake
     return bool(is_worse or left > max(_MUCH * at_stake, _LITTLE_BETTER * was))
-
-
-def _rms(values: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.mean(values**2, axis=(0, 1)))

@@ -91,6 +91,11 @@ class Windows:
         return travel > np.where(self.is_commanded, _STIRS, _SWINGS)
 
 
+def rms_by_joint(values: np.ndarray) -> np.ndarray:
+    """Over all axes but the last."""
+    return np.sqrt(np.mean(values**2, axis=tuple(range(values.ndim - 1))))
+
+
 def cut(machine: FixedBaseModel, logs: Sequence[Log]) -> Windows:
     """The windows are as long as they can be, if there are to be enough of them."""
     sim_dt = machine.model.opt.timestep

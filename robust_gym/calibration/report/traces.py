@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robust_gym.calibration.logs.windows import rms_by_joint
+
 LOGGED, BEFORE, AFTER = "the log", "the model as given", "the fitted model"
 CLOSE_UP = "Each joint in the stretch where it moves most, of those that the fit never saw."
 THROUGHOUT = "The RMS error in each stretch of the log. The model starts each as the log does."
@@ -53,8 +55,8 @@ def joint_traces(
     windows = sorted(windows, key=lambda window: window.time[0])
     unseen = [window for window in windows if window.held_out]
     middles = np.array([window.time.mean() for window in windows])
-    before = np.array([_rms(window.before - window.logged) for window in windows])
-    after = np.array([_rms(window.after - window.logged) for window in windows])
+    before = np.array([rms_by_joint(window.before - window.logged) for window in windows])
+    after = np.array([rms_by_joint(window.after - window.logged) for window in windows])
     liveliest = np.argmax([np.ptp(window.logged, axis=0) for window in unseen], axis=0)
     traces = []
     for index, (joint, unit) in enumerate(units.items()):
@@ -66,7 +68,3 @@ def joint_traces(
         position = Panel(unit, shown.time, {k: each[:, index] for k, each in positions.items()})
         traces.append(JointTraces(joint, position, Panel(f"m{unit}", middles, errors)))
     return traces
-
-
-def _rms(errors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.mean(errors**2, axis=0))

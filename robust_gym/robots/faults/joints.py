@@ -8,7 +8,7 @@ import numpy as np
 from robust_gym.core.checks import NON_NEGATIVE, POSITIVE, Range
 from robust_gym.parameters.param import Knob
 from robust_gym.parameters.parts import Parts
-from robust_gym.robots.faults.world import Fault
+from robust_gym.robots.faults.world import Fault, World
 from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 from robust_gym.robots.model.drives import Servos
 from robust_gym.robots.model.mechanics import Mechanics
@@ -22,48 +22,46 @@ def joint_parts(servos: Servos, idle: np.ndarray | None = None) -> Parts:
     return Parts("joint", len(servos), servos.names, frozenset(indices))
 
 
-def machine_faults(
-    model: mujoco.MjModel, servos: Servos, bodies: np.ndarray
-) -> dict[str, Fault[Mechanics]]:
+def machine_faults(model: mujoco.MjModel, servos: Servos, bodies: np.ndarray) -> dict[str, Fault]:
     """`bodies` are the machine's own, as against the scene's."""
     own = Mechanics.of(model, servos)
     has_no_limit = np.isinf(servos.torque_range).all(axis=1)
     has_no_kd = (servos.kd == 0) & ~(servos.kd_in_joint & (own.damping > 0))
 
-    def scale_mass(mechanics: Mechanics, factors: np.ndarray) -> None:
-        mechanics.mass[bodies] *= factors
-        mechanics.inertia[bodies] *= factors[:, None]
+    def scale_mass(world: World, factors: np.ndarray) -> None:
+        world.mechanics.mass[bodies] *= factors
+        world.mechanics.inertia[bodies] *= factors[:, None]
 
-    def set_armature(mechanics: Mechanics, inertias: np.ndarray) -> None:
-        mechanics.armature[:] = inertias
+    def set_armature(world: World, inertias: np.ndarray) -> None:
+        world.mechanics.armature[:] = inertias
 
-    def scale_armature(mechanics: Mechanics, factors: np.ndarray) -> None:
-        mechanics.armature *= factors
+    def scale_armature(world: World, factors: np.ndarray) -> None:
+        world.mechanics.armature *= factors
 
-    def set_friction(mechanics: Mechanics, torques: np.ndarray) -> None:
-        mechanics.dry_friction[:] = torques
+    def set_friction(world: World, torques: np.ndarray) -> None:
+        world.mechanics.dry_friction[:] = torques
 
-    def set_damping(mechanics: Mechanics, damping: np.ndarray) -> None:
-        mechanics.damping[:] = damping
+    def set_damping(world: World, damping: np.ndarray) -> None:
+        world.mechanics.damping[:] = damping
 
-    def scale_kp(mechanics: Mechanics, factors: np.ndarray) -> None:
-        mechanics.kp *= factors
+    def scale_kp(world: World, factors: np.ndarray) -> None:
+        world.mechanics.kp *= factors
 
-    def scale_kd(mechanics: Mechanics, factors: np.ndarray) -> None:
-        mechanics.kd *= factors
-        mechanics.damping *= np.where(servos.kd_in_joint, factors, 1)
+    def scale_kd(world: World, factors: np.ndarray) -> None:
+        world.mechanics.kd *= factors
+        world.mechanics.damping *= np.where(servos.kd_in_joint, factors, 1)
 
-    def scale_torque(mechanics: Mechanics, factors: np.ndarray) -> None:
-        mechanics.torque_range[factors == 0] = 0  # a dead motor, with a limit or without
-        mechanics.torque_range *= factors[:, None]
-        has_one = np.isfinite(mechanics.stall_torque)
-        mechanics.stall_torque[has_one] *= factors[has_one]
+    def scale_torque(world: World, factors: np.ndarray) -> None:
+        world.mechanics.torque_range[factors == 0] = 0  # a dead motor, with a limit or without
+        world.mechanics.torque_range *= factors[:, None]
+        has_one = np.isfinite(world.mechanics.stall_torque)
+        world.mechanics.stall_torque[has_one] *= factors[has_one]
 
-    def scale_speed_limit(mechanics: Mechanics, factors: np.ndarray) -> None:
-        mechanics.speed_limit *= factors
+    def scale_speed_limit(world: World, factors: np.ndarray) -> None:
+        world.mechanics.speed_limit *= factors
 
-    def set_latency(mechanics: Mechanics, latency_ms: np.ndarray) -> None:
-        mechanics.latency[:] = latency_ms / 1000
+    def set_latency(world: World, latency_ms: np.ndarray) -> None:
+        world.mechanics.latency[:] = latency_ms / 1000
 
     def factor(usual: tuple[float, float], idle: np.ndarray | None = None) -> Knob:
         return Knob(1.0, NON_NEGATIVE, usual, is_factor=True, parts=joint_parts(servos, idle))

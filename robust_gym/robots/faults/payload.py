@@ -12,7 +12,7 @@ from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.model.rotations import as_matrix
 
 
-def load_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
+def load_faults(compiled: CompiledRobot) -> dict[str, Fault]:
     """They act on the trunk as a whole, however many bodies a model cuts it into."""
     model, base = compiled.model, compiled.base
     if not compiled.is_floating:

@@ -7,33 +7,17 @@ import numpy as np
 
 from robust_gym.core.checks import FINITE, NON_NEGATIVE, POSITIVE, Range
 from robust_gym.parameters.param import Knob
-from robust_gym.robots.faults.world import Fault, World
+from robust_gym.robots.faults.world import Fault, World, setting
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.tasks.task import Command, Task
 from robust_gym.robots.terrain.bumps import MOST_BUMPS_MM
-
-
-def _set_friction(world: World, coefficient: np.ndarray) -> None:
-    world.friction = coefficient.item()
-
-
-def _set_slope(world: World, degrees: np.ndarray) -> None:
-    world.slope = math.radians(degrees.item())
-
-
-def _set_bumps(world: World, height_m: np.ndarray) -> None:
-    world.bumps = height_m.item()
-
-
-def _set_push(world: World, speed: np.ndarray) -> None:
-    world.push = speed.item()
 
 
 def _fix_command(part: int, world: World, speed: np.ndarray) -> None:
     world.command[part] = speed.item()
 
 
-def surrounding_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
+def surrounding_faults(compiled: CompiledRobot) -> dict[str, Fault]:
     terrain = compiled.terrain
     if terrain is None:
         return {}
@@ -42,23 +26,20 @@ def surrounding_faults(compiled: CompiledRobot) -> dict[str, Fault[World]]:
     bumps = Knob(
         0.0, Range(0, MOST_BUMPS_MM / 1000), (0.0, 0.03), unit="m", phrase="walks over bumps of {}"
     )
+    slope = Knob(0.0, Range(-60, 60), (-10.0, 10.0), unit="°", phrase="walks on slopes {}")
+    push = Knob(0.0, NON_NEGATIVE, (0.0, 1.0), unit="m/s", phrase="takes shoves of {}")
     faults = {
-        "friction": Fault(friction, _set_friction),
-        "slope_deg": Fault(
-            Knob(0.0, Range(-60, 60), (-10.0, 10.0), unit="°", phrase="walks on slopes {}"),
-            _set_slope,
-        ),
-        "bumps_m": Fault(bumps, _set_bumps),
-        "push_mps": Fault(
-            Knob(0.0, NON_NEGATIVE, (0.0, 1.0), unit="m/s", phrase="takes shoves of {}"), _set_push
-        ),
+        "friction": Fault(friction, setting("friction")),
+        "slope_deg": Fault(slope, setting("slope", math.radians)),
+        "bumps_m": Fault(bumps, setting("bumps")),
+        "push_mps": Fault(push, setting("push")),
     }
     if not terrain.has_level_floor:  # they would float over such ground, or lie buried in it
         del faults["bumps_m"]
     return faults
 
 
-def command_faults(task: Task) -> dict[str, Fault[World]]:
+def command_faults(task: Task) -> dict[str, Fault]:
     faults = {}
     for index, (name, part) in enumerate(task.commands.items()):
         low, high, unit = Command(*part)

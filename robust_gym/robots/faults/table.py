@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from robust_gym.robots.faults.joints import machine_faults, typical
 from robust_gym.robots.faults.payload import load_faults
 from robust_gym.robots.faults.sensors import sensor_faults
 from robust_gym.robots.faults.surroundings import command_faults, surrounding_faults
-from robust_gym.robots.faults.world import Affected, Fault, World
+from robust_gym.robots.faults.world import Fault, World
 from robust_gym.robots.model.mechanics import Mechanics
 from robust_gym.robots.tasks.task import Task
 
@@ -71,10 +71,10 @@ class GroupedKnobs(Knobs):
         return whole, [] if part is None else [part]
 
 
-class FaultTable(Generic[Affected]):
+class FaultTable:
     """The parameters of a machine, as `Tunable` has them. Faults act in the table's order."""
 
-    def __init__(self, faults: Mapping[str, Fault[Affected]]) -> None:
+    def __init__(self, faults: Mapping[str, Fault]) -> None:
         self.faults = faults
         self.knobs = GroupedKnobs({name: fault.knob for name, fault in faults.items()})
 
@@ -129,7 +129,7 @@ class FaultTable(Generic[Affected]):
                 "Leave out either it or those."
             )
 
-    def apply(self, subject: Affected, params: Values) -> None:
+    def apply(self, world: World, params: Values) -> None:
         """Parts multiply a factor, take the place of a value set outright, and add to any other."""
         given: dict[str, list[Setting]] = {}
         for name, value in params.items():
@@ -138,7 +138,7 @@ class FaultTable(Generic[Affected]):
             given.setdefault(whole, []).append(Setting(parts, value, is_shift))
         for whole, fault in self.faults.items():
             if any(setting.is_shift for setting in given.get(whole, ())):
-                fault.apply(subject, _for_each_part(fault, given[whole]))
+                fault.apply(world, _for_each_part(fault, given[whole]))
 
 
 def _for_each_part(fault: Fault, settings: list[Setting]) -> np.ndarray:
@@ -160,18 +160,17 @@ def _for_each_part(fault: Fault, settings: list[Setting]) -> np.ndarray:
     return values
 
 
-class RobotFaults(FaultTable[World]):
+class RobotFaults(FaultTable):
     """The parameters of a robot at its task."""
 
     def __init__(self, task: Task) -> None:
         self._task, compiled = task, task.compiled
-        machine = machine_faults(compiled.model, compiled.servos, compiled.bodies)
-        faults = {name: _on_the_mechanics(fault) for name, fault in machine.items()}
+        faults = machine_faults(compiled.model, compiled.servos, compiled.bodies)
         for numeric in map(compiled.model.numeric, range(compiled.model.nnumeric)):
             if numeric.name.startswith(ABSORBED):
-                fault = faults[name := numeric.name.removeprefix(ABSORBED)]
-                knob = replace(fault.knob, absorbed=tuple(numeric.data.tolist()))
-                faults[name] = replace(fault, knob=knob)
+                name = numeric.name.removeprefix(ABSORBED)
+                knob = replace(faults[name].knob, absorbed=tuple(numeric.data.tolist()))
+                faults[name] = replace(faults[name], knob=knob)
         for family in FAMILIES:
             faults |= family(compiled)
         super().__init__({**faults, **command_faults(task), **task.faults()})
@@ -183,10 +182,3 @@ class RobotFaults(FaultTable[World]):
         world = World(Mechanics.of(model, servos), np.zeros(len(servos)), drawn)
         self.apply(world, params)
         return world
-
-
-def _on_the_mechanics(fault: Fault[Mechanics]) -> Fault[World]:
-    def apply(world: World, values: np.ndarray) -> None:
-        fault.apply(world.mechanics, values)
-
-    return replace(fault, apply=apply)  # type: ignore[arg-type, return-value]

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 
 from robust_gym.parameters.param import Knob
 from robust_gym.robots.model.mechanics import Mechanics
-
-Affected = TypeVar("Affected")
 
 
 @dataclass
@@ -40,12 +37,20 @@ class World:
     noise: float = 0.0
 
 
+Change = Callable[[World, np.ndarray], None]
+
+
+def setting(field: str, convert: Callable[[float], float] = float) -> Change:
+    """The change that gives a fault's one value, in the world's unit, to this field."""
+    return lambda world, value: setattr(world, field, convert(value.item()))
+
+
 @dataclass(frozen=True)
-class Fault(Generic[Affected]):
+class Fault:
     """A parameter, and what it does.
 
     Attributes:
-        apply: Changes the subject. It gets an array with a value for each part, or with one value.
+        apply: Changes the world. It gets an array with a value for each part, or with one value.
         own: The model's value at each part, for a parameter that sets those outright.
         always: It acts at its nominal value too, as a command does. Default ranges leave it out.
         needs: What the model lacks at a part that is idle, for the message.
@@ -53,7 +58,7 @@ class Fault(Generic[Affected]):
     """
 
     knob: Knob
-    apply: Callable[[Affected, np.ndarray], None]
+    apply: Change
     own: np.ndarray | None = None
     always: bool = False
     needs: str = ""

@@ -1,9 +1,17 @@
 """Dropping what is only there to be seen. The physics stays exactly as it was."""
 
 import math
+from functools import lru_cache
+from pathlib import Path
 
 import mujoco
+import numpy as np
+from scipy.spatial import ConvexHull, QhullError
 
+from robust_gym.robots.model.rotations import as_matrix
+
+LARGE_BYTES = 100_000  # of a mesh
+_MESH = mujoco.mjtGeom.mjGEOM_MESH
 _FromGeom = mujoco.mjtInertiaFromGeom
 _SHOWN_GROUP = 2
 _BONE_SHARE = 0.12  # a bone's radius, as a share of the longest one's length
@@ -34,6 +42,40 @@ def drop_meshes(spec: mujoco.MjSpec) -> bool:
         if mesh.name not in used:
             spec.delete(mesh)
     return bool(idle)
+
+
+def shrink_meshes(spec: mujoco.MjSpec) -> None:
+    """A mesh collides as its convex hull, so a large one needs only the hull's corners.
+
+    A humanoid's meshes take over 100 MB in each copy of its model, and seconds to compile. Those
+    that do more than collide stay whole, as do the scene's, which rays may scan.
+    """
+    whole = sensed(spec, mujoco.mjtObj.mjOBJ_MESH) | {site.meshname for site in spec.sites}
+    read = sensed(spec, mujoco.mjtObj.mjOBJ_GEOM)
+    for geom in spec.geoms:
+        if geom.type != _MESH or geom.name in read or is_fixed(geom.parent) or gives_inertia(geom):
+            whole.add(geom.meshname)
+    for mesh in spec.meshes:
+        file = Path(spec.modelfiledir, mesh.compiler.meshdir, mesh.file)
+        if mesh.name not in whole and file.is_file() and file.stat().st_size > LARGE_BYTES:
+            corners = _corners(file.resolve(), file.stat().st_mtime_ns, mesh.content_type)
+            mesh.file, mesh.content_type, mesh.uservert = "", "", corners.ravel()
+            mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_CONVEX
+
+
+@lru_cache(maxsize=256)
+def _corners(file: Path, changed_ns: int, content_type: str) -> np.ndarray:
+    """`(corners, 3)`, in the file's own frame and units. `changed_ns` keeps the cache fresh."""
+    spec = mujoco.MjSpec()
+    mesh = spec.add_mesh(name="mesh", file=str(file), content_type=content_type)
+    mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # which any mesh has
+    model = spec.compile()
+    mujoco.mj_clearCache(mujoco.mj_getCache())  # or it would keep the whole mesh
+    try:
+        corners = model.mesh_vert[ConvexHull(model.mesh_vert).vertices]
+    except QhullError as error:
+        raise ValueError(f"the mesh {file} is flat, so it cannot collide") from error
+    return corners @ as_matrix(model.mesh_quat[0]).T + model.mesh_pos[0]
 
 
 def show_collision_shapes(spec: mujoco.MjSpec) -> None:

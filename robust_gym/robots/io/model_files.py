@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import mujoco
 
-from robust_gym.robots.io import decoration, hulls, urdf
+from robust_gym.robots.io import decoration, urdf
 from robust_gym.robots.io.description import SIM_DT
-from robust_gym.robots.model import base, floor
+from robust_gym.robots.model import base
+from robust_gym.robots.terrain import scene
 
 _SENSOR_NOISE_FLAG = re.compile(rb"""\bsensornoise\s*=\s*["']\w*["']""")
 _INCLUDE = re.compile(rb"""<include\s+file\s*=\s*["']([^"']+)["']""")
@@ -65,11 +66,11 @@ def read_spec(
         if not meshes and decoration.drop_meshes(spec) and stand_ins:
             decoration.show_collision_shapes(spec)
         if not (meshes or stand_ins):
-            hulls.shrink_meshes(spec)
+            decoration.shrink_meshes(spec)
     except ValueError as error:
-        raise _unusable(path, error) from error
+        raise unusable(path, error) from error
     except RecursionError:
-        raise _unusable(path, ValueError("its tags are nested too deeply")) from None
+        raise unusable(path, ValueError("its tags are nested too deeply")) from None
     _let_solver_converge(spec.option)
     return spec
 
@@ -121,15 +122,15 @@ def _mounted(path: Path, spec: mujoco.MjSpec, mount: Mount) -> mujoco.MjSpec:
             urdf.set_free(spec)
         elif fuses:
             spec.fuse_static()
-        if mount.is_floating and not floor.has_floor(spec):
-            floor.add_floor(spec)
+        if mount.is_floating and not scene.has_floor(spec):
+            scene.add_floor(spec)
         spec.compile()
     except ValueError as error:
-        raise _unusable(path, error) from error
+        raise unusable(path, error) from error
     return spec
 
 
-def _unusable(path: Path, error: ValueError) -> ValueError:
+def unusable(path: Path, error: ValueError) -> ValueError:
     cause = " ".join(str(error).replace("Error: ", "").split()).rstrip(".")
     if "opening file" in cause and path.suffix.lower() not in cause.lower():
         cause += ". The physics needs that file, for a shape that collides or has mass"

@@ -1,1 +1,1 @@
-"""From a description to a compiled model: its base, its drives and its floor."""
+"""From a description to a compiled model: its base, its drives and its sensors."""

@@ -21,10 +21,8 @@ class Shoves:
 
     def __init__(self, count: int, control_dt: float) -> None:
         self._control_dt = control_dt
-        self._first, self._period = (
-            steps_in(FIRST_PERIOD_AT_S, control_dt),
-            steps_in(PUSH_PERIOD_S, control_dt),
-        )
+        self._first = steps_in(FIRST_PERIOD_AT_S, control_dt)
+        self._period = steps_in(PUSH_PERIOD_S, control_dt)
         self._speeds = np.zeros(count)
         self._last_at, self._next_at = np.zeros((2, count))  # in steps of the episode
         self._rngs: dict[int, np.random.Generator] = {}

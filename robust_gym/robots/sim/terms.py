@@ -35,10 +35,6 @@ _MOST_CONSTANT = 1e9
 _HALF_WIDTH = math.sqrt(3)  # of uniform noise whose standard deviation is 1
 
 
-def _axes(prefix: str = "") -> list[str]:
-    return [f"{prefix}{axis}" for axis in "xyz"]
-
-
 def _joints(compiled: CompiledRobot, term: str) -> tuple[np.ndarray, list[str]]:
     """The places and names of the joints that a term reads."""
     names = compiled.description.observation.joints.get(term, compiled.joints)
@@ -47,15 +43,15 @@ def _joints(compiled: CompiledRobot, term: str) -> tuple[np.ndarray, list[str]]:
 
 
 def base_lin_vel(compiled: CompiledRobot) -> Term:
-    return Term(lambda now: now.lin_vel, _axes())
+    return Term(lambda now: now.lin_vel, list("xyz"))
 
 
 def base_ang_vel(compiled: CompiledRobot) -> Term:
-    return Term(lambda now: now.ang_vel, _axes())
+    return Term(lambda now: now.ang_vel, list("xyz"))
 
 
 def projected_gravity(compiled: CompiledRobot) -> Term:
-    return Term(lambda now: now.gravity, _axes())
+    return Term(lambda now: now.gravity, list("xyz"))
 
 
 def joint_pos(compiled: CompiledRobot) -> Term:
@@ -126,11 +122,9 @@ def make_term(name: str, task: Task) -> Term:
     if own_code.is_own_function(name):
         is_true = own_code.sees_the_true_state(name, compiled.description.modules)
         function = own_code.find(name, compiled.description.modules)
-        return (
-            _of_the_true_state(function, compiled)
-            if is_true
-            else _of_readings(name, function, task)
-        )
+        if is_true:
+            return _of_the_true_state(function, compiled)
+        return _of_readings(name, function, task)
     of_the_task = {"command": Term(lambda now: now.command, list(task.commands)), **task.terms()}
     forms = "sensor:NAME", "constant:NUMBERS", "module:function"
     check_choice("term", name, [*TERMS, *of_the_task, *forms])

@@ -134,7 +134,7 @@ class Task(ABC):
         """Its own, by the names that an observation can list."""
         return {}
 
-    def faults(self) -> Mapping[str, Fault[World]]:
+    def faults(self) -> Mapping[str, Fault]:
         """Its own parameters."""
         return {}
 

@@ -59,10 +59,8 @@ class Ground:
         is_on_scenery = model.body_dofnum[model.body_weldid[model.body_parentid]] == 0
         self._hinged = [b for b in np.unique(model.jnt_bodyid[~is_free]) if is_on_scenery[b]]
         if terrain.has_level_floor:
-            self._patch, self._mocap = (
-                model.geom(bumps.BUMPS).id,
-                model.body(bumps.BUMPS).mocapid[0],
-            )
+            self._patch = model.geom(bumps.BUMPS).id
+            self._mocap = model.body(bumps.BUMPS).mocapid[0]
             self._field = model.hfield(bumps.bumps_field(model, 0)).data.astype(float)
 
     def install(self, lane: int, friction: float | None, slope: float, bumps_m: float) -> None:

@@ -1,4 +1,4 @@
-"""What a model's own scene gives a robot to stand on: a level floor, or ground of any shape."""
+"""What a robot stands on: its model's level floor or ground of any shape, or else our floor."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,10 +7,12 @@ import mujoco
 import numpy as np
 
 from robust_gym.core.checks import MissingArgumentError
+from robust_gym.robots.io.decoration import collides, is_fixed, paired_geoms, sensed
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.model.base import Base
 from robust_gym.robots.terrain import bumps
 
+FLOOR = "floor"
 GROUND_GROUP = np.arange(mujoco.mjNGROUP) == 0  # which rays meet, after `mark_ground`
 _LOWEST_OBSTACLE_M = 0.005  # anything lower is part of the floor
 _HIGHEST_START_M, _FIRST_STEP_M, _HALVINGS = 5.0, 0.02, 16
@@ -57,6 +59,50 @@ class Footing(NamedTuple):
     floor: int
     friction: float
     is_level: bool
+
+
+def has_floor(spec: mujoco.MjSpec) -> bool:
+    """A plane or a height field that collides, or any other such shape under the robot."""
+    paired = paired_geoms(spec)
+    solid = [g for g in spec.geoms if is_fixed(g.parent) and (collides(g) or g.name in paired)]
+    if any(geom.type in (_Geom.mjGEOM_PLANE, _Geom.mjGEOM_HFIELD) for geom in solid):
+        return True
+    if not solid or _absent_geoms(spec):
+        return False
+    model = spec.compile()
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    base = data.xpos[model.jnt_bodyid[0]] if model.njnt else np.zeros(3)
+    return any(_is_under(base, model, data, geom.id) for geom in solid)
+
+
+def _is_under(point: np.ndarray, model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> bool:
+    frame, (centre, size) = data.geom_xmat[geom], model.geom_aabb[geom].reshape(2, 3)
+    centre = data.geom_xpos[geom] + frame.reshape(3, 3) @ centre
+    return bool(mujoco.mju_rayGeom(centre, frame, size, point, _DOWN, _Geom.mjGEOM_BOX) >= 0)
+
+
+def _absent_geoms(spec: mujoco.MjSpec) -> list[str]:
+    """A robot's pairs and sensors may name the floor of a scene that would include it."""
+    named = paired_geoms(spec) | sensed(spec, mujoco.mjtObj.mjOBJ_GEOM)
+    return sorted(named - {geom.name for geom in spec.geoms} - {""})
+
+
+def add_floor(spec: mujoco.MjSpec) -> None:
+    """It meets each geom that collides with anything. If none does, it meets every plain shape."""
+    moving = [geom for geom in spec.geoms if not is_fixed(geom.parent)]
+    name = next(iter(_absent_geoms(spec)), FLOOR if spec.geom(FLOOR) is None else f"our {FLOOR}")
+    if name not in paired_geoms(spec) and not any(map(collides, moving)):
+        for geom in moving:
+            geom.conaffinity = int(geom.type != _Geom.mjGEOM_MESH)
+    spec.worldbody.add_geom(
+        default=mujoco.MjSpec().default,  # not the model's, which describes the robot's geoms
+        name=name,
+        type=_Geom.mjGEOM_PLANE,
+        size=[0, 0, 0.05],
+        contype=int(np.bitwise_or.reduce([0, *(geom.conaffinity for geom in moving)])),
+        conaffinity=int(np.bitwise_or.reduce([0, *(geom.contype for geom in moving)])),
+    )
 
 
 def lay_terrain(
@@ -112,23 +158,16 @@ def check_reach(
         )
     if terrain.has_level_floor or accepts_obstacles:
         return
-    data = mujoco.MjData(model)
+    data, groups = mujoco.MjData(model), GROUND_GROUP.view(np.uint8)
     mujoco.mj_kinematics(model, data)
     for distance_m in np.linspace(0, reach_m, 41):
         for angle in np.linspace(0, 2 * np.pi, 24, endpoint=False):
-            above = terrain.origin + np.array([*(distance_m * _heading(angle)), 1000])
-            if (
-                mujoco.mj_ray(model, data, above, _DOWN, GROUND_GROUP.view(np.uint8), 1, -1, None)
-                < 0
-            ):
+            offset = np.array([distance_m * np.cos(angle), distance_m * np.sin(angle), 1000])
+            if mujoco.mj_ray(model, data, terrain.origin + offset, _DOWN, groups, 1, -1, None) < 0:
                 raise ValueError(
                     f"The model's floor ends {distance_m:.1f} m from the start, and the robot can "
                     f"be told to go {reach_m:.1f} m. Enlarge it, or put a plane under it."
                 )
-
-
-def _heading(angle: float) -> np.ndarray:
-    return np.array([np.cos(angle), np.sin(angle)])
 
 
 def is_static(model: mujoco.MjModel, geoms: np.ndarray) -> np.ndarray:

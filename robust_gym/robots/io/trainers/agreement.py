@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,24 +21,15 @@ _WRITTEN_ERROR, _WRITTEN_SHARE = 0.00051, 0.005
 _GAIN_DECIMALS, _DECIMALS, _MOST_ROUNDED_SHARE = 1, 2, 0.07
 
 
-class Difference(NamedTuple):
-    """One thing that a robot's config and its policy's metadata state differently."""
-
-    what: str
-    in_config: object
-    in_metadata: object
-
-    def __str__(self) -> str:
-        return (
-            f"{self.what} is {self.in_config} in the config, and {self.in_metadata} in the metadata"
-        )
+def _difference(what: str, in_config: object, in_metadata: object) -> str:
+    return f"{what} is {in_config} in the config, and {in_metadata} in the metadata"
 
 
 def check_agreement(compiled: CompiledRobot, keys: Mapping[str, str]) -> None:
     """`keys` are the metadata of the robot's policy."""
     found = differences(compiled, keys)
     if found:
-        listed = "; ".join(map(str, found[:_LISTED]))
+        listed = "; ".join(found[:_LISTED])
         more = f"; and {len(found) - _LISTED} more" if len(found) > _LISTED else ""
         raise ValueError(
             f"It disagrees with the metadata of {compiled.description.policy}: {listed}{more}. "
@@ -48,7 +38,7 @@ def check_agreement(compiled: CompiledRobot, keys: Mapping[str, str]) -> None:
         )
 
 
-def differences(compiled: CompiledRobot, keys: Mapping[str, str]) -> list[Difference]:
+def differences(compiled: CompiledRobot, keys: Mapping[str, str]) -> list[str]:
     """Only what the metadata states is compared. Metadata that is not mjlab's states nothing."""
     if keys.keys().isdisjoint(mjlab.MARKS):
         return []
@@ -69,7 +59,7 @@ def _agree(configured: float, stated: float, decimals: int = _DECIMALS) -> bool:
     return is_rounded and abs(configured - stated) <= allowed
 
 
-def _in_joint_order(compiled: CompiledRobot, metadata: Metadata) -> Iterator[Difference]:
+def _in_joint_order(compiled: CompiledRobot, metadata: Metadata) -> Iterator[str]:
     """The policy may drive or read only some of the stated joints, but in their order."""
     if not metadata.joint_names:
         return
@@ -85,11 +75,11 @@ def _in_joint_order(compiled: CompiledRobot, metadata: Metadata) -> Iterator[Dif
             stated = [*metadata.joint_names, "absent"]
         for place, (name, other) in enumerate(zip(joints, stated, strict=False)):
             if plain_name(name) != plain_name(other):
-                yield Difference(f"joint {place} of {what}", name, other)
+                yield _difference(f"joint {place} of {what}", name, other)
                 break
 
 
-def _in_action(compiled: CompiledRobot, metadata: Metadata) -> list[Difference]:
+def _in_action(compiled: CompiledRobot, metadata: Metadata) -> list[str]:
     action, servos = compiled.description.action, compiled.servos
     joints = [plain_name(name) for name in compiled.joints]
     driven = [joints[place] for place in compiled.driven]
@@ -125,26 +115,26 @@ def _in_action(compiled: CompiledRobot, metadata: Metadata) -> list[Difference]:
         each = np.resize(configured, len(joints)).tolist()  # one for all, or the first servos'
         for joint, name, own in zip(compiled.joints, joints, each, strict=True):
             if name in values and not _agree(own, values[name], decimals):
-                found.append(Difference(f"{what} at {joint}", f"{own:g}", f"{values[name]:g}"))
+                found.append(_difference(f"{what} at {joint}", f"{own:g}", f"{values[name]:g}"))
     return found
 
 
-def _in_observation(observation: Observation, metadata: Metadata) -> Iterator[Difference]:
+def _in_observation(observation: Observation, metadata: Metadata) -> Iterator[str]:
     if not metadata.observation_names:
         return
     places = _places_of_terms(observation.terms, metadata.observation_names)
     if places is None:
         own, stated = ", ".join(observation.terms), ", ".join(metadata.observation_names)
-        yield Difference("the list of terms", f"[{own}]", f"[{stated}]")
+        yield _difference("the list of terms", f"[{own}]", f"[{stated}]")
         return
     for term, place in places.items():
         yield from _in_term(observation, term, metadata, place)
     has_history = max(metadata.observation_terms_history_length, default=0) > 1
     if has_history and observation.newest_first:
-        yield Difference("the history", "newest first", "oldest first")
+        yield _difference("the history", "newest first", "oldest first")
     is_by_term = len(observation.terms) > 1 and all(metadata.observation_terms_flatten_history_dim)
     if has_history and is_by_term and observation.layout != "term":
-        yield Difference("the history", f"grouped by {observation.layout}", "grouped by term")
+        yield _difference("the history", f"grouped by {observation.layout}", "grouped by term")
 
 
 def _places_of_terms(terms: Sequence[str], names: Sequence[str]) -> dict[str, int] | None:
@@ -168,30 +158,28 @@ def _places_of_terms(terms: Sequence[str], names: Sequence[str]) -> dict[str, in
     return places if list(places.values()) == sorted(places.values()) else None
 
 
-def _in_term(
-    observation: Observation, term: str, metadata: Metadata, place: int
-) -> Iterator[Difference]:
+def _in_term(observation: Observation, term: str, metadata: Metadata, place: int) -> Iterator[str]:
     scale = np.atleast_1d(observation.scale.get(term, 1.0)).tolist()
     if metadata.observation_terms_scale:
         stated = metadata.observation_terms_scale[place]
         width = max(len(scale), len(stated))
         if not all(map(_agree, np.resize(scale, width), np.resize(stated, width))):
-            yield Difference(f"the scale of {term}", _listed(scale), _listed(stated))
+            yield _difference(f"the scale of {term}", _listed(scale), _listed(stated))
     if metadata.observation_terms_clip:
         own_ends = observation.clip.get(term, (-math.inf, math.inf))
         stated_ends = metadata.observation_terms_clip[place]
         ends = np.clip([own_ends, stated_ends], -_NO_REAL_CLIP, _NO_REAL_CLIP)
         is_clipped = (abs(ends) < _NO_REAL_CLIP).any()
         if not all(map(_agree, *ends)):
-            yield Difference(f"the clip of {term}", _listed(own_ends), _listed(stated_ends))
+            yield _difference(f"the clip of {term}", _listed(own_ends), _listed(stated_ends))
         elif is_clipped and observation.scale_first and set(scale) != {1}:
-            yield Difference(term, "scaled and then clipped", "clipped and then scaled")
+            yield _difference(term, "scaled and then clipped", "clipped and then scaled")
     if metadata.observation_terms_history_length:
         history = observation.history
         length = history if isinstance(history, int) else history.get(term, 1)
         stated_length = max(metadata.observation_terms_history_length[place], 1)
         if length != stated_length:
-            yield Difference(f"the history of {term}", length, stated_length)
+            yield _difference(f"the history of {term}", length, stated_length)
 
 
 def _listed(numbers: Sequence[float]) -> str:

@@ -41,16 +41,13 @@ class Source:
         keys = {"model": self.model, "policy": self.policy, "control_dt": self.control_dt}
         return {key: value for key, value in keys.items() if value is not None}
 
-    def needed_model(self) -> Path:
+    def compile_model(self) -> mujoco.MjModel:
         """For a format that names no model."""
         if self.model is None:
             raise MissingArgumentError(
                 "It names no model.", "Give the robot's MJCF or URDF file {model}."
             )
-        return self.model
-
-    def compile_model(self) -> mujoco.MjModel:
-        return read_model(self.needed_model()).compile()
+        return read_model(self.model).compile()
 
 
 def simplest(values: tuple[Item, ...]) -> Item | tuple[Item, ...]:

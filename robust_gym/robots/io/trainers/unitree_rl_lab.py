@@ -136,8 +136,8 @@ def configs_of(policy: Path) -> list[Path]:
 
 
 def _exported_policy(config: Path) -> Path | None:
-    folder = config.resolve().parent
-    return next(filter(Path.is_file, [folder.parent / "exported" / "policy.onnx"]), None)
+    policy = config.resolve().parent.parent / "exported" / "policy.onnx"
+    return policy if policy.is_file() else None
 
 
 def _by_motor(key: str, values: Sequence[Item], config: Config) -> list[Item]:

@@ -10,7 +10,7 @@ from robust_gym.policies.actor import Actor
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.physics import Motion
 from robust_gym.robots.tasks.task import Command, MeanScores, Scores, Step, Task, steps_in
-from robust_gym.robots.tasks.velocity.check.search import diagnose
+from robust_gym.robots.tasks.velocity.check.search import examine
 from robust_gym.robots.tasks.velocity.feet import OffFeet
 from robust_gym.robots.tasks.velocity.following import CREEP, MISSES, Following
 
@@ -119,4 +119,6 @@ class Velocity(Task):
         return f"commands of {x} m/s ahead, {y} m/s to the left and {yaw} rad/s"
 
     def diagnose(self, actor: Actor) -> list[str]:
-        return diagnose(self, actor)
+        finding = examine(self, actor)
+        advice = "`robust-gym check` shows what to edit, and writes the repair with --output."
+        return finding.sentences() + ([advice] if finding.repair else [])

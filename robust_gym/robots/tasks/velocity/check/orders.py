@@ -47,10 +47,8 @@ def usual_orders(compiled: CompiledRobot) -> list[Order]:
 
 def all_orders(compiled: CompiledRobot) -> list[Order]:
     """The usual ones and the present one, each also with its sides swapped. Plain ones lead."""
-    across, along = (
-        _partners(compiled.joints, _LEFT_AND_RIGHT),
-        _partners(compiled.joints, _FRONT_AND_REAR),
-    )
+    across = _partners(compiled.joints, _LEFT_AND_RIGHT)
+    along = _partners(compiled.joints, _FRONT_AND_REAR)
     swaps = {
         "left and right": across,
         "front and rear": along,

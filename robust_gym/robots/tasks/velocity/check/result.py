@@ -1,13 +1,14 @@
-"""`check`, and what it returns."""
+"""`check`, and its result: tables of what each input and output is wired to, and of the walks."""
 
 import json
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from robust_gym.policies.recognize import as_actor
 from robust_gym.robots.robot import Robot
-from robust_gym.robots.tasks.velocity.check import table
+from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.velocity.check.mistakes import edits
 from robust_gym.robots.tasks.velocity.check.search import Finding, examine
 from robust_gym.robots.tasks.velocity.check.walking import Walk
@@ -36,8 +37,8 @@ class Check:
         self._name, self._finding = robot.name, finding
         self._control_dt = robot.description.control_dt
         self.ok, self.tried = finding.ok, finding.tried
-        self.inputs = table.inputs_table(robot.wiring)
-        self.outputs = table.outputs_table(robot.wiring)
+        self.inputs = _inputs_table(robot.wiring)
+        self.outputs = _outputs_table(robot.wiring)
         self.walks = _walks_table(finding.walks)
         self.fixed: Robot | None = None
         self.change: str | None = None
@@ -56,8 +57,8 @@ class Check:
         parts = [
             f"{self._name}: {self.inputs['last'].max() + 1} inputs and {len(self.outputs)} "
             f"outputs, every {1000 * self._control_dt:g} ms",
-            table.inputs_as_text(self.inputs, list(self.outputs["joint"])),
-            table.outputs_as_text(self.outputs),
+            _inputs_as_text(self.inputs, list(self.outputs["joint"])),
+            _outputs_as_text(self.outputs),
             _walks_as_text(finding.walks),
             "\n".join([f"{'OK' if self.ok else 'Not OK'}.", *finding.sentences()]),
         ]
@@ -109,6 +110,77 @@ def check(robot: Robot, policy: object = None) -> Check:
     return Check(robot, examine(robot.task, actor))
 
 
+def _inputs_table(wiring: Wiring) -> pd.DataFrame:
+    """A row for each reading of a term, whose first and last inputs are `first` and `last`."""
+    settings, rows, first = wiring.task.compiled.description.observation, [], 0
+    for place, age in wiring.inputs:
+        name, labels = settings.terms[place], wiring.terms[place].labels
+        rows.append(
+            {
+                "first": first,
+                "last": first + len(labels) - 1,
+                "term": name,
+                "steps_old": age,
+                "scale": np.broadcast_to(settings.scale.get(name, 1.0), len(labels)).tolist(),
+                "reads": labels,
+            }
+        )
+        first += len(labels)
+    return pd.DataFrame(rows)
+
+
+def _outputs_table(wiring: Wiring) -> pd.DataFrame:
+    """A row for each output, whose joint's target is `offset + scale * output`, in radians."""
+    compiled = wiring.task.compiled
+    servos, driven = compiled.servos, compiled.driven
+    kd = np.where(servos.kd_in_joint, compiled.model.dof_damping[servos.dofs], servos.kd)
+    limits = np.abs(servos.torque_range).max(axis=1)
+    return pd.DataFrame(
+        {
+            "output": range(len(driven)),
+            "joint": [compiled.joints[place] for place in driven],
+            "offset": wiring.offset,
+            "scale": wiring.action_scale,
+            "kp": servos.kp[driven],
+            "kd": kd[driven],
+            "torque_limit": np.where(np.isfinite(limits), limits, np.nan)[driven],
+        }
+    )
+
+
+def _inputs_as_text(inputs: pd.DataFrame, joints: Sequence[str]) -> str:
+    """A history grouped by term takes a line for each term, and any other one for each reading."""
+    lines = [("inputs", "term", "scale", "steps old", "reads")]
+    ages = inputs["steps_old"]
+    is_new = (inputs["term"] != inputs["term"].shift()) | (ages == ages.shift())
+    for _, readings in inputs.groupby(is_new.cumsum()):
+        head, tail = readings.iloc[0], readings.iloc[-1]
+        scales = head["scale"] if len(set(head["scale"])) > 1 else head["scale"][:1]
+        reads = ", ".join(head["reads"])
+        lines.append(
+            (
+                f"{head['first']}-{tail['last']}",
+                head["term"],
+                ", ".join(f"{scale:g}" for scale in scales),
+                ", ".join(map(str, readings["steps_old"])),
+                "the joints below, in order" if head["reads"] == list(joints) else reads,
+            )
+        )
+    return _aligned(lines if ages.any() else [(*line[:3], line[4]) for line in lines])
+
+
+def _outputs_as_text(outputs: pd.DataFrame) -> str:
+    lines = [tuple(outputs.columns)]
+    for output, joint, *numbers in outputs.itertuples(index=False):
+        lines.append((str(output), joint, *("-" if np.isnan(n) else f"{n:.4g}" for n in numbers)))
+    return _aligned(lines)
+
+
+def _aligned(lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
 def _walks_table(walks: Sequence[Walk]) -> pd.DataFrame:
     return pd.DataFrame(
         {
@@ -134,7 +206,7 @@ def _walks_as_text(walks: Sequence[Walk]) -> str:
             lines.append((walk.direction.name, commanded, measured, walk.verdict))
         else:
             lines.append((walk.direction.name, commanded, "", f"falls at {walk.fell_at:.1f} s"))
-    return table.aligned(lines)
+    return _aligned(lines)
 
 
 def _records(frame: pd.DataFrame) -> object:

@@ -136,10 +136,3 @@ def _comes_closer(after: Sequence[Walk], before: Sequence[Walk]) -> bool:
     old, new = ({walk.direction for walk in walks if follows([walk])} for walks in (before, after))
     is_closer = not stays_up(before) or mean_error(after) <= CLEARLY_BETTER * mean_error(before)
     return stays_up(after) and is_closer and new > old
-
-
-def diagnose(task: Task, actor: Actor) -> list[str]:
-    """What `examine` finds, for an audit whose robot fails in the nominal world."""
-    finding = examine(task, actor)
-    advice = "`robust-gym check` shows what to edit, and writes the repair with --output."
-    return finding.sentences() + ([advice] if finding.repair else [])
