@@ -82,7 +82,7 @@ def calibrate(
     """
     machine = FixedBaseModel(model, kp, kd)
     passive = machine.joints[len(machine.driven) :]
-    logs = read_logs(log, machine.joints, columns, passive, partial=True)
+    logs = read_logs(log, machine.joints, columns, passive)
     problems.check_gains(machine, logs)
     windows = cut(machine, logs)
     is_logged = windows.is_logged[0]

@@ -38,19 +38,16 @@ def check_sizes(logs: Sequence[TableSource]) -> None:
 
 
 class Columns:
-    """The columns that a machine's log must have.
+    """The columns that a machine's log must have. A joint may have none, if another has some.
 
     Args:
         renames: A kind, such as `position`, takes a header that holds `{joint}` or `{index}`.
         passive: The joints that need no target or torque.
-        partial: A joint may have no column at all, so long as another has.
     """
 
-    def __init__(
-        self, joints: Sequence[str], renames: Renames, passive: Collection[str], partial: bool
-    ) -> None:
+    def __init__(self, joints: Sequence[str], renames: Renames, passive: Collection[str]) -> None:
         self.joints, self._renames = list(joints), renames
-        self._passive, self._partial = passive, partial
+        self._passive = passive
         ours = [TIME, *(column(joint, kind) for joint in joints for kind in KINDS)]
         self._spellings = tables.renamed({name: [name] for name in ours}, self._spelled_out())
 
@@ -93,7 +90,7 @@ class Columns:
     def _lacking(self, found: Collection[str]) -> str:
         """What a log with only these columns lacks, in words."""
         there = [j for j in self.joints if any(column(j, kind) in found for kind in KINDS)]
-        wanted = there if self._partial and there else self.joints
+        wanted = there or self.joints
 
         def without(*kinds: str) -> list[str]:
             return [j for j in wanted if not any(column(j, kind) in found for kind in kinds)]

@@ -50,22 +50,18 @@ class Log:
 
 
 def read_logs(
-    logs: Logs,
-    joints: Sequence[str],
-    columns: Renames | None = None,
-    passive: Collection[str] = (),
-    partial: bool = False,
+    logs: Logs, joints: Sequence[str], columns: Renames | None = None, passive: Collection[str] = ()
 ) -> list[Log]:
-    """Every stretch of every log. Each joint needs a position, and a target or a torque.
+    """Every stretch of every log. Each joint in it needs a position, and a target or a torque.
 
-    `Columns` explains the last three arguments.
+    `Columns` explains the last two arguments.
     """
     sources = logs if isinstance(logs, Sequence) and not isinstance(logs, str) else [logs]
     kinds = str, os.PathLike, pd.DataFrame
     if not sources or not all(isinstance(each, kinds) for each in sources):
         raise ValueError(f"log must be a file, a DataFrame or a list of them, got {logs!r:.80}")
     check_sizes(sources)
-    needed = Columns(joints, columns or {}, passive, partial)
+    needed = Columns(joints, columns or {}, passive)
     stretches = []
     for number, source in enumerate(sources, 1):
         table = needed.read(source, "the log" if len(sources) == 1 else f"log {number}")
