@@ -2,15 +2,16 @@
 
 import io
 from abc import abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import torch as th
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.type_aliases import GymEnv, MaybeCallback
-from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.utils import LinearSchedule, get_parameters_by_name, polyak_update
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from robust_agents._saving import Versioned
@@ -23,9 +24,12 @@ from robust_gym.core.predicting import Stacked
 FALLING_RATE = LinearSchedule(1e-3, 1e-4, end_fraction=1.0)
 
 
-class Update(Protocol):
+class Update:
+    """One gradient step of an algorithm."""
+
     def is_current(self) -> bool:
         """False once the policy or its optimizers have changed in a way that it cannot follow."""
+        return True
 
 
 AnUpdate = TypeVar("AnUpdate", bound=Update)
@@ -38,6 +42,14 @@ def not_finite(which: str) -> FloatingPointError:
     )
 
 
+def move_target(online: th.nn.Module, target: th.nn.Module, tau: float) -> None:
+    """The Polyak step. Batch norm's statistics are copied whole."""
+    polyak_update(online.parameters(), target.parameters(), tau)
+    if next(online.buffers(), None) is not None:
+        statistics, copies = (get_parameters_by_name(net, ["running_"]) for net in (online, target))
+        polyak_update(statistics, copies, 1.0)
+
+
 class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
     """Chooses between an autograd update and its compiled twin, and keeps the best policy.
 
@@ -48,6 +60,7 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
     compiled: bool | str
     keep_best: bool
     check_steps = 0
+    _policy_base: type  # the class that every policy of this agent extends
     _bookmark: Bookmark
     _chosen: AnUpdate | None = None
     _keeper: Keeper | None = None
@@ -55,8 +68,8 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
     _undisturbed = False  # within a `learn` in which no code of the user's sees the model
 
     @abstractmethod
-    def _why_not_compiled(self) -> str | None:
-        """What keeps this model on autograd, or None."""
+    def _obstacles(self) -> Iterator[str | None]:
+        """For each check in turn, what keeps this model on autograd, or None."""
 
     @abstractmethod
     def _compiling_pays(self) -> bool: ...
@@ -69,6 +82,11 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
         """What `predict(observations, deterministic=True)` gives."""
 
     def _setup_model(self) -> None:
+        if not issubclass(self.policy_class, self._policy_base):
+            raise ValueError(
+                f"policy must be one of {', '.join(self.policy_aliases)}, got {self.policy_class}. "
+                "If you are loading a zip, another algorithm saved it."
+            )
         super()._setup_model()
         self._bookmark = Bookmark()
 
@@ -79,7 +97,8 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
         if self._bookmark.is_at_end(buffer):
             return
         check_fits(buffer, self)
-        if len(rows := self._bookmark.rows_since(buffer)):
+        rows = self._bookmark.rows_since(buffer)
+        if len(rows):
             self._preloaded(buffer, rows)
         self._bookmark.move_to_end(buffer)
 
@@ -103,7 +122,7 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
     def _runs_compiled(self) -> bool:
         if not self.compiled:
             return False
-        obstacle = self._why_not_compiled()
+        obstacle = next(filter(None, self._obstacles()), None)
         if self.compiled == "auto":
             return not obstacle and self._compiling_pays()
         if obstacle:
@@ -189,7 +208,6 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
         self._bookmark.move_to_end(self.replay_buffer)
         if not ended:
             return
-        self._episodes_ended(dones)
         if self._undisturbed and self._chosen and not self._chosen.is_current():
             self._chosen = None  # an env or a schedule that holds the model has changed it
         if self._keeper and self._keeper.is_due(self) and can_interrupt(self, dones):
@@ -197,9 +215,6 @@ class DeepAgent(Versioned, OffPolicyAlgorithm, Generic[AnUpdate]):
 
     def _stepped(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> None:
         """For whatever the agent takes from each of its own steps, which is one in every env."""
-
-    def _episodes_ended(self, dones: np.ndarray) -> None:
-        """For whatever lasts one episode."""
 
     def _update_learning_rate(
         self, optimizers: list[th.optim.Optimizer] | th.optim.Optimizer

@@ -1,9 +1,3 @@
 """The classes that format 1 zips name under this module."""
 
-from robust_agents.deep.rfltv.candidates import (
-    CandidateCnnPolicy,
-    CandidateMultiInputPolicy,
-    CandidatePolicy,
-)
-
-__all__ = ["CandidateCnnPolicy", "CandidateMultiInputPolicy", "CandidatePolicy"]
+from robust_agents.deep.rfltv.candidates import *  # noqa: F403

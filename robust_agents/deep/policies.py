@@ -1,5 +1,3 @@
 """The classes that format 1 zips name under this module."""
 
-from robust_agents.deep.rfltv.policies import CnnPolicy, MultiInputPolicy, RFLTVPolicy
-
-__all__ = ["CnnPolicy", "MultiInputPolicy", "RFLTVPolicy"]
+from robust_agents.deep.rfltv.policies import *  # noqa: F403

@@ -34,10 +34,8 @@ def descend(
     rate, beta1, beta2, eps = options
     clip = np.float32(min(max_norm / (math.sqrt(squares) + 1e-6), 1.0))
     correction = math.sqrt(1 - beta2 ** steps[0])
-    size, offset = (
-        np.float32(rate * correction / (1 - beta1 ** steps[0])),
-        np.float32(eps * correction),
-    )
+    size = np.float32(rate * correction / (1 - beta1 ** steps[0]))
+    offset = np.float32(eps * correction)
     mix1, mix2 = np.float32(1 - beta1), np.float32(1 - beta2)
     for i in range(len(weights)):
         g = gradient[i] * clip

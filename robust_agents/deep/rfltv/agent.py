@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -65,6 +66,7 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         "MultiInputPolicy": MultiInputPolicy,
     }
     policy: RFLTVPolicy
+    _policy_base: type = RFLTVPolicy
     _default_tau = 0.01
     _backup_in_use: str | Backup | None = None
 
@@ -186,11 +188,6 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         self._check_settings()
         backup = self._make_backup()
         self.policy_class = from_dqn.POLICIES.get(self.policy_class, self.policy_class)
-        if not issubclass(self.policy_class, self.policy_aliases["MlpPolicy"]):
-            raise ValueError(
-                f"policy must be one of {', '.join(self.policy_aliases)}, got {self.policy_class}. "
-                "If you are loading a zip, another algorithm saved it."
-            )
         with warnings.catch_warnings():
             if self.target_update_interval == 1:
                 warnings.filterwarnings("ignore", "The number of environments used is greater")
@@ -218,8 +215,8 @@ class RFLTV(DeepAgent[AutogradUpdate], DQN):
         if self.replay_buffer_class and issubclass(self.replay_buffer_class, NStepReplayBuffer):
             check_one_step(self.replay_buffer_kwargs.get("n_steps", "an NStepReplayBuffer"))
 
-    def _why_not_compiled(self) -> str | None:
-        return eligibility.why_not(self.policy)
+    def _obstacles(self) -> Iterator[str | None]:
+        return eligibility.obstacles(self.policy)
 
     def _compiling_pays(self) -> bool:
         critic: Any = self.policy.q_net.first

@@ -83,9 +83,8 @@ class CandidatePolicy(RFLTVPolicy):
         prior = self.q_net.prior
         values, last = prior(observations), prior.q_net[-1]
         mean, spread = values.mean(dim=1, keepdim=True), values.var(dim=1).mean(dim=1).sqrt()
-        gain = (
-            scale / th.where(spread > 1e-5, spread, 1.0)[:, None, None]
-        )  # one state has no spread
+        spread = th.where(spread > 1e-5, spread, 1.0)  # one state has no spread
+        gain = scale / spread[:, None, None]
         last.weight.mul_(gain)
         last.bias.sub_(mean).mul_(gain)
         self.q_net_target.prior.load_state_dict(prior.state_dict())

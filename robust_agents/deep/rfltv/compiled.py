@@ -1,9 +1,10 @@
-"""The compiled update, behind the interface of the autograd one."""
+"""The compiled updates, behind the interface of the autograd ones."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch as th
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
@@ -22,12 +23,14 @@ from robust_agents.deep.rfltv.backups import (
     MixtureBackup,
     SlackBackup,
 )
+from robust_agents.deep.rfltv.candidates import CandidateUpdate
 from robust_agents.deep.rfltv.policies import RFLTVPolicy
 from robust_agents.deep.rfltv.update import AutogradUpdate, Settings, Stats, check_discounting
+from robust_gym.core.jit import kernel
 
 
 class CompiledUpdate(Watched, AutogradUpdate):
-    """The update for policies that `eligibility.why_not` passes."""
+    """The update for policies with no `eligibility.obstacles`."""
 
     candidates = 1
 
@@ -49,8 +52,8 @@ class CompiledUpdate(Watched, AutogradUpdate):
             dual=self._dual.array,
             dual_steps=self._dual.steps,
             target=Flat(policy.q_net_target.parameters()).array[adam.WEIGHTS],
-            twins=self._critics.layout([linear(policy.q_net.first), linear(policy.q_net.second)]),
-            dual_layers=self._dual.layout([linear(policy.dual_net)])[0],
+            twins=self._critics.layout([_linear(policy.q_net.first), _linear(policy.q_net.second)]),
+            dual_layers=self._dual.layout([_linear(policy.dual_net)])[0],
         )
         self._n_units = max(
             mlp.count_units(self._nets.twins), mlp.count_units(self._nets.dual_layers)
@@ -84,9 +87,8 @@ class CompiledUpdate(Watched, AutogradUpdate):
         self._sampler.draw(buffer, normalizer)
         if self._sampler.discounts is not None:
             check_discounting(buffer)
-        if not kernels.read_actions(
-            self._sampler.batch.action, self._n_actions, self._batch.action
-        ):
+        sampled = self._sampler.batch.action
+        if not kernels.read_actions(sampled, self._n_actions, self._batch.action):
             raise ValueError(
                 f"The replay buffer holds an action outside {self.policy.action_space}"
             )
@@ -119,7 +121,7 @@ class CompiledUpdate(Watched, AutogradUpdate):
         return actions
 
 
-def linear(network: Any) -> Sequence[nn.Module]:
+def _linear(network: Any) -> Sequence[nn.Module]:
     """The linear layers of one of SB3's Q-networks."""
     return network.q_net[::2]
 
@@ -136,3 +138,71 @@ def _describe(backup: Backup) -> tuple[int, float]:
         case SlackBackup():
             return kernels.SLACK, float(backup.slack)
     raise ValueError(f"There is no kernel for the backup {backup!r}")
+
+
+@kernel(views=True)
+def _add(values: np.ndarray, out: np.ndarray) -> None:
+    """`values` may be padded."""
+    for a, b in np.ndindex(out.shape):
+        out[a, b] += values[a, b]
+
+
+@kernel(views=True)
+def _priors(
+    weights: np.ndarray, net: np.ndarray, x: np.ndarray, units: np.ndarray, out: np.ndarray
+) -> None:
+    out[:] = 0
+    for k in range(len(out)):
+        mlp.forward(weights, net, k, x, units)
+        _add(mlp.outputs(units, net[-1]), out[k])
+
+
+@kernel(views=True)
+def _add_critics(
+    weights: np.ndarray,
+    twins: np.ndarray,
+    kind: int,
+    x: np.ndarray,
+    units: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for k in range(len(out)):
+        _add(kernels.values(weights, twins, kind, k, x, units), out[k])
+
+
+class CompiledCandidateUpdate(CompiledUpdate, CandidateUpdate):
+    """For `OptimisticRFLTV`: the same kernels, and the candidates' priors."""
+
+    def _bind(self) -> None:
+        super()._bind()
+        self.candidates = self.policy.n_candidates
+        self._prior = _bind_prior(self.policy.q_net.prior)
+        self._target_prior = _bind_prior(self.policy.q_net_target.prior)
+
+    def _run(self, settings: Settings) -> Stats:
+        batch, work = self._batch, self._work
+        _priors(*self._prior, batch.x, work.spare, batch.prior)
+        _priors(*self._target_prior, batch.next_x, work.spare, batch.next_prior)
+        stats = super()._run(settings)
+        self.observe_fit(
+            th.from_numpy(work.rows[kernels.Q]), th.from_numpy(work.rows[kernels.TARGET])
+        )
+        return stats
+
+    def candidate_values(self, observations: Any) -> np.ndarray:
+        x = self._features.columns(observations)
+        units = np.empty((self._n_units, x.shape[1]), np.float32)
+        values = np.empty((self.candidates, self._n_actions, len(observations)), np.float32)
+        _priors(*self._prior, x, units, values)
+        weights = self._nets.critics[adam.WEIGHTS]
+        _add_critics(weights, self._nets.twins, self._kind, x, units, values)
+        return values.transpose(0, 2, 1)
+
+    def greedy(self, observations: Any) -> np.ndarray:
+        return self.candidate_values(observations).mean(axis=0).argmax(axis=-1)
+
+
+def _bind_prior(prior: nn.Module) -> tuple[np.ndarray, np.ndarray]:
+    """Its weights and its table of layers."""
+    flat = Flat(prior.buffers())
+    return flat.array[adam.WEIGHTS], flat.layout([_linear(prior)])[0]

@@ -19,12 +19,8 @@ from robust_agents.deep.rfltv.policies import RFLTVPolicy, TwinCritics
 _MODULES = (QNetwork, FlattenExtractor, nn.Flatten, nn.Sequential, nn.ReLU)
 
 
-def why_not(policy: RFLTVPolicy) -> str | None:
-    """What keeps this policy on autograd, or None."""
-    return next(filter(None, _obstacles(policy)), None)
-
-
-def _obstacles(policy: RFLTVPolicy) -> Iterator[str | None]:
+def obstacles(policy: RFLTVPolicy) -> Iterator[str | None]:
+    """What keeps this policy on autograd. Each check relies on those before it giving None."""
     backup = policy.q_net.backup
     if type(backup) not in (ActionBackup, MixtureBackup, FailStateBackup, SlackBackup):
         yield f"it knows only the built-in backups, and this is {type(backup).__name__}"

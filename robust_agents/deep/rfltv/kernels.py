@@ -142,10 +142,8 @@ def _evaluate_critics(
         for a in range(1, len(next_q)):
             value = next_q[a, b] + batch.next_prior[k, a, b]
             best, worst = np.maximum(best, value), np.minimum(worst, value)
-        rows[NEXT_BEST, b], rows[NEXT_WORST, b] = (
-            np.minimum(best, ceiling),
-            np.minimum(worst, ceiling),
-        )
+        rows[NEXT_BEST, b] = np.minimum(best, ceiling)
+        rows[NEXT_WORST, b] = np.minimum(worst, ceiling)
     for twin in range(2):
         forward(nets.critics[WEIGHTS], nets.twins[twin], k, batch.x, work.units[k])
         q = outputs(work.units[k], nets.twins[twin, -1])
@@ -168,10 +166,8 @@ def _evaluate_dual(
 ) -> tuple[float, float]:
     """Write candidate `k`'s targets and dual errors. Return its share of the mean loss and `g`."""
     forward(nets.dual[WEIGHTS], nets.dual_layers, k, batch.x, work.spare)
-    output, error = (
-        outputs(work.spare, nets.dual_layers[-1]),
-        outputs(work.errors, nets.dual_layers[-1]),
-    )
+    output = outputs(work.spare, nets.dual_layers[-1])
+    error = outputs(work.errors, nets.dual_layers[-1])
     error[:] = 0
     weight, total_loss, total_g = 1 / work.rows[0].size, 0.0, 0.0
     for b, a in enumerate(batch.action):

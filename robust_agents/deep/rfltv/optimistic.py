@@ -15,7 +15,6 @@ from robust_agents.deep.rfltv import candidates
 from robust_agents.deep.rfltv.agent import RFLTV
 from robust_agents.deep.rfltv.stakes import AUTO
 from robust_gym.core.checks import NON_NEGATIVE, Range
-from robust_gym.core.predicting import Stacked
 
 NOT_CHOSEN = -1
 PRIOR_SAMPLE = 256
@@ -53,6 +52,7 @@ class OptimisticRFLTV(RFLTV):
         "MultiInputPolicy": candidates.CandidateMultiInputPolicy,
     }
     policy: candidates.CandidatePolicy
+    _policy_base = candidates.CandidatePolicy
     _default_tau = 0.1
     _fitted_scale = 1.0
 
@@ -85,7 +85,7 @@ class OptimisticRFLTV(RFLTV):
     def _make_update(self, compiled: bool) -> candidates.CandidateUpdate:
         if not compiled:
             return candidates.CandidateUpdate(self.policy)
-        from robust_agents.deep.rfltv.compiled_candidates import CompiledCandidateUpdate
+        from robust_agents.deep.rfltv.compiled import CompiledCandidateUpdate
 
         return CompiledCandidateUpdate(self.policy)
 
@@ -148,15 +148,7 @@ class OptimisticRFLTV(RFLTV):
         values = update.candidate_values(states)[self._followed[lane]]
         return epsilon_greedy(self, values.argmax(axis=-1))
 
-    def _store_transition(
-        self,
-        replay_buffer: ReplayBuffer,
-        buffer_action: np.ndarray,
-        new_obs: Stacked,
-        reward: np.ndarray,
-        dones: np.ndarray,
-        infos: list[dict[str, Any]],
-    ) -> None:
-        super()._store_transition(replay_buffer, buffer_action, new_obs, reward, dones, infos)
+    def _stepped(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> None:
+        super()._stepped(rewards, dones, infos)
         self._followed[dones] = NOT_CHOSEN
-        self._highest_reward = max(self._highest_reward, *reward.tolist())
+        self._highest_reward = max(self._highest_reward, *rewards.tolist())

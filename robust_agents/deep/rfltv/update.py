@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch as th
 from stable_baselines3.common.buffers import ReplayBuffer
-from stable_baselines3.common.type_aliases import ReplayBufferSamples
-from stable_baselines3.common.utils import get_parameters_by_name, polyak_update
 from stable_baselines3.common.vec_env import VecNormalize
 
-from robust_agents.deep.base import not_finite
+from robust_agents.deep.base import Update, move_target, not_finite
 from robust_agents.deep.rfltv.backups import Transitions
 from robust_agents.deep.rfltv.policies import RFLTVPolicy
 
@@ -44,25 +42,19 @@ def check_discounting(buffer: ReplayBuffer) -> None:
     check_one_step(getattr(buffer, "n_steps", "samples with their own discounts"))
 
 
-class AutogradUpdate:
+class AutogradUpdate(Update):
     """The update for any policy, device, optimizer and backup."""
 
     def __init__(self, policy: RFLTVPolicy) -> None:
         self.policy = policy
 
-    def is_current(self) -> bool:
-        return True
-
     def from_buffer(
         self, buffer: ReplayBuffer, size: int, normalizer: VecNormalize | None, settings: Settings
     ) -> Stats:
+        """Take one step on the dual network, then one on the critics, from a replay sample."""
         data = buffer.sample(size, env=normalizer)
         if data.discounts is not None:
             check_discounting(buffer)
-        return self._step(data, settings)
-
-    def _step(self, data: ReplayBufferSamples, settings: Settings) -> Stats:
-        """Take one step on the dual network, then one on the critics, from a replay sample."""
         policy, backup = self.policy, self.policy.q_net.backup
         radius, gamma, max_grad_norm, tau, ceiling = settings
         policy.set_training_mode(True)
@@ -106,11 +98,7 @@ class AutogradUpdate:
         return Stats(*th.stack(stats).tolist())
 
     def move_target(self, tau: float) -> None:
-        online, target = self.policy.q_net, self.policy.q_net_target
-        polyak_update(online.parameters(), target.parameters(), tau)
-        if next(online.buffers(), None) is not None:  # batch norm's statistics are copied whole
-            running = (get_parameters_by_name(net, ["running_"]) for net in (online, target))
-            polyak_update(next(running), next(running), 1.0)
+        move_target(self.policy.q_net, self.policy.q_net_target, tau)
 
     def greedy(self, observations: Any) -> np.ndarray:
         """The best action for each of a batch of observations."""

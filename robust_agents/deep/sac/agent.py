@@ -1,6 +1,7 @@
 """RobustSAC: SAC whose critics expect the worse of what may follow, on actuators that shake."""
 
 import math
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -50,6 +51,7 @@ class RobustSAC(DeepAgent[AutogradUpdate], SAC):
         **SAC.policy_aliases,
         "MlpPolicy": RobustSACPolicy,
     }
+    _policy_base = SACPolicy
     _shaker: Shake | None = None
 
     def __init__(
@@ -132,11 +134,6 @@ class RobustSAC(DeepAgent[AutogradUpdate], SAC):
     def _setup_model(self) -> None:
         self._check_format()
         self._check_settings()
-        if not issubclass(self.policy_class, SACPolicy):
-            raise ValueError(
-                f"policy must be one of {', '.join(self.policy_aliases)}, got {self.policy_class}. "
-                "If you are loading a zip, another algorithm saved it."
-            )
         super()._setup_model()
         self._scalers = scalers(self.policy)
         self._unshown: list[np.ndarray] = []
@@ -153,8 +150,8 @@ class RobustSAC(DeepAgent[AutogradUpdate], SAC):
             return None
         return Temperature(self.log_ent_coef, self.ent_coef_optimizer)
 
-    def _why_not_compiled(self) -> str | None:
-        return eligibility.why_not(self.policy, self._temperature())
+    def _obstacles(self) -> Iterator[str | None]:
+        return eligibility.obstacles(self.policy, self._temperature())
 
     def _compiling_pays(self) -> bool:
         return is_faster(list(self.policy.critic.q_networks[0].children()), self.batch_size)
@@ -251,8 +248,8 @@ class RobustSAC(DeepAgent[AutogradUpdate], SAC):
             return self.predict(observations, deterministic=True)[0]
         return self.policy.unscale_action(self._update.act(observations, deterministic=True))
 
-    def _episodes_ended(self, dones: np.ndarray) -> None:
-        if self._shaker:
+    def _stepped(self, rewards: np.ndarray, dones: np.ndarray, infos: list[dict[str, Any]]) -> None:
+        if self._shaker and True in dones.tolist():
             self._shaker.restart(dones)
 
     def set_env(self, env: GymEnv, force_reset: bool = True) -> None:

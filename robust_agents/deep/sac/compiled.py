@@ -29,7 +29,7 @@ _LOSSES = {
 
 
 class CompiledUpdate(Watched, AutogradUpdate):
-    """For policies that `eligibility.why_not` passes. It draws the noise that autograd would."""
+    """For policies with no `eligibility.obstacles`. It draws the noise that autograd would."""
 
     def __init__(self, policy: SACPolicy, temperature: Temperature | None) -> None:
         super().__init__(policy, temperature)

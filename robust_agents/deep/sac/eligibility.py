@@ -19,12 +19,8 @@ _MODULES = (
 )
 
 
-def why_not(policy: SACPolicy, temperature: Temperature | None) -> str | None:
-    """What keeps this policy on autograd, or None."""
-    return next(filter(None, _obstacles(policy, temperature)), None)
-
-
-def _obstacles(policy: SACPolicy, temperature: Temperature | None) -> Iterator[str | None]:
+def obstacles(policy: SACPolicy, temperature: Temperature | None) -> Iterator[str | None]:
+    """What keeps this policy on autograd. Each check relies on those before it giving None."""
     actor, critics = policy.actor, (policy.critic, policy.critic_target)
     if isinstance(policy.observation_space, spaces.Dict):
         yield "it cannot take Dict observations"

@@ -6,11 +6,10 @@ import numpy as np
 import torch as th
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
-from stable_baselines3.common.utils import get_parameters_by_name, polyak_update
 from stable_baselines3.common.vec_env import VecNormalize
 from stable_baselines3.sac.policies import SACPolicy
 
-from robust_agents.deep.base import not_finite
+from robust_agents.deep.base import Update, move_target, not_finite
 
 
 class Settings(NamedTuple):
@@ -41,20 +40,15 @@ def expectile_loss(q: th.Tensor, target: th.Tensor, radius: float) -> th.Tensor:
     return (th.where(error > 0, 1 + radius, 1 - radius) * error**2).mean()
 
 
-class AutogradUpdate:
+class AutogradUpdate(Update):
     def __init__(self, policy: SACPolicy, temperature: Temperature | None) -> None:
         self.policy, self.temperature = policy, temperature
-
-    def is_current(self) -> bool:
-        return True
 
     def from_buffer(
         self, buffer: ReplayBuffer, size: int, normalizer: VecNormalize | None, settings: Settings
     ) -> Stats:
         self.policy.set_training_mode(True)
-        return self.from_batch(buffer.sample(size, env=normalizer), settings)
-
-    def from_batch(self, batch: ReplayBufferSamples, settings: Settings) -> Stats:
+        batch = buffer.sample(size, env=normalizer)
         actor, critic = self.policy.actor, self.policy.critic
         if not (_is_finite(batch.observations) and _is_finite(batch.next_observations)):
             raise not_finite("critic")
@@ -77,10 +71,7 @@ class AutogradUpdate:
         actor_loss = _descend(actor.optimizer, loss, "actor")
 
         if settings.tau:
-            both = critic, self.policy.critic_target
-            polyak_update(critic.parameters(), both[1].parameters(), settings.tau)
-            statistics, copies = (get_parameters_by_name(each, ["running_"]) for each in both)
-            polyak_update(statistics, copies, 1.0)
+            move_target(critic, self.policy.critic_target, settings.tau)
         return Stats(ent_coef, ent_coef_loss, critic_loss, actor_loss)
 
     @th.no_grad()
