@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from robust_agents._saving import Versioned
 from robust_agents.episodic.features import EnvObservation
-from robust_agents.episodic.policy import Learner, TabularPolicy, View, best_actions
+from robust_agents.episodic.policy import Learner, TabularPolicy, Transition, View, best_actions
 from robust_gym.core.checks import COUNT, NON_NEGATIVE
 from robust_gym.core.layers import time_limit
 from robust_gym.uncertainty.rows import TIE
@@ -219,7 +219,8 @@ class EpisodicAgent(Versioned):
                 raise ValueError(f"env gave the reward {reward}, so training stopped")
             following = info["terminal_observation"] if done else new_obs[index]
             terminated = done and not info.get("TimeLimit.truncated", False)
-            learner.record(step, observations[index], choices[index], reward, following, terminated)
+            observation, action = observations[index], choices[index]
+            learner.record(Transition(step, observation, action, reward, following, terminated))
             self._note_mask(new_obs[index], env.unwrapped.reset_infos[index] if done else info)
             self._steps[index] = 0 if done else step + 1
         self._last_obs = new_obs

@@ -9,7 +9,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from robust_agents.episodic.features import EnvObservation
-from robust_agents.episodic.policy import Learner, View
+from robust_agents.episodic.policy import Learner, Transition, View
 from robust_gym.core.jit import kernel
 
 MAX_PLAN_ENTRIES = 200_000_000
@@ -148,15 +148,8 @@ class CountingLearner(Learner):
             raise ValueError(f"observation must lie in {self.space}, got {observation}")
         return state
 
-    def record(
-        self,
-        step: int,
-        observation: EnvObservation,
-        action: int,
-        reward: float,
-        following: EnvObservation,
-        terminated: bool,
-    ) -> None:
+    def record(self, transition: Transition) -> None:
+        step, observation, action, reward, following, terminated = transition
         state, following = self.index(observation), self.index(following)
         if not (0 <= step < self.horizon and 0 <= action < self.n_actions):
             raise ValueError(f"step {step} or action {action} is out of range")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from enum import Enum
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
@@ -26,22 +26,25 @@ class View(Enum):
     BEST_GUESS = "without bonuses"
 
 
+class Transition(NamedTuple):
+    """One step of one env. Steps and actions are numbered from 0."""
+
+    step: int
+    observation: EnvObservation
+    action: int
+    reward: float
+    following: EnvObservation
+    terminated: bool
+
+
 class Learner(ABC):
     """What an episodic agent has seen, and the plans that it draws from that."""
 
     horizon: int
 
     @abstractmethod
-    def record(
-        self,
-        step: int,
-        observation: EnvObservation,
-        action: int,
-        reward: float,
-        following: EnvObservation,
-        terminated: bool,
-    ) -> None:
-        """Take in one transition. Actions are numbered from 0."""
+    def record(self, transition: Transition) -> None:
+        """Take in one transition."""
 
     @abstractmethod
     def restrict(self, observation: EnvObservation, mask: ArrayLike) -> None:
@@ -132,9 +135,8 @@ class TabularPolicy(BasePolicy):
             self._choose(view, step, each)
             for step, each in zip(steps.tolist(), observations, strict=True)
         ]
-        return np.add(actions, self.first_action).reshape(
-            batch.shape[: batch.ndim - len(shape)]
-        ), state
+        batch_shape = batch.shape[: batch.ndim - len(shape)]
+        return np.add(actions, self.first_action).reshape(batch_shape), state
 
     def _choose(self, view: View, step: int, observation: EnvObservation) -> int:
         best = best_actions(self.learner.values(view, step, observation))

@@ -8,8 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from robust_agents.episodic.counts import ACTED, CountingLearner, Counts, gather
-from robust_agents.episodic.features import EnvObservation
-from robust_agents.episodic.policy import View
+from robust_agents.episodic.policy import Transition, View
 from robust_agents.episodic.scouting import Scout
 from robust_gym.core.jit import kernel
 from robust_gym.uncertainty.rows import worst_case
@@ -153,22 +152,14 @@ class OrbitLearner(CountingLearner):
         self._held_for: dict[View, tuple[int, Terms]] = {}
         self._scratch = np.empty((3, 2 * self.n_states + 1))
 
-    def record(
-        self,
-        step: int,
-        observation: EnvObservation,
-        action: int,
-        reward: float,
-        following: EnvObservation,
-        terminated: bool,
-    ) -> None:
+    def record(self, transition: Transition) -> None:
         declared = self.exploration.reward_range
-        if declared and not declared[0] <= reward <= declared[1]:
+        if declared and not declared[0] <= transition.reward <= declared[1]:
             raise ValueError(
-                f"env gave the reward {reward:.7g}, which is outside reward_range, "
+                f"env gave the reward {transition.reward:.7g}, which is outside reward_range, "
                 f"{declared[0]:.7g} to {declared[1]:.7g}. Widen it, or leave it out."
             )
-        super().record(step, observation, action, reward, following, terminated)
+        super().record(transition)
 
     def begin_episode(self, number: int) -> View:
         """Every second episode scouts, for as long as there is something to find."""

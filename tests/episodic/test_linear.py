@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from examples.papers.linear_family import feature_table, linear_mdp, robust_value
 from robust_agents import LinearRFLTV, TileCoding
-from robust_agents.episodic.policy import View
-from robust_agents.episodic.regression import robust_weights
+from robust_agents.episodic.linear import robust_weights
+from robust_agents.episodic.policy import Transition, View
 from robust_gym import Uncertainty
 from robust_gym.tabular import TabularEnv, TabularMDP, policy_value, solve
 from tests.episodic.test_orbit import q_of
@@ -40,7 +40,7 @@ def test_ridge_bonus_and_clipping_worked():
     model = LinearRFLTV("MlpPolicy", two_states(), radius=0.25, ridge=4, bonus_scale=0.5)
     learner = model.policy.learner
     for _ in range(12):
-        learner.record(0, 0, 0, 1.0, 0, False)
+        learner.record(Transition(0, 0, 0, 1.0, 0, False))
     assert q_of(learner, View.BEST_GUESS, 1, 0) == pytest.approx([0.75, 0])
     assert q_of(learner, View.BEST_GUESS, 0, 0) == pytest.approx([0.75 + (0.75 - 0.25) * 0.75, 0])
     assert q_of(learner, View.OPTIMISTIC, 1, 0) == pytest.approx([0.75 + 0.5 / 4, 0.5 / 2])

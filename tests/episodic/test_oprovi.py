@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from robust_agents import OPROVI
-from robust_agents.episodic.policy import View
+from robust_agents.episodic.policy import Transition, View
 from robust_gym import Uncertainty
 from robust_gym.tabular import TabularEnv, TabularMDP, solve
 from tests.episodic.test_linear import two_states
@@ -23,7 +23,7 @@ def test_the_bonus_and_both_bounds_worked():
         learner.restrict(state, [True, False])
     for _ in range(50):  # state 0 pays 0.5 and moves to either state; state 1 pays 0.1 and stays
         for state, reward, following in (0, 0.5, 0), (0, 0.5, 1), (1, 0.1, 1), (1, 0.1, 1):
-            learner.record(0, state, 0, reward, following, False)
+            learner.record(Transition(0, state, 0, reward, following, False))
     last = 0.01 * (3 * 4 * 2 * log / 100 + 1 / 2)
     assert model.upper[1] == pytest.approx([0.5 + last, 0.1 + last])
     assert model.lower[1] == pytest.approx([0.5 - last, 0.1 - last])

@@ -12,7 +12,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 from robust_agents import ORBIT
 from robust_agents.episodic.bonuses import theory_bonus
-from robust_agents.episodic.policy import View
+from robust_agents.episodic.policy import Transition, View
 from robust_gym import Discretize, Uncertainty, sweep
 from robust_gym.tabular import TabularEnv, TabularMDP, policy_value, solve
 from tests.helpers import CARTPOLE, TOY_TEXT, Echo, echo
@@ -33,8 +33,8 @@ def q_of(learner, view, step, state):
 def test_bonuses_caps_and_untried_pairs_worked():
     learner = two_states(radius=0.25, bonus_scale=0.5, gamma=0.5)
     for _ in range(2):  # action 0 in state 0 stays and pays 2, or terminates and pays -1
-        learner.record(0, 0, 0, 2.0, 0, False)
-        learner.record(0, 0, 0, -1.0, 1, True)
+        learner.record(Transition(0, 0, 0, 2.0, 0, False))
+        learner.record(Transition(0, 0, 0, -1.0, 1, True))
     last = 0.25 * 2 + 0.75 * -1
     assert q_of(learner, View.BEST_GUESS, 1, 0) == [last, -1]
     assert q_of(learner, View.BEST_GUESS, 0, 0) == [0.25 * (2 + 0.5 * last) - 0.75, -2]
@@ -47,9 +47,9 @@ def test_bonuses_caps_and_untried_pairs_worked():
 @pytest.mark.parametrize("stationary", [True, False])
 def test_rewards_are_per_step_and_counts_may_be(stationary):
     learner = two_states(radius=0, stationary=stationary)
-    learner.record(0, 0, 0, 3.0, 0, True)
-    learner.record(1, 0, 0, 1.0, 0, True)
-    learner.record(0, 0, 1, 5.0, 0, True)
+    learner.record(Transition(0, 0, 0, 3.0, 0, True))
+    learner.record(Transition(1, 0, 0, 1.0, 0, True))
+    learner.record(Transition(0, 0, 1, 5.0, 0, True))
     assert [q_of(learner, View.BEST_GUESS, step, 0)[0] for step in (0, 1)] == [3, 1]
     assert q_of(learner, View.BEST_GUESS, 1, 0)[1] == (5 if stationary else 1)
 
@@ -71,7 +71,7 @@ def test_unchanged_pairs_are_not_backed_up_again():
     learner = ORBIT("MlpPolicy", CHAIN, seed=0).learn(900).policy.learner
     learner.plan(View.LEARNING)
     before = learner.backups
-    learner.record(0, 0, 0, 0.0, 1, False)  # nothing leads to state 0
+    learner.record(Transition(0, 0, 0, 0.0, 1, False))  # nothing leads to state 0
     learner.plan(View.LEARNING)
     assert learner.backups - before == 3
 
@@ -96,7 +96,7 @@ def test_the_theory_bonuses_worked():
 
 def test_the_theory_bonus_reaches_the_plan():
     learner = two_states(bonus="theory", bonus_scale=1e-3, bonus_kwargs={"episodes": 10})
-    learner.record(1, 0, 0, 0.0, 0, True)
+    learner.record(Transition(1, 0, 0, 0.0, 0, True))
     expected = sum(theory_bonus(Uncertainty(radius=0.1), 2, 2, 2, 0.05, 10, 0.01)) * 1e-3
     assert q_of(learner, View.OPTIMISTIC, 1, 0)[0] == pytest.approx(expected)
 

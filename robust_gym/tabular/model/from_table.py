@@ -8,7 +8,7 @@ import pandas as pd
 
 from robust_gym.core.tables import TableSource, plain
 from robust_gym.tabular.labels import Labels, Names, initial_of, pick
-from robust_gym.tabular.model.outcomes import Outcomes, check_size, collect
+from robust_gym.tabular.model.outcomes import Outcomes, are_alike, check_size, collect
 from robust_gym.tabular.sheets import read_sheet
 
 COLUMNS = ["state", "action", "next_state", "probability", "reward"]
@@ -52,12 +52,11 @@ def read(
 def write(
     steps: Sequence[Outcomes], impossible: Outcomes | None, allowed: np.ndarray, labels: Labels
 ) -> pd.DataFrame:
-    step = steps[0]
-    if not all(all(map(np.array_equal, step, other)) for other in steps[1:]):
+    if not are_alike(steps):
         raise ValueError(
             "A table cannot hold this mdp: its dynamics or rewards change with the step"
         )
-    rows = step.columns()
+    rows = steps[0].columns()
     if impossible is not None:
         rows = np.vstack([rows, impossible.columns() * [1, 0, 1, 1, 1]])
     pair, probability, next_state, reward, terminated = rows.T

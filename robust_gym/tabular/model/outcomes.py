@@ -1,5 +1,6 @@
 """One step's dynamics, stored sparsely."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,10 @@ class Outcomes(NamedTuple):
         if (bad := ~np.isfinite(self.reward)).any():
             raise ValueError(f"{place(self.pair[bad.argmax()])} has a NaN or infinite reward")
         return self._replace(probability=self.probability / np.repeat(totals, self.sizes))
+
+
+def are_alike(steps: Sequence[Outcomes]) -> bool:
+    return all(all(map(np.array_equal, steps[0], other)) for other in steps[1:])
 
 
 def group(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
