@@ -7,8 +7,14 @@ import typer
 
 import robust_gym
 from robust_agents.cli import terminal
-from robust_agents.cli.policies import Loader, Policies, name_and_source
-from robust_agents.cli.subjects import OnePolicy, RobotFiles, Subject
+from robust_agents.cli.subjects import (
+    Loader,
+    OnePolicy,
+    Policies,
+    RobotFiles,
+    Subject,
+    name_and_source,
+)
 from robust_agents.cli.terminal import NO, Env, RequireTexts, show_result
 
 STATUS = {"worse": NO, "mixed": NO, "undecided": 4}  # of a comparison

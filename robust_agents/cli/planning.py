@@ -50,12 +50,12 @@ class LogOptions(NamedTuple):
     def arguments(self) -> dict[str, Any]:
         from robust_gym.tabular.labels import key_of
 
-        ends = [f"reward={self.reward_range}"] if self.reward_range else []
+        ends = terminal.numbers("--reward-range", self.reward_range) if self.reward_range else None
         columns = terminal.texts("--column", self.column)
         given = self._asdict()
         del given["column"]
         return given | {
-            "reward_range": terminal.number_lists("--reward-range", ends).get("reward"),
+            "reward_range": ends,
             "states": None if self.states is None else map(key_of, self.states.split(",")),
             "columns": {ours: None if name == "none" else name for ours, name in columns.items()},
         }

@@ -9,8 +9,7 @@ import typer
 
 import robust_gym
 from robust_agents.cli import terminal
-from robust_agents.cli.policies import Loader, Policies
-from robust_agents.cli.subjects import OnePolicy, RobotFiles, Subject
+from robust_agents.cli.subjects import Loader, OnePolicy, Policies, RobotFiles, Subject
 from robust_agents.cli.terminal import Overwrite, Playing
 from robust_gym.core.run_folder import run_beside, run_folder
 

@@ -18,7 +18,7 @@ from torch import nn
 
 import robust_gym
 from robust_agents.cli.main import app
-from robust_agents.cli.policies import Loader
+from robust_agents.cli.subjects import Loader
 from robust_gym import load_policy
 from robust_gym.policies.actor import Interface
 from robust_gym.policies.lanes import InTurn, Together

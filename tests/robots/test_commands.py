@@ -14,8 +14,7 @@ from PIL import Image
 
 import robust_gym
 from robust_agents import Policy, run_experiment
-from robust_agents.cli.policies import Loader
-from robust_agents.cli.subjects import RobotFiles
+from robust_agents.cli.subjects import Loader, RobotFiles
 from robust_agents.experiments.building import env_factory
 from robust_gym import Report, robots
 from robust_gym.analysis.methods import failing_episode
