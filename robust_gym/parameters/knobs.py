@@ -63,6 +63,8 @@ class Knobs(dict[str, Knob]):
         """The knob of a parameter or of a part."""
         whole, part = self.locate(name)
         knob = self[whole]
+        if part is not None and knob.own:
+            return replace(knob, nominal=knob.own[part])
         if part is None or isinstance(knob.domain, Range):
             return knob
         return replace(knob, domain=NON_NEGATIVE)  # a part's noise is one number
@@ -103,7 +105,8 @@ class Knobs(dict[str, Knob]):
         for name, value in values.items():
             whole, part = (name, None) if name in self else self.locate(name)
             nominal = self[whole].nominal
-            if value == nominal:
+            is_set_outright = part is not None and bool(self[whole].own)
+            if value == nominal and not is_set_outright:
                 continue
             if part is None:
                 levels[whole] = Level(value, levels[whole].parts if whole in levels else {})

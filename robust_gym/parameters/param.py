@@ -44,6 +44,7 @@ class Knob:
         unit: What its values count, such as `"steps"`. A factor or a chance has none.
         phrase: What a policy that copes with it does, such as `"carries {}"` for "up to 5 kg".
         absorbed: Fitted factors by which the model's own values have been multiplied already.
+        own: Each part's nominal value, if a part is set outright whatever the whole is.
     """
 
     nominal: Any
@@ -56,6 +57,7 @@ class Knob:
     unit: str = ""
     phrase: str = ""
     absorbed: tuple[float, ...] = ()
+    own: tuple[float, ...] = ()
 
 
 SCALE = Knob(1.0, POSITIVE, usual=(0.5, 2.0), is_factor=True)

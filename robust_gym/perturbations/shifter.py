@@ -111,7 +111,7 @@ class Shifter:
         for name, value in values.items():
             whole, part = self.knobs.locate(name)
             parts = self.knobs[whole].parts
-            if parts and part in parts.idle and value != self.knobs[whole].nominal:
+            if parts and part in parts.idle and value != self._unshifted(name):
                 raise ValueError(
                     f"{name} would do nothing: that {parts.kind} has nothing for it to act on. "
                     f"'{whole}:*' stands for those that have."
@@ -201,7 +201,11 @@ class Shifter:
         self._readings.tune(levels)
         self._clock, self._next_change = 0, self._timing.next_change(-1)
         if any(self._timing):  # a ramp goes through these at every step
-            self._targets = {k: v for k, v in self._targets.items() if v != self._unshifted(k)}
+            self._targets = {
+                name: value
+                for name, value in self._targets.items()
+                if name not in self.knobs or value != self._unshifted(name)
+            }
         return self._readings(observation), info
 
     def _meet_users_code(
@@ -228,7 +232,7 @@ class Shifter:
                 self._must_look = not self._knows_reset  # that reset failed, so try it again
 
     def _unshifted(self, name: str) -> Any:
-        return self.knobs[name if name in self.knobs else self.knobs.locate(name).whole].nominal
+        return (self.knobs[name] if name in self.knobs else self.knobs.describe(name)).nominal
 
     def _at(self, step: int, targets: Values) -> Values:
         """How far each value has come by this step."""
@@ -259,12 +263,20 @@ class Shifter:
         self._commands.tune(levels)
         self._readings.tune(levels)
 
-    def step(self, env: gym.Env, step: Callable[[Any], Any], action: Any) -> StepResult:
+    def command(self, env: gym.Env, action: Any) -> Any:
+        """Begin a step, and return the action that reaches the simulator."""
         if self._clock >= self._next_change:
             self._advance(env)
             self._next_change = self._timing.next_change(self._clock)
         self._clock += 1
-        action = self._commands(action)
+        return self._commands(action)
+
+    def reading(self, observation: Any) -> Any:
+        """End a step, and return the observation that reaches the agent."""
+        return self._readings(observation)
+
+    def step(self, env: gym.Env, step: Callable[[Any], Any], action: Any) -> StepResult:
+        action = self.command(env, action)
         watching = self._watches_steps and self.physics.levels
         if watching:
             self.physics.follow_edits(env.unwrapped)
@@ -275,7 +287,7 @@ class Shifter:
         if watching:
             self.physics.check_step(env.unwrapped)
         observation, reward, terminated, truncated, info = result
-        return self._readings(observation), float(reward), bool(terminated), bool(truncated), info
+        return self.reading(observation), float(reward), bool(terminated), bool(truncated), info
 
 
 def shifter_of(layer: gym.Env) -> Shifter | None:

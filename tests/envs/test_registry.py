@@ -75,7 +75,9 @@ def shifted(env_id):
 @every_generic_id
 def test_parameters(env_id):
     adversary = [] if env_id in UPSTREAM else ["radius", "divergence", "support"]
-    assert set(get_params(gym.make(env_id))) == {*shifted(env_id), *adversary}
+    outright = {"push": "mass_kg", "friction_scale": "friction"}  # each comes with that one
+    more = [outright[name] for name in OWN[env_id] if name in outright]
+    assert set(get_params(gym.make(env_id))) == {*shifted(env_id), *adversary, *more}
 
 
 @every_id

@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 from robust_gym.calibration.fit.unknowns import COMPENSATION, GRAVITY, STRENGTH, TILT, kinds
 from robust_gym.calibration.fixed_base import FixedBaseModel
 from robust_gym.calibration.logs.windows import Windows
+from robust_gym.perturbations.physics.mujoco.features import no_mujoco_log
 from robust_gym.robots.model.mechanics import Mechanics
-from robust_gym.robots.sim.physics import no_mujoco_log
 
 LANES = 32  # at a time, so that a long log needs no larger batch
 _HELD_KG_M2 = 1e9  # the armature of a joint that the log lacks

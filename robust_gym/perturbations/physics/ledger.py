@@ -101,18 +101,26 @@ class Draft:
     def __init__(self, ledger: ShiftLedger, env: object) -> None:
         self._ledger, self._env = ledger, env
         self.entries: dict[str, Entry] = {}
+        self._bases: dict[str, Any] = {}
 
     def __getitem__(self, path: str) -> Any:
-        return self._ledger.nominal(self._env, path)
+        return self._bases[path] if path in self._bases else self.nominal(path)
 
     def __setitem__(self, path: str, value: Any) -> None:
-        self.entries[path] = self[path], value
+        self.entries[path] = self.nominal(path), value
+
+    def nominal(self, path: str) -> Any:
+        return self._ledger.nominal(self._env, path)
+
+    def rebase(self, path: str, value: Any) -> None:
+        """Set a constant, so that it reads as this value, and a scale multiplies that."""
+        self[path] = self._bases[path] = value
 
     def scale(self, path: str, factor: float | np.ndarray) -> Any:
         """Multiply a constant, by one factor or one for each row, and return the product."""
         nominal = self._ledger.nominal(self._env, path)
         if isinstance(factor, np.ndarray) and factor.ndim < nominal.ndim:
             factor = factor[:, None]
-        product = nominal * factor
+        product = self._bases.get(path, nominal) * factor
         self.entries[path] = nominal, product
         return product

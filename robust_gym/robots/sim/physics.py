@@ -3,8 +3,7 @@
 A lane is one copy. `lanes`, as an argument, is a sorted array of their indices.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NamedTuple
 
 import mujoco
@@ -214,15 +213,3 @@ class Truth(NamedTuple):
         """Where it is in the world, m, `(lanes, 3)`."""
         site = self.physics.batch.model.site(name)
         return self.physics.points(self.lanes, site.bodyid, site.pos[None])[:, 0]
-
-
-@contextmanager
-def no_mujoco_log() -> Iterator[None]:
-    """A row says that its episode diverged, so MuJoCo need not leave a file about it."""
-    before, quiet = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
-    quiet.logto_file = quiet.logto_console = False
-    quiet.set()
-    try:
-        yield
-    finally:
-        before.set()

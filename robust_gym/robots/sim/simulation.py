@@ -8,12 +8,13 @@ import numpy as np
 
 from robust_gym.evaluation.simulator import OUTCOME, Row
 from robust_gym.parameters.knobs import Values
+from robust_gym.perturbations.physics.mujoco.features import no_mujoco_log
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.faults.world import World
 from robust_gym.robots.io.description import MOST_SECONDS
 from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 from robust_gym.robots.sim.effort import Effort
-from robust_gym.robots.sim.physics import BatchPhysics, Motion, Truth, no_mujoco_log
+from robust_gym.robots.sim.physics import BatchPhysics, Motion, Truth
 from robust_gym.robots.sim.sensors import Noise, Readings, measure, usual_noise
 from robust_gym.robots.sim.shoves import Shoves
 from robust_gym.robots.sim.wiring import Wiring

@@ -16,11 +16,11 @@ from robust_gym.evaluation.simulator import (
 )
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ends, Span
+from robust_gym.perturbations.physics.mujoco.features import no_mujoco_log
 from robust_gym.policies.actor import Actor, Interface, repeatable
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.io import retraining
 from robust_gym.robots.sim import effort
-from robust_gym.robots.sim.physics import no_mujoco_log
 from robust_gym.robots.sim.playing import Episode, EpisodePlayer
 from robust_gym.robots.sim.shoves import steps_to_be_shoved
 from robust_gym.robots.sim.simulation import episode_steps

@@ -59,11 +59,12 @@ class Derived:
         model.actuator_acc0[:] = strengths
         stat.extent, stat.meansize, stat.center = view
 
-    def remember(self, model: mujoco.MjModel) -> None:
-        """Note them before the masses first shift."""
+    def remember(self, model: mujoco.MjModel, masses: np.ndarray) -> None:
+        """Note them before the nominal `masses` are first scaled."""
         if self._unshifted is None:
-            names = "body_mass", "body_inertia", *FROM_THE_MASSES
+            names = "body_inertia", *FROM_THE_MASSES
             self._unshifted = {name: getattr(model, name).copy() for name in names}
+            self._unshifted["body_mass"] = masses.copy()
             self._unshifted["meaninertia"] = model.stat.meaninertia
 
     def restore(self, model: mujoco.MjModel) -> None:

@@ -1,9 +1,27 @@
 """What only newer versions of MuJoCo have. On an older one, each reads as unused."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import mujoco
 import numpy as np
 
 VOLTAGE, FEEDFORWARD = 8, 4  # bits of mjtCtrlInput
+
+
+@contextmanager
+def no_mujoco_log() -> Iterator[None]:
+    """Keep MuJoCo's warnings off the console, and out of the file that it would leave."""
+    if not hasattr(mujoco, "MjLogConfig"):
+        yield
+        return
+    before, quiet = mujoco.MjLogConfig.get(), mujoco.MjLogConfig.get()
+    quiet.logto_file = quiet.logto_console = False
+    quiet.set()
+    try:
+        yield
+    finally:
+        before.set()
 
 
 def present(model: mujoco.MjModel, *names: str) -> list[str]:

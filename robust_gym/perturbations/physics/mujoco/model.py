@@ -14,7 +14,7 @@ from robust_gym.parameters.param import FORCE_SCALE, SCALE, Knob
 from robust_gym.parameters.parts import Parts
 from robust_gym.perturbations.physics.base import HoldsModel, Physics, StepResult, is_users
 from robust_gym.perturbations.physics.ledger import Draft
-from robust_gym.perturbations.physics.mujoco import bodies, contacts, features
+from robust_gym.perturbations.physics.mujoco import contacts, features, outright
 from robust_gym.perturbations.physics.mujoco.actuators import Actuators, has_any
 from robust_gym.perturbations.physics.mujoco.derived import Derived
 from robust_gym.perturbations.physics.mujoco.push import Pusher
@@ -44,13 +44,19 @@ class Mujoco(Physics[HoldsModel]):
         self._derived, self._pusher = Derived(), Pusher(model)
         self._dampers = features.present(model, *JOINT_DAMPING, *ACTUATOR_DAMPING, *OTHER_DAMPING)
         self._one_friction = contacts.is_overridden(model)
+        self._scaled_masses = model.body_mass.copy()  # as they would be with no `mass_kg`
+        gripping = contacts.gripping_geoms(model)
+        geoms = _parts("geom", model.geom, gripping & (not self._one_friction))
+        has_friction = gripping.any() or model.nflex
         offers = {
             "force_scale": self._force_knob(),
             "mass_scale": _mass_knob(model),
             "damping_scale": self._damping_knob(model),
             "gravity_scale": SCALE if _feels_gravity(model) else None,
-            "friction_scale": self._friction_knob(model),
+            "friction_scale": replace(SCALE, parts=geoms) if has_friction else None,
             "push": self._push_knob(model),
+            "mass_kg": _kilograms_knob(model),
+            "friction": outright.friction_knob(model, gripping, geoms) if has_friction else None,
         }
         self.knobs = {name: knob for name, knob in offers.items() if knob}
 
@@ -65,12 +71,6 @@ class Mujoco(Physics[HoldsModel]):
         if not damped or features.disables(model, "DAMPER", "PASSIVE"):
             return None
         return replace(SCALE, parts=_parts("joint", model.joint, self._damped_joints(model)))
-
-    def _friction_knob(self, model: mujoco.MjModel) -> Knob | None:
-        gripping = contacts.gripping_geoms(model)
-        if not (gripping.any() or model.nflex):
-            return None
-        return replace(SCALE, parts=_parts("geom", model.geom, gripping & (not self._one_friction)))
 
     def _push_knob(self, model: mujoco.MjModel) -> Knob | None:
         if not self._pusher.roots:
@@ -112,9 +112,15 @@ class Mujoco(Physics[HoldsModel]):
             self._actuators.scale(
                 model, constants, level.whole, _each(level, self._actuators.count)
             )
+        if level := levels.get("friction"):
+            outright.set_friction(constants, level, self.knobs["friction"])
+        if level := levels.get("mass_kg"):
+            outright.set_masses(constants, level, self.knobs["mass_kg"])
+            self._scaled_masses = constants.nominal("model.body_mass")
         if level := levels.get("mass_scale"):
-            self._derived.remember(model)
+            self._derived.remember(model, constants.nominal("model.body_mass"))
             factors = _each(level, model.nbody)
+            self._scaled_masses = constants.nominal("model.body_mass") * factors
             constants.scale("model.body_mass", factors)
             constants.scale("model.body_inertia", factors)
         if level := levels.get("damping_scale"):
@@ -139,10 +145,16 @@ class Mujoco(Physics[HoldsModel]):
             constants.scale(f"model.{name}", factors)
 
     def _after_writing(self, env: HoldsModel) -> None:
+        masses = env.model.body_mass
+        written = masses.copy() if "mass_kg" in self.levels else None
+        if written is not None:  # what MuJoCo derives follows `mass_scale` alone
+            masses[:] = self._scaled_masses
         if "mass_scale" in self.levels:
             self._derived.update(env.model)
         else:
             self._derived.restore(env.model)
+        if written is not None:
+            masses[:] = written
         self.acts_on_steps = "push" in self.levels
 
     def _rederiving(self, env: HoldsModel) -> AbstractContextManager[None]:
@@ -180,8 +192,14 @@ def _parts(kind: str, look_up: Callable[[int], Any], matters: np.ndarray) -> Par
 
 
 def _mass_knob(model: mujoco.MjModel) -> Knob | None:
-    weighty = (model.body_mass > 0) & (bodies.trees(model) > 0)
+    weighty = outright.weighty_bodies(model)
     return replace(SCALE, parts=_parts("body", model.body, weighty)) if weighty.any() else None
+
+
+def _kilograms_knob(model: mujoco.MjModel) -> Knob | None:
+    settable = outright.settable_bodies(model)
+    parts = _parts("body", model.body, settable)
+    return outright.mass_knob(model, parts) if settable.any() else None
 
 
 def _feels_gravity(model: mujoco.MjModel) -> bool:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from robust_gym.perturbations.physics.mujoco.features import no_mujoco_log
 from robust_gym.policies.actor import Actor, repeatable
 from robust_gym.robots.model.compiled import CompiledRobot
-from robust_gym.robots.sim.physics import no_mujoco_log
 from robust_gym.robots.tasks.task import Task
 from robust_gym.robots.tasks.velocity.check.mistakes import Candidate, candidates
 from robust_gym.robots.tasks.velocity.check.screening import screen
