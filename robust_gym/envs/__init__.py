@@ -28,6 +28,12 @@ def register() -> None:
     for name, (module, steps, threshold) in _ENVS.items():
         env_id = f"Robust{name}-v0"
         entry_point = f"{__name__}.{module}:Robust{name}Env"
-        gym.register(env_id, entry_point, reward_threshold=threshold, max_episode_steps=steps)
+        gym.register(
+            env_id,
+            entry_point,
+            reward_threshold=threshold,
+            max_episode_steps=steps,
+            vector_entry_point=f"{__name__}.batched_tasks:{name}" if module == "mujoco" else None,
+        )
     quadruped = "robust_gym.robots.quadruped_env:RobustQuadrupedEnv"
     gym.register("RobustQuadruped-v0", quadruped, max_episode_steps=500)
