@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from robust_gym.core.imports import lazy_getattr
 
 if TYPE_CHECKING:
+    from robust_agents.deep.ppo.agent import RobustPPO
     from robust_agents.deep.rfltv.agent import RFLTV
     from robust_agents.deep.rfltv.backups import Backup, Transitions
     from robust_agents.deep.rfltv.optimistic import OptimisticRFLTV
@@ -28,6 +29,7 @@ else:
             "RFLTV": "deep.rfltv.agent",
             "Backup": "deep.rfltv.backups",
             "Transitions": "deep.rfltv.backups",
+            "RobustPPO": "deep.ppo.agent",
             "RobustSAC": "deep.sac.agent",
             "ORBIT": "episodic.orbit",
             "OptimisticRFLTV": "deep.rfltv.optimistic",
@@ -56,6 +58,7 @@ __all__ = [
     "RegretCallback",
     "RobotVecEnv",
     "RobustEvalCallback",
+    "RobustPPO",
     "RobustSAC",
     "TileCoding",
     "Transitions",

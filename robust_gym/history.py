@@ -29,18 +29,7 @@ class History(gym.Wrapper, RecordConstructorArgs):
         self.steps = STEPS.check("steps", steps)
         RecordConstructorArgs.__init__(self, steps=self.steps)
         gym.Wrapper.__init__(self, env)
-        space = env.observation_space
-        if not (isinstance(space, spaces.Box) and len(space.shape) == 1):
-            raise ValueError(
-                f"History needs a flat Box of observations, got {space}. "
-                "gymnasium.wrappers.FlattenObservation makes one."
-            )
-        unbounded = np.full(
-            self.steps * (spaces.flatdim(env.action_space) + space.shape[0]), np.inf
-        )
-        dtype = np.result_type(space.dtype, np.float32)
-        low, high = np.r_[space.low, -unbounded], np.r_[space.high, unbounded]
-        self.observation_space = spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype.type)
+        self.observation_space = extended(env.observation_space, env.action_space, self.steps)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -54,6 +43,19 @@ class History(gym.Wrapper, RecordConstructorArgs):
         observation, *rest = self.env.step(action)
         self._last = advance(self._last, np.asarray(flat), observation)
         return self._last.copy(), *rest
+
+
+def extended(space: spaces.Space, action_space: spaces.Space, steps: int) -> spaces.Box:
+    """The space of observations with this many steps of history."""
+    if not (isinstance(space, spaces.Box) and len(space.shape) == 1):
+        raise ValueError(
+            f"History needs a flat Box of observations, got {space}. "
+            "gymnasium.wrappers.FlattenObservation makes one."
+        )
+    unbounded = np.full(steps * (spaces.flatdim(action_space) + space.shape[0]), np.inf)
+    dtype = np.result_type(space.dtype, np.float32)
+    low, high = np.r_[space.low, -unbounded], np.r_[space.high, unbounded]
+    return spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype.type)
 
 
 def begin(observation: np.ndarray, space: Any) -> np.ndarray:

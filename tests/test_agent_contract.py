@@ -23,6 +23,7 @@ from tests.weights import weights
 
 STEPS = 120
 DEEP = {"learning_starts": 40, "batch_size": 8, "policy_kwargs": {"net_arch": [8]}, "radius": 0.3}
+PPO = {"n_steps": 20, "batch_size": 20, "n_epochs": 1, "policy_kwargs": {"net_arch": [8]}}
 SAC_KWARGS = {"net_arch": [8], "use_sde": False}  # SB3 would add the second
 
 
@@ -36,7 +37,9 @@ class Agent(NamedTuple):
         return getattr(robust_agents, self.name)
 
     def make(self, env=None, **kwargs):
-        return self.cls("MlpPolicy", env or self.env, **{"seed": 0, **self.settings, **kwargs})
+        lanes = {"n_envs": 1} if self.name == "RobustPPO" and env is None else {}
+        options = {"seed": 0, **self.settings, **lanes, **kwargs}
+        return self.cls("MlpPolicy", env or self.env, **options)
 
 
 AGENTS = [
@@ -48,6 +51,7 @@ AGENTS = [
     Agent("LinearRFLTV", "RobustChain-v0", {"radius": 0.3, "ridge": 0.5, "bonus_scale": 0.1}),
     Agent("OPROVI", "RobustChain-v0", {"radius": 0.3, "bonus_kwargs": {"c1": 2}}),
     Agent("RobustSAC", "RobustPendulum-v0", {**DEEP, "shake": 0.1, "policy_kwargs": SAC_KWARGS}),
+    Agent("RobustPPO", "RobustPendulum-v0", {**PPO, "ranges": {"mass_scale": (0.5, 2)}}),
 ]
 
 
@@ -165,7 +169,8 @@ def test_a_newer_format_is_refused(agent, tmp_path):
     ("folder", "agent"),
     [
         *(("models-1", agent) for agent in AGENTS[:5]),
-        *(("models-3", agent) for agent in AGENTS[1:]),
+        *(("models-3", agent) for agent in AGENTS[1:6]),
+        ("models-4", AGENTS[6]),
     ],
     ids=lambda given: getattr(given, "name", given),
 )

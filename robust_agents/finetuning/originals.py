@@ -18,7 +18,7 @@ from stable_baselines3.common.save_util import load_from_zip_file
 
 from robust_agents._saving import save_atomically
 from robust_agents.finetuning.network import TorchNetwork, UnreadableError
-from robust_agents.sb3.exporting import agrees, as_onnx, find_obstacle
+from robust_agents.sb3.exporting import agrees, as_onnx, find_obstacle, steps_kept
 from robust_agents.sb3.loading import AGENTS, load_lightly
 from robust_agents.sb3.policy import Policy, portable
 from robust_gym.core.expressions import called, literal
@@ -163,7 +163,9 @@ class SB3Original(Original):
         self._wrapped = policy if isinstance(policy, Policy) else Policy(policy)
 
     def graph(self) -> onnx.ModelProto:
-        if obstacle := find_obstacle(self._wrapped):
+        steps = steps_kept(self._wrapped.model.policy)
+        obstacle = f"has a history (history={steps})" if steps else find_obstacle(self._wrapped)
+        if obstacle:
             raise UnreadableError(f"This {type(self._wrapped.model).__name__} {obstacle}")
         try:
             return onnx.load_from_string(as_onnx(self._wrapped))

@@ -3,7 +3,7 @@
 import io
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch as th
@@ -31,14 +31,32 @@ TOLERANCE = 1e-3  # of an action, relative and absolute: the file normalises in 
 TIES = 0.01  # the share of discrete actions that rounding may tip the other way
 Observations = th.Tensor | dict[str, th.Tensor]
 OBSERVATION = "obs"  # the name of the one input, unless the observation is a Dict
+MEMORY_IN, MEMORY_OUT = "memory_in", "memory_out"
+
+
+@runtime_checkable
+class KeepsHistory(Protocol):
+    """A network that keeps its own last steps, as `RobustPPO`'s does. It may keep none."""
+
+    history: int
+    seen_space: spaces.Space
+
+    def inside(self, observations: Any) -> dict[str, Any]: ...
+
+
+def steps_kept(network: BasePolicy) -> int:
+    return network.history if isinstance(network, KeepsHistory) else 0
 
 
 def export(model: BaseAlgorithm | Policy, path: PathLike, *, overwrite: bool = False) -> Path:
-    """Write a feed-forward policy as an ONNX file that does what its deterministic `predict` does.
+    """Write a policy as an ONNX file that does what its deterministic `predict` does.
 
     The file takes a batch of raw observations, `obs`, and gives the env's `actions`. Normalisation,
     squashing and clipping are inside it. A Dict observation has an input for each key. The file is
     compared with `predict` before it is written.
+
+    `RobustPPO`'s history goes through one more input, `memory_in`. Give it zeros at an episode's
+    first step, and afterwards the `memory_out` of the step before.
 
     Args:
         model: One of our deep agents or SB3's, or a `Policy`.
@@ -80,7 +98,7 @@ def as_onnx(policy: Policy) -> bytes:
 def find_obstacle(policy: Policy) -> str | None:
     """Why it is no function of one observation, in words that follow its name."""
     network = policy.model.policy
-    is_plain = type(network).predict is BasePolicy.predict
+    is_plain = type(network).predict is BasePolicy.predict or isinstance(network, KeepsHistory)
     has_cells = any(isinstance(part, th.nn.RNNBase) for part in network.modules())
     obstacles = {
         "is recurrent": has_cells and not is_plain,
@@ -114,16 +132,20 @@ def _trace(policy: Policy) -> bytes:
     """Uses torch's tracing exporter, which needs no package but `onnx`."""
     network: BasePolicy = policy.model.policy
     device, file, probes = network.device, io.BytesIO(), _probes(policy)
+    graph, outputs = Graph(policy), ["actions"]
+    if steps_kept(network):
+        graph, outputs = RememberingGraph(policy), ["actions", MEMORY_OUT]
+        probes[MEMORY_IN] = _blank_memory(network)
     try:
         network.to("cpu").set_training_mode(False)
         with warnings.catch_warnings(action="ignore"), th.no_grad():  # `agrees` is the judge
             th.onnx.export(
-                Graph(network, policy.vec_normalize).eval(),
+                graph.eval(),
                 tuple(th.as_tensor(batch[:2]) for batch in probes.values()),
                 file,  # type: ignore[arg-type]
                 input_names=list(probes),
-                output_names=["actions"],
-                dynamic_axes={name: {0: "batch"} for name in (*probes, "actions")},
+                output_names=outputs,
+                dynamic_axes={name: {0: "batch"} for name in (*probes, *outputs)},
                 opset_version=OPSET,
                 do_constant_folding=False,  # which would rename weights
                 dynamo=False,
@@ -136,14 +158,22 @@ def _trace(policy: Policy) -> bytes:
 
 
 def agrees(policy: Policy, data: bytes) -> bool:
-    """Does this ONNX file do what `predict` does?"""
+    """Does this ONNX file do what `predict` does, at each step until any history is full?"""
     session, probes = open_session("the exported network", data), _probes(policy)
     is_dict = isinstance(policy.observation_space, spaces.Dict)
-    expected, _ = policy.predict(probes if is_dict else probes[OBSERVATION], deterministic=True)
-    (found,) = session.run(None, {port.name: probes[port.name] for port in session.get_inputs()})
-    is_close = np.isclose(found.reshape(expected.shape), expected, TOLERANCE, TOLERANCE)
-    differing = 1 - is_close.reshape(PROBES, -1).all(axis=1).mean()
-    return differing <= (0 if isinstance(policy.action_space, spaces.Box) else TIES)
+    kept = steps_kept(policy.model.policy)
+    state, memory = None, {MEMORY_IN: _blank_memory(policy.model.policy)} if kept else {}
+    differs = np.zeros(PROBES, bool)
+    for step in range(kept + 1):
+        batch = {key: np.roll(each, step, axis=0) for key, each in probes.items()}
+        seen, starts = batch if is_dict else batch[OBSERVATION], np.full(PROBES, step == 0)
+        expected, state = policy.predict(seen, state, starts, deterministic=True)
+        inputs = {port.name: (batch | memory)[port.name] for port in session.get_inputs()}
+        found, *later = session.run(None, inputs)
+        memory = dict(zip(memory, later, strict=True))
+        is_close = np.isclose(found.reshape(expected.shape), expected, TOLERANCE, TOLERANCE)
+        differs |= ~is_close.reshape(PROBES, -1).all(axis=1)
+    return differs.mean() <= (0 if isinstance(policy.action_space, spaces.Box) else TIES)
 
 
 def _parts_of(space: spaces.Space) -> dict[str, spaces.Space]:
@@ -163,24 +193,28 @@ def _statistics_of(normalizer: VecNormalize | None) -> dict[str, tuple[np.ndarra
 class Graph(th.nn.Module):
     """A deterministic `predict` in few operations, from a batch for each of `_parts_of`."""
 
-    def __init__(self, network: BasePolicy, normalizer: VecNormalize | None) -> None:
+    def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self.network = network
+        self.network, normalizer = policy.model.policy, policy.vec_normalize
+        self._space = policy.model.observation_space
         self._statistics = _statistics_of(normalizer)
         self._clip = float(normalizer.clip_obs) if normalizer else np.inf
 
-    def forward(self, *inputs: th.Tensor) -> th.Tensor:
-        space = self.network.observation_space
-        seen = dict(zip(_parts_of(space), inputs, strict=True))
+    def forward(self, *inputs: th.Tensor) -> Any:
+        return self._bounded(self._mode(self._normalized(inputs)))
+
+    def _normalized(self, inputs: tuple[th.Tensor, ...]) -> Any:
+        seen = dict(zip(_parts_of(self._space), inputs, strict=True))
         for key, (mean, deviation) in self._statistics.items():
             scaled = (seen[key] - _constant(mean)) / _constant(deviation)
             seen[key] = scaled.clamp(-self._clip, self._clip)
-        actions = self._mode(seen if isinstance(space, spaces.Dict) else seen[OBSERVATION])
-        return self._bounded(actions)
+        return seen if isinstance(self._space, spaces.Dict) else seen[OBSERVATION]
 
     def _mode(self, seen: Observations) -> th.Tensor:
         """`_predict` builds a whole distribution, which would leave clutter in the graph."""
         network: Any = self.network
+        if isinstance(self.network, KeepsHistory):
+            seen = network.inside(seen)
         if type(network)._predict is ActorCriticPolicy._predict:
             kind = type(network.action_dist)
             if kind is distributions.DiagGaussianDistribution:
@@ -210,6 +244,27 @@ class Graph(th.nn.Module):
         if (low == -1).all() and (high == 1).all():
             return actions
         return actions * _constant((high - low) / 2) + _constant((high + low) / 2)
+
+
+class RememberingGraph(Graph):
+    """Its memory is a flag that the episode has begun, the last input, and the last action."""
+
+    def forward(self, *inputs: th.Tensor) -> Any:
+        observation, memory = self._normalized(inputs[:1]), inputs[1]
+        space, size = self.network.action_space, spaces.flatdim(self._space)
+        width = spaces.flatdim(space)
+        has_begun, last, action = memory[:, :1], memory[:, 1:-width], memory[:, -width:]
+        steps = [action, observation - last[:, :size], last[:, size : -(width + size)]]
+        seen = th.cat([observation, has_begun * th.cat(steps, dim=1)], dim=1)
+        taken = actions = self._bounded(self._mode(seen))
+        if isinstance(space, spaces.Discrete):
+            taken = actions[:, None] == th.arange(width)
+        return actions, th.cat([th.ones_like(has_begun), seen, taken.flatten(1).float()], dim=1)
+
+
+def _blank_memory(network: Any) -> np.ndarray:
+    size = 1 + spaces.flatdim(network.seen_space) + spaces.flatdim(network.action_space)
+    return np.zeros((PROBES, size), np.float32)
 
 
 def _constant(values: np.ndarray) -> th.Tensor:

@@ -16,9 +16,8 @@ from robust_gym.core.checks import check_choice, is_out_of_memory
 from robust_gym.core.files import PathLike
 
 AGENTS = {
-    **dict.fromkeys(
-        ("RFLTV", "OptimisticRFLTV", "RobustSAC", "ORBIT", "LinearRFLTV", "OPROVI"), "robust_agents"
-    ),
+    **dict.fromkeys(("RFLTV", "OptimisticRFLTV", "RobustPPO", "RobustSAC"), "robust_agents"),
+    **dict.fromkeys(("ORBIT", "LinearRFLTV", "OPROVI"), "robust_agents"),
     **dict.fromkeys(("A2C", "DDPG", "DQN", "PPO", "SAC", "TD3"), "stable_baselines3"),
 }
 # SB3 does not store the algorithm's name. Each of these has a setting that those after it lack.

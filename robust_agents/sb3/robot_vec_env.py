@@ -32,6 +32,7 @@ class RobotVecEnv(VecEnv):
 
     Attributes:
         params: Each copy's present world.
+        next_params: By copy, a world for its next episode, in place of a draw.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class RobotVecEnv(VecEnv):
         self.spans = [] if ranges is None else read_ranges(robot.parameters, ranges)
         self.sim = robot.simulation(n_envs, self.spans, max_episode_steps, n_threads)
         self.params: list[dict[str, float]] = [{} for _ in range(n_envs)]
+        self.next_params: dict[int, dict[str, float]] = {}
         self._rng = np.random.default_rng()
         self._returns = np.zeros(n_envs)
         self.render_mode = None
@@ -61,7 +63,8 @@ class RobotVecEnv(VecEnv):
         return {span.name: float(span.quantile(np.array(rng.random()))) for span in self.spans}
 
     def _start(self, lane: int, seed: int | None = None) -> None:
-        self.params[lane], self._returns[lane] = self.draw_world(self._rng), 0
+        self.params[lane] = self.next_params.pop(lane, None) or self.draw_world(self._rng)
+        self._returns[lane] = 0
         seed = int(self._rng.integers(2**63)) if seed is None else seed
         self.sim.start(lane, self.params[lane], seed)
 

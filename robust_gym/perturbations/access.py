@@ -23,6 +23,7 @@ class VecEnv(Protocol):
 
 
 AnyEnv = gym.Env | gym.vector.VectorEnv | VecEnv
+NO_PARAMS = "env has no parameters: use one of robust_gym's ids, or wrap it in robust_gym.Perturb"
 
 
 class OwnParameters(Tunable, Protocol):
@@ -36,7 +37,14 @@ class OwnParameters(Tunable, Protocol):
         """The faults that a policy can see past, each with why."""
 
 
-class SelfTuned(gym.Env, ABC):
+class Visitable(gym.Env):
+    """A layer with parameters. It may be in a worker process, where only a method can reach it."""
+
+    def _param_visit(self, function: Callable[[gym.Env], Any]) -> Any:
+        return function(self)
+
+
+class SelfTuned(Visitable, ABC):
     """An env that applies its parameters with no `Shifter`, as a robot's does."""
 
     @abstractmethod
@@ -78,9 +86,7 @@ def _call(env: AnyEnv, method: str, *args: Any, **kwargs: Any) -> list[Any]:
             return list(core.call(method, *args, **kwargs))
     elif isinstance(env, VecEnv) and env.has_attr("_param_knobs"):
         return env.env_method(method, *args, **kwargs)
-    raise ValueError(
-        "env has no parameters: use one of robust_gym's ids, or wrap it in robust_gym.Perturb"
-    )
+    raise ValueError(NO_PARAMS)
 
 
 def set_params(env: AnyEnv, values: Values | None = None, /, **params: Any) -> None:
@@ -123,7 +129,7 @@ def joined(values: Values | None, params: Values) -> dict[str, Any]:
     return {**(values or {}), **params}
 
 
-class HasParams(gym.Env):
+class HasParams(Visitable):
     """A layer with a `Shifter`. Its methods reach the shifters of the layers inside it too."""
 
     _shifter: Shifter

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Protocol, runtime_checkable
 
@@ -15,8 +15,10 @@ import numpy as np
 from robust_gym.core.layers import layers
 from robust_gym.core.seeding import seeded_globals
 from robust_gym.parameters.knobs import Knobs, Values
-from robust_gym.parameters.spans import Ends
+from robust_gym.parameters.spans import Ends, Ranges, Span, read_ranges
 from robust_gym.perturbations.access import (
+    NO_PARAMS,
+    VecEnv,
     check_params,
     get_params,
     knobs_of,
@@ -141,6 +143,24 @@ class EnvParameters:
         if twin.render_mode == "human":
             twin.unwrapped.render_mode = None
         return twin
+
+
+def spans_in(envs: VecEnv, ranges: Ranges) -> list[Span]:
+    """Check ranges against the first of these envs, wherever it runs."""
+    if not envs.has_attr("_param_visit"):
+        raise ValueError(NO_PARAMS)
+    (found,) = envs.env_method("_param_visit", partial(_spans_or_error, ranges), indices=[0])
+    if isinstance(found, Exception):
+        raise found
+    return found
+
+
+def _spans_or_error(ranges: Ranges, env: gym.Env) -> list[Span] | Exception:
+    """An exception that was raised inside a worker process would kill that worker."""
+    try:
+        return read_ranges(EnvParameters(env), ranges)
+    except (ValueError, OSError) as error:
+        return error
 
 
 def _distorts_readings(name: str) -> bool:

@@ -18,8 +18,8 @@ from robust_agents.deep.engine.memory import Flat, aligned
 from robust_agents.deep.engine.replay import Flattener, Sampler
 from robust_agents.deep.engine.watch import Watched
 from robust_agents.deep.sac import kernels
-from robust_agents.deep.sac.policies import CLIP, Standardize
 from robust_agents.deep.sac.update import AutogradUpdate, Settings, Stats, Temperature
+from robust_agents.deep.standardize import CLIP, Standardize
 
 _LOSSES = {
     kernels.ENTROPY_NOT_FINITE: "entropy",

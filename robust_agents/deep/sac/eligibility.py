@@ -10,8 +10,8 @@ from stable_baselines3.sac.policies import Actor, SACPolicy
 from torch import nn
 
 from robust_agents.deep.engine.eligibility import why_not_layers, why_not_optimizer, why_not_policy
-from robust_agents.deep.sac.policies import Standardize
 from robust_agents.deep.sac.update import Temperature
+from robust_agents.deep.standardize import Standardize
 
 _MODULES = (
     *(Actor, ContinuousCritic, FlattenExtractor, Standardize),

@@ -1,0 +1,154 @@
+"""The worst mean return over a grid of masses and frictions: the benchmark of M2TD3 and RRLS.
+
+The policies are scored in plain Gymnasium envs whose models are edited here, so none of our env
+code takes part. Each finished run is added to a CSV, and a run that is there is not repeated.
+"""
+
+import argparse
+import itertools
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import torch as th
+
+from robust_agents import RobustPPO
+
+PUBLISHED = Path(__file__).parent.parent / "docs" / "figures" / "worst-worlds.csv"
+LEVELS, LANES = 10, 64
+# The search plays every world once. Then the worst so many, with the corners, play so many more.
+ROUNDS = ((64, 4), (16, 8), (4, 20))
+METHODS = {"RobustPPO": {}, "radius 0": {"radius": 0}, "history 0": {"history": 0}}
+NO_CONTACTS = {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0}
+
+
+class Task(NamedTuple):
+    ranges: dict[str, tuple[float, float]]
+    arguments: dict
+
+
+# From Tanabe and others (2022). Their Ant observed no contact forces, and paid for none.
+TASKS = {
+    "HalfCheetah": Task(
+        {"friction": (0.1, 4), "mass_kg:torso": (0.1, 7), "mass_kg:bthigh": (0.1, 3)}, {}
+    ),
+    "Walker2d": Task(
+        {"friction:floor": (0.1, 4), "mass_kg:torso": (0.1, 5), "mass_kg:thigh": (0.1, 6)}, {}
+    ),
+    "Hopper": Task(
+        {"friction:floor": (0.1, 3), "mass_kg:torso": (0.1, 3), "mass_kg:thigh": (0.1, 4)}, {}
+    ),
+    "Ant": Task(
+        {
+            "mass_kg:torso": (0.1, 3),
+            "mass_kg:front_left_leg": (0.01, 3),
+            "mass_kg:4": (0.01, 3),
+        },
+        NO_CONTACTS,
+    ),
+}
+
+
+def edit(model, name, value):
+    kind, _, part = name.partition(":")
+    if kind == "mass_kg":
+        model.body(int(part) if part.isdigit() else part).mass[:] = value
+    elif part:
+        model.geom(part).friction[0] = value
+    else:
+        model.geom_friction[:, 0] = value
+
+
+def play(policy, envs, names, worlds, first_seed):
+    """The return of one episode in each world, of which there are no more than envs."""
+    observations = []
+    for number, (env, world) in enumerate(zip(envs, worlds, strict=False)):
+        for name, value in zip(names, world, strict=True):
+            edit(env.unwrapped.model, name, value)
+        observations.append(env.reset(seed=first_seed + number)[0])
+    observations, returns = np.array(observations), np.zeros(len(worlds))
+    playing, state, starts = set(range(len(worlds))), None, np.ones(len(worlds), bool)
+    while playing:
+        actions, state = policy.predict(observations, state, starts, deterministic=True)
+        starts[:] = False
+        for lane in sorted(playing):
+            observations[lane], reward, terminated, truncated, _ = envs[lane].step(actions[lane])
+            returns[lane] += reward
+            if terminated or truncated:
+                playing.remove(lane)
+    return returns
+
+
+def score(policy, task, levels=LEVELS, rounds=ROUNDS):
+    """The lowest mean among the worlds of the last two rounds, and the mean over the grid."""
+    ranges, arguments = TASKS[task]
+    grid = np.array([*itertools.product(*(np.linspace(*ends, levels) for ends in ranges.values()))])
+    corners = np.flatnonzero(((grid == grid.min(axis=0)) | (grid == grid.max(axis=0))).all(axis=1))
+    envs = [gym.make(f"{task}-v5", **arguments) for _ in range(min(LANES, len(grid)))]
+    totals, counts = np.zeros((2, len(grid)))
+
+    def add_episodes(indices):
+        for start in range(0, len(indices), len(envs)):
+            some = indices[start : start + len(envs)]
+            np.add.at(totals, some, play(policy, envs, ranges, grid[some], int(counts.sum())))
+            np.add.at(counts, some, 1)
+
+    add_episodes(np.arange(len(grid)))
+    mean, contenders = totals.mean(), np.arange(len(grid))
+    for number, (kept, episodes) in enumerate(rounds, 1):
+        worst = contenders[np.argsort((totals / counts)[contenders])[:kept]]
+        is_last = number == len(rounds)
+        if not is_last:
+            contenders = worst = np.union1d(worst, corners)
+        add_episodes(np.repeat(worst, episodes))
+    means = (totals / counts)[contenders]
+    world = " ".join(f"{value:.3g}" for value in grid[contenders[means.argmin()]])
+    return {"worst": round(means.min()), "mean": round(mean), "worst_world": world}
+
+
+def run(task, method, seed, steps):
+    ranges, arguments = TASKS[task]
+    started = time.process_time()
+    envs = gym.make_vec(f"Robust{task}-v0", LANES, **arguments)
+    model = RobustPPO("MlpPolicy", envs, ranges=ranges, seed=seed, **METHODS[method]).learn(steps)
+    spent = {"check_steps": model.check_steps, "cpu_s": round(time.process_time() - started)}
+    return score(model, task) | spent
+
+
+def table(runs):
+    """As the manual has it."""
+    lines = [
+        "| Task | Method | Steps | Worst world, by run | Their mean | Mean of the grid | Minutes |",
+        "|---|---|---|---|---|---|---|",
+    ]
+    for (task, method, steps), each in runs.groupby(["task", "method", "steps"]):
+        worsts = "; ".join(f"{worst:,}" for worst in each.sort_values("seed")["worst"])
+        means = f"{each['worst'].mean():,.0f} | {each['mean'].mean():,.0f}"
+        minutes = each["cpu_s"].mean() / 60
+        lines.append(f"| {task} | {method} | {steps:,} | {worsts} | {means} | {minutes:.0f} |")
+    return "\n".join(lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=[])
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=["RobustPPO", "radius 0"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12])
+    parser.add_argument("--steps", type=int, default=4_500_000, help="keep_best adds up to a tenth")
+    parser.add_argument("--output", type=Path, default=PUBLISHED)
+    options = parser.parse_args()
+    th.set_num_threads(1)
+    for case in itertools.product(options.tasks, options.methods, options.seeds, [options.steps]):
+        named = dict(zip(("task", "method", "seed", "steps"), case, strict=True))
+        is_new = not options.output.exists()
+        if is_new or pd.read_csv(options.output).merge(pd.DataFrame([named])).empty:
+            row = pd.DataFrame([named | run(*case)])
+            row.to_csv(options.output, mode="a", header=not options.output.exists(), index=False)
+    print(table(pd.read_csv(options.output)))
+
+
+if __name__ == "__main__":
+    main()

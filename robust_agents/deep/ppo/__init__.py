@@ -1,0 +1,1 @@
+"""RobustPPO: PPO against an adversary that chooses the worlds."""
