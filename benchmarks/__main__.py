@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 GROUPS = (
-    *("perturbing", "sweeping", "worlds", "training", "continuous", "startup"),
+    *("perturbing", "sweeping", "worlds", "training", "continuous", "on_policy", "startup"),
     *("planning", "logs", "orbit", "experiments", "robots", "calibration"),
 )
 

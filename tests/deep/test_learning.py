@@ -2,6 +2,7 @@
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 import torch as th
 from stable_baselines3.common.logger import Logger
@@ -10,12 +11,11 @@ from stable_baselines3.common.utils import LinearSchedule
 import robust_agents
 from robust_agents import RFLTV, OptimisticRFLTV, RobustSAC
 from robust_gym import sweep
-from tests.helpers import CARTPOLE, DeepSea, OneState, few_or_study, first_or_study
+from tests.helpers import CARTPOLE, ROOT, DeepSea, OneState, few_or_study, first_or_study
 
 pytestmark = pytest.mark.slow
 
 SEEDS = range(10, 20)
-one_seed_or_five = few_or_study("seeds", SEEDS[:1], SEEDS[:5])
 GRID = {
     "gravity_scale": [1],  # the nominal world
     "action_noise": np.arange(3, 11) / 10,
@@ -29,7 +29,7 @@ def cartpole_returns(model):
     return summary.groupby("parameter", sort=False)["mean"].mean().to_numpy()
 
 
-@pytest.mark.parametrize("agent", ["RFLTV", "OptimisticRFLTV"])
+@first_or_study("agent", ["RFLTV", "OptimisticRFLTV"])
 @pytest.mark.parametrize(
     ("backup", "radius", "exact"),
     [
@@ -59,12 +59,20 @@ def test_one_state_reaches_the_exact_fixed_point(agent, backup, radius, exact):
 @pytest.mark.parametrize(
     ("agent", "floors"), [(RFLTV, [495, 130, 430, 490]), (OptimisticRFLTV, [420, 110, 360, 410])]
 )
-@one_seed_or_five
-def test_the_defaults_hold_up_on_cartpole(agent, floors, seeds):
+@pytest.mark.study
+def test_the_defaults_hold_up_on_cartpole(agent, floors):
     """The floors leave room for 20 episodes a level. A mean of 495 allows no run under 475."""
-    models = [agent("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in seeds]
+    models = [agent("MlpPolicy", CARTPOLE, seed=seed).learn(50_000) for seed in SEEDS[:5]]
     returns = np.array([cartpole_returns(model) for model in models])
     assert (returns.mean(axis=0) >= floors).all(), returns
+
+
+def test_one_default_run_beats_dqns_published_means_on_cartpole():
+    rows = pd.read_csv(ROOT / "docs/figures/defaults.csv")
+    dqn = rows[rows["policy"].str.startswith("DQN")].groupby("parameter")["mean"].mean()
+    nominal, *shifted = cartpole_returns(RFLTV("MlpPolicy", CARTPOLE, seed=SEEDS[0]).learn(50_000))
+    assert nominal >= 475
+    assert (shifted > dqn[list(GRID)[1:]]).all()
 
 
 @pytest.mark.study
@@ -108,22 +116,28 @@ def test_the_default_radius_is_taken_up_on_cartpole_before_any_update(seed):
     assert (model._n_updates, model.current_radius) == (0, 0.15)
 
 
-@pytest.mark.parametrize(("agent", "least", "most"), [(OptimisticRFLTV, 0.8, 1), (RFLTV, 0, 0.2)])
-@few_or_study("seeds", SEEDS[:1], SEEDS)
-def test_only_optimism_finds_the_treasure_in_the_deep_sea(agent, least, most, seeds):
-    def finds(seed):
-        sea = DeepSea(14, seed)
-        model = agent("MlpPolicy", sea, seed=seed, keep_best=False)  # a check's find is not counted
-        model.learn(400 * 14, lambda *_: not sea.found)
-        return bool(sea.found)
+def finds_the_treasure(agent, seed):
+    sea = DeepSea(14, seed)
+    model = agent("MlpPolicy", sea, seed=seed, keep_best=False)  # a check's find is not counted
+    model.learn(400 * 14, lambda *_: not sea.found)
+    return bool(sea.found)
 
-    found = sum(map(finds, seeds))
-    print(f"{found} of {len(seeds)}")
-    assert least <= found / len(seeds) <= most
+
+@pytest.mark.study
+@pytest.mark.parametrize(("agent", "least", "most"), [(OptimisticRFLTV, 8, 10), (RFLTV, 0, 2)])
+def test_only_optimism_finds_the_treasure_in_the_deep_sea(agent, least, most):
+    found = sum(finds_the_treasure(agent, seed) for seed in SEEDS)
+    print(f"{found} of {len(SEEDS)}")
+    assert least <= found <= most
+
+
+def test_optimism_finds_it_within_three_runs():
+    """The study allows two misses in ten, so one run alone shows nothing."""
+    assert any(finds_the_treasure(OptimisticRFLTV, seed) for seed in SEEDS[:3])
 
 
 @pytest.mark.parametrize(("env", "least"), [("Pendulum-v1", -160), ("InvertedPendulum-v5", 990)])
-@one_seed_or_five
+@few_or_study("seeds", SEEDS[:1], SEEDS[:5])
 def test_robust_sacs_defaults_learn(env, least, seeds):
     models = [RobustSAC("MlpPolicy", env, seed=seed).learn(20_000) for seed in seeds]
     returns = sweep(models, env, worlds=[{}]).episodes.groupby("run")["episode_return"].mean()

@@ -163,7 +163,7 @@ def test_the_command_names_a_mistake_and_writes_its_repair_only_when_told(right,
     without_a_scale(right).save("wrong.toml")
     assert run("check wrong.toml", fails=True) == "3"
     assert [path.name for path in Path().iterdir()] == ["wrong.toml"]
-    assert "--overwrite" in run("check wrong.toml --output wrong.toml", fails=True)
+    assert "is an input" in run("check wrong.toml --output wrong.toml", fails=True)
     assert "must end in .toml" in run("check wrong.toml --output fixed.yaml", fails=True)
 
     assert run("check wrong.toml --output fixed.toml", fails=True) == "3"

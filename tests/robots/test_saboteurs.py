@@ -93,7 +93,8 @@ def quadruped(**ranges):
     return robot.with_description(robot.description.model_copy(update={"task": task}))
 
 
-# For each task: its robots, each with a good policy, and its saboteurs.
+# For each task: its robots, each with a good policy, and its saboteurs. Every check tries them on
+# the first robot, where they are hardest to tell, and the studies on the others.
 CASES = {
     "velocity": (
         {
@@ -105,9 +106,9 @@ CASES = {
 }
 ROBOTS = [pytest.param(make, id=name) for made, _ in CASES.values() for name, make in made.items()]
 SPOILED = [
-    pytest.param(make, saboteur, id=f"{size}: {name}")
+    pytest.param(make, saboteur, id=f"{size}: {name}", marks=pytest.mark.study if place else ())
     for made, saboteurs in CASES.values()
-    for size, make in made.items()
+    for place, (size, make) in enumerate(made.items())
     for name, saboteur in saboteurs.items()
 ]
 

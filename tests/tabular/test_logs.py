@@ -22,6 +22,7 @@ from robust_gym.tabular import (
     worst_case_mdp,
 )
 from robust_gym.tabular.logs.confidence import interval
+from tests.helpers import few_or_study
 
 COLUMNS = ["state", "action", "reward", "next_state"]
 CSV = "state,action,reward,next_state\n3,go,1,NA\nNA,=A1,0,3.0\n3.0,go,1,007\n007,go,0.5,3\n"
@@ -216,10 +217,11 @@ def test_a_gap_in_an_episode_is_refused():
 
 
 @pytest.mark.slow
-def test_the_bound_holds_on_the_machine():
+@few_or_study("logs", 10, 200)
+def test_the_bound_holds_on_the_machine(logs):
     machine, rows = true_machine(), []
     declarations = {"outcomes": {"possible": possible}, "states": {"states": WEAR}, "nothing": {}}
-    for seed in range(200):
+    for seed in range(logs):
         log = keep_a_log(50_000, seed)
         for size, name in itertools.product((500, 5_000, 50_000), declarations):
             mdp, intervals = read(log[:size], **declarations[name])

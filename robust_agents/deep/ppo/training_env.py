@@ -101,6 +101,7 @@ class WorldEnv(VecEnvWrapper):
         for lane in _broken_lanes(observations, rewards):
             self._end_as_diverged(lane, observations, dones, infos)
             rewards[lane] = 0
+        rewards = rewards.astype(np.float32)  # as only some kinds of `VecEnv` give them
         self.returns += self._normalizer.get_original_reward() if self._normalizer else rewards
         lanes = np.flatnonzero(dones).tolist()
         shown = as_dict(self._with_history(observations, lanes, infos))
