@@ -23,7 +23,7 @@ studies: .venv/dev
 	$(BIN)/pytest -n 2 --studies
 
 test-oldest: .venv-oldest/dev
-	.venv-oldest/bin/pytest -n 2 -m "not slow" tests/envs tests/test_agent_contract.py
+	.venv-oldest/bin/pytest -n 2 -k "not spawned and not every_fault" tests/envs tests/test_agent_contract.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -137,6 +137,7 @@ def check_in_a_new_process(folder):
                 assert {int(s["step"]) for s in saved["state"].values()} == {model._n_updates}
 
 
+@pytest.mark.slow
 def test_save_load_and_resume(tmp_path):
     for agent in AGENTS:
         model = agent.make().learn(STEPS)

@@ -124,6 +124,7 @@ def run_page(text):
 @pytest.mark.parametrize(
     "path", [path for path in PAGES if BLOCK.search(path.read_text())], ids=lambda path: path.name
 )
+@pytest.mark.slow
 def test_a_pages_examples_run(path):
     if path.name == "calibrate.md":  # the reader has recorded this
         hanging_log(seconds=2.2).to_csv("log.csv", index=False)

@@ -26,6 +26,7 @@ def test_every_public_name_exists_and_is_documented(package):
         package.Missing  # noqa: B018
 
 
+@pytest.mark.slow
 def test_the_public_subpackages_need_no_import_of_their_own():
     code = "import robust_gym as g; print(g.robots.load.__name__, g.tabular.solve.__name__)"
     assert python("-c", code).stdout.split() == ["load", "solve"]

@@ -57,6 +57,7 @@ def test_a_robot_is_measured_along_every_axis(monkeypatch):
     assert rows["axis"].tolist() == ["nominal", "usual", *table.COLUMNS]
 
 
+@pytest.mark.slow
 def test_the_manuals_tables_are_those_of_the_published_episodes(capsys):
     main([])
     tables = re.findall(r"(?:^\|.+\n)+", capsys.readouterr().out, re.MULTILINE)

@@ -49,6 +49,7 @@ def test_fast_targets_give_the_latency_within_3_ms(fit):
     assert 17 < latency.low < 20 < latency.high < 23
 
 
+@pytest.mark.slow
 def test_slow_targets_cannot_tell_latency_from_damping(arm_file):
     fit = calibrate(arm_file, LATE.log(12, SLOW, noise=3e-4), **GAINS)
     assert rows(fit).loc["latency_ms"].tolist() == [0, 0, 0, 30, False]

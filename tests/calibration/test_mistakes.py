@@ -49,6 +49,7 @@ LOG, TORQUES = WORN.log(3, noise=3e-4), WORN.log(4, by_torque=True)
     ],
     ids=lambda given: given if isinstance(given, str) else "",
 )
+@pytest.mark.slow
 def test_a_mistake_is_named(tmp_path, log, cause, limits, options):
     with pytest.raises(ValueError, match=cause):
         calibrate(write(tmp_path / "arm.xml", Arm().xml(limits=limits)), log, **options)

@@ -67,6 +67,7 @@ def check_twins(fast, slow, states):
         {"backup": "slack", "slack": 0.5, "radius": 0.5},
     ],
 )
+@pytest.mark.slow
 def test_compiled_and_autograd_agree_along_a_run(settings):
     networks = {"net_arch": [32, 17], "dual_net_arch": [9]}
     shared = {"batch_size": 70, "max_grad_norm": 1, "policy_kwargs": networks, **settings}

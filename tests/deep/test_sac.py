@@ -100,6 +100,7 @@ class Coin(gym.Env):
 
 
 @pytest.mark.parametrize("radius", [0, 0.6])
+@pytest.mark.slow
 def test_the_critic_learns_the_robust_value_of_a_coin(radius):
     model = RobustSAC("MlpPolicy", Coin(), radius=radius, keep_best=False, seed=0).learn(5_000)
     values = th.cat(model.critic(th.ones(9, 1), th.linspace(-0.9, 0.9, 9)[:, None]))

@@ -132,6 +132,7 @@ def test_replay_and_copies_are_the_same_and_nothing_compounds(env_id):
         assert same(episodes(twin), first)
 
 
+@pytest.mark.slow
 def test_spawned_workers():
     envs = [gym.make(f"robust_gym:{env_id}", **shifted(env_id)) for env_id in IDS]
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -154,6 +155,7 @@ def test_every_level_of_every_parameter_is_another_world(env_id, name):
 
 
 @pytest.mark.parametrize(("env_id", "name"), [(i, name) for i in GENERIC for name in faults(i)])
+@pytest.mark.slow
 def test_every_fault_acts_more_at_a_higher_level_and_keeps_the_start_state(env_id, name):
     nominal = get_params(gym.make(env_id))[name]
     levels = [0, 1, 2] if "delay" in name else [nominal, nominal + 0.1, nominal + 0.9]

@@ -31,6 +31,7 @@ def share(mdp, model, ball=BALL):
 
 
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.slow
 def test_the_default_finds_the_far_reward_and_the_papers_bonus_does_not(name):
     mdp = HARD[name]
     default, papers = (

@@ -102,6 +102,7 @@ def test_the_theory_bonus_reaches_the_plan():
 
 
 @pytest.mark.parametrize("settings", [*SETTINGS[CHAIN], {"radius": 0.2, "support": "full"}])
+@pytest.mark.slow
 def test_it_finds_the_robust_optimum_on_chain(settings):
     mdp, ball = TabularMDP.from_env(CHAIN), Uncertainty(**settings)
     model = ORBIT("MlpPolicy", CHAIN, seed=0, **settings).learn(9_000)
@@ -143,6 +144,7 @@ def test_a_horizon_cuts_an_endless_env_whose_spaces_start_anywhere(vector):
     assert model.predict(-1)[0] in env.action_space
 
 
+@pytest.mark.slow
 def test_it_runs_on_discretized_envs():
     def blackjack():
         return Discretize(gym.make("Blackjack-v1"))

@@ -205,6 +205,7 @@ REWARD = "1.0 * reward", "-100 * reward"
         (("return 100.0", "return -5.0"), unsweep, None),
     ],
 )
+@pytest.mark.slow
 def test_a_changed_env_or_policy_is_refused(write, tmp_path, change, prepare, sweep):
     write(SOURCE)
     run_experiment(OWN, tmp_path)

@@ -135,6 +135,7 @@ def test_a_checkpoint_beyond_the_tolerance_is_not_kept(monkeypatch):
 @pytest.mark.parametrize(
     ("failures", "kept"), [((9, 4, 8), 1), ((9, 10, 3), 2), ((9, 11, 13), 1), ((0, 1, 1), 0)]
 )
+@pytest.mark.slow
 def test_the_latest_checkpoint_near_the_fewest_failures_is_kept(failures, kept, monkeypatch):
     counts, bests, save = iter(failures), [], training.Trainer.save
 
@@ -343,6 +344,7 @@ def test_an_unfinished_repair_with_other_settings_is_refused_and_kept():
 
 
 @pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.slow
 def test_a_stored_state_resumes_and_a_later_or_damaged_one_is_refused(version):
     shutil.copytree(FIXTURES / f"unfinished-repair-{version}", ".", dirs_exist_ok=True)
     (state,), before = Path("out").rglob("state.pt"), contents()
@@ -367,6 +369,7 @@ def test_a_stored_state_resumes_and_a_later_or_damaged_one_is_refused(version):
 
 @pytest.mark.parametrize("suffix", [".onnx", ".zip"])
 @pytest.mark.parametrize("gain", [0.9, -9])
+@pytest.mark.slow
 def test_the_pages_code_plays_the_written_file_if_there_is_one(suffix, gain, monkeypatch, capsys):
     """In place of training, it gets a gain, and a bias that loses some worlds."""
 
@@ -394,6 +397,7 @@ def test_the_pages_code_plays_the_written_file_if_there_is_one(suffix, gain, mon
         assert not new.startswith("new: 0 of")
 
 
+@pytest.mark.slow
 def test_the_commands_exit_status():
     done = command()
     same = run(output="same").path.read_bytes()

@@ -119,8 +119,8 @@ def test_less_friction_slides_further(name):
 @pytest.mark.parametrize(
     ("name", "absent"),
     [
-        ("Swimmer-v5", {"damping_scale", "gravity_scale", "friction_scale"}),
-        ("Reacher-v5", {"gravity_scale", "friction_scale", "push"}),
+        ("Swimmer-v5", {"damping_scale", "gravity_scale", "friction_scale", "friction"}),
+        ("Reacher-v5", {"gravity_scale", "friction_scale", "friction", "push"}),
         ("Humanoid-v5", set()),
     ],
 )

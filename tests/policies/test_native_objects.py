@@ -86,6 +86,7 @@ def enclosing(held):
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 @pytest.mark.parametrize("kind", HELD)
+@pytest.mark.slow
 def test_each_episode_draws_anew_and_repeats_whatever_is_held(kind):
     held = HELD[kind]()
     for policy in Controller(held), Predictor(held), enclosing(held):

@@ -55,6 +55,7 @@ def test_a_bandit_worked():
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
+@pytest.mark.slow
 def test_with_no_adversary_it_is_what_the_episodes_lost(agent, settings):
     mdp = TabularMDP.from_arrays(np.ones((1, 3, 1)), [[0.0, 0.4, 0.5]], horizon=1)
     regret, envs = Recorded(mdp, PLAIN), make_vec_env(lambda: TabularEnv(mdp), 2)

@@ -243,6 +243,7 @@ def random_world(rng, can_end):
 @pytest.mark.parametrize("reset", ["manual", "next step", "same step"])
 @settings(max_examples=2, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 2**31))
+@pytest.mark.slow
 def test_at_most_one_guarantee_in_twenty_is_false(reset, seed):
     rng, false, false_unasked = np.random.default_rng(seed), 0, 0
     all_marks = [["truncated"], ["episode"], ["truncated", "episode"], []]
