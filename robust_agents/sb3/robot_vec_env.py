@@ -63,7 +63,7 @@ class RobotVecEnv(VecEnv):
         return {span.name: float(span.quantile(np.array(rng.random()))) for span in self.spans}
 
     def _start(self, lane: int, seed: int | None = None) -> None:
-        self.params[lane] = self.next_params.pop(lane, None) or self.draw_world(self._rng)
+        self.params[lane] = self.next_params.pop(lane, {}) or self.draw_world(self._rng)
         self._returns[lane] = 0
         seed = int(self._rng.integers(2**63)) if seed is None else seed
         self.sim.start(lane, self.params[lane], seed)

@@ -93,7 +93,7 @@ class BatchedEnv(gym.vector.SyncVectorEnv):
         """For each lane, whether its physics has broken down since its reset."""
         if "warnings" not in self._views:
             self._views["warnings"] = [env.data.warning.number for env in self.envs]
-        return np.array(self._views["warnings"])[:, BREAKDOWNS].any(axis=1)
+        return np.any(np.array(self._views["warnings"])[:, BREAKDOWNS], axis=1)
 
     def reset(
         self, *, seed: int | list[Any] | None = None, options: dict[str, Any] | None = None

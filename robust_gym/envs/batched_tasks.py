@@ -3,11 +3,12 @@
 A test compares each with the single env, under the arguments that change them.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from robust_gym.envs import mujoco as singles
+from robust_gym.envs.base import RobustEnv
 from robust_gym.envs.batched import BatchedEnv, Lanes, Moved, Outcome
 
 FASTEST_SEEN = 10  # Hopper and Walker2d clip the velocities that they observe
@@ -53,7 +54,7 @@ class HalfCheetah(BatchedEnv):
 
 
 class Walker2d(BatchedEnv):
-    single: Any = singles.RobustWalker2dEnv
+    single: ClassVar[type[RobustEnv]] = singles.RobustWalker2dEnv
 
     def is_healthy(self, env: Any, moved: Moved) -> np.ndarray:
         height, angle = moved.qpos[:, 1], moved.qpos[:, 2]

@@ -128,7 +128,7 @@ class RobustPPO(Versioned, PPO):
             n_steps = _steps_of_a_lane(venv.num_envs if venv else 1)
         super().__init__(
             policy,
-            venv,
+            venv,  # type: ignore[arg-type]  # SB3's own `load` passes None too
             learning_rate=learning_rate,
             n_steps=COUNT.check("n_steps", n_steps),
             batch_size=COUNT.check("batch_size", batch_size),
@@ -203,7 +203,7 @@ class RobustPPO(Versioned, PPO):
         self.clip_range = FloatSchedule(self.clip_range)
         if self.clip_range_vf is not None:
             self.clip_range_vf = FloatSchedule(self.clip_range_vf)
-        own = {"history": self.history, "world_size": max(len(self.ranges), 1)}
+        own: dict[str, Any] = {"history": self.history, "world_size": max(len(self.ranges), 1)}
         self.policy = self.policy_class(  # type: ignore[assignment]
             self.observation_space,
             self.action_space,
@@ -348,9 +348,9 @@ class RobustPPO(Versioned, PPO):
 
         self._update_learning_rate(self.policy.optimizer)
         clip_range = self.clip_range(self._current_progress_remaining)  # type: ignore[operator]
-        given = {name: getattr(self, name) for name in Settings._fields}
+        given = Settings(*(getattr(self, name) for name in Settings._fields))
         buffer = self.rollout_buffer
-        logged = update.train(buffer, Settings(**given | {"clip_range": clip_range}), self._helper)
+        logged = update.train(buffer, given._replace(clip_range=clip_range), self._helper)
         self._n_updates += self.n_epochs
         logged["explained_variance"] = explained_variance(
             buffer.values.flatten(), buffer.returns.flatten()

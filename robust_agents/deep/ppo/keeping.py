@@ -72,7 +72,8 @@ class Contest:
         env, policy = self._env, self._policy
         env.draw = worlds.__getitem__
         env.seed(seed)
-        seen, returns = env.reset(), {}
+        seen = env.reset()
+        returns: dict[int, float] = {}
         for _ in range(LONGEST_EPISODE):
             with th.no_grad():
                 actions = policy._predict(obs_as_tensor(seen, policy.device), deterministic=True)

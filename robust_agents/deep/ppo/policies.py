@@ -68,6 +68,7 @@ class RobustPPOPolicy(ActorCriticPolicy):
     """
 
     extractor: ClassVar[type[BaseFeaturesExtractor]] = FlattenExtractor
+    observation_space: spaces.Dict
 
     def __init__(
         self,
@@ -105,7 +106,6 @@ class RobustPPOPolicy(ActorCriticPolicy):
 
     def make_features_extractor(self) -> Reader:
         """SB3 asks for the actor's, and then for the critic's."""
-        assert isinstance(self.observation_space, spaces.Dict)
         inner = self.features_extractor_class(self.seen_space, **self.features_extractor_kwargs)
         actors = getattr(self, "pi_features_extractor", None)
         if actors is None:

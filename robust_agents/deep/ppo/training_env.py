@@ -64,7 +64,7 @@ class WorldEnv(VecEnvWrapper):
     def reset(self) -> Any:
         for lane in range(self.num_envs):
             self._queue_world(lane)
-        observations = self.venv.reset()
+        observations: Any = self.venv.reset()
         for lane in range(self.num_envs):
             self._begin(lane)
         if self._policy.history:
