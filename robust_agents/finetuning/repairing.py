@@ -18,7 +18,7 @@ from robust_agents.finetuning.lanes import Lanes
 from robust_agents.finetuning.network import TorchNetwork, UnreadableError
 from robust_agents.finetuning.originals import Original, recognize
 from robust_agents.finetuning.scoring import Score, score
-from robust_agents.finetuning.training import RepairSettings, Trainer, torch_threads
+from robust_agents.finetuning.training import RepairSettings, Trainer, one_torch_thread
 from robust_gym.analysis import phrases
 from robust_gym.analysis.audit.budget import MOST_NOMINAL
 from robust_gym.analysis.compare.comparison import Comparison, Extras
@@ -202,7 +202,7 @@ def _train(
         "env": before.checksum,
     }
     cores = joblib.effective_n_jobs(setup.evaluator.options.n_jobs)
-    with torch_threads(cores), closing(_open_lanes(setup, env, cores)) as lanes:
+    with one_torch_thread(), closing(_open_lanes(setup, env, cores)) as lanes:
         trainer = Trainer(setup, lanes, network, before, plan)
         trainer.run(folder, settings, bar)
     return trainer

@@ -149,9 +149,10 @@ class Trainer:
 
 
 @contextmanager
-def torch_threads(count: int) -> Iterator[None]:
+def one_torch_thread() -> Iterator[None]:
+    """Torch's threads spin as they wait, so one busy core would stall every small operation."""
     before = th.get_num_threads()
-    th.set_num_threads(count)
+    th.set_num_threads(1)
     try:
         yield
     finally:
