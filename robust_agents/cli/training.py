@@ -46,14 +46,16 @@ def train(
 ) -> None:
     """Train an agent and save it. Ctrl-C saves what it has learned so far."""
     from robust_agents._saving import save_atomically
-    from robust_agents.experiments.building import env_factory, make_model
+    from robust_agents.experiments.building import env_factory, make_model, own_lanes
     from robust_agents.sb3.loading import agent_class
 
     output = output if output.suffix else output.with_name(f"{output.name}.zip")
+    cls, arguments = agent_class(agent), terminal.values("--set", settings)
     world = env_factory(env, terminal.values("--param", param))()
     if randomize:
         world = DomainRandomization(world, terminal.number_lists("--randomize", randomize))
-    model = make_model(agent_class(agent), world, terminal.values("--set", settings), seed)
+    lanes = None if param or randomize else own_lanes(cls, env, arguments)
+    model = make_model(cls, lanes or world, arguments, seed)
     try:
         with writing(output, overwrite) as draft:
             model.learn(steps, progress_bar=True)

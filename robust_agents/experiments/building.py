@@ -13,6 +13,8 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
 from robust_agents._names import env_source, instance, is_robot, robot_source
+from robust_agents.deep.ppo.agent import RobustPPO
+from robust_agents.deep.ppo.opening import open_env
 from robust_gym.core.checks import check_choice, is_out_of_memory
 from robust_gym.envs import ROBOTS
 from robust_gym.evaluation.gym.envs import EnvMaker
@@ -84,6 +86,16 @@ def own_backup(settings: Mapping[str, Any]) -> str | None:
     """The `module:Class` of a backup of the user's."""
     backup = settings.get("backup")
     return backup if isinstance(backup, str) and ":" in backup else None
+
+
+def own_lanes(cls: type, name: str, settings: Mapping[str, Any]) -> VecEnv | None:
+    """The many lanes that `RobustPPO` plays an id or a robot in. None for anything else."""
+    if not issubclass(cls, RobustPPO):
+        return None
+    source = RobotMaker(name, {}, None).robot if is_robot(name) else env_source(name)
+    if callable(source):
+        return None
+    return open_env(source, settings.get("ranges"), settings.get("n_envs"))
 
 
 def make_model(

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from robust_agents._names import name_of
+from robust_agents.deep.ppo.agent import RobustPPO
 from robust_agents.experiments.building import constructor_defaults, env_factory
 from robust_agents.experiments.folder import Folder
 from robust_agents.experiments.running import run_experiment
@@ -32,7 +33,7 @@ WORLDS = Range(1, 85_000, integer=True)  # with the nominal ones, all that a swe
 MOST_MIXED = 3  # parameters that move in one world
 CHOOSING_SEED, SCORING_SEED = 800_000_000, 900_000_000  # far from a sweep's or an audit's
 PLAIN = "plain"
-RADII, SHAKEN_RADII = (0.05, 0.15), (0.15, 0.3)
+RADII, SHAKEN_RADII, WORLD_RADII = (0.05, 0.15), (0.15, 0.3), (0.25, 0.5)
 MOVED_IN_AN_EPISODE = 1.5  # parameters, on average; moving all of them ruins the nominal return
 HISTORY = 3
 
@@ -106,6 +107,7 @@ def harden(
         output: An experiment's folder, from which it resumes.
         recipes: Agent tables by name, to try beside `"plain"`. By default: randomisation from the
             start, after a nominal first half, and with history; and two radii, if it takes one.
+            `RobustPPO` trains over `ranges` at three radii.
         settings: The agent's arguments in every recipe.
         seeds: A count of runs for each recipe, or their seeds.
         tolerance: How far a run's nominal mean may fall below plain training's, as a share of the
@@ -163,8 +165,13 @@ def _agent_tables(
     A recipe's own settings win over the shared ones.
     """
     takes = constructor_defaults(agent_class(agent))
-    plain = {"settings": {name: 0.0 for name in ("radius", "shake") if name in takes}}
-    if recipes is None:
+    plain: dict[str, Any] = {"settings": {key: 0.0 for key in ("radius", "shake") if key in takes}}
+    chooses_worlds = issubclass(agent_class(agent), RobustPPO)
+    if chooses_worlds:
+        plain["settings"] |= {"ranges": {}, "history": 0}
+    if recipes is None and chooses_worlds:
+        recipes = _in_chosen_worlds(space)
+    elif recipes is None:
         recipes = _randomized(plain, env, space)
         if "radius" in takes:
             radii = SHAKEN_RADII if "shake" in takes else RADII
@@ -181,6 +188,15 @@ def _agent_tables(
         own = merged(shared, recipe.get("settings", {}))
         tables[name] = {"agent": agent, **recipe, "settings": own}
     return tables
+
+
+def _in_chosen_worlds(space: Space) -> dict[str, dict[str, Any]]:
+    """For `RobustPPO`, which draws the worlds by itself."""
+    radii = {"randomized": 0.0} | {f"radius {radius}": radius for radius in WORLD_RADII}
+    return {
+        name: {"settings": {"ranges": space.ranges, "radius": radius}}
+        for name, radius in radii.items()
+    }
 
 
 def _randomized(plain: dict[str, Any], env: gym.Env, space: Space) -> dict[str, dict[str, Any]]:

@@ -11,7 +11,7 @@ import gymnasium as gym
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 
-from robust_agents.experiments.building import env_factory, make_model
+from robust_agents.experiments.building import env_factory, make_model, own_lanes
 from robust_agents.experiments.scoring import check_sweep
 from robust_agents.experiments.spec import (
     MAX_RUNS,
@@ -68,7 +68,9 @@ class Run(NamedTuple):
         return lacks_its_best or record["model_format"] < self.defaults_since
 
     def make_envs(self) -> gym.Env | VecEnv:
-        return self.training.make_envs(self.make_env)
+        training = self.training
+        lanes = own_lanes(self.agent, training.env, training.settings) if training.is_bare else None
+        return lanes or training.make_envs(self.make_env)
 
     def build(self, env: gym.Env | VecEnv) -> BaseAlgorithm:
         training = self.training
@@ -203,10 +205,13 @@ def _cell(value: object) -> object:
 
 
 def _flat(table: Mapping[str, Any]) -> FlatTable:
-    """Nested tables as one, so that `policy_kwargs` from two places merge."""
+    """Nested tables as one, so that `policy_kwargs` from two places merge.
+
+    `ranges` stay whole, since `{}` is the nominal world, and leaving them out is the usual ranges.
+    """
     flat: FlatTable = {}
     for key, value in table.items():
-        inner = _flat(value) if isinstance(value, dict) else {(): value}
+        inner = _flat(value) if isinstance(value, dict) and key != "ranges" else {(): value}
         flat |= {(key, *path): leaf for path, leaf in inner.items()}
     return flat
 

@@ -111,6 +111,12 @@ class Training(NamedTuple):
     def has_users_agent(self) -> bool:
         return ":" in self.agent or own_backup(self.settings) is not None
 
+    @property
+    def is_bare(self) -> bool:
+        """Whether it asks for the env just as its name makes it."""
+        is_changed = self.params or self.randomize or self.history or self.normalize
+        return self.n_envs == 1 and not is_changed
+
     def make_envs(self, make_env: Callable[[], gym.Env]) -> gym.Env | VecEnv:
         """What the agent trains on."""
         if self.n_envs == 1 and not self.normalize:

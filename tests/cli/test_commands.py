@@ -59,7 +59,9 @@ def test_envs(run):
 @pytest.mark.parametrize("agent", AGENTS, ids=lambda agent: agent.name)
 @pytest.mark.slow
 def test_train_and_sweep_take_every_agent(run, agent):
-    rollout = "--set n_steps=30 --set batch_size=30" if "n_steps" in agent.settings else ""
+    rollout = (
+        "--set n_envs=2 --set n_steps=15 --set batch_size=30" if "n_steps" in agent.settings else ""
+    )
     run(f"train {agent.name} {agent.env} --steps 30 --set radius=0.25 --seed 3 {rollout}")
     model = Policy.load("model.zip").model
     assert (type(model), model.radius, model.seed, model.num_timesteps) == (agent.cls, 0.25, 3, 30)

@@ -12,7 +12,7 @@ import robust_agents
 from benchmarks import worst_worlds
 from robust_agents import RobotVecEnv, RobustPPO
 from robust_agents.deep.ppo import keeping
-from robust_gym import History, Param, Perturb, get_params, robots, sweep
+from robust_gym import DomainRandomization, History, Param, Perturb, get_params, robots, sweep
 from tests.helpers import CARTPOLE, few_or_study
 
 PENDULUM, HOPPER = "RobustPendulum-v0", "RobustHopper-v0"
@@ -264,6 +264,7 @@ def test_it_ends_with_the_checkpoint_whose_worst_worlds_are_best(keep_best):
         (lambda: make_vec_env("CartPole-v1"), {}, "no parameters"),
         (lambda: gym.make(CARTPOLE), {"n_envs": 4}, "n_envs is 4, but env has 1"),
         (lambda: gym.make_vec(CARTPOLE, 2), {}, "make_vec_env"),
+        (lambda: DomainRandomization(gym.make(CARTPOLE)), {}, "draws the worlds by itself"),
         (lambda: 3, {}, "an id, an env"),
         (CARTPOLE, {"radius": -1}, "radius"),
         (CARTPOLE, {"divergence": "l2"}, "divergence"),

@@ -36,6 +36,16 @@ def test_it_tries_each_recipe_scores_afresh_and_resumes(tmp_path):
     assert (models(tmp_path), str(again)) == (before, str(result))
 
 
+def test_robustppo_trains_plainly_in_the_nominal_world_and_then_over_the_ranges(tmp_path):
+    settings = {"n_envs": 2, "n_steps": 16, "batch_size": 16, "policy_kwargs": {"net_arch": [8]}}
+    options = QUICK | {"settings": settings, "seeds": 1, "worlds": 2}
+    result = harden("RobustPPO", CARTPOLE, RANGES, output=tmp_path, **options)
+    assert result.table["recipe"].tolist() == ["plain", "randomized", "radius 0.25", "radius 0.5"]
+    trained = [Policy.load(path).model for path in tmp_path.glob("runs/*/model.zip")]
+    found = sorted((model.radius, len(model.ranges), model.n_envs) for model in trained)
+    assert found == [(0, 0, 2), (0, 2, 2), (0.25, 2, 2), (0.5, 2, 2)]
+
+
 @pytest.mark.parametrize(
     ("tolerance", "seed", "eligible"), [(0, 1, False), (0.1, 0, True), (0.5, 1, True)]
 )

@@ -11,6 +11,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from robust_agents.sb3.batched_vec_env import BatchedVecEnv
 from robust_agents.sb3.robot_vec_env import RobotVecEnv
+from robust_gym import DomainRandomization
 from robust_gym import envs as ids
 from robust_gym.core.checks import COUNT
 from robust_gym.parameters.spans import Ranges, Span, read_ranges
@@ -90,4 +91,9 @@ def spans_of(venv: VecEnv, ranges: Ranges) -> list[Span]:
     if isinstance(core, RobotVecEnv):
         has_its_own = ranges is None and core.spans
         return core.spans if has_its_own else read_ranges(core.robot.parameters, ranges)
+    if any(venv.env_is_wrapped(DomainRandomization)):
+        raise ValueError(
+            "RobustPPO draws the worlds by itself, and env has a DomainRandomization that does "
+            "too. Give its ranges to RobustPPO in its place, or else pass ranges={}."
+        )
     return spans_in(venv, ranges)
