@@ -6,15 +6,17 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
+from robust_gym.envs.batched.lanes import BatchedEnv
+
 
 class BatchedVecEnv(VecEnv):
     """A lane whose physics breaks down ends its episode, with `info["diverged"]` and no reward."""
 
-    def __init__(self, batch: Any) -> None:
-        if not hasattr(batch, "diverged"):
+    def __init__(self, batch: gym.vector.VectorEnv) -> None:
+        if not isinstance(batch, BatchedEnv):
             raise ValueError(
-                f"Of Gymnasium's vector envs, only what gym.make_vec gives for our MuJoCo ids will "
-                f"do, with no wrapper, got {batch!r}. Pass the id, or SB3's make_vec_env(...)."
+                "Of Gymnasium's vector envs, only our own batched ones will do, with no wrapper, "
+                f"got {batch!r}. Pass the id, or SB3's make_vec_env(...)."
             )
         self.batch = batch
         self._returns, self._lengths = np.zeros(batch.num_envs), np.zeros(batch.num_envs, int)
@@ -36,9 +38,7 @@ class BatchedVecEnv(VecEnv):
         self._returns += rewards
         self._lengths += 1
         columns = {key: values.tolist() for key, values in info.items() if key[0] != "_"}
-        infos = [
-            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
-        ]
+        infos = [{key: columns[key][lane] for key in columns} for lane in range(self.num_envs)]
         failed = terminated | diverged
         dones = failed | truncated
         for lane in np.flatnonzero(dones).tolist():

@@ -263,7 +263,7 @@ def test_it_ends_with_the_checkpoint_whose_worst_worlds_are_best(keep_best):
         (CARTPOLE, {"ranges": {"mass_kg:torso": (1, 2)}}, "mass_kg"),
         (lambda: make_vec_env("CartPole-v1"), {}, "no parameters"),
         (lambda: gym.make(CARTPOLE), {"n_envs": 4}, "n_envs is 4, but env has 1"),
-        (lambda: gym.make_vec(CARTPOLE, 2), {}, "make_vec_env"),
+        (lambda: gym.make_vec("CartPole-v1", 2), {}, "make_vec_env"),
         (lambda: DomainRandomization(gym.make(CARTPOLE)), {}, "draws the worlds by itself"),
         (lambda: 3, {}, "an id, an env"),
         (CARTPOLE, {"radius": -1}, "radius"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from robust_gym import get_params, set_params
-from robust_gym.envs.batched import BatchedEnv
+from robust_gym.envs.batched.lanes import BatchedEnv
 
 LIMIT = 25  # steps, so that every lane resets at least once
 WORLDS = [
@@ -68,6 +68,54 @@ def test_each_lane_is_the_single_env(name, arguments):
     assert_alike(played(batch), expected)
 
 
+CLASSIC_WORLDS = [
+    {},
+    {"force_scale": 3, "action_delay": 2, "action_noise": 0.2},
+    {"force_scale": 0, "obs_noise": 0.01},
+    {"force_scale": 30, "obs_drop": 0.3, "onset": 3, "ramp": 5},
+]
+
+
+def classic_batch(name, scale, attributes, **arguments):
+    envs = gym.make_vec(f"Robust{name}-v0", 4, max_episode_steps=50, **arguments)
+    for env, world, level in zip(envs.envs, CLASSIC_WORLDS, (1, 0.5, 2, 1.3), strict=True):
+        set_params(env, world | {scale: level})
+        vars(env.unwrapped).update(attributes)
+    return envs
+
+
+@pytest.mark.filterwarnings("ignore:Acrobot has diverged")
+@pytest.mark.parametrize(
+    ("name", "scale", "attributes"),
+    [
+        ("CartPole", "length_scale", {}),
+        ("CartPole", "pole_mass_scale", {"kinematics_integrator": "", "_sutton_barto_reward": 1}),
+        ("Pendulum", "mass_scale", {}),
+        ("MountainCar", "gravity_scale", {"goal_position": -0.3, "min_position": -0.65}),
+        ("Acrobot", "length_scale", {}),
+        ("Acrobot", "mass_scale", {"book_or_nips": "nips", "torque_noise_max": 0.1}),
+    ],
+)
+def test_each_classic_lane_is_the_single_env(name, scale, attributes):
+    batch = classic_batch(name, scale, attributes)
+    assert isinstance(batch, BatchedEnv)
+    expected = played(classic_batch(name, scale, attributes, vectorization_mode="sync"))
+    for ours, theirs in zip(played(batch), expected, strict=True):
+        assert ours[0].dtype == np.float32
+        for got, wanted in zip(ours[:-1], theirs[:-1], strict=True):
+            np.testing.assert_allclose(got, wanted, rtol=1e-6, atol=1e-6)
+
+
+def test_an_acrobot_that_runs_away_is_halted_and_reported():
+    envs = gym.make_vec("RobustAcrobot-v0", 2)
+    set_params(envs.envs[1], force_scale=1e4)
+    envs.reset(seed=0)
+    with pytest.warns(UserWarning, match="diverged"):
+        observations = envs.step([2, 2])[0]
+    assert np.isfinite(observations).all()
+    assert envs.diverged().tolist() == [False, True]
+
+
 def test_threads_and_copies_change_nothing():
     batch = batch_of("Hopper", n_threads=3)
     expected = played(batch_of("Hopper"), steps=9)
@@ -98,5 +146,7 @@ def test_misuse_names_its_cause():
         envs.step(np.zeros((2, 3)))
     with pytest.raises(ValueError, match=r"shape \(2, 3\), got \(3,\)"):
         envs.step(np.zeros(3))
+    with pytest.raises(ValueError, match=r"must be in Discrete\(2\), got \[0 2\]"):
+        gym.make_vec("RobustCartPole-v0", 2).step([0, 2])
     with pytest.raises(ValueError, match="n_threads"):
         gym.make_vec("RobustHopper-v0", 2, n_threads=0)

@@ -66,7 +66,7 @@ class RobustPPO(Versioned, PPO):
             2 if the observation is a flat Box, and otherwise 0.
         caution: The share by which a bad surprise counts for more, and a good one for less. By
             default it is 0.4 times `radius`, up to 0.3.
-        n_envs: By default 64 for our MuJoCo ids and for robots, and 16 for any other id.
+        n_envs: By default 64 for our batched ids and for robots, and 16 for any other id.
         compiled: Whether to run the update on the compiled engine. `"auto"` does where it can.
         keep_best: End `learn` with whichever of the last checkpoints does best in hard worlds.
 

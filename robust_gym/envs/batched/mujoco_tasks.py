@@ -9,7 +9,8 @@ import numpy as np
 
 from robust_gym.envs import mujoco as singles
 from robust_gym.envs.base import RobustEnv
-from robust_gym.envs.batched import BatchedEnv, Lanes, Moved, Outcome
+from robust_gym.envs.batched.lanes import Lanes, Outcome
+from robust_gym.envs.batched.mujoco import Moved, MujocoBatch
 
 FASTEST_SEEN = 10  # Hopper and Walker2d clip the velocities that they observe
 POLE_LIMIT = 0.2  # rad
@@ -33,7 +34,7 @@ def running_info(env: Any, moved: Moved) -> dict[str, np.ndarray]:
     }
 
 
-class InvertedPendulum(BatchedEnv):
+class InvertedPendulum(MujocoBatch):
     single = singles.RobustInvertedPendulumEnv
 
     def outcome(self, env: Any, moved: Moved) -> Outcome:
@@ -43,7 +44,7 @@ class InvertedPendulum(BatchedEnv):
         return Outcome(observations, rewards, ~is_up, {"reward_survive": rewards})
 
 
-class HalfCheetah(BatchedEnv):
+class HalfCheetah(MujocoBatch):
     single = singles.RobustHalfCheetahEnv
 
     def outcome(self, env: Any, moved: Moved) -> Outcome:
@@ -53,7 +54,7 @@ class HalfCheetah(BatchedEnv):
         return Outcome(observations, rewards, np.zeros(len(rewards), bool), info)
 
 
-class Walker2d(BatchedEnv):
+class Walker2d(MujocoBatch):
     single: ClassVar[type[RobustEnv]] = singles.RobustWalker2dEnv
 
     def is_healthy(self, env: Any, moved: Moved) -> np.ndarray:
@@ -80,7 +81,7 @@ class Hopper(Walker2d):
         return super().is_healthy(env, moved) & within(state, env._healthy_state_range).all(axis=1)
 
 
-class Ant(BatchedEnv):
+class Ant(MujocoBatch):
     single = singles.RobustAntEnv
     reads_contacts = True
 
