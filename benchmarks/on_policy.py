@@ -17,7 +17,7 @@ from robust_gym import DomainRandomization
 
 STEPS = 16_384
 SHARED = {"n_steps": 64, "batch_size": 512, "n_epochs": 4, "seed": 0}
-NETWORKS = {"net_arch": [128, 128], "activation_fn": nn.ReLU, "log_std_init": -0.5}
+NETWORKS = {"net_arch": [128, 128], "activation_fn": nn.ELU, "log_std_init": -0.5}
 
 
 def bare_physics(env, actions):

@@ -7,10 +7,12 @@ import torch as th
 from gymnasium import spaces
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
+from torch import nn
 
 import robust_agents
 from benchmarks import worst_worlds
 from robust_agents import RobotVecEnv, RobustPPO
+from robust_agents.deep.engine.mlp import apply_elu
 from robust_agents.deep.ppo import keeping
 from robust_gym import DomainRandomization, History, Param, Perturb, get_params, robots, sweep
 from tests.helpers import CARTPOLE, few_or_study
@@ -104,9 +106,10 @@ def test_no_ranges_are_the_nominal_world_and_none_are_the_usual_ones():
 
 
 @pytest.mark.parametrize("env", [CARTPOLE, PENDULUM])
-@pytest.mark.parametrize("caution", [0, 0.3])
-def test_the_compiled_update_is_sb3s(env, caution):
-    fast, plain = (make(env, compiled=each, caution=caution).learn(64) for each in (True, False))
+@pytest.mark.parametrize(("caution", "activation"), [(0, nn.ReLU), (0.3, nn.ELU)])
+def test_the_compiled_update_is_sb3s(env, caution, activation):
+    options = {"caution": caution, "policy_kwargs": {"net_arch": [8], "activation_fn": activation}}
+    fast, plain = (make(env, compiled=each, **options).learn(64) for each in (True, False))
     assert (fast._update is not None, plain._update) == (True, None)
     for name, weights in plain.policy.state_dict().items():
         np.testing.assert_allclose(fast.policy.state_dict()[name], weights, atol=2e-5, err_msg=name)
@@ -119,6 +122,16 @@ def test_what_cannot_be_compiled_trains_on_autograd_or_says_why():
     assert make(PENDULUM, use_sde=True).learn(32)._update is None
     with pytest.raises(ValueError, match="target_kl"):
         make(target_kl=0.1, compiled=True)
+    with pytest.raises(ValueError, match="linear layers with"):
+        make(policy_kwargs={"activation_fn": lambda: nn.ELU(alpha=2)}, compiled=True)
+
+
+def test_the_compiled_elu_is_exact_in_float32():
+    given = np.append(np.linspace(-40, 3, 5000), [-1e30, -1e-20, 1e30, np.nan]).astype(np.float32)
+    found = given.copy()
+    apply_elu(found)
+    expected = np.where(given < 0, np.expm1(np.minimum(given, 0)), given)
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("name", [CARTPOLE, PENDULUM])

@@ -18,7 +18,7 @@ def why_not_policy(policy: nn.Module, ours: type, known: Collection[type]) -> st
             return f"it needs MlpPolicy's own {name}, and this policy has another"
     for module in policy.modules():
         if module is not policy and type(module) not in known:
-            return f"it needs MlpPolicy's own ReLU networks, and found {type(module).__name__}"
+            return f"it needs MlpPolicy's own networks, and found {type(module).__name__}"
         if any(callable(value) and hasattr(type(module), k) for k, value in vars(module).items()):
             return f"a method of {type(module).__name__} has been replaced"
     weights = [weight for _, weight in policy.named_parameters(remove_duplicate=False)]
@@ -33,10 +33,13 @@ def why_not_policy(policy: nn.Module, ours: type, known: Collection[type]) -> st
     return None
 
 
-def why_not_layers(layers: Sequence[nn.Module], linear: type) -> str | None:
-    """The layers must be of the class `linear`, each with a bias, and have ReLU between them."""
-    if [type(layer) for layer in layers] != [linear, nn.ReLU] * (len(layers) // 2) + [linear]:
-        return "it needs linear layers with ReLU between them, and nothing after the last"
+def why_not_layers(
+    layers: Sequence[nn.Module], linear: type, activation: type = nn.ReLU
+) -> str | None:
+    """The layers must be of the class `linear`, each with a bias, with `activation` between."""
+    if [type(layer) for layer in layers] != [linear, activation] * (len(layers) // 2) + [linear]:
+        name = activation.__name__
+        return f"it needs linear layers with {name} between them, and nothing after the last"
     if any(layer.bias is None for layer in layers[::2]):
         return "it needs a bias in every layer"
     return None

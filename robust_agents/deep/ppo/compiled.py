@@ -13,6 +13,7 @@ from robust_agents.deep.engine import adam, mlp
 from robust_agents.deep.engine.matmul import padded
 from robust_agents.deep.engine.memory import Flat, aligned
 from robust_agents.deep.engine.watch import Watched
+from robust_agents.deep.ppo.eligibility import has_elu
 from robust_agents.deep.ppo.policies import RobustPPOPolicy
 
 HALF_LOG_TWO_PI = math.log(2 * math.pi) / 2
@@ -42,8 +43,8 @@ class Network:
     """One MLP within the flat weights, and the arrays that its passes work in."""
 
     def __init__(self, flat: Flat, layers: list[Any]) -> None:
-        self._memory, (self._layout,) = flat.array, flat.layout([layers])
-        self._size = 0
+        self._memory, (self._layout,) = flat.array, flat.layout([layers[::2]])
+        self._elu, self._size = has_elu(layers), 0
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
         """From `(batch, at least its inputs)` to `(outputs, batch)`."""
@@ -52,14 +53,16 @@ class Network:
             self._size, self._inputs = size, aligned(width, padded(size))
             self._units, self._errors = aligned(2, mlp.count_units(self._layout), padded(size))
         self._inputs[:, :size] = inputs[:, :width].T
-        mlp.forward(self._memory[adam.WEIGHTS], self._layout, 0, self._inputs, self._units)
+        weights = self._memory[adam.WEIGHTS]
+        mlp.forward(weights, self._layout, 0, self._inputs, self._units, self._elu)
         return self._units[self._layout[-1, mlp.UNIT] :, :size]
 
     def backward(self, slopes: np.ndarray) -> None:
         """`slopes` is the loss's derivative by the outputs of the last `forward`."""
         self._errors[self._layout[-1, mlp.UNIT] :, : self._size] = slopes
         weights, gradient = self._memory[adam.WEIGHTS], self._memory[adam.GRADIENT]
-        mlp.backward(weights, gradient, self._layout, 0, self._inputs, self._units, self._errors)
+        arrays = self._inputs, self._units, self._errors
+        mlp.backward(weights, gradient, self._layout, 0, *arrays, self._elu)
 
 
 class Fit(NamedTuple):
@@ -94,8 +97,8 @@ class CompiledUpdate(Watched):
     def __init__(self, policy: RobustPPOPolicy) -> None:
         self._policy, hidden = policy, policy.mlp_extractor
         self._flat = Flat(policy.parameters(), policy.optimizer)
-        self._actor = Network(self._flat, [*hidden.policy_net, policy.action_net][::2])
-        self._critic = Network(self._flat, [*hidden.value_net, policy.value_net][::2])
+        self._actor = Network(self._flat, [*hidden.policy_net, policy.action_net])
+        self._critic = Network(self._flat, [*hidden.value_net, policy.value_net])
         self._log_std: Any = getattr(policy, "log_std", None)
         self._start_watching(policy, [policy.optimizer])
 

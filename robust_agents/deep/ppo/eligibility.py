@@ -13,13 +13,18 @@ from robust_agents.deep.standardize import Standardize
 
 _MODULES = (
     *(Reader, FlattenExtractor, Standardize, MlpExtractor),
-    *(nn.Flatten, nn.Sequential, nn.Linear, nn.ReLU),
+    *(nn.Flatten, nn.Sequential, nn.Linear, nn.ELU, nn.ReLU),
 )
 
 
 def why_not(model: PPO) -> str | None:
     """What keeps this model on autograd, or None."""
     return next(filter(None, _obstacles(model)), None)
+
+
+def has_elu(layers: list[nn.Module]) -> bool:
+    """Whether all of its activations are the usual ELU."""
+    return all(type(layer) is nn.ELU and layer.alpha == 1 for layer in layers[1::2])
 
 
 def _obstacles(model: PPO) -> Iterator[str | None]:
@@ -33,6 +38,7 @@ def _obstacles(model: PPO) -> Iterator[str | None]:
     yield why_not_policy(policy, ours=RobustPPOPolicy, known=_MODULES)
     if policy.pi_features_extractor.inner is not policy.vf_features_extractor.inner:
         yield "it needs the actor and the critic to scale observations alike"
-    yield why_not_layers([*policy.mlp_extractor.policy_net, policy.action_net], nn.Linear)
-    yield why_not_layers([*policy.mlp_extractor.value_net, policy.value_net], nn.Linear)
+    hidden = policy.mlp_extractor
+    for layers in [*hidden.policy_net, policy.action_net], [*hidden.value_net, policy.value_net]:
+        yield why_not_layers(layers, nn.Linear, nn.ELU if has_elu(layers) else nn.ReLU)
     yield why_not_optimizer(policy.optimizer, policy.parameters())

@@ -57,7 +57,7 @@ class Reader(BaseFeaturesExtractor):
 
 
 class RobustPPOPolicy(ActorCriticPolicy):
-    """Two ReLU layers of 128 each for the actor and the critic, which share no weights.
+    """Two ELU layers of 128 each for the actor and the critic, which share no weights.
 
     Args:
         observation_space: The env's.
@@ -88,7 +88,7 @@ class RobustPPOPolicy(ActorCriticPolicy):
         is_scaled = standardize and is_plain and self.extractor is FlattenExtractor
         options.setdefault("features_extractor_class", Standardize if is_scaled else self.extractor)
         options.setdefault("net_arch", [] if self.extractor is NatureCNN else [128, 128])
-        options.setdefault("activation_fn", nn.ReLU)
+        options.setdefault("activation_fn", nn.ELU)
         options.setdefault("log_std_init", -0.5)
         if options.pop("share_features_extractor", False):
             raise ValueError("share_features_extractor must be False: only the critic sees worlds")
