@@ -5,7 +5,7 @@ import numpy as np
 from robust_agents.deep.engine.matmul import dot, inner_products, product
 from robust_gym.core.jit import kernel
 
-ZERO, ONE, TWO = np.float32([0, 1, 2])
+ZERO, ONE, TWO = np.float32(0), np.float32(1), np.float32(2)
 
 # A network is a table with a row per layer: where its weights and biases start in the flat array,
 # its input and output sizes, and the row of `units` at which its outputs start.
