@@ -18,7 +18,8 @@ def why_not_policy(policy: nn.Module, ours: type, known: Collection[type]) -> st
             return f"it needs MlpPolicy's own {name}, and this policy has another"
     for module in policy.modules():
         if module is not policy and type(module) not in known:
-            return f"it needs MlpPolicy's own networks, and found {type(module).__name__}"
+            usual = " or ".join(kind.__name__ for kind in (nn.ELU, nn.ReLU) if kind in known)
+            return f"it needs MlpPolicy's own {usual} networks, and found {type(module).__name__}"
         if any(callable(value) and hasattr(type(module), k) for k, value in vars(module).items()):
             return f"a method of {type(module).__name__} has been replaced"
     weights = [weight for _, weight in policy.named_parameters(remove_duplicate=False)]
