@@ -19,7 +19,8 @@ _ENVS: dict[str, tuple[str, int, float | None]] = {
     "RareState": ("tabular", 3, None),
     "CliffWalking": ("tabular", 100, None),
 }
-_BATCHED = {"classic": "batched.classic", "mujoco": "batched.mujoco_tasks"}
+MUJOCO_BATCHES = f"{__name__}.batched.mujoco_tasks"
+_BATCHED = {"classic": f"{__name__}.batched.classic", "mujoco": MUJOCO_BATCHES}
 
 IDS = (*(f"Robust{name}-v0" for name in _ENVS), "RobustQuadruped-v0")
 ROBOTS = {"RobustQuadruped-v0": "quadruped"}  # and the name that `robots.load` knows each by
@@ -34,9 +35,7 @@ def register() -> None:
             entry_point,
             reward_threshold=threshold,
             max_episode_steps=steps,
-            vector_entry_point=f"{__name__}.{_BATCHED[module]}:{name}"
-            if module in _BATCHED
-            else None,
+            vector_entry_point=f"{_BATCHED[module]}:{name}" if module in _BATCHED else None,
         )
     quadruped = "robust_gym.robots.quadruped_env:RobustQuadrupedEnv"
     gym.register("RobustQuadruped-v0", quadruped, max_episode_steps=500)

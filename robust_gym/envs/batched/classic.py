@@ -12,7 +12,7 @@ from gymnasium.envs.classic_control import AcrobotEnv
 from gymnasium.envs.classic_control.pendulum import angle_normalize
 
 from robust_gym.envs import classic as singles
-from robust_gym.envs.batched.lanes import BatchedEnv, Lanes, Outcome
+from robust_gym.envs.batched.lanes import BatchedEnv, Outcome
 from robust_gym.perturbations.physics.classic import RUNAWAY_SPEED
 
 
@@ -31,8 +31,7 @@ class ClassicBatch(BatchedEnv):
         named = SimpleNamespace(**dict(zip(self.constants, values.T, strict=True)))
         return np.array([env.state for env in envs], float).T, named
 
-    def simulate(self, lanes: Lanes, commands: list[Any]) -> Outcome:
-        envs = [self.envs[lane] for lane in lanes]
+    def simulate(self, envs: list[Any], commands: list[Any]) -> Outcome:
         states, outcome = self.advance(envs, np.array(commands))
         for env, state in zip(envs, states.T, strict=True):
             env.state = state

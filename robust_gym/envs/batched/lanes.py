@@ -10,14 +10,26 @@ import numpy as np
 from robust_gym.core.checks import COUNT
 from robust_gym.envs.base import RobustEnv
 
-Lanes = list[int]
-
 
 class Outcome(NamedTuple):
+    """What `step` returns, with a row for each env."""
+
     observations: np.ndarray
     rewards: np.ndarray
     terminated: np.ndarray
     info: dict[str, np.ndarray]
+
+
+def play(
+    envs: list[Any], actions: Any, simulate: Callable[[list[Any], list[Any]], Outcome]
+) -> Outcome:
+    """One step of these single envs, with each one's faults on either side of `simulate`."""
+    commands = [
+        env._shifter.command(env, action) for env, action in zip(envs, actions, strict=True)
+    ]
+    outcome = simulate(envs, commands)
+    seen = [env._shifter.reading(row) for env, row in zip(envs, outcome.observations, strict=True)]
+    return outcome._replace(observations=np.array(seen))
 
 
 class BatchedEnv(gym.vector.SyncVectorEnv):
@@ -52,7 +64,7 @@ class BatchedEnv(gym.vector.SyncVectorEnv):
         """`make`, without the warnings that the first lane has given already."""
         return make
 
-    def simulate(self, lanes: Lanes, commands: list[Any]) -> Outcome:
+    def simulate(self, envs: list[Any], commands: list[Any]) -> Outcome:
         """Step these lanes, with the actions that reach their simulators."""
         raise NotImplementedError
 
@@ -83,7 +95,10 @@ class BatchedEnv(gym.vector.SyncVectorEnv):
         rewards, terminated = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
         infos: dict[str, Any] = {}
         if is_playing.any():
-            outcome = self._play(np.flatnonzero(is_playing).tolist(), actions)
+            lanes = np.flatnonzero(is_playing).tolist()
+            outcome = play([self.envs[lane] for lane in lanes], actions[lanes], self.simulate)
+            for lane, observation in zip(lanes, outcome.observations, strict=True):
+                self._env_obs[lane] = observation
             rewards[is_playing], terminated[is_playing] = outcome.rewards, outcome.terminated
             for key, values in outcome.info.items():
                 infos[key], infos[f"_{key}"] = (
@@ -100,11 +115,3 @@ class BatchedEnv(gym.vector.SyncVectorEnv):
         if self.render_mode == "human":
             self.render()
         return np.array(self._env_obs), rewards, terminated, truncated, infos
-
-    def _play(self, lanes: Lanes, actions: np.ndarray) -> Outcome:
-        envs = {lane: self.envs[lane] for lane in lanes}
-        commands = [env._shifter.command(env, actions[lane]) for lane, env in envs.items()]
-        outcome = self.simulate(lanes, commands)
-        for (lane, env), observation in zip(envs.items(), outcome.observations, strict=True):
-            self._env_obs[lane] = env._shifter.reading(observation)
-        return outcome

@@ -9,8 +9,8 @@ import numpy as np
 
 from robust_gym.envs import mujoco as singles
 from robust_gym.envs.base import RobustEnv
-from robust_gym.envs.batched.lanes import Lanes, Outcome
-from robust_gym.envs.batched.mujoco import Moved, MujocoBatch
+from robust_gym.envs.batched.lanes import Outcome
+from robust_gym.envs.batched.mujoco import Moved, MujocoBatch, gather
 
 FASTEST_SEEN = 10  # Hopper and Walker2d clip the velocities that they observe
 POLE_LIMIT = 0.2  # rad
@@ -37,7 +37,8 @@ def running_info(env: Any, moved: Moved) -> dict[str, np.ndarray]:
 class InvertedPendulum(MujocoBatch):
     single = singles.RobustInvertedPendulumEnv
 
-    def outcome(self, env: Any, moved: Moved) -> Outcome:
+    @classmethod
+    def outcome(cls, env: Any, moved: Moved) -> Outcome:
         observations = np.hstack([moved.qpos, moved.qvel])
         is_up = np.isfinite(observations).all(axis=1) & (abs(moved.qpos[:, 1]) <= POLE_LIMIT)
         rewards = is_up.astype(int)
@@ -47,7 +48,8 @@ class InvertedPendulum(MujocoBatch):
 class HalfCheetah(MujocoBatch):
     single = singles.RobustHalfCheetahEnv
 
-    def outcome(self, env: Any, moved: Moved) -> Outcome:
+    @classmethod
+    def outcome(cls, env: Any, moved: Moved) -> Outcome:
         observations = np.hstack([seen_positions(env, moved.qpos, 1), moved.qvel])
         info = running_info(env, moved)
         rewards = info["reward_forward"] + info["reward_ctrl"]
@@ -57,14 +59,16 @@ class HalfCheetah(MujocoBatch):
 class Walker2d(MujocoBatch):
     single: ClassVar[type[RobustEnv]] = singles.RobustWalker2dEnv
 
-    def is_healthy(self, env: Any, moved: Moved) -> np.ndarray:
+    @classmethod
+    def is_healthy(cls, env: Any, moved: Moved) -> np.ndarray:
         height, angle = moved.qpos[:, 1], moved.qpos[:, 2]
         return within(height, env._healthy_z_range) & within(angle, env._healthy_angle_range)
 
-    def outcome(self, env: Any, moved: Moved) -> Outcome:
+    @classmethod
+    def outcome(cls, env: Any, moved: Moved) -> Outcome:
         velocities = moved.qvel.clip(-FASTEST_SEEN, FASTEST_SEEN)
         observations = np.hstack([seen_positions(env, moved.qpos, 1), velocities])
-        is_healthy = self.is_healthy(env, moved)
+        is_healthy = cls.is_healthy(env, moved)
         info = running_info(env, moved) | {
             "z_distance_from_origin": moved.qpos[:, 1] - env.init_qpos[1],
             "reward_survive": is_healthy * env._healthy_reward,
@@ -76,7 +80,8 @@ class Walker2d(MujocoBatch):
 class Hopper(Walker2d):
     single = singles.RobustHopperEnv
 
-    def is_healthy(self, env: Any, moved: Moved) -> np.ndarray:
+    @classmethod
+    def is_healthy(cls, env: Any, moved: Moved) -> np.ndarray:
         state = np.hstack([moved.qpos[:, 2:], moved.qvel])
         return super().is_healthy(env, moved) & within(state, env._healthy_state_range).all(axis=1)
 
@@ -85,13 +90,15 @@ class Ant(MujocoBatch):
     single = singles.RobustAntEnv
     reads_contacts = True
 
-    def positions(self, lanes: Lanes) -> np.ndarray:
-        first = self.envs[0]
-        return self.gather("xpos", lanes)[:, first.model.body(first._main_body).id, :2]
+    @classmethod
+    def positions(cls, envs: list[Any]) -> np.ndarray:
+        first = envs[0]
+        return gather("xpos", envs)[:, first.model.body(first._main_body).id, :2]
 
-    def outcome(self, env: Any, moved: Moved) -> Outcome:
-        count, height = len(moved.lanes), moved.qpos[:, 2]
-        forces = self.gather("cfrc_ext", moved.lanes).clip(*env._contact_force_range)
+    @classmethod
+    def outcome(cls, env: Any, moved: Moved) -> Outcome:
+        count, height = len(moved.envs), moved.qpos[:, 2]
+        forces = gather("cfrc_ext", moved.envs).clip(*env._contact_force_range)
         seen = [seen_positions(env, moved.qpos, 2), moved.qvel]
         if env._include_cfrc_ext_in_observation:
             seen.append(forces[:, 1:].reshape(count, -1))

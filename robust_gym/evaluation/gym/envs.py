@@ -12,6 +12,7 @@ import gymnasium as gym
 from robust_gym.core.layers import allows_early_resets, layers, monitor_of
 from robust_gym.core.seeding import Generator, reseed
 from robust_gym.evaluation.gym.randomness import Randomness, contents_of, is_known
+from robust_gym.evaluation.gym.together import Together, together_for
 from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.access import set_params
 from robust_gym.perturbations.ranges import nominal_values
@@ -115,10 +116,15 @@ class Loan(NamedTuple):
 
 
 class EnvPool:
-    """Lends an env for each episode: one that has served before if it `forgets`, else a new one."""
+    """Lends an env for each episode: one that has served before if it `forgets`, else a new one.
+
+    Attributes:
+        together: How to step those that it has lent all at once, if they can be.
+    """
 
     def __init__(self, make: EnvMaker, randomness: Randomness) -> None:
         self._make, self.randomness = make, randomness
+        self.together: Together | None = None
         self._idle: list[Loan] = []
         self._reusable: bool | None = True if randomness.runs_on else None
         self._nominal: dict[str, Any] = {}  # of all that was ever shifted in an env that runs on
@@ -147,6 +153,8 @@ class EnvPool:
         env = self._make()
         if self._reusable is None:
             self._reusable = forgets(env)
+            if not callable(self._make.source):  # a function may give each env other arguments
+                self.together = together_for(env)
             if not self._reusable and time.perf_counter() - start > SLOW_SECONDS:
                 warnings.warn(
                     "env is slow to make, and is made afresh for each episode in case it keeps "

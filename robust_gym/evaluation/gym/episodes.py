@@ -10,6 +10,7 @@ import numpy as np
 
 from robust_gym.core.layers import monitor_of, time_limit
 from robust_gym.evaluation.gym.envs import EnvPool, Loan
+from robust_gym.evaluation.gym.together import Together
 from robust_gym.evaluation.simulator import OFFERED, OUTCOME, TRACE, Row
 from robust_gym.parameters.knobs import Values
 from robust_gym.perturbations.access import has_diverged
@@ -37,7 +38,7 @@ class Episode:
 
     def __init__(self, loan: Loan, start: Start, largest_input: float) -> None:
         env = loan.env
-        self.env, self.loan, self.start = env, loan, start
+        self.env, self.core, self.loan, self.start = env, env.unwrapped, loan, start
         self._monitor, self._limit = monitor_of(env), time_limit(env)
         self._largest_square = largest_input**2
         self.total, self.length = 0.0, 0
@@ -50,13 +51,20 @@ class Episode:
         self._see(env.reset(seed=start.seed)[0])
 
     def step(self, action: Any) -> None:
-        self.length += 1
-        self.is_fresh = False
         try:
             observation, reward, terminated, truncated, self.info = self.env.step(action)
         except (FloatingPointError, OverflowError):
+            self.length += 1
             self._diverge()
             return
+        self.note(action, observation, reward, terminated, truncated)
+
+    def note(
+        self, action: Any, observation: Any, reward: Any, terminated: bool, truncated: bool = False
+    ) -> None:
+        """Count a step that its env has taken."""
+        self.length += 1
+        self.is_fresh = False
         self.total += float(reward)
         if self._trace is not None:
             self._trace = zlib.crc32(pickle.dumps((action, observation, reward)), self._trace)
@@ -169,6 +177,19 @@ def _masks(actor: Actor, episodes: Sequence[Episode]) -> list[Any] | None:
     return [episode.env.get_wrapper_attr("action_masks")() for episode in episodes]
 
 
+def _step_all(episodes: list[Episode], actions: list[Any], together: Together | None) -> None:
+    if not (together and together.takes(actions)):
+        for episode, action in zip(episodes, actions, strict=True):
+            episode.step(action)
+        return
+    outcome = together.step([episode.core for episode in episodes], actions)
+    rewards, terminated = outcome.rewards.astype(float).tolist(), outcome.terminated.tolist()
+    for row, episode in enumerate(episodes):
+        episode.note(actions[row], outcome.observations[row], rewards[row], terminated[row])
+        if episode.is_over:
+            episode.info = {key: values[row] for key, values in outcome.info.items()}
+
+
 def play_alone(
     actor: Actor,
     pool: EnvPool,
@@ -230,11 +251,8 @@ def play_in_lanes(
             starts = np.array([episode.is_fresh for episode in batch])
             observations = [episode.observation for episode in batch]
             actions, memory = actor.act(observations, memory, starts, _masks(actor, batch))
-            waiting = []
-            for lane, episode in live.items():
-                episode.step(actions[lane])
-                if episode.is_over:
-                    waiting.append(lane)
+            _step_all([*live.values()], [actions[lane] for lane in live], pool.together)
+            waiting = [lane for lane, episode in live.items() if episode.is_over]
             for lane in waiting:
                 episode = live.pop(lane)
                 pool.give_back(episode.loan)
