@@ -80,6 +80,20 @@ def test_the_radius_is_the_share_of_the_odds_that_moves_to_the_worst_worlds(opti
     assert list(model.worst_worlds) == ["level", "episode_return"]
 
 
+def test_the_adversary_and_caution_wait_for_the_warm_up():
+    cautions = []
+
+    def watch(local, _):
+        cautions.append(local["self"].rollout_buffer.caution)
+        return True
+
+    env = Fixed()
+    options = {"n_steps": 100, "batch_size": 100, "keep_best": False}
+    make(with_level(env), ranges={"level": (0, 1)}, **options).learn(1000, watch)
+    assert cautions == [0] * 400 + [0.2] * 600
+    assert np.mean(np.array(env.met[:400]) > 0.8) == pytest.approx(0.2, abs=0.06)
+
+
 class Hopeless(Toll):
     def reward(self, action):
         return -5.0 if self.level > 0.7 else 3 * float(action) - self.level

@@ -43,7 +43,9 @@ if TYPE_CHECKING:
 
 FALLING_RATE = LinearSchedule(1e-3, 0, end_fraction=1.0)
 ROLLOUT_STEPS, USUAL_HISTORY = 4096, 2
-EVEN_UNTIL, SCALING_UNTIL, UNTRAINED_UNTIL = 0.15, 0.5, 0.03  # shares of the training
+# Shares of the training. Adversary and caution wait for the warm-up, since a walker that meets them
+# before it has a gait often settles for a lunge and a fall.
+WARM_UP_UNTIL, SCALING_UNTIL, UNTRAINED_UNTIL = 0.4, 0.5, 0.03
 CAUTION_PER_RADIUS, MOST_CAUTION = 0.4, 0.3
 WORST_SHOWN = 10
 HISTORY, CAUTION = Range(0, 1000, integer=True), Range(0, 0.9)
@@ -65,7 +67,8 @@ class RobustPPO(Versioned, PPO):
         history: How many past steps the actor sees, which `predict` keeps in `state`. By default
             2 if the observation is a flat Box, and otherwise 0.
         caution: The share by which a bad surprise counts for more, and a good one for less. By
-            default it is 0.4 times `radius`, up to 0.3.
+            default it is 0.4 times `radius`, up to 0.3. Like the adversary, it starts after the
+            first 40% of `learn`.
         n_envs: By default 64 for our batched ids and for robots, and 16 for any other id.
         compiled: Whether to run the update on the compiled engine. `"auto"` does where it can.
         keep_best: End `learn` with whichever of the last checkpoints does best in hard worlds.
@@ -314,9 +317,9 @@ class RobustPPO(Versioned, PPO):
         n_rollout_steps: int,
     ) -> bool:
         assert self._training_env
-        is_aiming = self.radius > 0 and self._progress >= EVEN_UNTIL
-        self._adversary.aim(self._ball if is_aiming else None, self._rng)
-        self.rollout_buffer.caution = self.current_caution
+        is_warm = self._progress >= WARM_UP_UNTIL
+        self._adversary.aim(self._ball if is_warm and self.radius > 0 else None, self._rng)
+        self.rollout_buffer.caution = self.current_caution if is_warm else 0.0
         return super().collect_rollouts(
             self._training_env, callback, rollout_buffer, n_rollout_steps
         )
