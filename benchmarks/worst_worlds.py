@@ -2,7 +2,7 @@
 
 The policies are scored in plain Gymnasium envs whose models are edited here, so none of our env
 code takes part. Each finished run is added to a CSV, and a run that is there is not repeated.
-Its model is kept for `unseen_faults`.
+Its model is kept in `runs/worst-worlds/`.
 """
 
 import argparse
@@ -23,12 +23,7 @@ MODELS = Path("runs") / "worst-worlds"
 LEVELS, LANES = 10, 64
 # The search plays every world once. Then the worst so many, with the corners, play so many more.
 ROUNDS = ((64, 4), (16, 8), (4, 20))
-METHODS = {
-    "RobustPPO": {},
-    "radius 0": {"radius": 0},
-    "history 0": {"history": 0},
-    "plain": {"ranges": {}, "radius": 0, "history": 0},
-}
+METHODS = {"RobustPPO": {}, "radius 0": {"radius": 0}, "history 0": {"history": 0}}
 NO_CONTACTS = {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0}
 
 
@@ -116,19 +111,14 @@ def score(policy, task, levels=LEVELS, rounds=ROUNDS):
     return {"worst": round(means.min()), "mean": round(mean), "worst_world": world}
 
 
-def model_path(task, method, seed, steps):
-    return MODELS / f"{task}-{method}-{seed}-{steps}.zip"
-
-
 def run(task, method, seed, steps):
     ranges, arguments = TASKS[task]
     started = time.process_time()
     envs = gym.make_vec(f"Robust{task}-v0", LANES, **arguments)
-    settings = {"ranges": ranges} | METHODS[method]
-    model = RobustPPO("MlpPolicy", envs, seed=seed, **settings).learn(steps)
+    model = RobustPPO("MlpPolicy", envs, ranges=ranges, seed=seed, **METHODS[method]).learn(steps)
     spent = {"check_steps": model.check_steps, "cpu_s": round(time.process_time() - started)}
     MODELS.mkdir(parents=True, exist_ok=True)
-    model.save(model_path(task, method, seed, steps))
+    model.save(MODELS / f"{task}-{method}-{seed}-{steps}.zip")
     return score(model, task) | spent
 
 
@@ -150,7 +140,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=[])
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=["RobustPPO", "radius 0"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[20, 21, 22])
     parser.add_argument("--steps", type=int, default=3_000_000, help="keep_best may add a tenth")
     parser.add_argument("--output", type=Path, default=PUBLISHED)
     options = parser.parse_args()
