@@ -20,7 +20,7 @@ from robust_agents import RobustPPO
 
 PUBLISHED = Path(__file__).parent.parent / "docs" / "figures" / "worst-worlds.csv"
 MODELS = Path("runs") / "worst-worlds"
-LEVELS, LANES = 10, 64
+LEVELS, LANES, STEPS = 10, 64, 3_000_000
 # The search plays every world once. Then the worst so many, with the corners, play so many more.
 ROUNDS = ((64, 4), (16, 8), (4, 20))
 METHODS = {"RobustPPO": {}, "radius 0": {"radius": 0}, "history 0": {"history": 0}}
@@ -51,6 +51,13 @@ TASKS = {
         },
         NO_CONTACTS,
     ),
+}
+# M2TD3's worst return, and the best in table 8 of Zouitine, Geist and Rachelson (arXiv 2410.06212).
+THEIRS = {
+    "HalfCheetah": (930, 1530),
+    "Walker2d": (1940, 4290),
+    "Hopper": (284, 1347),
+    "Ant": (100, 100),
 }
 
 
@@ -136,12 +143,26 @@ def table(runs):
     return "\n".join(lines)
 
 
+def headline(runs):
+    """The mean worst returns beside the published ones, as the README has them."""
+    lines = [
+        "| Worst return | `RobustPPO` | With `radius=0` | M2TD3 | Best published |",
+        "|---|---|---|---|---|",
+    ]
+    means = runs[runs["steps"] == STEPS].groupby(["task", "method"])["worst"].mean()
+    for task, theirs in THEIRS.items():
+        ours = [means.get((task, method)) for method in ("RobustPPO", "radius 0")]
+        cells = ["not run" if worst is None else f"{worst:,.0f}" for worst in (*ours, *theirs)]
+        lines.append(f"| {task} | {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=[])
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=["RobustPPO", "radius 0"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[20, 21, 22])
-    parser.add_argument("--steps", type=int, default=3_000_000, help="keep_best may add a tenth")
+    parser.add_argument("--steps", type=int, default=STEPS, help="keep_best may add a tenth")
     parser.add_argument("--output", type=Path, default=PUBLISHED)
     options = parser.parse_args()
     th.set_num_threads(1)
@@ -151,7 +172,8 @@ def main():
         if is_new or pd.read_csv(options.output).merge(pd.DataFrame([named])).empty:
             row = pd.DataFrame([named | run(*case)])
             row.to_csv(options.output, mode="a", header=not options.output.exists(), index=False)
-    print(table(pd.read_csv(options.output)))
+    runs = pd.read_csv(options.output)
+    print(table(runs), headline(runs), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from stable_baselines3 import PPO
 
 import robust_agents
 import robust_gym
+from benchmarks import worst_worlds
 from examples.papers import benchmark, rfltv
 from examples.papers.__main__ import FIGURES
 from examples.papers.__main__ import main as make_figure
@@ -203,6 +204,14 @@ def test_the_benchmarks_tables_are_those_of_its_published_rows(capsys):
     assert all(table in (ROOT / "docs/benchmark.md").read_text() for table in tables)
     assert tables[0] in (ROOT / "README.md").read_text()
     assert Path("benchmark.png").exists()
+
+
+def test_the_worst_worlds_tables_are_those_of_their_published_rows():
+    runs = pd.read_csv(worst_worlds.PUBLISHED)
+    results = (ROOT / "docs/results.md").read_text()
+    assert worst_worlds.table(runs) in results
+    assert worst_worlds.headline(runs) in results
+    assert worst_worlds.headline(runs) in (ROOT / "README.md").read_text()
 
 
 def test_a_run_that_diverged_is_not_dropped_from_the_benchmarks_returns(capsys):
