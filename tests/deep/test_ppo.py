@@ -315,11 +315,30 @@ def test_the_benchmark_finds_the_corner_in_which_a_policy_does_worst():
     assert set(found["worst_world"].split()) <= {"0.1", "3", "4"}
 
 
+@pytest.mark.parametrize(("limit", "gamma"), [(20, 0.95), (200, 0.975), (5000, 0.995)])
+def test_the_discount_follows_the_time_limit_unless_given(limit, gamma):
+    one = gym.make(PENDULUM, max_episode_steps=limit)
+    batch = gym.make_vec(PENDULUM, 2, max_episode_steps=limit)
+    assert [make(one).gamma, make(batch).gamma] == pytest.approx([gamma, gamma])
+    assert make(one, gamma=0.5).gamma == 0.5
+    assert make(with_level(Toll()), ranges={}).gamma == 0.995
+
+
+@pytest.mark.parametrize(("bound", "std"), [(0.1, 0.0607), (1, 0.607), (100, 1), (3e38, 1)])
+def test_exploration_starts_in_proportion_to_narrow_action_bounds(bound, std):
+    env = Toll()
+    env.action_space = spaces.Box(-bound, bound, (2,))
+    assert make(env, ranges={}).policy.log_std.exp().tolist() == pytest.approx([std] * 2, rel=1e-3)
+
+
 @pytest.mark.slow
 @few_or_study("seeds", [10], [10, 11, 12])
-@pytest.mark.parametrize(("env", "steps", "least"), [(CARTPOLE, 150_000, 475)])
-def test_the_defaults_learn(env, steps, least, seeds):
-    models = [RobustPPO("MlpPolicy", env, seed=seed) for seed in seeds]
+@pytest.mark.parametrize(
+    ("env", "ranges", "steps", "least"),
+    [(CARTPOLE, None, 150_000, 475), (PENDULUM, {"mass_scale": (0.5, 2)}, 300_000, -250)],
+)
+def test_the_defaults_learn(env, ranges, steps, least, seeds):
+    models = [RobustPPO("MlpPolicy", env, ranges=ranges, seed=seed) for seed in seeds]
     for model in models:
         model.set_logger(Logger(None, []))
         model.learn(steps)

@@ -47,6 +47,7 @@ ROLLOUT_STEPS, USUAL_HISTORY = 4096, 2
 # before it has a gait often settles for a lunge and a fall.
 WARM_UP_UNTIL, SCALING_UNTIL, UNTRAINED_UNTIL = 0.4, 0.5, 0.03
 CAUTION_PER_RADIUS, MOST_CAUTION = 0.4, 0.3
+LOWEST_DISCOUNT, HIGHEST_DISCOUNT, HORIZONS_IN_AN_EPISODE = 0.95, 0.995, 5
 WORST_SHOWN = 10
 HISTORY, CAUTION = Range(0, 1000, integer=True), Range(0, 0.9)
 
@@ -60,6 +61,7 @@ class RobustPPO(Versioned, PPO):
     Args:
         env: An id or a robot, which it plays in `n_envs` lanes; or an env or a `VecEnv`.
         n_steps: Of each lane in a rollout. By default a rollout has 4,096 steps in all.
+        gamma: By default it looks ahead by a fifth of the env's time limit, within 0.95 to 0.995.
         ranges: `(low, high)` for each parameter or pattern. None means the usual ranges, and `{}`
             the nominal world alone. They need not hold the nominal value.
         radius: How far the adversary may move the odds of the worlds. 0 is domain randomisation.
@@ -97,7 +99,7 @@ class RobustPPO(Versioned, PPO):
         n_steps: int | None = None,
         batch_size: int = 512,
         n_epochs: int = 4,
-        gamma: float = 0.995,
+        gamma: float | None = None,
         gae_lambda: float = 0.95,
         clip_range: float | Schedule = 0.2,
         clip_range_vf: float | Schedule | None = None,
@@ -136,7 +138,7 @@ class RobustPPO(Versioned, PPO):
             n_steps=COUNT.check("n_steps", n_steps),
             batch_size=COUNT.check("batch_size", batch_size),
             n_epochs=n_epochs,
-            gamma=gamma,
+            gamma=_usual_discount(venv) if gamma is None else gamma,
             gae_lambda=gae_lambda,
             clip_range=clip_range,
             clip_range_vf=clip_range_vf,
@@ -394,6 +396,11 @@ class RobustPPO(Versioned, PPO):
     def _excluded_save_params(self) -> list[str]:
         unsaved = ["_training_env", "_update", "_helper", "_checkpoints", "_ball", "_rng"]
         return [*super()._excluded_save_params(), *unsaved]
+
+
+def _usual_discount(venv: VecEnv | None) -> float:
+    discount = 1 - HORIZONS_IN_AN_EPISODE / (opening.time_limit(venv) if venv else np.inf)
+    return min(max(discount, LOWEST_DISCOUNT), HIGHEST_DISCOUNT)
 
 
 def _steps_of_a_lane(lanes: int) -> int:

@@ -1,5 +1,6 @@
 """From what a user passes as `env` to a `VecEnv`, and from their `ranges` to spans."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -81,6 +82,15 @@ def _open_robot(robot: Any, ranges: Ranges, n_envs: int) -> VecEnv:
     spans = [] if ranges == {} else read_ranges(robot.parameters, ranges)
     ends = {span.name: span.ends for span in spans}
     return RobotVecEnv(robot, n_envs, ends or None, n_threads=th.get_num_threads())
+
+
+def time_limit(venv: VecEnv) -> float:
+    """In steps. It is infinite where the env states none."""
+    core = venv.unwrapped
+    if isinstance(core, BatchedVecEnv):
+        return core.batch.time_limit
+    spec = venv.get_attr("spec", 0)[0] if venv.has_attr("spec") else None
+    return (spec and spec.max_episode_steps) or math.inf
 
 
 def spans_of(venv: VecEnv, ranges: Ranges) -> list[Span]:

@@ -43,6 +43,14 @@ def flat_actions(space: spaces.Space, actions: np.ndarray) -> np.ndarray:
     return actions.reshape(len(actions), -1)
 
 
+def _first_log_std(space: spaces.Space) -> float:
+    """0.6 of the actions' half range, but at most 1, since a wide bound is often a mere guard."""
+    if not isinstance(space, spaces.Box):
+        return 0.0
+    half_range = np.mean(space.high / 2 - space.low / 2, dtype=float)
+    return min(float(np.log(half_range)) - 0.5, 0.0)
+
+
 class Reader(BaseFeaturesExtractor):
     """Gives the env's observation to `inner`. The critic's reader then appends the world."""
 
@@ -89,7 +97,7 @@ class RobustPPOPolicy(ActorCriticPolicy):
         options.setdefault("features_extractor_class", Standardize if is_scaled else self.extractor)
         options.setdefault("net_arch", [] if self.extractor is NatureCNN else [128, 128])
         options.setdefault("activation_fn", nn.ELU)
-        options.setdefault("log_std_init", -0.5)
+        options.setdefault("log_std_init", _first_log_std(action_space))
         if options.pop("share_features_extractor", False):
             raise ValueError("share_features_extractor must be False: only the critic sees worlds")
         own = self.seen_space

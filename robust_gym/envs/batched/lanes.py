@@ -54,9 +54,9 @@ class BatchedEnv(gym.vector.SyncVectorEnv):
         first = partial(self.single, **kwargs)
         further = self.quietly(first)
         super().__init__([first] + [further] * (COUNT.check("num_envs", num_envs) - 1))
-        self._time_limit = np.inf
+        self.time_limit = np.inf
         if max_episode_steps is not None:
-            self._time_limit = COUNT.check("max_episode_steps", max_episode_steps)
+            self.time_limit = COUNT.check("max_episode_steps", max_episode_steps)
         self._n_threads = COUNT.check("n_threads", n_threads)
         self._steps = np.full(num_envs, -1)  # in each lane's episode; -1 before its first reset
 
@@ -110,7 +110,7 @@ class BatchedEnv(gym.vector.SyncVectorEnv):
             self._env_obs[lane], info = self.envs[lane].reset()
             infos = self._add_info(infos, info, lane)
         self._steps = np.where(is_playing, self._steps + 1, 0)
-        truncated = self._steps >= self._time_limit
+        truncated = self._steps >= self.time_limit
         self._autoreset_envs = terminated | truncated
         if self.render_mode == "human":
             self.render()
