@@ -14,11 +14,11 @@ from tqdm.auto import tqdm
 
 from robust_agents.finetuning import side_effects
 from robust_agents.finetuning.gym_lanes import GymLanes
-from robust_agents.finetuning.lanes import Lanes
 from robust_agents.finetuning.network import TorchNetwork, UnreadableError
 from robust_agents.finetuning.originals import Original, recognize
 from robust_agents.finetuning.scoring import Score, score
 from robust_agents.finetuning.training import RepairSettings, Trainer, one_torch_thread
+from robust_agents.finetuning.tuner import RepairEnv
 from robust_gym.analysis import phrases
 from robust_gym.analysis.audit.budget import MOST_NOMINAL
 from robust_gym.analysis.compare.comparison import Comparison, Extras
@@ -166,10 +166,9 @@ def _on_drift(plan: RepairSettings) -> str:
     )
 
 
-def _open_lanes(setup: Setup, env: EnvSource, cores: int) -> Lanes:
-    options = setup.evaluator.options
+def _open_lanes(setup: Setup, env: EnvSource, cores: int) -> RepairEnv:
     if not isinstance(env, Simulated):
-        return GymLanes(env, options, cores)
+        return GymLanes(env, setup, cores)
     from robust_agents.finetuning.robot_lanes import RobotLanes
     from robust_gym.robots import Robot
 
@@ -180,7 +179,7 @@ def _open_lanes(setup: Setup, env: EnvSource, cores: int) -> Lanes:
             f"The policy's own files wire it otherwise than the robot {env.name!r} is wired. Load "
             "the robot from those files."
         )
-    return RobotLanes(env, setup.space, options.max_episode_steps, cores)
+    return RobotLanes(env, setup, cores)
 
 
 def _train(

@@ -6,28 +6,24 @@ import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch as th
 from tqdm.auto import tqdm
 
-from robust_agents.finetuning.exploring import Boltzmann, Exploration, Gaussian
-from robust_agents.finetuning.lanes import Lanes, draw_start
-from robust_agents.finetuning.learner import PPOLearner
+from robust_agents.finetuning import tuner
 from robust_agents.finetuning.network import TorchNetwork
 from robust_agents.finetuning.originals import playable
-from robust_agents.finetuning.rollouts import Collector, Rollout
 from robust_agents.finetuning.scoring import Score, score
 from robust_gym.analysis.study import Setup
 from robust_gym.core.files import replacing
 from robust_gym.core.run_folder import RunFolder
+from robust_gym.core.seeding import seeded_globals
 from robust_gym.evaluation.play.players import Player
 
-STATE, STATE_FORMAT = "state.pt", 2
-ROUNDS, STEPS_IN_AN_UPDATE = 6, 4096
-CRITIC_ALONE, MOST_CRITIC_ALONE = 0.2, 60_000  # a share of the steps, and a count
+STATE, STATE_FORMAT = "state.pt", 3
+ROUNDS = 6
 TIGHTENING = 3  # of the anchor, after a checkpoint that has drifted too far
 
 
@@ -51,68 +47,44 @@ class Trainer:
     def __init__(
         self,
         setup: Setup,
-        lanes: Lanes,
+        lanes: tuner.RepairEnv,
         network: TorchNetwork,
         original: Score,
         plan: RepairSettings,
     ) -> None:
-        self._setup, self._lanes, self._original, self._plan = setup, lanes, original, plan
-        self._network = network
-        self._steps = STEPS_IN_AN_UPDATE // lanes.count
-        self._updates = math.ceil(plan.total_timesteps / STEPS_IN_AN_UPDATE)
-        first = self._collector(0).collect(self._act_plainly, 4 * self._steps)
-        tuning = lanes.tuning
-        self._noise: Exploration = (
-            Gaussian(tuning.noise, tuning.last_noise)
-            if len(tuning.noise)
-            else Boltzmann(first.outputs.flatten(0, 1))
-        )
-        with th.random.fork_rng(devices=[]):
-            th.manual_seed(setup.seed)
-            self._learner = PPOLearner(network, self._noise, tuning, first)
+        self._setup, self._original, self._plan = setup, original, plan
+        self._updates = math.ceil(plan.total_timesteps / tuner.STEPS_IN_AN_UPDATE)
+        self._timesteps = self._updates * tuner.STEPS_IN_AN_UPDATE
+        with seeded_globals(seed := self._seed(0)):
+            self._learner = tuner.FineTuner(network, lanes, self._timesteps, seed)
         self.progress = Progress()
 
-    def _collector(self, round_: int) -> Collector:
-        """Each round starts afresh from the seed, so a run that resumes is the same run."""
-        rng = np.random.default_rng([self._setup.seed, 1000 + round_])
-        draw = partial(draw_start, self._setup.space, rng)
-        return Collector(self._lanes, draw, self._setup.criterion)
-
-    def _act_plainly(self, observations: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
-        outputs = self._network(observations)
-        return outputs, outputs if len(self._lanes.tuning.noise) else outputs.argmax(dim=1)
+    def _seed(self, round_: int) -> int:
+        """Each round starts afresh from its own, so a run that resumes is the same run."""
+        return int(np.random.default_rng([self._setup.seed, 1000 + round_]).integers(2**31))
 
     def run(self, folder: RunFolder, settings: dict[str, Any], bar: tqdm) -> None:
         if folder.resume(settings):
             self._resume(folder, settings)
         rounds = np.array_split(np.arange(self._updates), min(ROUNDS, self._updates))
-        done = len(self.progress.checkpoints)
-        bar.reset(self._updates * STEPS_IN_AN_UPDATE)
-        bar.update(sum(map(len, rounds[:done])) * STEPS_IN_AN_UPDATE)
-        for round_ in range(done, len(rounds)):
-            self._train(round_, rounds[round_].tolist(), bar)
-            found = self._keep_if_best(timesteps=(int(rounds[round_][-1]) + 1) * STEPS_IN_AN_UPDATE)
+        bar.reset(self._timesteps)
+        bar.update(self._learner.num_timesteps)
+        for round_ in range(len(self.progress.checkpoints), len(rounds)):
+            self._train(round_, len(rounds[round_]) * tuner.STEPS_IN_AN_UPDATE, bar)
+            found = self._keep_if_best(self._learner.num_timesteps)
             bar.set_postfix_str(
                 f"{found.rate.share:.1%} fail, from {self._original.rate.share:.1%}"
             )
             self.save(folder)
 
-    def _train(self, round_: int, updates: list[int], bar: tqdm) -> None:
-        collector = self._collector(round_ + 1)
-        seed = np.random.SeedSequence([self._setup.seed, round_]).generate_state(1)[0]
-        generator = th.Generator().manual_seed(int(seed))
-        alone = min(CRITIC_ALONE * self._updates, MOST_CRITIC_ALONE / STEPS_IN_AN_UPDATE)
+    def _train(self, round_: int, timesteps: int, bar: tqdm) -> None:
+        def count_steps(*_: object) -> bool:
+            bar.update(self._learner.n_envs)
+            return True
 
-        def act(observations: th.Tensor) -> tuple[th.Tensor, th.Tensor]:
-            outputs = self._network(observations)
-            return outputs, self._noise.sample(outputs, generator)
-
-        for update in updates:
-            left = 1 - update / self._updates
-            self._noise.fade(left)
-            rollout: Rollout = collector.collect(act, self._steps)
-            self._learner.update(rollout, generator, update < alone, left)
-            bar.update(STEPS_IN_AN_UPDATE)
+        with seeded_globals(seed := self._seed(round_ + 1)):
+            self._learner.set_random_seed(seed)
+            self._learner.learn(timesteps, count_steps, reset_num_timesteps=False)
 
     def _keep_if_best(self, timesteps: int) -> Score:
         """The latest within a standard error of the fewest failures, since it has learned most."""
@@ -123,7 +95,7 @@ class Trainer:
         row = {"timesteps": timesteps, "failure_rate": found.rate.share, **found.nominal}
         progress.checkpoints.append(row | {"drift": drift})
         if drift > 0.7 * self._plan.tolerance:
-            self._learner.anchor *= TIGHTENING
+            self._learner.ent_coef *= TIGHTENING
         error = math.sqrt(found.failures * (1 - found.rate.share))
         if drift <= self._plan.tolerance and found.failures - error <= progress.fewest_failures:
             progress.best = copy.deepcopy(self._learner.average.state_dict())
@@ -144,8 +116,8 @@ class Trainer:
         if state["format_version"] > STATE_FORMAT:
             raise ValueError(f"{path} is from a later robust-gym. Upgrade to resume it.")
         folder.check_settings(state.get("settings", {}), settings)  # where format 1 has them
-        self._learner.restore(state["learner"])
         self.progress = Progress(state["checkpoints"], state["best"], state["fewest_failures"])
+        self._learner.restore(state["learner"], timesteps=state["checkpoints"][-1]["timesteps"])
 
 
 @contextmanager

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
+from robust_agents.sb3.lane_vec_env import LaneVecEnv
 from robust_gym.core.checks import COUNT
 from robust_gym.parameters.spans import Ranges, read_ranges
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 Reward = Callable[["Simulation", "Outcome"], np.ndarray]
 
 
-class RobotVecEnv(VecEnv):
+class RobotVecEnv(LaneVecEnv):
     """The fast form of `robot.env()`. An episode's last `info` holds the columns of its row.
 
     Args:
@@ -48,34 +49,23 @@ class RobotVecEnv(VecEnv):
         if max_episode_steps is not None:
             max_episode_steps = COUNT.check("max_episode_steps", max_episode_steps)
         self.robot, self._reward = robot, reward
-        self.spans = [] if ranges is None else read_ranges(robot.parameters, ranges)
-        self.sim = robot.simulation(n_envs, self.spans, max_episode_steps, n_threads)
-        self.params: list[dict[str, float]] = [{} for _ in range(n_envs)]
-        self.next_params: dict[int, dict[str, float]] = {}
-        self._rng = np.random.default_rng()
+        spans = [] if ranges is None else read_ranges(robot.parameters, ranges)
+        self.sim = robot.simulation(n_envs, spans, max_episode_steps, n_threads)
         self._returns = np.zeros(n_envs)
-        self.render_mode = None
-        interface = robot.wiring.interface
-        super().__init__(n_envs, interface.observation_space, interface.action_space)
+        super().__init__(n_envs, robot.wiring.interface, spans)
 
-    def draw_world(self, rng: np.random.Generator) -> dict[str, float]:
-        """Evenly from the ranges, and for scales evenly in logs. A subclass may draw otherwise."""
-        return {span.name: float(span.quantile(np.array(rng.random()))) for span in self.spans}
+    def secrets(self) -> np.ndarray:
+        sim = self.sim
+        return sim.task.secrets(sim.physics.motion(np.arange(self.num_envs)), sim.command)
 
     def _start(self, lane: int, seed: int | None = None) -> None:
-        self.params[lane] = self.next_params.pop(lane, {}) or self.draw_world(self._rng)
         self._returns[lane] = 0
-        seed = int(self._rng.integers(2**63)) if seed is None else seed
-        self.sim.start(lane, self.params[lane], seed)
+        self.sim.start(lane, *self._next_episode(lane, seed))
 
     def reset(self) -> np.ndarray:
         """After `seed(s)`, copy `i` starts the episode of `robot.env().reset(seed=s + i)`."""
-        if self._seeds[0] is not None:
-            # Spawned, since the seed's own stream is the one that sets the first copy's pose.
-            (self._rng,) = np.random.default_rng(self._seeds[0]).spawn(1)
-        for lane, seed in enumerate(self._seeds):
+        for lane, seed in enumerate(self._first_seeds()):
             self._start(lane, seed)
-        self._reset_seeds()
         return self.sim.observations()
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -101,29 +91,10 @@ class RobotVecEnv(VecEnv):
                 "episode": {"r": float(self._returns[lane]), "l": int(sim.steps[lane])},
                 "terminal_observation": observations[lane],
                 "TimeLimit.truncated": not sim.fell[lane],
+                "diverged": bool(sim.diverged[lane]),
                 "params": self.params[lane],
             }
             self._start(lane)
         if outcome.is_over.any():
             observations = sim.observations()
         return observations, rewards.astype(np.float32), outcome.is_over, infos
-
-    def close(self) -> None:
-        """It holds nothing that must be freed."""
-
-    def _count(self, indices: VecEnvIndices) -> int:
-        return len(list(self._get_indices(indices)))
-
-    def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return [getattr(self, attr_name)] * self._count(indices)
-
-    def set_attr(self, attr_name: str, value: object, indices: VecEnvIndices = None) -> None:
-        raise NotImplementedError("RobotVecEnv holds no separate envs, on which to set attributes")
-
-    def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
-        raise NotImplementedError("RobotVecEnv holds no separate envs, on which to call methods")
-
-    def env_is_wrapped(
-        self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None
-    ) -> list[bool]:
-        return [False] * self._count(indices)

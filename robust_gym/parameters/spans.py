@@ -80,6 +80,15 @@ class Span:
             values = self.low + share * (self.high - self.low)
         return np.clip(values, self.low, self.high)
 
+    def share_below(self, value: float) -> float:
+        """The inverse of `quantile`. A value outside the range counts as the nearer end."""
+        value = min(max(value, self.low), self.high)
+        if self.whole_numbers or self.low == self.high:
+            return (value - self.low + 0.5) / (self.high - self.low + 1)
+        if self.in_logs:
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
+
     def at(self, position: float) -> float:
         """The value this share of the way from nominal to the high end, or if negative the low.
 

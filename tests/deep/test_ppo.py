@@ -94,6 +94,18 @@ def test_the_adversary_and_caution_wait_for_the_warm_up():
     assert np.mean(np.array(env.met[:400]) > 0.8) == pytest.approx(0.2, abs=0.06)
 
 
+def test_many_parameters_shift_few_at_a_time_at_first_and_in_a_quarter_of_later_episodes():
+    env, shifted = Toll(), []
+    names = [f"x{index}" for index in range(12)]
+    params = {name: Param(lambda e, v, name=name: setattr(e, name, v), 0.0, 0, 1) for name in names}
+    env.reward = lambda _: shifted.append(sum(getattr(env, name) > 0 for name in names)) or 0.0
+    options = {"n_steps": 100, "batch_size": 100, "radius": 0, "keep_best": False}
+    make(Perturb(env, params), ranges=dict.fromkeys(names, (0, 1)), **options).learn(1000)
+    assert np.mean(shifted[:100]) == pytest.approx(3, abs=0.5)
+    assert np.mean(shifted[200:300]) == pytest.approx(7.5, abs=0.6)
+    assert np.mean(np.less(shifted[410:], 12)) == pytest.approx(0.25, abs=0.05)
+
+
 class Hopeless(Toll):
     def reward(self, action):
         return -5.0 if self.level > 0.7 else 3 * float(action) - self.level
@@ -226,7 +238,7 @@ def test_threads_change_nothing(request):
         np.testing.assert_array_equal(alone[name], weights)
 
 
-def test_a_robot_plays_in_the_worlds_that_are_chosen():
+def test_a_robot_plays_in_the_chosen_worlds_and_its_critic_sees_the_true_state():
     robot, ranges = robots.load("quadruped"), {"latency_ms": (40, 60)}
     for env in robot, RobotVecEnv(robot, 2, ranges):
         given = ranges if env is robot else None
@@ -234,6 +246,9 @@ def test_a_robot_plays_in_the_worlds_that_are_chosen():
         assert model.ranges == ranges
         assert all(40 <= world["latency_ms"] <= 60 for world in model.env.params)
         assert model.env.next_params == {}
+        assert model.gamma == pytest.approx(1 - 0.02 / robot.task.horizon_s)
+        heights = model.rollout_buffer.observations["robust_gym_world"][..., -1]
+        assert ((heights > 0.15) & (heights < 0.4)).all()
 
 
 @pytest.mark.parametrize("batched", [True, False])

@@ -2,24 +2,20 @@
 
 import numpy as np
 import pytest
-import torch as th
 
 from robust_agents.finetuning import robot_lanes
-from robust_agents.finetuning.exploring import Gaussian
-from robust_agents.finetuning.lanes import Start
+from robust_agents.finetuning.tuner import Tuning
 from robust_gym import replay, robots
-from robust_gym.analysis.space import Space
-from robust_gym.parameters.spans import read_ranges
+from robust_gym.analysis.criterion import Criterion
+from robust_gym.analysis.study import set_up
+from robust_gym.evaluation.simulator import Options
 from robust_gym.robots.sim.physics import Motion
 
 
 @pytest.mark.parametrize(("left", "share"), [(1, 1), (0.5, 1), (0.25, 0.7), (0, 0.4)])
 def test_the_noise_fades_over_the_second_half(left, share):
-    noise = Gaussian(np.array([0.1, 0.5]), last_share=0.4)
-    noise.fade(0.1)  # which leaves no trace, so a run that resumes has the same noise
-    noise.fade(left)
-    actions = noise.sample(th.zeros(20_000, 2), th.Generator().manual_seed(0))
-    assert actions.std(dim=0).tolist() == pytest.approx([0.1 * share, 0.5 * share], rel=0.03)
+    tuning = Tuning(np.array([0.1, 0.5]), last_noise=0.4, discount=1, trace_decay=1, radius=0)
+    assert tuning.noise_at(left) == pytest.approx([0.1 * share, 0.5 * share])
 
 
 @pytest.mark.parametrize(
@@ -34,14 +30,20 @@ def test_nearness_to_a_fall_is_the_worse_of_tipping_and_sinking(tilt_deg, height
     assert task.nearness_to_failure(motion) == pytest.approx([nearness])
 
 
-def test_a_robots_lanes_play_the_episodes_that_a_sweep_plays(monkeypatch):
-    monkeypatch.setattr(robot_lanes, "LANES", 2)
-    robot, worlds = robots.load("quadruped"), [{"latency_ms": 60.0}, {"payload_kg": 2.0}]
-    space = Space(read_ranges(robot.parameters, {"latency_ms": (0, 60), "payload_kg": (0, 2)}))
-    lanes = robot_lanes.RobotLanes(robot, space, most_steps=5, threads=1)
-    lanes.start({lane: Start(world, 7, np.zeros(2), False) for lane, world in enumerate(worlds)})
-    *early, last = (lanes.step(np.full((2, 12), 0.5)).rows for _ in range(5))
-    assert not any(early)
-    for lane, world in enumerate(worlds):
-        swept = replay(lambda _: np.full(12, 0.5), robot, world, seed=7, max_episode_steps=5)
-        assert last[lane]["episode_return"] == swept.row["episode_return"]
+@pytest.mark.parametrize(("payload_kg", "falls"), [(2.0, False), (80.0, True)])
+def test_a_robots_lanes_pay_a_sweeps_rewards_less_the_cost_of_a_fall(
+    payload_kg, falls, monkeypatch
+):
+    monkeypatch.setattr(robot_lanes, "LANES", 1)
+    monkeypatch.setattr(robot_lanes, "NEAR_FALL_COST", 0)
+    robot, world = robots.load("quadruped"), {"payload_kg": payload_kg}
+    arguments = {"payload_kg": (0, 80)}, Criterion.read(), 0, Options(max_episode_steps=25)
+    with set_up(robot.policy, robot, *arguments) as setup:
+        lanes = robot_lanes.RobotLanes(robot, setup, threads=1)
+    lanes.failure_cost, lanes.next_params[0] = 100, world
+    lanes.seed(7)
+    lanes.reset()
+    swept = replay(lambda _: np.zeros(12), robot, world, seed=7, max_episode_steps=25).row
+    earned = sum(lanes.step(np.zeros((1, 12)))[1][0] for _ in range(swept["length"]))
+    assert swept["fell"] == falls
+    assert earned == pytest.approx(swept["episode_return"] - 100 * falls, abs=1e-3)

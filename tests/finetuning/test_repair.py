@@ -359,7 +359,7 @@ def test_a_stored_state_resumes_and_a_later_or_damaged_one_is_refused(version):
 
     shutil.rmtree("out")
     shutil.copytree(FIXTURES / f"unfinished-repair-{version}", ".", dirs_exist_ok=True)
-    th.save(stored | {"format_version": 3}, state)
+    th.save(stored | {"format_version": 4}, state)
     with pytest.raises(ValueError, match="Upgrade"):
         run("discrete.onnx", choose)
     state.write_bytes(state.read_bytes()[:500])

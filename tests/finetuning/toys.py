@@ -5,7 +5,7 @@ from functools import partial
 import gymnasium as gym
 import numpy as np
 
-from robust_agents.finetuning import critic, gym_lanes, learner, scoring, side_effects, training
+from robust_agents.finetuning import gym_lanes, policy, scoring, side_effects, training, tuner
 from robust_gym import Param, Perturb
 from tests.finetuning.graphs import graph, node, saved
 
@@ -56,14 +56,13 @@ def upright(path, bias=(0.0,)):
 def shrink(monkeypatch):
     """Few episodes, and steps long enough to learn from them."""
     for owner, constants in {
-        training: {"ROUNDS": 2, "STEPS_IN_AN_UPDATE": 64},
-        learner: {"BATCH": 32, "FIRST_RATE": 0.03, "MOST_RATE": 0.05, "AVERAGING": 0.3},
-        critic: {"WIDTHS": (8, 8)},
+        training: {"ROUNDS": 2},
+        tuner: {"STEPS_IN_AN_UPDATE": 64, "BATCH": 32, "MOST_RATE": 0.05, "AVERAGING": 0.3},
+        policy: {"FIRST_RATE": 0.03, "CRITIC_WIDTHS": [8, 8]},
         gym_lanes: {"LANES": 16},
-        gym_lanes.GymLanes: {"count": 16},
         scoring: {"WORLDS": 24, "NOMINAL_EPISODES": 2},
         side_effects: {"NOMINAL_EPISODES": 2, "UNSEEN_WORLDS": 4},
     }.items():
         for name, value in constants.items():
             monkeypatch.setattr(owner, name, value)
-    monkeypatch.setattr(learner, "TARGET_DIVERGENCE", 0.2)
+    monkeypatch.setattr(tuner, "TARGET_DIVERGENCE", 0.2)

@@ -3,7 +3,8 @@
 A world is a point of the unit cube: each parameter's quantile within its range.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import linalg
 from scipy.spatial.distance import cdist
 
 from robust_gym import Uncertainty
+from robust_gym.parameters.spans import Span
 
 RECENT, FIRST, FEWEST = 400, 200, 20  # episodes: that count now, of the untrained policy, to fit on
 CANDIDATES, GROUPS = 256, 16  # of each kind, and the ranks that they are sorted into
@@ -76,6 +78,18 @@ def worst_odds(odds: np.ndarray, scores: np.ndarray, ball: Uncertainty) -> np.nd
     for group, old, new in zip(groups, before, after, strict=True):
         moved[group] = odds[group] * min(new / old, 1) + max(new - old, 0) / len(group)
     return moved
+
+
+def calmed(
+    world: np.ndarray, spans: Sequence[Span], chance: float, rng: np.random.Generator
+) -> np.ndarray:
+    """`world`, with each parameter left shifted by this chance, and otherwise back at nominal."""
+    calm = world.copy()
+    for index in np.flatnonzero(rng.random(len(world)) >= chance):
+        span = spans[index]
+        if isinstance(span.nominal, Real):
+            calm[index] = span.share_below(span.nominal)
+    return calm
 
 
 class Adversary:

@@ -21,7 +21,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from robust_agents._saving import Versioned
 from robust_agents.deep.engine.eligibility import is_faster
 from robust_agents.deep.ppo import eligibility, keeping, opening
-from robust_agents.deep.ppo.adversary import Adversary
+from robust_agents.deep.ppo.adversary import Adversary, calmed
 from robust_agents.deep.ppo.buffers import CautiousBuffer
 from robust_agents.deep.ppo.policies import (
     OBSERVATION,
@@ -47,7 +47,7 @@ ROLLOUT_STEPS, USUAL_HISTORY = 4096, 2
 # before it has a gait often settles for a lunge and a fall.
 WARM_UP_UNTIL, SCALING_UNTIL, UNTRAINED_UNTIL = 0.4, 0.5, 0.03
 CAUTION_PER_RADIUS, MOST_CAUTION = 0.4, 0.3
-LOWEST_DISCOUNT, HIGHEST_DISCOUNT, HORIZONS_IN_AN_EPISODE = 0.95, 0.995, 5
+FEW_SHIFTS, CALM_EPISODES = 3, 0.25  # in a calm episode; their share after the warm-up
 WORST_SHOWN = 10
 HISTORY, CAUTION = Range(0, 1000, integer=True), Range(0, 0.9)
 
@@ -61,7 +61,8 @@ class RobustPPO(Versioned, PPO):
     Args:
         env: An id or a robot, which it plays in `n_envs` lanes; or an env or a `VecEnv`.
         n_steps: Of each lane in a rollout. By default a rollout has 4,096 steps in all.
-        gamma: By default it looks ahead by a fifth of the env's time limit, within 0.95 to 0.995.
+        gamma: By default it looks ahead by a fifth of the env's time limit, within 0.95 to 0.995,
+            or by a robot's task's own horizon.
         ranges: `(low, high)` for each parameter or pattern. None means the usual ranges, and `{}`
             the nominal world alone. They need not hold the nominal value.
         radius: How far the adversary may move the odds of the worlds. 0 is domain randomisation.
@@ -87,6 +88,8 @@ class RobustPPO(Versioned, PPO):
     policy: RobustPPOPolicy
     rollout_buffer: CautiousBuffer
     check_steps = 0
+    _secrets = 0  # how many numbers of a robot's true state the critic sees
+    _warm_up_until = WARM_UP_UNTIL
     _training_env: TrainingEnv | None = None
     _update: "CompiledUpdate | None" = None
     _helper: Executor | None = None
@@ -138,7 +141,7 @@ class RobustPPO(Versioned, PPO):
             n_steps=COUNT.check("n_steps", n_steps),
             batch_size=COUNT.check("batch_size", batch_size),
             n_epochs=n_epochs,
-            gamma=_usual_discount(venv) if gamma is None else gamma,
+            gamma=opening.usual_discount(venv) if gamma is None else gamma,
             gae_lambda=gae_lambda,
             clip_range=clip_range,
             clip_range_vf=clip_range_vf,
@@ -164,6 +167,7 @@ class RobustPPO(Versioned, PPO):
             self._take_up(opening.spans_of(self.env, ranges))
             can_remember = is_flat_box(self.observation_space)
             self.history = USUAL_HISTORY * can_remember if history is None else history
+            self._secrets = opening.count_secrets(self.env)
             self._adversary = Adversary(len(self._spans))
             self._spread = RunningMeanStd()
         if _init_setup_model:
@@ -208,7 +212,8 @@ class RobustPPO(Versioned, PPO):
         self.clip_range = FloatSchedule(self.clip_range)
         if self.clip_range_vf is not None:
             self.clip_range_vf = FloatSchedule(self.clip_range_vf)
-        own: dict[str, Any] = {"history": self.history, "world_size": max(len(self.ranges), 1)}
+        world_size = max(len(self.ranges), 1) + self._secrets
+        own: dict[str, Any] = {"history": self.history, "world_size": world_size}
         self.policy = self.policy_class(  # type: ignore[assignment]
             self.observation_space,
             self.action_space,
@@ -305,7 +310,16 @@ class RobustPPO(Versioned, PPO):
         return found
 
     def _draw(self) -> np.ndarray:
-        return self._adversary.draw(self._rng)
+        """Even draws of many parameters never come near the nominal world, so some are calmed."""
+        size, rng = len(self.ranges), self._rng
+        if size <= FEW_SHIFTS:
+            return self._adversary.draw(rng)
+        chance = FEW_SHIFTS / size
+        if self._progress < self._warm_up_until:
+            chance += (1 - chance) * self._progress / self._warm_up_until
+        elif rng.random() >= CALM_EPISODES:
+            return self._adversary.draw(rng)
+        return calmed(rng.random(size), self._spans, chance, rng)
 
     def _note(self, episode: Episode) -> None:
         is_untrained = self._progress < UNTRAINED_UNTIL
@@ -319,7 +333,7 @@ class RobustPPO(Versioned, PPO):
         n_rollout_steps: int,
     ) -> bool:
         assert self._training_env
-        is_warm = self._progress >= WARM_UP_UNTIL
+        is_warm = self._progress >= self._warm_up_until
         self._adversary.aim(self._ball if is_warm and self.radius > 0 else None, self._rng)
         self.rollout_buffer.caution = self.current_caution if is_warm else 0.0
         return super().collect_rollouts(
@@ -333,7 +347,7 @@ class RobustPPO(Versioned, PPO):
             self._train_compiled(self._update)
         else:
             super().train()
-        scaler = self.policy.pi_features_extractor.inner
+        scaler = self.policy.vf_features_extractor.inner
         if isinstance(scaler, Standardize) and (self._progress < SCALING_UNTIL or not scaler.count):
             seen = self.rollout_buffer.observations[OBSERVATION]
             scaler.show(seen.reshape(-1, scaler.features_dim))
@@ -396,11 +410,6 @@ class RobustPPO(Versioned, PPO):
     def _excluded_save_params(self) -> list[str]:
         unsaved = ["_training_env", "_update", "_helper", "_checkpoints", "_ball", "_rng"]
         return [*super()._excluded_save_params(), *unsaved]
-
-
-def _usual_discount(venv: VecEnv | None) -> float:
-    discount = 1 - HORIZONS_IN_AN_EPISODE / (opening.time_limit(venv) if venv else np.inf)
-    return min(max(discount, LOWEST_DISCOUNT), HIGHEST_DISCOUNT)
 
 
 def _steps_of_a_lane(lanes: int) -> int:

@@ -11,6 +11,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv
 
 from robust_agents.sb3.batched_vec_env import BatchedVecEnv
+from robust_agents.sb3.lane_vec_env import LaneVecEnv
 from robust_agents.sb3.robot_vec_env import RobotVecEnv
 from robust_gym import DomainRandomization
 from robust_gym import envs as ids
@@ -22,6 +23,7 @@ from robust_gym.perturbations.wrappers import with_params
 
 EnvLike = str | gym.Env | gym.vector.VectorEnv | VecEnv | HasEnv
 BATCHED_LANES, PLAIN_LANES = 64, 16
+LOWEST_DISCOUNT, HIGHEST_DISCOUNT, HORIZONS_IN_AN_EPISODE = 0.95, 0.995, 5
 
 
 def open_env(env: EnvLike, ranges: Ranges, n_envs: int | None) -> VecEnv:
@@ -84,13 +86,21 @@ def _open_robot(robot: Any, ranges: Ranges, n_envs: int) -> VecEnv:
     return RobotVecEnv(robot, n_envs, ends or None, n_threads=th.get_num_threads())
 
 
-def time_limit(venv: VecEnv) -> float:
-    """In steps. It is infinite where the env states none."""
-    core = venv.unwrapped
+def usual_discount(venv: VecEnv | None) -> float:
+    """It looks ahead by a fifth of the time limit, or by a robot's task's own horizon."""
+    core, time_limit = venv and venv.unwrapped, math.inf
+    if isinstance(core, RobotVecEnv):
+        return 1 - min(core.robot.compiled.control_dt / core.robot.task.horizon_s, 0.1)
     if isinstance(core, BatchedVecEnv):
-        return core.batch.time_limit
-    spec = venv.get_attr("spec", 0)[0] if venv.has_attr("spec") else None
-    return (spec and spec.max_episode_steps) or math.inf
+        time_limit = core.batch.time_limit
+    elif core and core.has_attr("_max_episode_steps"):
+        time_limit = core.get_attr("_max_episode_steps", 0)[0]
+    return min(max(1 - HORIZONS_IN_AN_EPISODE / time_limit, LOWEST_DISCOUNT), HIGHEST_DISCOUNT)
+
+
+def count_secrets(venv: VecEnv) -> int:
+    core = venv.unwrapped
+    return core.secrets().shape[1] if isinstance(core, LaneVecEnv) else 0
 
 
 def spans_of(venv: VecEnv, ranges: Ranges) -> list[Span]:
@@ -98,9 +108,10 @@ def spans_of(venv: VecEnv, ranges: Ranges) -> list[Span]:
     if ranges == {}:
         return []
     core = venv.unwrapped
+    if isinstance(core, LaneVecEnv) and ranges is None and core.spans:
+        return core.spans
     if isinstance(core, RobotVecEnv):
-        has_its_own = ranges is None and core.spans
-        return core.spans if has_its_own else read_ranges(core.robot.parameters, ranges)
+        return read_ranges(core.robot.parameters, ranges)
     if any(venv.env_is_wrapped(DomainRandomization)):
         raise ValueError(
             "RobustPPO draws the worlds by itself, and env has a DomainRandomization that does "

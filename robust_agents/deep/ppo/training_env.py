@@ -14,7 +14,7 @@ from robust_agents.deep.ppo.policies import (
     as_dict,
     flat_actions,
 )
-from robust_agents.sb3.robot_vec_env import RobotVecEnv
+from robust_agents.sb3.lane_vec_env import LaneVecEnv
 from robust_gym import history
 from robust_gym.parameters.spans import Span
 
@@ -33,6 +33,11 @@ class Episode(NamedTuple):
 def params_at(spans: Sequence[Span], world: np.ndarray) -> dict[str, float]:
     """The parameters at a point of the unit cube."""
     return {span.name: span.quantile(at).item() for span, at in zip(spans, world, strict=True)}
+
+
+def for_the_critic(world: np.ndarray) -> np.ndarray:
+    """A point of the unit cube, scaled so that even draws have a mean of 0 and a variance of 1."""
+    return np.sqrt(12) * (world - 0.5)
 
 
 class WorldEnv(VecEnvWrapper):
@@ -69,25 +74,32 @@ class WorldEnv(VecEnvWrapper):
             self._begin(lane)
         if self._policy.history:
             self._seen = observations = history.begin(observations, self._policy.seen_space)
-        return as_dict(observations) | {WORLD: self._shown_worlds.copy()}
+        return as_dict(observations) | {WORLD: self._known()}
+
+    def _known(self) -> np.ndarray:
+        """Each lane's world, and then its secrets if the critic has room for them."""
+        room = self._shown_worlds[:, max(len(self._spans), 1) :]
+        if room.size and isinstance(self._core, LaneVecEnv):
+            room[:] = self._core.secrets()
+        return self._shown_worlds.copy()
 
     def _queue_world(self, lane: int) -> None:
         if self._spans:
             self._next_worlds[lane] = self.draw(lane)
             params = params_at(self._spans, self._next_worlds[lane])
-            if isinstance(self._core, RobotVecEnv):
+            if isinstance(self._core, LaneVecEnv):
                 self._core.next_params[lane] = params
             else:
                 self.venv.env_method("set_params", params, indices=[lane])
 
     def _begin(self, lane: int) -> None:
         self._worlds[lane], self.returns[lane] = self._next_worlds[lane], 0
-        self._shown_worlds[lane, : len(self._spans)] = np.sqrt(12) * (self._worlds[lane] - 0.5)
+        self._shown_worlds[lane, : len(self._spans)] = for_the_critic(self._worlds[lane])
         self._queue_world(lane)
 
     def restore(self) -> None:
         """Give every lane its nominal world back, from its next reset."""
-        if isinstance(self._core, RobotVecEnv):
+        if isinstance(self._core, LaneVecEnv):
             self._core.next_params.clear()
         elif self._spans:
             self.venv.env_method("set_params", {span.name: span.nominal for span in self._spans})
@@ -108,13 +120,13 @@ class WorldEnv(VecEnvWrapper):
         self.ended = []
         for lane in lanes:
             info = infos[lane]
-            if "terminal_observation" in info:
+            if "terminal_observation" in info:  # its secrets are one step old
                 last = as_dict(info["terminal_observation"])
                 info["terminal_observation"] = last | {WORLD: self._shown_worlds[lane].copy()}
             total = np.nan if info.get("diverged") else float(self.returns[lane])
             self.ended.append(Episode(lane, self._worlds[lane].copy(), total))
             self._begin(lane)
-        return shown | {WORLD: self._shown_worlds.copy()}, rewards, dones, infos
+        return shown | {WORLD: self._known()}, rewards, dones, infos
 
     def _with_history(self, observations: Any, ended: list[int], infos: list[dict]) -> Any:
         if not self._policy.history:
