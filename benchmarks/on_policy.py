@@ -5,19 +5,11 @@ from functools import partial
 import gymnasium as gym
 import mujoco
 import numpy as np
-from stable_baselines3 import PPO
-from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
-from torch import nn
 
 from benchmarks.timing import interleave, peak_memory, show
-from benchmarks.worst_worlds import LANES, TASKS
-from robust_agents import RobustPPO
-from robust_gym import DomainRandomization
+from benchmarks.worst_worlds import untrained
 
 STEPS = 16_384
-SHARED = {"n_steps": 64, "batch_size": 512, "n_epochs": 4, "seed": 0}
-NETWORKS = {"net_arch": [128, 128], "activation_fn": nn.ELU, "log_std_init": -0.5}
 
 
 def bare_physics(env, actions):
@@ -31,12 +23,7 @@ def bare_physics(env, actions):
 
 
 for task in "Hopper", "HalfCheetah":
-    name, ranges = f"Robust{task}-v0", TASKS[task].ranges
-    randomized = make_vec_env(
-        name, LANES, wrapper_class=partial(DomainRandomization, ranges=ranges)
-    )
-    theirs = PPO("MlpPolicy", VecNormalize(randomized), policy_kwargs=NETWORKS, **SHARED)
-    ours = RobustPPO("MlpPolicy", name, ranges=ranges, keep_best=False, **SHARED).learn(1)
+    theirs, ours = untrained(task, "randomised PPO", 0), untrained(task, "RobustPPO", 0).learn(1)
     env = gym.make(f"{task}-v5").unwrapped
     actions = np.random.default_rng(0).normal(0, 0.6, (STEPS, env.model.nu)).clip(-1, 1)
     seconds = interleave(

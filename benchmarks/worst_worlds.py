@@ -8,6 +8,7 @@ Its model is kept in `runs/worst-worlds/`.
 import argparse
 import itertools
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,15 +16,31 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import torch as th
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
-from robust_agents import RobustPPO
+from robust_agents import Policy, RobustPPO
+from robust_agents.deep.ppo.agent import FALLING_RATE
+from robust_agents.sb3.batched_vec_env import BatchedVecEnv
+from robust_gym import DomainRandomization
 
 PUBLISHED = Path(__file__).parent.parent / "docs" / "figures" / "worst-worlds.csv"
 MODELS = Path("runs") / "worst-worlds"
 LEVELS, LANES, STEPS = 10, 64, 3_000_000
 # The search plays every world once. Then the worst so many, with the corners, play so many more.
 ROUNDS = ((64, 4), (16, 8), (4, 20))
-METHODS = {"RobustPPO": {}, "radius 0": {"radius": 0}, "history 0": {"history": 0}}
+OURS = {"RobustPPO": {}, "radius 0": {"radius": 0}, "history 0": {"history": 0}}
+METHODS = [*OURS, "randomised PPO", "plain PPO"]  # SB3's own, with RobustPPO's settings:
+SAME = {
+    "learning_rate": FALLING_RATE,
+    "n_steps": 64,
+    "batch_size": 512,
+    "n_epochs": 4,
+    "gamma": 0.995,
+    "max_grad_norm": 1.0,
+    "policy_kwargs": {"net_arch": [128, 128], "activation_fn": th.nn.ELU, "log_std_init": -0.5},
+}
 NO_CONTACTS = {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0}
 
 
@@ -118,15 +135,42 @@ def score(policy, task, levels=LEVELS, rounds=ROUNDS):
     return {"worst": round(means.min()), "mean": round(mean), "worst_world": world}
 
 
-def run(task, method, seed, steps):
-    ranges, arguments = TASKS[task]
+def untrained(task, method, seed):
+    name, (ranges, arguments) = f"Robust{task}-v0", TASKS[task]
+    if method == "randomised PPO":
+        randomised = partial(DomainRandomization, ranges=ranges)
+        envs = make_vec_env(name, LANES, seed, env_kwargs=arguments, wrapper_class=randomised)
+    else:
+        envs = BatchedVecEnv(gym.make_vec(name, LANES, **arguments))
+    if method in OURS:
+        return RobustPPO("MlpPolicy", envs, ranges=ranges, seed=seed, **OURS[method])
+    return PPO("MlpPolicy", VecNormalize(envs, gamma=SAME["gamma"]), seed=seed, **SAME)
+
+
+def model_path(task, method, seed, steps):
+    return MODELS / f"{task}-{method}-{seed}-{steps}.zip"
+
+
+def train(task, method, seed, steps):
+    """Saves the model, and returns what it cost."""
     started = time.process_time()
-    envs = gym.make_vec(f"Robust{task}-v0", LANES, **arguments)
-    model = RobustPPO("MlpPolicy", envs, ranges=ranges, seed=seed, **METHODS[method]).learn(steps)
-    spent = {"check_steps": model.check_steps, "cpu_s": round(time.process_time() - started)}
+    model = untrained(task, method, seed).learn(steps)
+    cpu_s = round(time.process_time() - started)
     MODELS.mkdir(parents=True, exist_ok=True)
-    model.save(MODELS / f"{task}-{method}-{seed}-{steps}.zip")
-    return score(model, task) | spent
+    Policy(model).save(model_path(task, method, seed, steps))
+    return {"check_steps": getattr(model, "check_steps", 0), "cpu_s": cpu_s}
+
+
+def run(task, method, seed, steps):
+    spent = train(task, method, seed, steps)
+    return score(Policy.load(model_path(task, method, seed, steps)), task) | spent
+
+
+def add_run(path, measure, **case):
+    """Append the row that `measure(**case)` gives to a CSV, unless that case is there."""
+    if not path.exists() or pd.read_csv(path).merge(pd.DataFrame([case])).empty:
+        row = pd.DataFrame([case | measure(**case)])
+        row.to_csv(path, mode="a", header=not path.exists(), index=False)
 
 
 def table(runs):
@@ -166,12 +210,8 @@ def main():
     parser.add_argument("--output", type=Path, default=PUBLISHED)
     options = parser.parse_args()
     th.set_num_threads(1)
-    for case in itertools.product(options.tasks, options.methods, options.seeds, [options.steps]):
-        named = dict(zip(("task", "method", "seed", "steps"), case, strict=True))
-        is_new = not options.output.exists()
-        if is_new or pd.read_csv(options.output).merge(pd.DataFrame([named])).empty:
-            row = pd.DataFrame([named | run(*case)])
-            row.to_csv(options.output, mode="a", header=not options.output.exists(), index=False)
+    for task, method, seed in itertools.product(options.tasks, options.methods, options.seeds):
+        add_run(options.output, run, task=task, method=method, seed=seed, steps=options.steps)
     runs = pd.read_csv(options.output)
     print(table(runs), headline(runs), sep="\n\n")
 
