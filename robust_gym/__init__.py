@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from robust_gym.analysis.audit.result import read_audit
     from robust_gym.analysis.audit.run import audit
     from robust_gym.analysis.compare.run import compare
-    from robust_gym.analysis.methods.certificate import certify
+    from robust_gym.analysis.limits.certificate import certify
     from robust_gym.analysis.methods.failure import find_failure
     from robust_gym.analysis.methods.sensitivity import sensitivity
     from robust_gym.calibration.calibrate import calibrate
@@ -36,7 +36,7 @@ else:
         {
             "audit": "analysis.audit.run",
             "calibrate": "calibration.calibrate",
-            "certify": "analysis.methods.certificate",
+            "certify": "analysis.limits.certificate",
             "compare": "analysis.compare.run",
             "excite": "calibration.excitation",
             "find_failure": "analysis.methods.failure",

@@ -27,10 +27,9 @@ from robust_agents.cli.terminal import NO
 from robust_agents.experiments.spec import read_experiment
 from robust_agents.finetuning import scoring
 from robust_gym import robots, tabular
-from robust_gym.analysis.audit import budget
-from robust_gym.analysis.audit import run as auditing
 from robust_gym.analysis.audit.findings import Findings
 from robust_gym.analysis.methods import baseline, failing_episode
+from robust_gym.analysis.study import Cap
 from robust_gym.evaluation.gym import episodes
 from robust_gym.robots.io.toml_file import read_toml
 from robust_gym.robots.sim import simulation
@@ -93,14 +92,13 @@ def _short_ppo_rollouts(monkeypatch):
 
 @pytest.fixture
 def _short_runs(monkeypatch):
-    """Episodes of ten steps at most, the least that an audit can do with, and no animations."""
+    """Episodes of ten steps at most, a small cap on an audit's episodes, and no animations."""
     limit = episodes.time_limit
     monkeypatch.setattr(episodes, "time_limit", lambda env: min(limit(env) or 10, 10))
     steps_in = simulation.steps_in
     monkeypatch.setattr(simulation, "steps_in", lambda *times: min(steps_in(*times), 10))
-    monkeypatch.setattr(
-        auditing, "share_out", lambda _, space, claim, coverage: budget.least(space, coverage)
-    )
+    start = Cap.__init__
+    monkeypatch.setattr(Cap, "__init__", lambda cap, setup, most: start(cap, setup, min(most, 60)))
     monkeypatch.setattr(baseline, "_beats", lambda *_: True)  # in ten steps, no policy does
     monkeypatch.setattr(scoring, "WORLDS", 1)  # so a repair reads its policy, and trains nothing
     monkeypatch.setattr(scoring, "NOMINAL_EPISODES", 1)

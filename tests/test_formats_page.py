@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from robust_gym import audit, compare
+from robust_gym import audit, compare, sensitivity
 from tests.analysis.wagers import CORNERED, Gambler, Wagers
 from tests.helpers import ROOT
 
@@ -39,7 +39,7 @@ def assert_is_documented(written, heading):
 
 @pytest.fixture(scope="module")
 def audited(tmp_path_factory):
-    """A policy that fails, with a budget that ranks the parameters, fills in every key."""
+    """A policy that fails fills in every key."""
     page = tmp_path_factory.mktemp("audit") / "audit.html"
     policy = Gambler(lambda worlds: worlds[:, 0] > 0.5)
     audit({"risky": policy}, Wagers(2), episodes=3000, output=page)
@@ -54,13 +54,17 @@ def test_an_audits_keys(audited):
 @pytest.mark.parametrize(
     ("key", "heading"),
     [
-        ("effects", "The effects"),
         ("failure", "The nearest failure"),
         ("certificate", "The certificate"),
     ],
 )
 def test_the_keys_of_each_analysis_in_an_audit(audited, key, heading):
     assert_is_documented(audited["policies"]["risky"][key], heading)
+
+
+def test_the_keys_of_the_effects():
+    effects = sensitivity(Gambler(0.5), Wagers(2), worlds=64, progress=False)
+    assert_is_documented(effects.to_dict(), "The effects")
 
 
 def test_a_comparisons_keys(tmp_path):

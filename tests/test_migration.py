@@ -2,7 +2,9 @@
 
 import functools
 import operator
+import re
 import shutil
+from itertools import chain
 from pathlib import Path
 
 import mujoco
@@ -16,7 +18,6 @@ from robust_agents import Policy, RobustEvalCallback, run_experiment
 from robust_agents.cli.main import app
 from robust_gym import Report
 from robust_gym.core.run_folder import run_folder
-from robust_gym.evaluation.play.evaluator import Evaluator
 from tests.accidents import contents
 from tests.experiments.cases import models
 from tests.helpers import CARTPOLE, FIXTURES
@@ -49,20 +50,24 @@ def compare(output="compare.html", policy=POLICY):
 
 
 @pytest.mark.parametrize(
-    ("fixture", "run"), [("unfinished-audit-3", audit), ("unfinished-comparison-3", compare)]
+    ("fixture", "run"),
+    [
+        ("unfinished-audit-2", audit),
+        ("unfinished-audit-3", audit),
+        ("unfinished-comparison-3", compare),
+    ],
 )
-def test_an_unfinished_analysis_resumes_for_its_own_policy(fixture, run, enter, monkeypatch):
+def test_an_analysis_with_a_fixed_budget_cannot_resume_but_opens_whole(fixture, run, enter):
     enter(fixture)
-    before, batches, play = contents(hidden=True), [], Evaluator.rows
-    with pytest.raises(FileExistsError, match="now plays otherwise"):
-        run(policy=OTHER)
+    before, (home,) = contents(hidden=True), Path().glob("*.unfinished")
+    with pytest.raises(FileExistsError, match=r"cannot resume. Report.load\('"):
+        run()
     assert contents(hidden=True) == before
-
-    monkeypatch.setattr(Evaluator, "rows", lambda *args: batches.append(1) or play(*args))
-    resumed, played = run().to_dict(), len(batches)
-    assert resumed == run("fresh.html").to_dict()
-    assert len(batches) - played == played + 2  # the two that were stored
-    assert sorted(path.suffix for path in Path().iterdir()) == [".html"] * 2 + [".json"] * 2
+    parts = [*home.glob("batches/*"), *home.glob("unfinished-sweep/[0-9]*")]
+    stored = [re.findall(r'"episode_return": *([-\d.]+)', part.read_text()) for part in parts]
+    report = robust_gym.Report.load(home)
+    assert sorted(report.episodes["episode_return"]) == sorted(map(float, chain(*stored)))
+    assert str(report)
 
 
 def test_an_unfinished_audit_may_replace_only_the_page_that_it_was_told_to(enter):
@@ -81,7 +86,7 @@ def test_a_robots_unfinished_runs_are_refused_with_the_cause_and_kept(enter):
     shifts, cause = {"payload_kg": [0, 1]}, "earlier release.*a robot's episodes have changed"
     with pytest.raises(FileExistsError, match=cause):
         robust_gym.sweep({"p": stand}, robot, shifts, episodes=1, output="sweep", **SHORT)
-    with pytest.raises(FileExistsError, match=cause):
+    with pytest.raises(FileExistsError, match="earlier release.*cannot resume"):
         robust_gym.compare(stand, stand, robot, shifts, episodes=4, output="compare.html", **SHORT)
     assert contents(hidden=True) == before
 

@@ -6,6 +6,9 @@ import pandas as pd
 
 import robust_gym
 from benchmarks.public.edge import Edge
+from robust_gym.analysis.criterion import Criterion
+from robust_gym.analysis.limits.verdict import Sample
+from robust_gym.analysis.study import Stage, Study, set_up
 from robust_gym.evaluation.requirements import met_in, parse
 from robust_gym.evaluation.simulator import Options
 
@@ -56,12 +59,12 @@ def failures_in(robot, worlds, episodes, seed, jobs) -> pd.Series:
 def measure(robot, jobs) -> pd.DataFrame:
     """A row for each set of episodes. No two sets along one axis share a seed."""
     nominal = failures_in(robot, {"nominal": {}}, NOMINAL_EPISODES, 0, jobs)["nominal"]
-    usual = robust_gym.certify(
-        robot.policy, robot, episodes=USUAL_EPISODES, shrink=False, n_jobs=jobs, progress=False
-    )
+    with set_up(robot.policy, robot, None, Criterion.read(), 0, Options(n_jobs=jobs)) as setup:
+        usual = Sample(Study(setup, setup.only_player(), Stage.CERTIFICATE), setup.space)
+        usual.grow(USUAL_EPISODES)
     rows = [
         ("nominal", 0.0, None, nominal, NOMINAL_EPISODES),
-        ("usual", None, None, usual.table["failures"].item(), USUAL_EPISODES),
+        ("usual", None, None, usual.rate.failures, USUAL_EPISODES),
     ]
     mass_kg = float(robot.compiled.model.body_mass[robot.compiled.bodies].sum())
     friction = robot.parameters.knobs["friction"].nominal

@@ -20,10 +20,12 @@ from robust_agents.cli.terminal import NO, Env, RequireTexts, show_result
 STATUS = {"worse": NO, "mixed": NO, "undecided": 4}  # of a comparison
 
 Threshold = Annotated[float | None, typer.Option(help="The return, or other metric, that passes.")]
-FailureRate = Annotated[float, typer.Option(help="The share of episodes that may fail.")]
+FailureRate = Annotated[
+    str, typer.Option(help="The share of episodes that may fail, or a rate in time such as 1/h.")
+]
 Confidence = Annotated[float, typer.Option(help="With which the answer must be shown.")]
 MostWorlds = Annotated[int, typer.Option(help="The most worlds to play.")]
-TotalEpisodes = Annotated[int, typer.Option(help="The whole budget of each policy.")]
+TotalEpisodes = Annotated[int, typer.Option(help="The most to play for each policy.")]
 Page = Annotated[Path, typer.Option(help="The page; resumable.")]
 
 
@@ -75,21 +77,30 @@ def find_failure(given: OnePolicy, own: SearchOptions, shared: Shared) -> None:
 class CertifyOptions(NamedTuple):
     threshold: Threshold = None
     require: RequireTexts = None
-    failure_rate: FailureRate = 0.05
+    failure_rate: FailureRate = "0.05"
     confidence: Confidence = 0.95
     episodes: Annotated[
-        int | None, typer.Option(help="For each share; 10 / failure rate by default.")
+        int | None, typer.Option(help="The most to play; 200 / failure rate by default.")
     ] = None
-    shrink: Annotated[bool, typer.Option(help="Test growing shares of the ranges.")] = True
+    shrink: Annotated[bool, typer.Option(help="Look for the widest box that passes.")] = True
+    scheduler: terminal.Scheduler = None
 
 
 def certify(given: OnePolicy, own: CertifyOptions, shared: Shared) -> None:
     """Test that few episodes fail within the ranges. Exits with 0 if so, and with 3 if not."""
     subject = given.open()
-    promise = robust_gym.certify(subject.policies, **shared.arguments(subject), **own._asdict())
+    options: dict[str, Any] = own._asdict() | {"failure_rate": _share_or_text(own.failure_rate)}
+    promise = robust_gym.certify(subject.policies, **shared.arguments(subject), **options)
     show_result(promise, shared.as_json, promise.table)
     if not promise.passed:
         raise typer.Exit(NO)
+
+
+def _share_or_text(failure_rate: str) -> float | str:
+    try:
+        return float(failure_rate)
+    except ValueError:
+        return failure_rate
 
 
 class VerdictOptions(NamedTuple):
@@ -104,6 +115,7 @@ class VerdictOptions(NamedTuple):
     summary: Annotated[
         Path | None, typer.Option(help="A file for the first screen, as Markdown.")
     ] = None
+    scheduler: terminal.Scheduler = None
     overwrite: terminal.Overwrite = False
 
 
@@ -114,16 +126,15 @@ def audit(
     verdict: VerdictOptions,
     shared: Shared,
     policies: Policies = None,
-    failure_rate: FailureRate = 0.05,
+    failure_rate: FailureRate = "0.05",
     episodes: TotalEpisodes = 8000,
     output: Page = Path("audit.html"),
 ) -> None:
-    """Write one page: a verdict, each parameter's limits, and the nearest failure."""
+    """Write one page: a verdict, the causes, the safe limits and the nearest failure."""
     subject = files.open(env, policies or [], loader, verdict.summary)
     options = shared.arguments(subject) | verdict._asdict()
-    found = robust_gym.audit(
-        subject.policies, failure_rate=failure_rate, episodes=episodes, output=output, **options
-    )
+    options["failure_rate"] = _share_or_text(failure_rate)
+    found = robust_gym.audit(subject.policies, episodes=episodes, output=output, **options)
     _show(found, shared.as_json, output)
 
 
@@ -136,7 +147,7 @@ def compare(
     verdict: VerdictOptions,
     shared: Shared,
     episodes: TotalEpisodes = 2000,
-    margin: Annotated[float, typer.Option(help="Failure rates this close are the same.")] = 0.02,
+    margin: Annotated[float, typer.Option(help="How much more often it may fail.")] = 0.02,
     output: Page = Path("compare.html"),
 ) -> None:
     """Is the new policy worse anywhere? Exits with 3 if so, with 4 if undecided, and else 0."""

@@ -104,17 +104,29 @@ def calibrate(
         model = files.robot(machine)
     if logs:
         from robust_gym.calibration.report import outputs
+        from robust_gym.calibration.report.advice import Call
 
         with outputs.opened(output or FOLDER, overwrite, model, [machine, *logs]) as folder:
             fit = robust_gym.calibrate(model, logs, **fitting.arguments())
             terminal.show_result(fit, fitting.as_json)
-            saved = ", ".join(map(str, outputs.write(fit, folder)))
+            walks = not isinstance(model, Path) and model.compiled.is_floating
+            options = _as_words(fitting._replace(fit=None, as_json=False))
+            call = Call([machine, *_as_words(files)], [*map(str, logs)], options, walks)
+            saved = ", ".join(map(str, outputs.write(fit, call, folder)))
         if not fitting.as_json:
             print(f"\nSaved {saved}, and no model or ranges" if fit.problem else f"\nSaved {saved}")
         if fit.problem:
             raise typer.Exit(terminal.NO)
     else:
         _excite(model, exciting, (output or TARGETS).expanduser(), overwrite)
+
+
+def _as_words(options: Fitting | RobotFiles) -> list[str]:
+    words = []
+    for name, given in options._asdict().items():
+        for value in given if isinstance(given, list) else filter(None, [given]):
+            words += [f"--{name.replace('_', '-')}", str(value)]
+    return words
 
 
 def _excite(model: "Path | Robot", options: Exciting, path: Path, overwrite: bool) -> None:

@@ -33,6 +33,7 @@ def sweep(
     ] = None,
     cross: Annotated[bool, typer.Option("--cross", help="Every combination of levels.")] = False,
     jobs: terminal.Workers = None,
+    scheduler: terminal.Scheduler = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Stress-test policies, and print their returns and breaking points."""
@@ -52,6 +53,7 @@ def sweep(
             levels,
             episodes=episodes,
             n_jobs=subject.n_jobs(jobs),
+            scheduler=scheduler,
             cross=cross,
             info_keys=requirements.info_keys_for(columns),
             output=folder,

@@ -42,6 +42,9 @@ Workers = Annotated[
         "--jobs", "--n-jobs", help="Cores to use; -1 for all. By default 1, or all for a robot."
     ),
 ]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, whose workers then play.")
+]
 TimeLimit = Annotated[int | None, typer.Option(help="A time limit for each episode.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]

@@ -7,26 +7,15 @@ from functools import partial
 
 from robust_agents.experiments.workers import JobResult, Jobs, execute
 from robust_gym.core.imports import needs_extra
+from robust_gym.evaluation.cluster import connect
 
 with needs_extra("cluster", "A scheduler"):
     from distributed import Client, KilledWorker, as_completed
 
-CONNECT_SECONDS, WORKER_SECONDS = 5, 30
-
 
 def run_on_cluster(jobs: Jobs, address: str) -> Iterator[JobResult]:
     """Yield outcomes as they come."""
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ConnectionError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
-    with client:
-        try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except TimeoutError as error:
-            raise ConnectionError(
-                f"The scheduler at {address} has no workers. Start one: dask worker {address}"
-            ) from error
+    with connect(address) as client:
         try:
             blamed = []
             for outcome, killed in _run(client, jobs):

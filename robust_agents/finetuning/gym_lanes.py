@@ -81,7 +81,8 @@ class GymLanes(RepairEnv):
         with make.probe() as probe:
             self._own_actions, size = probe.action_space, spaces.flatdim(probe.observation_space)
             arguments = make, find_randomness(make, probe), tuple(options.info_keys)
-        noise, flat_actions = np.zeros(0), spaces.Discrete(spaces.flatdim(self._own_actions))
+        noise = np.zeros(0)
+        flat_actions: spaces.Space = spaces.Discrete(spaces.flatdim(self._own_actions))
         if isinstance(working := WorkingRange(self._own_actions).space, spaces.Box):
             noise = EXPLORATION * (working.high - working.low).ravel() / 2
             flat_actions = spaces.Box(-_LARGEST_INPUT, _LARGEST_INPUT, noise.shape)

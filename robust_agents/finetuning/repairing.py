@@ -20,7 +20,6 @@ from robust_agents.finetuning.scoring import Score, score
 from robust_agents.finetuning.training import RepairSettings, Trainer, one_torch_thread
 from robust_agents.finetuning.tuner import RepairEnv
 from robust_gym.analysis import phrases
-from robust_gym.analysis.audit.budget import MOST_NOMINAL
 from robust_gym.analysis.compare.comparison import Comparison, Extras
 from robust_gym.analysis.compare.run import FEWEST_PAIRS, compare
 from robust_gym.analysis.criterion import Criterion
@@ -98,7 +97,7 @@ def repair(
         seed: For the training, and for the worlds that score it.
         tolerance: The share by which a checkpoint's nominal return may fall, and a robot's `shake`
             and `power_w` may rise.
-        episodes: The budget of the comparison, for each policy.
+        episodes: The most that the comparison plays, for each policy.
         n_jobs: How many cores to use; -1 for all.
         max_episode_steps: As for `sweep`, and so is `info_keys`.
         overwrite: Start afresh, and replace an earlier repair's files.
@@ -122,8 +121,7 @@ def repair(
         setup.space.check_holds_nominal()
         setup.check_budget(2 * episodes)
         network = _read(original, setup)
-        if setup.criterion.threshold is None:
-            setup, _, _ = settle_the_threshold(setup, MOST_NOMINAL)
+        setup = settle_the_threshold(setup).setup
         before = score(setup, setup.only_player())
         if before.failures in (0, before.rate.episodes):
             return Repaired(False, _on_no_edge(before))
@@ -235,13 +233,14 @@ def _judge(
         setup.space.ranges,
         require=[str(rule) for rule in setup.criterion.rules],
         episodes=episodes,
+        margin=0,
         output=folder.drafts / PAGE,
         seed=setup.seed,
         n_jobs=options.n_jobs,
         max_episode_steps=options.max_episode_steps,
         info_keys=options.info_keys,
         progress=progress,
-        extras=Extras(blocks, keeps_the_new=_fails_less),
+        extras=Extras(blocks, keeps_the_new=_fails_less, file=str(path)),
     )
     if not _fails_less(change):
         draft.unlink()

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from robust_gym.analysis import phrases
-from robust_gym.analysis.evidence import Paired, Rate
+from robust_gym.analysis.evidence import Rate
 from robust_gym.analysis.screen import Block, Table
+from robust_gym.analysis.sequential import Paired
 from robust_gym.analysis.space import Space
 from robust_gym.analysis.study import Setup, Stage, Study
 from robust_gym.evaluation.play.players import Player

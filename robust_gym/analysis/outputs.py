@@ -1,19 +1,18 @@
 """The files of an audit or a comparison: its page, JSON and summary, and its episodes so far."""
 
-import hashlib
 import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from robust_gym.analysis.audit.budget import MOST_NOMINAL
 from robust_gym.analysis.study import Setup
-from robust_gym.core.files import PathLike, read_json, write_json, write_text
+from robust_gym.core import migration
+from robust_gym.core.files import PathLike, write_text
 from robust_gym.core.run_folder import RunFolder, run_beside
-from robust_gym.evaluation.play.evaluator import MOST_REPLAYED
+from robust_gym.evaluation.play.evaluator import spread
 from robust_gym.evaluation.play.players import Player
+from robust_gym.evaluation.report.batches import Batch, read_batches
 from robust_gym.evaluation.simulator import Row, Trial
 
 
@@ -39,9 +38,19 @@ class Outputs:
             return
         with run_beside(*self._files.values(), overwrite=self._overwrite) as self._folder:
             if self.has_page:
+                self._refuse_a_fixed_budgets_work()
                 self._journal = Journal(self._folder, setup)
                 setup = setup._replace(play=self._journal.play)
             yield setup
+
+    def _refuse_a_fixed_budgets_work(self) -> None:
+        home = self._folder.home
+        if not self._overwrite and migration.unlabelled_trials(home):
+            raise FileExistsError(
+                f"{home} holds an unfinished run of an earlier release, which chose its episodes "
+                f"by another method, so it cannot resume. Report.load({str(home)!r}) opens those "
+                "episodes. Write elsewhere, or overwrite it."
+            )
 
     @contextmanager
     def unless_refused(self) -> Iterator[None]:
@@ -53,63 +62,62 @@ class Outputs:
                 self._journal.take_back()
             raise
 
-    def write(self, page: str, data: dict[str, Any], summary: str) -> None:
+    def write(self, page: str, data: dict[str, Any], summary: str, may_go_on: bool) -> None:
+        """If it `may_go_on`, its episodes stay for a run with a larger cap."""
         texts = {"page": page, "data": json.dumps(data, indent=1) + "\n", "summary": summary}
         for role, path in self._files.items():
             write_text(self._folder.drafts / path.name, texts[role])
+            self._folder.keeps_work = may_go_on and self.has_page
 
 
 class Journal:
-    """The rows of every batch of trials that was played.
+    """The rows of every trial that was played.
 
     An audit's choices follow from its seed and its rows, so it resumes by asking for them again.
-    Some of the episodes that it gets back are played again first, and must come out the same.
+    Some of the stored episodes are played again first, and must come out the same.
     """
 
     def __init__(self, folder: RunFolder, setup: Setup) -> None:
         self._folder, self._evaluator = folder, setup.evaluator
-        names = sorted(player.name for player in setup.evaluator.players)
-        self._is_resumed = folder.resume(setup.settings() | {"policies": names})
-        worlds = sum(len(read_json(path)) for path in folder.work.glob("[!.]*.json"))
-        self._stride = max(1, worlds // (MOST_REPLAYED * len(names)))
-        self._recalled: Counter[tuple[str, int]] = Counter()  # worlds, by player
-        self._written: list[Path] = []
+        players = setup.evaluator.players
+        folder.resume(setup.settings() | {"policies": sorted(player.name for player in players)})
+        batches = read_batches(folder.work)
+        for player in players:
+            self._check(player, [batch for batch in batches if batch[:2] == player[:2]])
+        self._known = {
+            _key(*batch[:2], batch.trials[index]): rows
+            for batch in batches
+            for index, rows in batch.rows.items()
+        }
+        self._earlier, self._written = len(batches), list[Path]()
+
+    def _check(self, player: Player, batches: Sequence[Batch]) -> None:
+        places = [(number, index) for number, batch in enumerate(batches) for index in batch.rows]
+        stored: dict[int, dict[int, Row]] = {}
+        for number, index in (places[each] for each in spread(range(len(places)))):
+            stored.setdefault(number, {})[index] = batches[number].rows[index][0]
+        for number, rows in stored.items():
+            self._evaluator.check_replay(self._folder, player, batches[number].trials, rows)
 
     def play(self, player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
-        path = self._path(player, trials)
-        if not path.exists():
-            if self._is_resumed and not self._recalled:
-                self._check_ownership(player, trials)
-            rows = self._evaluator.rows(player, trials)
-            write_json(path, rows)
-            self._written.append(path)
-            return rows
-        rows = read_json(path)
-        first = -self._recalled[player[:2]] % self._stride
-        self._recalled[player[:2]] += len(trials)
-        stored = {index: rows[index][0] for index in range(first, len(trials), self._stride)}
+        keys = [_key(*player[:2], trial) for trial in trials] if self._known else []
+        rows = {index: self._known.pop(key) for index, key in enumerate(keys) if key in self._known}
+        batch = Batch(*player[:2], list(trials), rows={})
         try:
-            self._evaluator.check_replay(self._folder, player, trials, stored)
-        except FileExistsError:
-            self.take_back()  # or the audit's own policy could not resume
-            raise
-        self._evaluator.skip_progress(sum(trial.episodes for trial in trials))
-        return rows
+            if len(rows) < len(trials):
+                batch.rows.update(self._evaluator.stream([player], trials, done=rows))
+        finally:
+            if batch.rows:
+                number = self._earlier + len(self._written)
+                self._written.append(batch.write(self._folder.work, number))
+        rows |= batch.rows
+        return [rows[index] for index in range(len(trials))]
 
     def take_back(self) -> None:
         """Remove the batches that this call has added."""
         while self._written:
             self._written.pop().unlink()
 
-    def _path(self, player: Player, trials: Sequence[Trial]) -> Path:
-        asked = json.dumps([[player[:2]], trials])
-        return self._folder.work / f"{hashlib.sha256(asked.encode()).hexdigest()[:24]}.json"
 
-    def _check_ownership(self, player: Player, first: Sequence[Trial]) -> None:
-        """Under another budget, the same run began with another number of nominal episodes."""
-        for episodes in range(1, MOST_NOMINAL + 1):
-            trials = [trial._replace(episodes=episodes) for trial in first]
-            if self._path(player, trials).exists():
-                self.play(player, trials)
-                return
-        raise self._folder.refusal("other settings")
+def _key(policy: str, run: int, trial: Trial) -> str:
+    return json.dumps([policy, run, trial])

@@ -14,6 +14,7 @@ from robust_gym.evaluation.report.statistics import has_diverged
 from robust_gym.parameters.spans import Span
 
 MOST_LISTED, MOST_LETTERS = 5, 140  # of the names in one sentence
+MOST_SHIFTS = 3
 
 
 class Told:
@@ -46,8 +47,8 @@ def number_format(value: float, unlike: float | None = None) -> str:
 
 
 def percent(share: float) -> str:
-    """Of a share that the user gave, or that is round."""
-    return f"{100 * share:.6g}%"
+    """Of a share that the user gave. One that follows from a rate in time gets three digits."""
+    return f"{100 * share:.{6 if round(share, 8) == share else 3}g}%"
 
 
 def share(measured: float) -> str:
@@ -118,8 +119,18 @@ def stretch(span: Span, low: float, high: float) -> str:
     return f"from {value(span, low)} to {amount(span, high)}"
 
 
-def part_of_the_ranges(share: float) -> str:
-    return "the whole ranges" if share == 1 else f"{percent(share)} of the ranges"
+def count(rate: tuple[int, int]) -> str:
+    """Of failures among episodes."""
+    return "{:,} of {:,}".format(*rate)
+
+
+def between_failures(share: float, episode_seconds: float) -> str:
+    """The mean time between failures that come independently, if this share of episodes has one."""
+    seconds = -episode_seconds / math.log1p(-share)
+    for unit, length in ("days", 86_400), ("hours", 3600), ("minutes", 60):
+        if seconds >= 2 * length:
+            return f"{float(f'{seconds / length:.2g}'):,g} {unit}"
+    return f"{float(f'{seconds:.2g}'):g} seconds"
 
 
 def listed(items: Iterable[str], joiner: str = "and") -> str:
@@ -137,6 +148,14 @@ def few(names: Iterable[str], joiner: str = "or") -> str:
 def levels(params: Mapping[str, float], spans: Iterable[Span]) -> str:
     named = {span.name: span for span in spans}
     return listed(f"{name} at {amount(named[name], given)}" for name, given in params.items())
+
+
+def largest_levels(shifts: Mapping[str, float], spans: Iterable[Span]) -> str:
+    """Of shifts that come with the largest first."""
+    if (more := len(shifts) - MOST_SHIFTS) > 1:
+        largest = dict(list(shifts.items())[:MOST_SHIFTS])
+        return f"{levels(largest, spans)}, together with {more} smaller shifts"
+    return levels(shifts, spans) if shifts else "nothing shifted"
 
 
 def on_broken(broken: Mapping[str, int]) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,13 @@ from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ends, Span
 
 MOST_PARAMETERS = 1_000
+
+
+class Side(NamedTuple):
+    """One way in which a parameter can leave its nominal value: -1 down, or 1 up."""
+
+    place: int
+    sign: int
 
 
 class Space:
@@ -34,6 +42,24 @@ class Space:
     def __len__(self) -> int:
         return len(self.spans)
 
+    def __getitem__(self, side: Side) -> Span:
+        return self.spans[side.place]
+
+    @property
+    def sides(self) -> list[Side]:
+        every = (Side(place, sign) for place in range(len(self)) for sign in (-1, 1))
+        return [side for side in every if self[side].at(side.sign) != self[side].nominal]
+
+    def centred(self) -> "Space":
+        """With the nearest value of each range as its nominal one, where it does not hold that."""
+
+        def rest(span: Span) -> float:
+            if not isinstance(span.nominal, Real):
+                return span.quantile(np.array(0.5)).item()
+            return min(max(span.nominal, span.low), span.high)
+
+        return Space([replace(span, nominal=rest(span)) for span in self.spans])
+
     def check_holds_nominal(self) -> None:
         for span in self.spans:
             if not (isinstance(span.nominal, Real) and span.low <= span.nominal <= span.high):
@@ -48,9 +74,15 @@ class Space:
         columns = [span.quantile(shares).tolist() for span, shares in pairs]
         return [dict(zip(self.nominal, row, strict=True)) for row in zip(*columns, strict=True)]
 
-    def shrunk(self, share: float) -> "Space":
-        """With each side of each range cut to this share."""
-        return Space([replace(s, low=s.at(-share), high=s.at(share)) for s in self.spans])
+    def cut(self, shares: Mapping[Side, float]) -> "Space":
+        """With each side cut to its share of the way to its end."""
+        return Space([cut(span, place, shares) for place, span in enumerate(self.spans)])
+
+    def coordinates(self, worlds: Sequence[Values]) -> np.ndarray:
+        """Their positions, `(worlds, parameters)`."""
+        columns = (np.array([world[span.name] for world in worlds], float) for span in self.spans)
+        pairs = zip(self.spans, columns, strict=True)
+        return np.column_stack([span.positions(values) for span, values in pairs])
 
     def steps(self) -> tuple[np.ndarray, np.ndarray]:
         """How many values each parameter has below nominal and above: 0, a count or infinity."""
@@ -76,6 +108,21 @@ class Space:
         shares = {s.name: s.position(world[s.name]) for s in self.spans if s.name in world}
         moved = [name for name, share in shares.items() if share]
         return {name: shares[name] for name in sorted(moved, key=lambda k: -abs(shares[k]))}
+
+
+def cut(span: Span, place: int, shares: Mapping[Side, float]) -> Span:
+    """Its ends are short enough to type. A side that has no share shrinks to nominal."""
+    low, high = (span.at(sign * shares.get(Side(place, sign), 0)) for sign in (-1, 1))
+    return replace(span, low=inward(span, low), high=inward(span, high))
+
+
+def kept_share(whole: Span, part: Span) -> float:
+    """Of the range's width, which for scales and gains is in logs."""
+    if whole.low == whole.high:
+        return 1.0
+    if whole.in_logs:
+        return math.log(part.high / part.low) / math.log(whole.high / whole.low)
+    return (part.high - part.low) / (whole.high - whole.low)
 
 
 def level(span: Span, share: float) -> float:

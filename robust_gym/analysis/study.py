@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.space import Space
@@ -16,7 +17,7 @@ from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.evaluation.play.grid import LISTED, Point
 from robust_gym.evaluation.play.players import Player
 from robust_gym.evaluation.report.report import Report
-from robust_gym.evaluation.report.rows import check_table, table
+from robust_gym.evaluation.report.rows import MAX_EPISODES, check_table, table
 from robust_gym.evaluation.requirements import check_column, info_keys_for
 from robust_gym.evaluation.simulator import OFFERED, EnvSource, Options, Row, Trial
 from robust_gym.parameters.knobs import Values
@@ -41,6 +42,9 @@ class Stage(enum.IntEnum):
     SELECTION = 9
     SIDE_EFFECTS = 10
     UNSEEN = 11
+    BOXES = 12
+    CAUSES = 13
+    SHOWING = 14
 
 
 class Setup(NamedTuple):
@@ -109,6 +113,7 @@ class Study:
 
     Attributes:
         rng: For the stage's own draws. Every policy meets the same ones, and the same seeds.
+        left: The episodes that it may still play.
     """
 
     def __init__(self, setup: Setup, player: Player, stage: Stage) -> None:
@@ -116,6 +121,7 @@ class Study:
         self.space, self.criterion = setup.space, setup.criterion
         self.rng = np.random.default_rng([setup.seed, stage])
         self._next_seed = stage * SEEDS_IN_A_STAGE + int(self.rng.integers(SEEDS_IN_A_STAGE // 2))
+        self.left = MAX_EPISODES
         self._label = stage.name.lower()
         self._points: list[Point] = []
         self._rows: list[list[Row]] = []
@@ -131,12 +137,19 @@ class Study:
         points = [self.listed(world, ahead) for ahead, world in enumerate(worlds)]
         return self.play_points(points, seeds, episodes)
 
+    def fails(
+        self, worlds: Sequence[Values], seeds: Iterable[int], episodes: int = 1
+    ) -> np.ndarray:
+        """Which of those episodes fail."""
+        return self.criterion.margins(self.play(worlds, seeds, episodes)) < 0
+
     def play_points(
         self, points: Sequence[Point], seeds: Iterable[int], episodes: int
     ) -> list[Row]:
         pairs = zip(points, seeds, strict=True)
         trials = [Trial(point.params, seed, episodes) for point, seed in pairs]
         played = self.setup.play(self.player, trials)
+        self.left -= episodes * len(trials)
         for point, trial, some in zip(points, trials, played, strict=True):
             self.adopt(point, trial.seed, some)
         rows = [row for some in played for row in some]
@@ -155,6 +168,10 @@ class Study:
         index = len(self._points) + ahead
         return Point(LISTED, float(index), dict(world), f"{self._label} {index}")
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._points
+
     def report(self) -> Report:
         """Every episode so far, with the `seed` that it was reset with."""
         cells = [(self.player, point) for point in self._points]
@@ -163,3 +180,29 @@ class Study:
             episodes["seed"] = self._seeds
         listed = sum(point.name is not None for point in self._points)
         return Report(episodes, self.setup.settings() | {"worlds": listed})
+
+
+class Cap:
+    """Counts the episodes that are played through its `setup`."""
+
+    def __init__(self, setup: Setup, episodes: int) -> None:
+        self.left = episodes
+
+        def play(player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
+            self.left -= sum(trial.episodes for trial in trials)
+            return setup.play(player, trials)
+
+        self.setup = setup._replace(play=play)
+
+    def allow(self, study: Study, share: float) -> Study:
+        """Let it play at most this share of what is left."""
+        study.left = int(share * self.left)
+        return study
+
+
+def joined(reports: Sequence[Report]) -> Report:
+    """Of several stages or policies, with the settings of the last."""
+    episodes = pd.concat([report.episodes for report in reports], ignore_index=True)
+    episodes["diverged"] = episodes["episode_return"].isna()
+    worlds = sum(report.settings["worlds"] for report in reports)
+    return Report(episodes, reports[-1].settings | {"worlds": worlds})

@@ -44,6 +44,7 @@ class FixedBaseModel:
         is_hinge: `(joints,)`. The others slide, and their unit is the metre.
         pose: The robot's default pose, or the first keyframe's, or else the model's; rad.
         servos: Their `kp` is 0 where neither the model nor the user gave one.
+        gains: Each joint's `kp` and `kd`, wherever the model keeps them.
         model: Compiled. Its gains are in `servos`, until a lane gets them.
         parameters: Those of a robot's that need no floor.
     """
@@ -76,6 +77,8 @@ class FixedBaseModel:
         gains = self._gains(plain, robot, kp, kd)
         self.servos = fit_servos(spec, plain, self.joints, np.zeros(plain.nq), gains)
         self.model = model = spec.compile()
+        joint_kd = model.dof_damping[self.servos.dofs]
+        self.gains = self.servos.kp, np.where(self.servos.kd_in_joint, joint_kd, self.servos.kd)
         joints = [model.joint(name) for name in self.joints]
         self.limits = np.array([j.range if j.limited[0] else [-np.inf, np.inf] for j in joints])
         self.is_hinge = np.array([j.type[0] == mujoco.mjtJoint.mjJNT_HINGE for j in joints])

@@ -46,6 +46,7 @@ class Range:
 FINITE = Range()
 POSITIVE = Range(0, open_low=True)
 NON_NEGATIVE = Range(0)
+CHANCE = Range(0, 1, open_low=True, open_high=True)
 PROBABILITY = Range(0, 1)
 BELOW_ONE = Range(0, 1, open_high=True)
 COUNT = Range(1, integer=True)

@@ -159,13 +159,13 @@ def audit_from_version_1(
     old: dict[str, Any], decide: Callable[[dict[str, Any], dict[str, Any]], tuple[str, object]]
 ) -> dict[str, Any]:
     """With the keys of version 2. `decide` judges a certificate by its row for the whole ranges."""
-    unrecorded = "episodes_needed", "nominal", "limits", "levels", "diagnosis", "retrain"
+    unrecorded = "episodes_needed", "nominal", "limits", "levels", "diagnosis"
     policies = {}
     for name, found in old["policies"].items():
         certificate = found["certificate"]
         whole = [row for row in certificate["table"] if row["share"] == 1]
         verdict, decision = decide(certificate, whole[0]) if whole else ("undecided", None)
-        policies[name] = found | dict.fromkeys([*unrecorded, "rate_at_the_limits"])
+        policies[name] = found | dict.fromkeys(unrecorded)
         policies[name] |= {"text": found["verdict"], "verdict": verdict, "whole_ranges": decision}
     return old | {
         "format_version": 2,
@@ -177,3 +177,27 @@ def audit_from_version_1(
         "ranking": None,
         "text": " ".join(found["text"] for found in policies.values()),
     }
+
+
+def audit_from_version_2(old: dict[str, Any]) -> dict[str, Any]:
+    """With the keys of version 3. It keeps its `effects`."""
+    added = "rate_at_the_limits", "retrain", "pool", "episode_seconds", "causes", "shown"
+    policies = {}
+    for name, found in old["policies"].items():
+        policies[name] = dict.fromkeys(added) | found
+        policies[name]["certificate"] = found["certificate"] | {"verdict": found["verdict"]}
+        if found["limits"]:
+            unrecorded = dict.fromkeys(["fails_low", "fails_high"])
+            policies[name]["limits"] = [row | unrecorded for row in found["limits"]]
+    return old | {"format_version": 3, "policies": policies}
+
+
+def unlabelled_trials(home: Path) -> list[list[dict[str, Any]]]:
+    """The rows of each trial that an audit or a comparison with a fixed budget left unfinished.
+
+    Only a checksum told their policy, their world and their seed.
+    """
+    named = [path for work in ("batches", "work") for path in home.glob(f"{work}/[!.]*.json")]
+    batches = [read_json(path) for path in sorted(named) if not path.name.startswith("batch-")]
+    swept = map(read_json, sorted(home.glob("unfinished-sweep/[0-9]*.json")))
+    return [*(rows for batch in batches for rows in batch), *swept]

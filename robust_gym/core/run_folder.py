@@ -84,6 +84,11 @@ class RunFolder:
             raise FileExistsError(f"{path} {state}. Move it, write elsewhere, or overwrite it.")
 
     @property
+    def home(self) -> Path:
+        """The folder that holds its work and its drafts."""
+        return self._unfinished
+
+    @property
     def work(self) -> Path:
         """The folder for what an interrupted run must not lose. It goes when the run ends."""
         return self._unfinished / self._record.work

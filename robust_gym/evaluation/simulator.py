@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +12,9 @@ from robust_gym.core.checks import COUNT, check_jobs
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ends, Span, Tunable
 from robust_gym.policies.actor import Actor, Interface
+
+if TYPE_CHECKING:
+    from robust_gym.evaluation.cluster import Cluster
 
 # One episode: `episode`, `episode_return` (NaN if it diverged), `length`, `terminated`, the
 # simulator's own columns, and these, which no report shows:
@@ -31,6 +34,7 @@ class Options:
 
     deterministic: bool = True
     n_jobs: int = 1
+    scheduler: str | None = None
     info_keys: Iterable[str] = ()
     max_episode_steps: int | None = None
     batch_size: int = 50
@@ -44,6 +48,21 @@ class Options:
             max_episode_steps=None if steps is None else COUNT.check("max_episode_steps", steps),
             batch_size=COUNT.check("batch_size", self.batch_size),
         )
+
+
+def open_cluster(options: Options) -> "Cluster | None":
+    if options.scheduler is None:
+        return None
+    from robust_gym.evaluation.cluster import Cluster
+
+    return Cluster(options.scheduler)
+
+
+class Clock(NamedTuple):
+    """The length of an episode that runs to its time limit."""
+
+    steps: int
+    seconds: float
 
 
 class Trial(NamedTuple):
@@ -130,16 +149,20 @@ class Simulator(Tunable, Protocol):
         interface: What policies see and do.
         columns: Those that every row has, with no need for `info_keys`.
         compared: Those among them whose means say how two policies differ.
+        costs: Those of `compared` of which less is better.
         requirements: What must hold unless the user says otherwise; perhaps nothing.
         steps_per_second: At which a film runs at its true speed.
+        clock: None unless it has a time limit, and its steps have a length in seconds.
     """
 
     name: str
     interface: Interface
     columns: tuple[str, ...] = COLUMNS
     compared: tuple[str, ...] = ("episode_return",)
+    costs: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
     steps_per_second: float
+    clock: Clock | None = None
 
     def interface_for(self, actor: Actor) -> Interface:
         """`interface`, unless this policy's own files wire it otherwise."""

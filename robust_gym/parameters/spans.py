@@ -112,6 +112,14 @@ class Span:
             return sign * math.log(value / self.nominal) / math.log(end / self.nominal)
         return sign * (value - self.nominal) / (end - self.nominal)
 
+    def positions(self, values: np.ndarray) -> np.ndarray:
+        """`position`, of many values within the range."""
+        warp = np.log if self.in_logs else np.asarray
+        ends = {-1.0: self.low, 1.0: self.high}
+        knots = {end: sign for sign, end in ends.items()} | {self.nominal: 0.0}
+        places = sorted(knots)
+        return np.interp(warp(values), warp(places), [knots[place] for place in places])
+
 
 def read_ranges(subject: Tunable, ranges: Ranges) -> list[Span]:
     """Check ranges against a simulator. None means the usual ones, and a list names some of those.

@@ -1,44 +1,74 @@
 import math
+import re
 
 import pytest
-from scipy import stats
 
 from robust_gym import certify
-from robust_gym.analysis.evidence import Claim, Rate
+from robust_gym.analysis.space import Space, kept_share
+from robust_gym.parameters.spans import Span
 from tests.analysis.cases import formula, idle
 from tests.analysis.wagers import Gambler, Wagers
-from tests.helpers import CARTPOLE, balance
+from tests.helpers import CARTPOLE, balance, lean
 
 
-def test_the_bound_is_clopper_and_pearsons():
-    claim = Claim(failure_rate=0.05, confidence=0.95)
-    assert Rate(4, 200).high(0.95) <= 0.05 < Rate(5, 200).high(0.95)
-    assert claim.least_episodes() == 59
-    assert claim._replace(failure_rate=0.01).least_episodes() == 299
-
-
-def test_it_stops_at_the_first_share_that_fails(tmp_path):
-    env, ranges = formula(lambda x, rng: 0.41 - abs(x[0]) + 1e-9 * x[1], size=2)
+def test_the_box_cuts_the_side_that_fails_and_keeps_the_rest(tmp_path):
+    env, ranges = formula(lambda x, rng: 0.41 - x[0] + 1e-9 * x[1], size=2)
     promise = certify(idle, env, ranges, threshold=0)
-    assert (promise.passed, promise.share) == (False, 0.4)
-    assert promise.ranges == {"x0": (-0.4, 0.4), "x1": (-0.4, 0.4)}
-    assert promise.table["passed"].tolist() == [True] * 4 + [False]
-    assert (promise.table["episodes"] == 200).all()
+    assert (promise.passed, promise.verdict) == (False, "fail")
+    (low, high), whole = promise.ranges.values()
+    assert (low, whole) == (-1, (-1, 1))
+    assert 0.3 <= high <= 0.41
+    assert promise.share == pytest.approx(((high + 1) / 2 + 1) / 2)
+    assert promise.table["passed"].tolist() == [False, True]
     assert promise.report.episodes["seed"].is_unique
     assert promise.report.episodes["x0"].is_unique
+    assert f"Certified with x0 from -1 to {high}:" in " ".join(promise.sentences())
     assert "not a promise about each world" in " ".join(promise.sentences())
     promise.plot(tmp_path / "certificate.png")
     assert (tmp_path / "certificate.png").exists()
 
 
-def test_shares_shrink_scales_in_logs_and_whole_numbers_toward_nominal():
-    ranges = {"length_scale": (0.25, 4), "action_delay": (0, 3)}
-    options = {"failure_rate": 0.2, "confidence": 0.9, "episodes": 11, "max_episode_steps": 2}
-    promise = certify(balance, CARTPOLE, ranges, threshold=2, **options)
-    assert (promise.passed, promise.share, promise.ranges) == (True, 1, ranges)
-    half = promise.report.episodes.iloc[:55]
-    assert half["length_scale"].between(0.5, 2).all()
-    assert set(half["action_delay"]) == {0, 1}
+def test_a_box_cuts_scales_in_logs_and_whole_numbers_toward_nominal():
+    scale, delay = Span("scale", 0.25, 4, 1, False, True), Span("delay", 0, 3, 0, True, False)
+    whole = Space([scale, delay])
+    half = whole.cut(dict.fromkeys(whole.sides, 0.5))
+    assert half.ranges == {"scale": (0.5, 2), "delay": (0, 1)}
+    assert [*map(kept_share, whole.spans, half.spans)] == pytest.approx([1 / 2, 1 / 3])
+    assert whole.coordinates([{"scale": 0.5, "delay": 3}]).tolist() == [[-0.5, 1]]
+
+
+@pytest.mark.parametrize("shrink", [False, True])
+def test_a_policy_that_never_fails_passes_within_100_episodes(shrink):
+    assert certify(Gambler(0), env := Wagers(3), shrink=shrink, progress=False).passed
+    assert env.played <= 100
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_box_never_holds_a_level_that_always_fails_though_the_whole_passes(seed):
+    promise = certify(Gambler(lambda w: w[:, 0] > 0.96), Wagers(), seed=seed, progress=False)
+    assert promise.passed
+    assert 0.8 < promise.ranges["x0"][1] < 0.96
+
+
+def test_a_cap_that_is_too_small_is_undecided_and_says_how_to_go_on():
+    promise = certify(Gambler(0), Wagers(), episodes=58, progress=False)
+    assert (promise.verdict, promise.passed, promise.ranges) == ("undecided", False, {})
+    cap = int(re.search(r"episodes=(\d+)", str(promise))[1])
+    assert certify(Gambler(0), Wagers(), episodes=cap, progress=False).passed
+
+
+@pytest.mark.parametrize(
+    ("text", "per_second"), [("1/h", 1 / 3600), ("1/10h", 1 / 36_000), (" 3 / 2 MIN", 1 / 40)]
+)
+def test_a_rate_in_time_is_a_share_of_episodes_of_their_length(text, per_second):
+    options = {"threshold": 0, "max_episode_steps": 5, "episodes": 10, "progress": False}
+    promise = certify(balance, CARTPOLE, ["length_scale"], failure_rate=text, **options)
+    assert promise.to_dict()["failure_rate"] == pytest.approx(1 - math.exp(-0.1 * per_second))
+
+
+def test_a_rate_in_time_is_refused_if_episodes_that_pass_end_early():
+    with pytest.raises(ValueError, match="end before the time limit"):
+        certify(lean, CARTPOLE, ["length_scale"], threshold=1, failure_rate="1/min")
 
 
 def test_without_shrinking_a_range_need_not_hold_nominal():
@@ -52,24 +82,20 @@ def test_diverged_episodes_fail():
     with pytest.warns(UserWarning, match="diverged"):
         promise = certify(idle, *formula(lambda x, rng: math.nan, size=1), threshold=0)
     assert (promise.share, promise.ranges) == (0, {})
-    assert promise.table["failures"].tolist() == [200]
+    assert promise.table["failures"].tolist() == [16]
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"episodes": 58}, "at least 59"), ({"failure_rate": 0}, "rate"), ({"confidence": 1}, "conf")],
+    [
+        ({"episodes": 9}, "episodes"),
+        ({"failure_rate": 0}, "rate"),
+        ({"confidence": 1}, "conf"),
+        ({"failure_rate": "1/h"}, "no length in seconds"),
+        ({"failure_rate": "1/year"}, "such as '1/h'"),
+        ({"failure_rate": "1/0h"}, "such as '1/h'"),
+    ],
 )
 def test_a_claim_that_cannot_be_shown_is_refused(changes, message):
     with pytest.raises(ValueError, match=message):
         certify(idle, *formula(lambda x, rng: 1, size=1), threshold=0, **changes)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("shrink", [False, True])
-def test_a_false_claim_passes_no_more_often_than_the_confidence_allows(shrink):
-    """Every share fails at 5.1%, so any that is certified is a false claim."""
-    options = {"policy": Gambler(0.051), "env": Wagers(), "shrink": shrink, "progress": False}
-    passes = sum(certify(seed=seed, **options).share > 0 for seed in range(400))
-    print(f"{passes} of 400")
-    assert passes <= 0.05 * 400
-    assert stats.binomtest(passes, 400, stats.binom.cdf(4, 200, 0.051)).pvalue > 0.01

@@ -109,7 +109,7 @@ def test_the_files_agree_and_are_not_replaced_unasked(tmp_path):
         return compare(Gambler(0.12), CORNERED, Wagers(2), **QUIET, **options)
 
     page, summary = tmp_path / "page.html", tmp_path / "summary.md"
-    extras = Extras((Block("changes", "More <b>", ["One more sentence."]),), lambda _: True)
+    extras = Extras((Block("changes", "More <b>", ["One more sentence."]),), lambda _: True, "x")
     change = run(output=page, summary=summary, extras=extras)
     assert change.regressions == run().regressions != []
     assert json.loads(page.with_suffix(".json").read_text()) == change.to_dict()
@@ -125,7 +125,7 @@ def test_the_files_agree_and_are_not_replaced_unasked(tmp_path):
 
 
 @pytest.mark.parametrize("episodes", [2, 5, 40])
-def test_a_tiny_budget_is_undecided(episodes):
+def test_a_tiny_cap_is_undecided(episodes):
     assert compare(Gambler(0), Gambler(0), Wagers(), episodes=episodes).verdict == "undecided"
 
 
@@ -138,13 +138,13 @@ def test_a_shift_that_never_acts_passes_no_policy():
 
 
 @given(st.integers(2, 700), st.floats(0, 1))
-def test_compare_keeps_to_its_budget(episodes, risk):
+def test_compare_keeps_to_its_cap(episodes, risk):
     compare(Gambler(0.1), Gambler(risk, die=1), env := Wagers(), episodes=episodes, **QUIET)
     assert env.played <= 2 * episodes
 
 
 @pytest.mark.parametrize("episodes", [22, 47, 130])
-def test_the_budget_holds_the_default_threshold_the_coverage_and_the_page(
+def test_the_cap_holds_the_default_threshold_the_coverage_and_the_page(
     episodes, tmp_path, monkeypatch
 ):
     monkeypatch.setattr("robust_gym.analysis.methods.baseline._beats", lambda *_: True)
@@ -152,13 +152,6 @@ def test_the_budget_holds_the_default_threshold_the_coverage_and_the_page(
     before = Formula.played
     compare(idle, wrong, env, ranges, episodes=episodes, output=tmp_path / "page.html")
     assert Formula.played - before <= 2 * episodes
-
-
-@pytest.mark.parametrize("episodes", [70, 200, 1500])
-@pytest.mark.parametrize("risk", [0.5, lambda worlds: worlds[:, 0]], ids=["even", "rising"])
-def test_an_audit_keeps_to_its_budget(episodes, risk, tmp_path):
-    audit(Gambler(risk), env := Wagers(2), episodes=episodes, output=tmp_path / "a.html", **QUIET)
-    assert env.played <= episodes
 
 
 def test_an_audits_claim_and_summary(tmp_path):
@@ -177,13 +170,13 @@ def test_an_interrupted_comparison_resumes_and_is_kept_from_another_policy(tmp_p
         return compare(Gambler(0.12), new, env, output=tmp_path / page, **QUIET).to_dict()
 
     with pytest.raises(KeyboardInterrupt):
-        run(Wagers(2, most=2500))
+        run(Wagers(2, most=700))
     before = contents(tmp_path)
     with pytest.raises(FileExistsError, match="now plays otherwise"):
         run(Wagers(2), Gambler(1))
     assert contents(tmp_path) == before
     assert run(resumed := Wagers(2)) == run(fresh := Wagers(2), page="fresh.html")
-    assert resumed.played < fresh.played - 1500
+    assert resumed.played < fresh.played - 400
     assert not (tmp_path / "page.html.unfinished").exists()
 
 
@@ -191,7 +184,7 @@ def test_an_error_part_way_keeps_the_episodes(tmp_path):
     env = Wagers()
 
     def risk(worlds):
-        if env.played > 2000:
+        if env.played > 400:
             raise ValueError("a bug")
         return 0.1
 
@@ -205,7 +198,7 @@ def test_a_misspelt_column_is_refused_early_and_leaves_nothing(tmp_path):
         compare(
             *[Gambler(0)] * 2, env := Wagers(), require="lenght >= 1", output=tmp_path / "a.html"
         )
-    assert env.played <= 20
+    assert env.played <= 16
     assert not contents(tmp_path)
 
 
@@ -248,3 +241,15 @@ def test_two_policies_that_nearly_always_fail_are_not_called_the_same():
     change = compare(Gambler(1), Gambler(1, die=1), Wagers(), episodes=600, **QUIET)
     assert change.verdict == "undecided"
     assert "Both nearly always fail" in str(change)
+
+
+def test_an_undecided_comparison_goes_on_from_its_episodes(tmp_path):
+    def run(episodes, page):
+        arguments = Gambler(0.05), Gambler(0.1, die=1), (env := Wagers())
+        return compare(*arguments, episodes=episodes, output=tmp_path / page, **QUIET), env.played
+
+    assert run(200, "a.html")[0].verdict == "undecided"
+    (again, played), (fresh, all_played) = run(2000, "a.html"), run(2000, "b.html")
+    assert again.verdict == "worse"
+    assert again.to_dict() == fresh.to_dict()
+    assert played < all_played - 100

@@ -7,7 +7,7 @@ import pytest
 from robust_gym import Param, Perturb, certify, sweep
 from tests.habits import GAINS, ZERO, Lottery, still
 
-QUICK = {"threshold": 1, "failure_rate": 0.2, "episodes": 14, "progress": False}
+QUICK = {"threshold": 1, "failure_rate": 0.2, "episodes": 200, "progress": False}
 
 
 class Cart(Lottery):
@@ -41,7 +41,7 @@ def test_a_param_that_moves_an_observation_or_a_reward_is_covered():
 @pytest.mark.parametrize("idle", ["brake", "paint"])
 def test_an_idle_param_is_uncovered(idle):
     beside = certify(still, cart, {"drag": (0, 1), idle: (0, 1)}, shrink=False, **QUICK)
-    assert (beside.passed, beside.share, beside.uncovered) == (False, 1, [idle])
+    assert (beside.passed, beside.share, beside.uncovered) == (False, 0.5, [idle])
     assert beside.ranges == {"drag": (0, 1), idle: (0, 0)}
     assert f"says nothing of {idle}" in " ".join(beside.sentences())
     alone = certify(still, cart, {idle: (0.5, 1)}, shrink=False, **QUICK)

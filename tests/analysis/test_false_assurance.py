@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from robust_gym import audit, certify
+from robust_gym.analysis.sequential import FIRST_BATCH
 from robust_gym.policies.recognize import RandomPolicy
 from tests import habits
 from tests.habits import GAINS, ZERO, Lottery, still
 
-ALLOWED, EPISODES = 0.2, 14  # no failure passes; at a rate of 0.21 that has a chance of 3.7%
+ALLOWED, EPISODES = 0.2, 30
 
 
 class OwnRandomiser(gym.Wrapper):
@@ -97,7 +98,8 @@ def play_cases(kind, count):
             progress=False,
             **options,
         )
-        cases.append((rate, found.table["failures"][0], found.passed))
+        first = found.report.episodes["passes"][:FIRST_BATCH]
+        cases.append((rate, (~first).sum(), found.passed))
 
     play()
     return np.array(cases).T
@@ -112,7 +114,7 @@ def test_at_most_one_in_twenty_is_certified(kind, count):
     # A true share of 5% gives more than this in under one run of a hundred.
     assert certified.sum() <= stats.binom.ppf(0.99, count, 0.05)
     # The failures seen are those of independent draws: as many, and as scattered.
-    scores = (failures - EPISODES * rates) / np.sqrt(EPISODES * rates * (1 - rates))
+    scores = (failures - FIRST_BATCH * rates) / np.sqrt(FIRST_BATCH * rates * (1 - rates))
     assert abs(scores.mean()) < 3.5 / np.sqrt(count)
     assert np.sum(scores**2) < stats.chi2.ppf(0.999, count)
 

@@ -61,14 +61,15 @@ def test_anything_else_is_refused_with_the_form(bad):
 
 def test_a_certificate_stops_where_a_requirement_breaks_and_names_it():
     found = certify(still, motor, LOADS, require=BOTH, failure_rate=0.04, progress=False)
-    assert (found.passed, found.share) == (False, 0.5)
-    assert found.broken == {"heat <= 0.55": found.table["failures"].iloc[-1]}
+    assert not found.passed
+    assert 0.45 <= found.ranges["load"][1] <= 0.55
+    assert found.broken == {"heat <= 0.55": found.table["failures"].iloc[0]}
 
 
 @pytest.mark.parametrize("otherwise", [{}, {"heat": np.nan}, {"heat": None}])
 @pytest.mark.parametrize("rule", ["heat <= 5", "heat >= -5", "heat == 0"])
 def test_a_missing_value_fails(rule, otherwise):
-    options = {"require": rule, "episodes": 60, "progress": False}
+    options = {"require": rule, "shrink": False, "progress": False}
     found = certify(still, lambda: motor(0.5, otherwise), GAINS, **options)
     assert found.share == 0
     assert found.broken == {rule: found.report.episodes["heat"].isna().sum()}
@@ -80,7 +81,7 @@ def test_a_flag_that_some_episodes_lack_fails_in_those():
 
     report = sweep(still, make, {"load": [0]}, episodes=20, info_keys=["docked"], progress=False)
     assert report.breaking_point(require="docked == 1")["last_pass"].tolist() == [0]
-    found = certify(still, make, GAINS, require="docked == 1", episodes=60, progress=False)
+    found = certify(still, make, GAINS, require="docked == 1", shrink=False, progress=False)
     assert found.broken == {"docked == 1": found.report.episodes["docked"].isna().sum()}
 
 
@@ -115,7 +116,7 @@ def test_an_audit_judges_every_stage_by_the_requirements(tmp_path):
     page = tmp_path / "audit.html"
     found = audit(still, motor, LOADS, episodes=500, output=page, require=BOTH, failure_rate=0.2)
     assert found.failure.params["load"] > 0.55
-    assert 0.5 <= found.certificate.share <= 0.6
+    assert 0.45 <= found.certificate.share <= 0.55
     ((first_fail, broken),) = found.breaking_points[["first_fail", "requirement"]].to_numpy()
     assert (0.55 < first_fail <= 0.75, broken) == (True, BOTH[1])
     assert json.loads(page.with_suffix(".json").read_text())["require"] == BOTH
@@ -163,7 +164,7 @@ def command(line, *rules):
 
 @pytest.mark.parametrize(("most", "status", "broken"), [(0.5, 0, []), (1, 3, BOTH[1:])])
 def test_the_certify_command_gates_on_every_requirement(most, status, broken):
-    done = command(f"certify --range load=0,{most} --no-shrink --episodes 60 --json", *BOTH)
+    done = command(f"certify --range load=0,{most} --no-shrink --json", *BOTH)
     assert done.exit_code == status
     assert list(json.loads(done.stdout)["broken"]) == broken
 

@@ -43,6 +43,7 @@ class Wagers:
 
     name, requirements, steps_per_second = "wagers", ("terminated == 0",), 1.0
     columns, compared = ("episode_return", "length", "terminated"), ("episode_return",)
+    clock, costs = None, ()
 
     def __init__(self, size=1, most=np.inf):
         knob = Knob(0.0, Range(-1, 1), usual=(-1.0, 1.0))

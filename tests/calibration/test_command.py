@@ -15,6 +15,7 @@ import robust_gym
 from robust_gym import robots
 from robust_gym.calibration.logs.stretches import read_logs
 from robust_gym.calibration.report import outputs
+from robust_gym.calibration.report.advice import Call
 from robust_gym.parameters.spans import read_ranges
 from tests.calibration.arm import EXACT, Arm
 from tests.calibration.hanging import KNEE_FRICTION, MASS_SCALE, RATE, hanging_log, played
@@ -44,7 +45,7 @@ def fit(log):
 
 def write(fit, folder, overwrite=False):
     with outputs.opened(Path(folder), overwrite, MODEL) as opened:
-        return outputs.write(fit, opened)
+        return outputs.write(fit, Call([str(MODEL)], ["log.csv"]), opened)
 
 
 def contents(folder):

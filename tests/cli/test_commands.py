@@ -14,7 +14,6 @@ from stable_baselines3 import PPO
 from robust_agents import Policy
 from robust_agents.cli.main import COMMANDS, app, main
 from robust_gym import Report, sweep
-from robust_gym.analysis.audit.budget import MOST_NOMINAL
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.methods.baseline import settle_the_threshold
 from robust_gym.analysis.study import set_up
@@ -76,7 +75,7 @@ def test_without_the_envs_own_threshold_a_sweep_takes_the_audits(run):
     with set_up(
         balance, CARTPOLE, ranges, Criterion.read(), 0, Options(max_episode_steps=30)
     ) as setup:
-        audits = settle_the_threshold(setup, MOST_NOMINAL)[0].criterion.threshold
+        audits = settle_the_threshold(setup).setup.criterion.threshold
     assert 26 < audits < 30
     assert f"falls below {audits:g}:" in run(f"{line} --max-episode-steps 30")
     assert "cannot be told from a random one" in run(f"{line} --max-episode-steps 3")

@@ -32,7 +32,7 @@ def run(line):
 )
 def test_compares_exit_status(arguments, verdict, status, tmp_path):
     (tmp_path / "step.md").touch()  # as a CI service hands it over
-    done = run(f"compare {CARTPOLE} {arguments} {SHORT} --episodes 12 --summary step.md --json")
+    done = run(f"compare {CARTPOLE} {arguments} {SHORT} --episodes 20 --summary step.md --json")
     assert (json.loads(done.stdout)["verdict"], done.exit_code) == (verdict, status)
     assert json.loads(done.stdout) == json.loads((tmp_path / "compare.json").read_text())
     assert verdict in (tmp_path / "step.md").read_text().lower()

@@ -46,12 +46,12 @@ def test_a_format_2_unfinished_audit_is_kept_whole_until_it_is_overwritten(polic
     assert not (tmp_path / "audit.html.unfinished").exists()
 
 
-def test_under_another_budget_an_audit_is_kept_for_another_policy_and_ends_for_its_own(tmp_path):
+def test_under_another_cap_an_audit_is_kept_for_another_policy_and_ends_for_its_own(tmp_path):
     def run(risk, episodes, env):
         return audit(Gambler(risk), env, episodes=episodes, output=tmp_path / "audit.html")
 
     with pytest.raises(KeyboardInterrupt):
-        run(0, 2000, Wagers(most=600))
+        run(0, 2000, Wagers(most=100))
     before = contents(tmp_path)
     with pytest.raises(FileExistsError, match="now plays otherwise"):
         run(1, 500, Wagers())
@@ -74,13 +74,13 @@ def test_an_audit_does_not_resume_after_a_change(change, tmp_path, monkeypatch):
         page = tmp_path / "audit.html"
         audit(lambda _: ZERO + gain, lambda: Capped(cap), GAINS, 0, 400, page, progress=False)
 
-    def stop_at_the_third(journal, player, trials, play=Journal.play):
-        if len(list(tmp_path.rglob("work/*.json"))) == 2:
+    def stop_midway(journal, player, trials, play=Journal.play):
+        if len(list(tmp_path.rglob("work/*.json"))) == 3:
             raise KeyboardInterrupt
         return play(journal, player, trials)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Journal, "play", stop_at_the_third)
+        patch.setattr(Journal, "play", stop_midway)
         with pytest.raises(KeyboardInterrupt):
             run()
     before = contents(tmp_path)

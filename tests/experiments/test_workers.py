@@ -7,7 +7,7 @@ from distributed import LocalCluster
 from pandas.testing import assert_frame_equal
 
 from robust_agents import run_experiment
-from robust_agents.experiments import cluster as remote
+from robust_gym.evaluation import cluster as remote
 from tests.experiments import cases
 from tests.experiments.cases import mixed, tiny
 

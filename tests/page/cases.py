@@ -91,7 +91,7 @@ THREE = {"strong": holding(1.3), "middling": holding(1.0), "weak": holding(0.6)}
 PAGES = {
     "pass": (partial(_audit, holding(1.25), 1000), "pass"),
     "fail": (partial(_audit, holding(0.7), 1500), "fail"),
-    "undecided": (partial(_audit, holding(2), 120), "undecided"),
+    "undecided": (partial(_audit, holding(2), 60), "undecided"),
     "nominal": (partial(_audit, holding(0), 300, load=lambda x, rng: 1 + x[0]), "fail"),
     "three": (partial(_audit, THREE, 600), "pass"),
     "parts": (partial(_audit, holding(0.6), 1500, load=heaviest_of_most, names=LONG_NAMES), "fail"),

@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 
 from robust_gym import Report, audit, compare
-from robust_gym.analysis.audit.findings import ranked, reconciled
-from robust_gym.analysis.audit.verdict import Decision
+from robust_gym.analysis.audit.findings import ranked
 from robust_gym.analysis.compare.regressions import Regression
 from robust_gym.analysis.criterion import Criterion
-from robust_gym.analysis.evidence import Claim, Paired, Rate
-from robust_gym.analysis.methods import coverage
-from robust_gym.analysis.methods.curves import Curve, CurvePoint
+from robust_gym.analysis.evidence import Rate
+from robust_gym.analysis.limits import coverage
+from robust_gym.analysis.limits.causes import Cause, Causes
+from robust_gym.analysis.limits.curves import Curve, CurvePoint
+from robust_gym.analysis.limits.verdict import Decision
+from robust_gym.analysis.sequential import Claim, Paired
 from robust_gym.analysis.space import Space, level
 from robust_gym.parameters.spans import Span
 from tests.analysis.cases import formula, idle
@@ -30,6 +32,7 @@ SPANS = [
     Span("battery", 0.3, 1.0, 1.0, False, False),
     Span("height", 1200.0, 3000.0, 2000.0, False, False, "m"),
 ]
+WAYS = ["higher", "lower", None]
 CRITERIA = [
     Criterion.read(threshold=1234.5),
     Criterion.read(threshold=0.25, metric="cost", higher_is_better=False),
@@ -99,6 +102,14 @@ def _way(span):
     return 1 if span.high > span.nominal else -1
 
 
+def _causes(random, space, pool):
+    sides = random.sample(space.sides, min(random.choice([0, 1, 4]), len(space.sides)))
+    counts = Rate(11, 12), Rate(1, 12)
+    found = [Cause(space[s], s.sign, level(space[s], s.sign / 2), 0.4, *counts) for s in sides]
+    there = Rate(round(pool.failures * random.choice([0.3, 0.9])), pool.failures)
+    return Causes(found, there, Rate(*np.subtract(pool, there).tolist()))
+
+
 def _findings(random, criterion, claim, space, episodes):
     (real,) = _real()[0].policies.values()
     allowed = claim.failure_rate
@@ -108,13 +119,22 @@ def _findings(random, criterion, claim, space, episodes):
     unused = random.sample(list(space.nominal), random.choice([0, 0, 0, len(space) // 2]))
     reasons = dict.fromkeys(unused, coverage.NO_EFFECT)
     share = 1.0 if claim.is_shown(rate) else random.choice([0.0, 0.3, 0.75])
-    ranges = space.shrunk(share).ranges | {name: (space.nominal[name],) * 2 for name in unused}
+    box = space.cut({side: random.choice([share, 1]) for side in space.sides})
+    ranges = box.ranges | {name: (space.nominal[name],) * 2 for name in unused}
     nominal = _level(random, criterion, None, [0, 0, 0, 0, 0.07, 0.9])
     diverged = random.choice([0, nominal.rate.failures])
     nominal = nominal._replace(mean=math.nan) if diverged else nominal
     failure = _failure(random, real.failure, criterion, space, nominal)
     curves = [_curve(random, criterion, claim, span, nominal) for span in space.spans]
-    certified = {"share": share, "ranges": ranges if share else {}}
+    certificate = replace(
+        real.certificate,
+        reasons=reasons,
+        idle=reasons,
+        ranges=ranges if share else {},
+        _space=space,
+    )
+    pool = Rate(*np.add(rate, random.choice([(0, 0), (30, 100)])).tolist())
+    shown = random.choice([None, space.nominal, space.world(np.full(len(space), 0.5))])
     return replace(
         real,
         decision=Decision(
@@ -127,11 +147,13 @@ def _findings(random, criterion, claim, space, episodes):
         failed=np.roll(np.arange(episodes) < rate.failures, random.choice([0, 3, episodes // 2])),
         nominal=nominal,
         nominal_diverged=diverged,
-        curves=reconciled(curves, failure, criterion),
-        effects=None,
+        rate=pool,
+        curves=curves,
+        why=_causes(random, space, pool),
+        episode_seconds=random.choice([None, 0.3, 10.0]),
         failure=failure,
-        certificate=replace(real.certificate, reasons=reasons, idle=reasons, **certified),
-        exhibit=None,
+        certificate=replace(certificate, share=float(np.mean([*certificate.kept.values()]))),
+        exhibit=shown and replace(real.exhibit, world=shown),
     )
 
 
@@ -161,7 +183,9 @@ def a_comparison(random):
     worlds = space.draw(np.array([[random.random() for _ in space.spans] for _ in range(3)]))
     counts = [(Rate(random.randint(0, 3), 24), Rate(random.randint(18, 24), 24)) for _ in worlds]
     old, gap, half = (random.uniform(-1, 1) * 10 ** random.randint(-3, 4) for _ in range(3))
-    changes = [["shake", old, old + gap, gap, gap - abs(half), gap + abs(half)]]
+    changes = [
+        ["shake", old, old + gap, gap, gap - abs(half), gap + abs(half), random.choice(WAYS)]
+    ]
     returns = [math.nan] * random.choice([0, both]) + [1.0] * 2 * pairs
     return replace(
         real,
@@ -174,13 +198,21 @@ def a_comparison(random):
         report=_with_returns(real.report, returns[: 2 * pairs]),
         _paired=Paired(only_old, only_new, pairs),
         _regressions=[
-            Regression(world, range(24), *rates, [0])
+            Regression(world, _some_of(random, world, space), range(24), *rates, [0])
             for world, rates in zip(worlds[:confirmed], counts, strict=False)
         ],
         _could_confirm=could_confirm,
+        _why=_causes(random, space, Rate(only_new, pairs))
+        if only_new > 5 * only_old
+        else Causes([]),
+        _there=(Rate(only_old, pairs), Rate(only_new, pairs)),
         _criterion=random.choice(CRITERIA),
         _space=space,
     )
+
+
+def _some_of(random, world, space):
+    return {name: world[name] for name in space.positions(world) if random.random() < 0.8}
 
 
 def _with_returns(report, returns):

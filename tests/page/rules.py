@@ -8,7 +8,9 @@ import re
 from decimal import Decimal
 
 import pytest
-from scipy import stats
+from scipy import special, stats
+
+from robust_gym.analysis.sequential import ODDS, ODDS_WEIGHTS
 
 NUMBER = r"([-+]?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?)"
 UNIT = r"(?: kg|°| steps?| m)?"
@@ -73,6 +75,55 @@ def rules_out_more(rate, limit, confidence):
 
 def rules_out_less(rate, limit, confidence):
     return stats.binom.sf(rate.failures - 1, rate.episodes, limit) <= 1 - confidence + 1e-9
+
+
+def wealth_against(failures, episodes, share):
+    """Of the bets that fewer than this share fail, as a log. It is worked out from the rates."""
+    odds = share / (1 - share) * ODDS
+    gains = stats.binom.logpmf(failures, episodes, odds / (1 + odds))
+    gains -= stats.binom.logpmf(failures, episodes, share)
+    return special.logsumexp(gains, b=ODDS_WEIGHTS)
+
+
+def ever_rules_out_more(rate, limit, confidence):
+    return wealth_against(*rate, limit) >= math.log(2 / (1 - confidence)) - 1e-6
+
+
+def ever_rules_out_less(rate, limit, confidence):
+    failures, episodes = rate
+    return ever_rules_out_more((episodes - failures, episodes), 1 - limit, confidence)
+
+
+def are_conditions(text, causes):
+    said = [parse(r"(\w+) (above|below) #~", each).groups() for each in re.split(", | or ", text)]
+    return [(name, way == "above", value(level)) for name, way, level in said] == [
+        (cause.span.name, cause.sign > 0, cause.beyond) for cause in causes.found[:3]
+    ]
+
+
+def is_place(how, text, causes):
+    is_most = causes.there.failures > causes.elsewhere.failures
+    return (how == "mostly") == is_most and are_conditions(text, causes)
+
+
+def are_shifts(text, shifts, spans):
+    """The first of them, with a count of the rest."""
+    if text == "nothing shifted":
+        return not shifts
+    listed, more = parse(r"(.*?)(?:, together with # smaller shifts)?", text).groups()
+    said = shifts_in(listed)
+    size = {
+        span.name: abs(span.position(shifts[span.name])) for span in spans if span.name in shifts
+    }
+    return (
+        all(
+            is_level(said[span.name], shifts[span.name], span)
+            for span in spans
+            if span.name in said
+        )
+        and len(said) + value(more or "0") == len(shifts)
+        and all(size[name] <= min(map(size.get, said)) for name in shifts.keys() - said)
+    )
 
 
 def names_all(text, names):

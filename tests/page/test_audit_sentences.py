@@ -8,55 +8,69 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
-from robust_gym.analysis.audit.budget import share_out
 from robust_gym.analysis.evidence import Rate
 from tests.page import rules as read
 from tests.page.drawn import an_audit
 from tests.page.rules import counts, is_percent, parse, rounds, value
 
 ASKED, TOLD = read.Rules(read.TERMS), read.Rules()
-ALONE = "(?:With one change at a time, it|It)"
 
 
 class Reader:
-    """What one policy's counts show. `told` gathers the parameters whose limits were given."""
+    """What one policy's counts show."""
 
     def __init__(self, found, criterion):
-        self.found, self.criterion, self.told = found, criterion, []
+        self.found, self.criterion = found, criterion
         self.rate, (self.allowed, self.confidence) = found.decision.rate, found.decision.claim
         self.failure, self.certificate = found.failure, found.certificate
         self.curves = {curve.span.name: curve for curve in found.curves}
         self.covered = [name for name in self.curves if name not in found.certificate.idle]
-        self.is_low = read.rules_out_more(self.rate, self.allowed, self.confidence)
+        self.is_low = read.ever_rules_out_more(self.rate, self.allowed, self.confidence)
         self.is_high = self.too_often(self.rate)
 
     def too_often(self, rate):
-        return read.rules_out_less(rate, self.allowed, self.confidence)
+        return read.ever_rules_out_less(rate, self.allowed, self.confidence)
 
-    def clearly_fails(self, level):
-        return level.rate.share > 0.5 or level.margins.mean() < 0 or self.too_often(level.rate)
+    def is_shown_to_fail(self, level):
+        """More often than is allowed, and than with nothing shifted."""
+        rates = level.rate, self.found.nominal.rate
+        table = [[rate.failures, rate.episodes - rate.failures] for rate in rates]
+        return self.too_often(level.rate) and stats.fisher_exact(table, "greater").pvalue <= 0.01
 
-    def holds(self, name, low, high):
-        """Both ends held, and nothing between them clearly failed, here or in the search."""
-        span, levels, _ = self.curves[name]
-        inside = [level for level in levels if low <= level.value <= high]
-        ends = [level for level in inside if level.value in {low, high} - {span.nominal}]
-        return (
-            {low, high} <= {level.value for level in inside}
-            and all(level.rate.share <= self.allowed for level in ends)
-            and not any(map(self.clearly_fails, inside))
-            and not (
-                list(self.failure.params) == [name] and low <= self.failure.params[name] <= high
+    def levels(self, name):
+        return {level.value: level for level in self.curves[name].levels}
+
+    def holds_up_to(self, name, end):
+        """No level from nominal to there fails most of the time, or was shown to fail."""
+        low, high = sorted([self.curves[name].span.nominal, end])
+        inside = [each for at, each in self.levels(name).items() if low <= at <= high]
+        inside = [each for each in inside if each.value != self.curves[name].span.nominal]
+        return not any(each.rate.share > 0.5 or self.is_shown_to_fail(each) for each in inside)
+
+    def bounds(self, rate, low, high):
+        """They are safe, and within a tenth of a point of the tightest."""
+        if high is not None and high < 1:
+            assert read.ever_rules_out_more(rate, high, self.confidence)
+            assert high < 0.002 or not read.ever_rules_out_more(
+                rate, high - 0.00101, self.confidence
             )
-        )
+        if low:
+            assert read.ever_rules_out_less(rate, low, self.confidence)
+            assert low > 0.998 or not read.ever_rules_out_less(rate, low + 0.00101, self.confidence)
+        return True
 
-    def is_furthest(self, name, low, high):
-        further = [each.value for each in self.curves[name].levels if not low <= each.value <= high]
-        return not any(self.holds(name, min(low, end), max(high, end)) for end in further)
 
-    def is_free(self, name):
-        return self.holds(name, self.curves[name].span.low, self.curves[name].span.high)
+def is_the_gap(text, unit, share, episode_seconds):
+    seconds = value(text) * {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}[unit]
+    return seconds == pytest.approx(-episode_seconds / math.log(1 - share), rel=0.051)
+
+
+@ASKED(r"That is one failure in about # (\w+)")
+def _(audit, *gap):
+    best = next(iter(audit.policies.values()))
+    return is_the_gap(*gap, best.decision.claim.failure_rate, best.episode_seconds)
 
 
 @ASKED(r"Up to #% of episodes may fail, and that must be shown with #% confidence")
@@ -91,6 +105,23 @@ TOLD("It meets the requirement over the whole of the ranges")(
     lambda r: r.is_low and r.covered == list(r.curves)
 )
 TOLD("It fails too often within these ranges")(lambda r: r.is_high)
+TOLD("It fails too often, (mostly|in part) with (.*)")(
+    lambda r, *place: r.is_high and read.is_place(*place, r.found.why)
+)
+TOLD(r"Counting those played since, # of # failed \((.*)\)")(
+    lambda r, *said: counts(r.found.rate, *said[:2]) and read.is_share(said[2], r.found.rate)
+)
+TOLD(r"It fails about once in # (\w+)")(
+    lambda r, *gap: is_the_gap(*gap, r.found.rate.share, r.found.episode_seconds)
+)
+TOLD("Of the episodes with (.*), # of # failed, against # of # of the others")(
+    lambda r, conditions, *said: (
+        read.are_conditions(conditions, r.found.why)
+        and counts(r.found.why.there, *said[:2])
+        and counts(r.found.why.elsewhere, *said[2:])
+    )
+)
+TOLD("No parameter was shown to cause the failures")(lambda r: r.found.causes.empty)
 TOLD("It fails too often, even with nothing shifted")(
     lambda r: r.is_high and r.too_often(r.found.nominal.rate)
 )
@@ -99,7 +130,7 @@ TOLD("Few enough episodes failed, but they say nothing of (.*)")(
 )
 TOLD("These episodes cannot tell whether it fails too often")(lambda r: not (r.is_low or r.is_high))
 TOLD("Of those, # diverged or gave NaN")(lambda r, n: value(n) == r.found.decision.diverged > 0)
-TOLD("It is so near the allowed rate that no budget is likely to decide it")(
+TOLD("It is so near the allowed rate that no cap is likely to decide it")(
     lambda r: abs(r.rate.share - r.allowed) < 0.001 and not (r.is_low or r.is_high)
 )
 
@@ -110,25 +141,21 @@ TOLD("It is so near the allowed rate that no budget is likely to decide it")(
 )
 def _(r, failures, episodes, share, most, least, *both):
     low, high = (value(end) / 100 if end else None for end in (least or both[0], most or both[1]))
-    if high is not None and high < 1:  # it is safe, and within a tenth of a point of the tightest
-        assert read.rules_out_more(r.rate, high, r.confidence)
-        assert not read.rules_out_more(r.rate, max(high - 0.00101, 0), r.confidence)
-    if low:
-        assert read.rules_out_less(r.rate, low, r.confidence)
-        assert not read.rules_out_less(r.rate, low + 0.00101, r.confidence)
+    assert r.bounds(r.rate, low, high)
     assert (high is not None and high <= r.allowed) == r.is_low
     assert (low is not None and low > r.allowed) == r.is_high
     return counts(r.rate, failures, episodes) and read.is_share(share, r.rate)
 
 
-@TOLD("A budget of # episodes might decide it")
-def _(r, budget):
-    episodes = share_out(int(value(budget)), r.failure._space, r.found.decision.claim).verdict
-    rng, (failed, played) = np.random.default_rng(0), r.rate
-    true_rates = rng.beta(failed + 0.5, played - failed + 0.5, 1000)
-    reruns = Rate(rng.binomial(episodes, true_rates), episodes)
-    decides = r.too_often(reruns) | read.rules_out_more(reruns, r.allowed, r.confidence)
-    return decides.mean() > 0.7 and not (r.is_low or r.is_high)
+@TOLD(r"To go on from these, run it again with episodes=(\d+), which might decide it")
+def _(r, cap):
+    rng, (failed, played), episodes = np.random.default_rng(0), r.rate, int(cap) // 2
+    true_rates = rng.beta(failed + 0.5, played - failed + 0.5, 200)
+    reruns = [Rate(failed + n, episodes) for n in rng.binomial(episodes - played, true_rates)]
+    decides = [
+        r.too_often(n) or read.ever_rules_out_more(n, r.allowed, r.confidence) for n in reruns
+    ]
+    return np.mean(decides) > 0.7 and not (r.is_low or r.is_high)
 
 
 @TOLD(r"With nothing shifted, # of # failed(?:, and # of those diverged or gave NaN)?")
@@ -144,40 +171,32 @@ def _(r, failures, episodes, mean):
     return is_true and counts(nominal.rate, failures, episodes)
 
 
-@TOLD(ALONE + r" (?:takes (\w+)|carries) (?:up to #|down to #|from # to #)~")
-def _(r, name, most, least, low, high):
-    span = r.curves[name or "payload"].span
-    low = value(least or low) if least or low else span.low
-    high = value(most or high) if most or high else span.high
-    r.told.append(span.name)
-    return r.holds(span.name, low, high) and r.is_furthest(span.name, low, high)
+def is_a_limit(r, name, at, failures, episodes, low, high):
+    failing = r.levels(name)[value(at)]
+    is_counted = counts(failing.rate, failures, episodes)
+    is_bounded = r.bounds(failing.rate, value(low) / 100, value(high) / 100)
+    return is_counted and is_bounded and r.is_shown_to_fail(failing)
 
 
-@TOLD(
-    r"(?:With one .*, )?# of # episodes failed with (\w+) at #~, the smallest shift that was tried"
-)
-def _(r, failures, episodes, name, shift):
-    span, levels, _ = r.curves[name]
-    tried = {each.value: each for each in levels if each.value != span.nominal}
-    r.told.append(name)
-    return (
-        counts(tried[value(shift)].rate, failures, episodes)
-        and tried[value(shift)].rate.share > r.allowed
-        and abs(span.position(value(shift))) == min(abs(span.position(each)) for each in tried)
+OUTCOME = r"# of # episodes failed \(#% to #%\)"
+TOLD(r"With (\w+) alone at #~, " + OUTCOME)(is_a_limit)
+
+
+@TOLD(r"With that change alone, it (?:takes (\w+)|carries) (?:up|down) to #~: at #~, " + OUTCOME)
+def _(r, name, held, *failing):
+    name = name or "payload"
+    share = r.levels(name)[value(held)].rate.share
+    is_held = share <= max(r.allowed, r.found.nominal.rate.share) and r.holds_up_to(
+        name, value(held)
     )
+    return is_held and is_a_limit(r, name, *failing)
 
 
-TOLD("The table has the limits of # more")(
-    lambda r, more: value(more) == sum(not r.is_free(name) for name in r.covered) - len(r.told)
-)
-TOLD("It takes the whole range of (?:the other parameter|each of the other # parameters)")(
-    lambda r, count: value(count or "1") == sum(map(r.is_free, r.covered))
-)
-TOLD("It takes the whole range of each parameter( that is covered)?, one at a time")(
-    lambda r, covered: all(map(r.is_free, r.covered if covered else r.curves))
+TOLD("With one change at a time, no limit was found")(
+    lambda r: not any(r.is_shown_to_fail(each) for n in r.covered for each in r.curves[n].levels)
 )
 TOLD("It has no limit to give, since it fails too often with nothing shifted")(
-    lambda r: r.found.nominal.rate.share > r.allowed
+    lambda r: r.too_often(r.found.nominal.rate)
 )
 TOLD("It says nothing of (.*): (.*)")(
     lambda r, names, why: read.names_all(
@@ -186,24 +205,34 @@ TOLD("It says nothing of (.*): (.*)")(
 )
 
 
+def kept(r):
+    for name, (span, *_) in r.curves.items():
+        warp = math.log if span.in_logs else float
+        low, high = map(warp, r.certificate.ranges[name])
+        yield (high - low) / (warp(span.high) - warp(span.low))
+
+
+TOLD("No part of the ranges is certified")(lambda r: not r.certificate.share)
+TOLD("The whole of the ranges is certified")(lambda r: min(kept(r)) == pytest.approx(1))
+
+
 @TOLD(
-    r"(?:With all of them moving together, )?(?:([Nn]o part)|[Tt]he whole|#%) of (?:its range|each "
-    r"range|the ranges) is certified(, but for those that are uncovered)?"
+    "(?:With all of them moving together, )?#% of (?:its range|the ranges) is certified"
+    "(?: on average, and # of the # are whole)?"
 )
-def _(r, nothing, share, but):
-    assert is_percent(share or ("0" if nothing else "100"), r.certificate.share)
-    return bool(nothing) or bool(but) == bool(r.certificate.reasons)
+def _(r, share, whole, of):
+    assert not whole or counts((np.isclose([*kept(r)], 1).sum(), len(r.curves)), whole, of)
+    return -1e-6 <= 100 * np.mean([*kept(r)]) - value(share) <= 1
 
 
-@TOLD(r"It breaks with (.*?)(?:, together with # smaller shifts)?")
-def _(r, shifts, more):
-    said, params = read.shifts_in(shifts), r.failure.params
-    size = {name: abs(r.curves[name].span.position(params[name])) for name in params}
-    return (
-        all(value(said[name]) == params[name] for name in said)
-        and len(said) + value(more or "0") == len(params)
-        and all(size[name] <= min(map(size.get, said)) for name in params.keys() - said)
-    )
+def spans(r):
+    return [curve.span for curve in r.curves.values()]
+
+
+TOLD("It breaks with (.*)")(lambda r, said: read.are_shifts(said, r.failure.params, spans(r)))
+TOLD("The page shows one episode that failed with (.*)")(
+    lambda r, said: read.are_shifts(said, r.found.to_dict()["shown"]["params"], spans(r))
+)
 
 
 @TOLD(r"There, # of # fresh episodes failed(?:(, and episodes diverge)|, and the mean \w+ was #)?")
@@ -229,15 +258,12 @@ def _(r, allowed):
     return is_inside and r.certificate.share > 0 and is_percent(allowed, r.allowed)
 
 
-@TOLD("The curves show (nearer )?levels that failed too, but no fresh episodes confirmed them")
-def _(r, nearer):
-    pairs = [(curve.span, level) for curve in r.curves.values() for level in curve.levels]
-    failing = [abs(span.position(each.value)) for span, each in pairs if each.margins.mean() < 0]
-    return bool(nearer) == r.failure.found and 0 < min(failing) < r.failure.distance
-
-
 TOLD("That is an average, so a rare world can fail every time")(lambda r: r.failure.found)
-TOLD("It already fails in the nominal world")(lambda r: r.failure.found and not r.failure.params)
+TOLD("It already fails in the nominal world, in # of # episodes")(
+    lambda r, *said: (
+        not r.failure.params and counts((len(r.failure.failed_seeds), len(r.failure.seeds)), *said)
+    )
+)
 TOLD("That is not proof that there is none")(lambda r: not r.failure.found)
 TOLD("The nominal world is itself too near failing for a search to mean much")(
     lambda r: not r.failure.found and r.found.nominal.rate.failures > 0
@@ -248,18 +274,14 @@ TOLD("None of the # worlds searched was shown to fail on fresh seeds")(
 TOLD("Only the limits together are certified")(lambda r: True)  # `check_limits` holds them to it
 
 
-TOLD("Alone, a limit is the furthest level at which at most #% of the episodes failed")(
-    lambda r, allowed: is_percent(allowed, r.allowed)
-)
-
-
-@TOLD("The true rate there may be as high as #%")
+@TOLD("One alone rests on few episodes, so the true rate there may be as high as #%")
 def _(r, bound):
     rates = [
         level.rate
         for row in r.found.limits.itertuples()
         for level in r.curves[row.parameter].levels
-        if level.value in {row.alone_low, row.alone_high} - {row.nominal}
+        for held, fails in ((row.alone_low, row.fails_low), (row.alone_high, row.fails_high))
+        if level.value == held != row.nominal and not math.isnan(fails)
     ]
     said, lower = value(bound) / 100, value(bound) / 100 - 0.00101
     is_safe = all(read.rules_out_more(rate, said, r.confidence) for rate in rates)
@@ -267,29 +289,41 @@ def _(r, bound):
 
 
 def check_limits(r, table):
+    """The cells are the JSON's, and the causes come first."""
+    blamed = list(dict.fromkeys(r.found.causes["parameter"]))
+    assert [row[0] for row in table.rows][: len(blamed)] == blamed
     assert sorted(row[0] for row in table.rows) == sorted(r.curves)
-    for name, *cells in table.rows:
+    for (name, together, alone, audited), row in zip(
+        table.rows, r.found.limits.itertuples(), strict=True
+    ):
         span = r.curves[name].span
-        alone, together, audited = (ends_of(cell, span.nominal) for cell in cells)
-        assert audited == (span.low, span.high)
-        assert (cells[:2] == ["uncovered"] * 2) == (name not in r.covered)
-        if name in r.covered:
-            assert cells[0] == "no shift held" or r.holds(name, *alone)
-            assert r.is_furthest(name, *alone)
-            low, high = r.certificate.ranges.get(name, (span.nominal,) * 2)
-            assert low - 1e-12 <= together[0] <= together[1] <= high + 1e-12
-            assert together[1] - together[0] >= 0.98 * (high - low)
+        assert ends_of(audited) == (span.low, span.high)
+        assert (together == alone == "uncovered") == (name not in r.covered)
+        if name not in r.covered:
+            continue
+        assert ends_of(together) == r.certificate.ranges.get(name)
+        ends = (span.low, span.high) if alone == "no limit found" else ends_of(alone)
+        if ends is None:
+            assert np.isnan([row.alone_low, row.alone_high]).any()
+            continue
+        assert ends == (row.alone_low, row.alone_high)
+        assert all(r.holds_up_to(name, end) for end in ends)
+        for end, audited_end, fails in zip(
+            ends, span.ends, (row.fails_low, row.fails_high), strict=True
+        ):
+            assert end == audited_end or r.is_shown_to_fail(r.levels(name)[fails])
 
 
-def ends_of(cell, nominal):
-    if cell in ("no shift held", "not certified", "uncovered"):
-        return nominal, nominal
-    return tuple(map(value, parse("# to #~", cell).groups()))
+def ends_of(cell):
+    if cell in ("not known", "not certified"):
+        return None
+    only = parse("only #~", cell)
+    return tuple(map(value, only.groups() * 2 if only else parse("# to #~", cell).groups()))
 
 
 def check_ranking(audit, table):
     assert table.note == "All played the same worlds and seeds."
-    rates = [audit.policies[row[0]].decision.rate for row in table.rows]
+    rates = [Rate.of(audit.policies[row[0]].failed) for row in table.rows]
     assert rates == sorted(rates)
     for (name, verdict, share, more), rate in zip(table.rows, rates, strict=True):
         assert verdict == audit.policies[name].verdict

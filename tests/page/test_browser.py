@@ -14,7 +14,7 @@ from tests.page.cases import LONG_NAMES, PAGES
 pytestmark = pytest.mark.slow
 VIEWS = {  # width and height in pixels, the medium, and the theme
     "desktop": (1280, 720, "screen", "light"),
-    "phone": (360, 640, "screen", "light"),
+    "phone": (320, 640, "screen", "light"),
     "print": (718, 1040, "print", "dark"),  # A4 within its margins; paper is white in any theme
     "dark": (1280, 720, "screen", "dark"),
 }
@@ -35,7 +35,7 @@ BAD_LABELS = """() => [...document.querySelectorAll(".chart")].flatMap(chart => 
 BROKEN_WORDS = """() => {
     const broken = [], walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
     for (let node; node = walker.nextNode(); ) {
-        if (!node.parentElement.closest("th, td, h1, h2, h3, h4, .word")) continue;
+        if (!node.parentElement.closest("th, td, h1, h2, h3, h4, p, li, figcaption, pre")) continue;
         for (const word of node.data.matchAll(/[A-Za-z]+|[0-9.,]+/g)) {
             const range = document.createRange();
             range.setStart(node, word.index);
@@ -120,7 +120,7 @@ def check_nothing_is_cut(tab, width):
 
 def check_the_first_screen(tab, name, view):
     assert tab.locator(".word").first.inner_text().lower() == PAGES[name][1]
-    asked = "within 2 points" if name == "comparison" else "Up to 5% of episodes may fail"
+    asked = "up to 2 points more" if name == "comparison" else "Up to 5% of episodes may fail"
     assert asked in tab.locator(".terms").first.inner_text()
     wanted = [".word", ".lead", ".terms"]
     if view != "phone" and name != "three":  # whose ranking comes first

@@ -50,7 +50,7 @@ def test_a_fail_with_no_failing_world_shows_an_episode(tmp_path, capsys, risk, i
     policy, env = Gambler(lambda worlds: risk * (worlds[:, 0] != 0)), Wagers()
     found = audit(policy, env, episodes=2000, output=tmp_path / "a.html", progress=False)
     assert not found.failure.found
-    assert ("least shifted of the single episodes" in str(found)) == is_shown
+    assert ("The page shows one episode that failed with x0 at" in str(found)) == is_shown
     for code in codes_of(tmp_path / "a.html"):
         run_with(code, policy=policy, env=env)
     assert ("1 of 1 episodes failed" in capsys.readouterr().out) == is_shown

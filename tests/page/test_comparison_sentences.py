@@ -23,36 +23,56 @@ def sign_test(change):
 
 
 def is_close(change):
-    return -change.margin <= change.low and change.high <= change.margin
+    return change.high <= change.margin
 
 
 TOLD("The new policy fails less often, and no regression was found")(
     lambda c: c.verdict == "better" and sign_test(c) < 0 and not c.regressions
 )
 TOLD("The new policy fails more often")(lambda c: c.verdict == "worse" and sign_test(c) > 0)
-TOLD("The new policy fails in worlds where the old one passes")(
-    lambda c: c.verdict == "mixed" and c.regressions
+TOLD("The new policy fails more often, (mostly|in part) with (.*)")(
+    lambda c, *place: c.verdict == "worse" and read.is_place(*place, c._why)
 )
-TOLD("The two fail about as often, and no regression was found")(
+TOLD("The new policy fails (more often|in worlds where the old one passes), such as with (.*)")(
+    lambda c, how, shifts: (
+        c.verdict == ("worse" if how == "more often" else "mixed")
+        and read.are_shifts(shifts, c._regressions[0].shifts, c._space.spans)
+    )
+)
+TOLD("With (.*), the old one failed # of #, and the new one #")(
+    lambda c, conditions, old, episodes, new: (
+        read.are_conditions(conditions, c._why)
+        and counts(c._there[0], old, episodes)
+        and counts(c._there[1], new, episodes)
+    )
+)
+TOLD("No parameter was shown to matter, so it may be worse throughout")(
+    lambda c: c.verdict == "worse" and c.causes.empty and not c.regressions
+)
+TOLD(r"The old policy is (\S+), and the new one is (\S+)")(
+    lambda c, old, new: old == new == "tests.analysis.cases.idle"
+)
+TOLD("The new policy is no worse than the margin allows, and no regression was found")(
     lambda c: c.verdict == "same" and is_close(c) and not c.regressions
 )
 TOLD("These episodes cannot tell whether the new policy is worse")(
     lambda c: c.verdict == "undecided" and not c.regressions and (c.low <= 0 or is_close(c))
 )
-TOLD("More episodes, or a wider margin, might decide it")(lambda c: c.verdict == "undecided")
-TOLD("Failure rates within # points count as the same")(lambda c, gap: is_percent(gap, c.margin))
+TOLD("To go on from these, run it again with more episodes and the same seed")(
+    lambda c: c.verdict == "undecided"
+)
+TOLD("The new policy may fail up to # points more often")(lambda c, gap: is_percent(gap, c.margin))
 TOLD("The interval has #% confidence")(lambda c, said: is_percent(said, c.confidence))
 TOLD("It says nothing of (.*): (.*)")(lambda c, name, why: c.uncovered == {name: why})
 TOLD("In # of those worlds, only the new policy failed")(
     lambda c, worlds: value(worlds) == c._paired.only_second_fails
 )
-TOLD("The budget was too small to try them again")(lambda c: not c._could_confirm)
+TOLD("The cap was too small to try them again")(lambda c: not c._could_confirm)
 TOLD("None was confirmed on fresh seeds, which is not proof of none")(
     lambda c: c._could_confirm and not c.regressions
 )
 TOLD("Of the likeliest, fresh seeds confirmed #")(lambda c, n: value(n) == len(c.regressions))
-TOLD("Each world is given by its largest shifts")(lambda c: len(c._space) > 3)
-TOLD("The JSON file has the rest")(lambda c: all(len(w) == len(c._space) for w in c.regressions))
+TOLD("Each world is given by the shifts that its failure needs")(lambda c: c.regressions)
 TOLD("These are means over the episodes that both policies passed")(lambda c: len(c.changes))
 TOLD("# of # episodes diverged or gave NaN, and count as failures")(
     lambda c, *said: counts(Rate.of(c.report.episodes["episode_return"].isna()), *said)
@@ -79,18 +99,15 @@ def _(c, gap, low, high):
 
 
 def check_regressions(change, rows):
-    spans = {span.name: span for span in change._space.spans}
     for (world, *cells), each in zip(rows, change._regressions, strict=True):
-        said = read.shifts_in(world)
-        assert len(said) == min(len(spans), 3)
-        assert all(read.is_level(said[name], each.world[name], spans[name]) for name in said)
+        assert read.are_shifts(world, each.shifts, change._space.spans)
         for cell, rate in zip(cells, (each.old, each.new), strict=True):
             assert counts(rate, *parse("# of #", cell).groups())
 
 
 def check_changes(change, rows):
-    for (column, *means, gap), row in zip(rows, change.changes.to_numpy(), strict=True):
-        assert column == row[0]
+    for (column, *means, gap, worse), row in zip(rows, change.changes.to_numpy(), strict=True):
+        assert (column, worse) == (row[0], row[-1] or "not stated")
         assert all(map(rounds, [*means, *parse(r"# \(# to #\)", gap).groups()], row[1:]))
 
 

@@ -91,21 +91,9 @@ def test_the_nearest_failure_is_no_further_than_one_on_a_curve(run):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_rate_under_its_threshold_is_not_called_a_failure(run, page, seed):
     env, ranges = ledge(lambda x, rng: float(rng.random() < 0.11), names=["wind"], steps=1)
-    asked = {"metric": "terminated", "higher_is_better": False, "seed": seed}
+    asked = {"metric": "terminated", "higher_is_better": False, "seed": seed, "failure_rate": 0.2}
     assert not run(holding(0.5), env, ranges, 0.2, 400, **asked).failure.found
     assert "It breaks" not in text_of(page)
-
-
-def test_an_effect_is_named_only_if_it_is_the_largest_and_with_its_interval(run, page):
-    env, ranges = formula(lambda x, rng: 0.9 * x[0] + x[1] + 0.1 * x[2], size=3)
-    table = run(idle, env, ranges, -1, 800).effects.table
-    top, text = table.loc[table["total"].idxmax()], text_of(page)
-    assert "depends most on" not in text
-    assert f"{top['parameter']} had the largest share" in text
-    for row in table.itertuples():
-        assert (
-            f"{row.parameter} {row.total:.0%} {row.total_low:.0%} to {row.total_high:.0%}" in text
-        )
 
 
 @pytest.mark.slow

@@ -26,7 +26,7 @@ def test_each_figure_has_one_value(tmp_path, strength):
     text = " ".join([on_page, *str(found).split(), *summary.read_text().split()])
 
     rate = f"{whole['failures']} of {whole['episodes']}"
-    assert re.findall(r"(?:from its range,|Low enough.*? 100%) (\d+ of \d+)", text) == [rate] * 4
+    assert re.findall(r"(?:from its range,|Low enough 100%) (\d+ of \d+)", text) == [rate] * 4
     (bound,) = values(rf"(?:rate is at most|100% {rate}) ([\d.]+)%", text)
     assert 0 <= bound - 100 * whole["high"] < 0.1
     assert values(
@@ -44,11 +44,10 @@ def test_each_figure_has_one_value(tmp_path, strength):
         assert values(rf"(?:breaks with|and) {name} at ([\d.]*\d)", text) == {shift}
 
     for row in saved["limits"]:
-        name = row["parameter"]
-        in_words = values(rf"takes {name} up to ([\d.]*\d)", text)
-        in_tables = values(rf"{name} (?:\| )?0 to ([\d.]*\d)", text)
+        name, alone = row["parameter"], {row["alone_high"]} if row["fails_high"] else set()
+        assert values(rf"takes {name} up to ([\d.]*\d)", text) <= alone
+        together = re.findall(rf"{name} +(?:\| )?(?:0 to ([\d.]*\d)|not certified)", text)
+        assert {float(each) if each else None for each in together} == {row["together_high"]}
         chart = on_page.partition("One change at a time")[2].partition(f" {name} ")[2]
-        caption = re.search(r"Holds up to ([\d.]*\d)|Holds over|At |With nothing", chart)[1]
-        assert in_words | in_tables | {float(caption or row["alone_high"] or 0)} == {
-            row["alone_high"] or 0
-        }
+        caption = re.search(r"Holds up to ([\d.]*\d)|No limit was|At |With nothing", chart)[1]
+        assert {float(caption)} == alone if caption else not any(alone)

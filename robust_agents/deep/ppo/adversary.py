@@ -85,7 +85,7 @@ def calmed(
 ) -> np.ndarray:
     """`world`, with each parameter left shifted by this chance, and otherwise back at nominal."""
     calm = world.copy()
-    for index in np.flatnonzero(rng.random(len(world)) >= chance):
+    for index in np.flatnonzero(rng.random(len(world)) >= chance).tolist():
         span = spans[index]
         if isinstance(span.nominal, Real):
             calm[index] = span.share_below(span.nominal)

@@ -11,13 +11,13 @@ import pandas as pd
 from robust_gym.analysis import phrases
 from robust_gym.analysis.audit.findings import Findings, ranking
 from robust_gym.analysis.audit.summary import audit_screen
-from robust_gym.analysis.audit.verdict import Decision, Word
 from robust_gym.analysis.criterion import Criterion
-from robust_gym.analysis.evidence import Claim, Rate
-from robust_gym.analysis.methods.certificate import Certificate
+from robust_gym.analysis.evidence import Rate
+from robust_gym.analysis.limits.certificate import Certificate
+from robust_gym.analysis.limits.verdict import Word
 from robust_gym.analysis.methods.failure import Failure
-from robust_gym.analysis.methods.sensitivity import Effects
 from robust_gym.analysis.screen import Screen
+from robust_gym.analysis.study import joined
 from robust_gym.core import migration
 from robust_gym.core.files import PathLike, read_versioned
 from robust_gym.evaluation.report.report import Report
@@ -25,7 +25,7 @@ from robust_gym.evaluation.report.report import Report
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-AUDIT_FORMAT = 2
+AUDIT_FORMAT = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,9 +34,8 @@ class Audit:
 
     Attributes:
         policies: Each policy's `Findings` by name, the best first. `verdict`, `limits`,
-            `episodes_needed` and the next four can be read here only if there is one policy.
+            `causes`, `episodes_needed` and the next three can be read here if there is one policy.
         nominal_score (float): The metric's mean with no parameter changed.
-        effects (Effects | None): Which parameters matter most. None if the budget was too small.
         failure (Failure): The nearest failure that was found.
         certificate (Certificate): The ranges that hold with all the parameters moving at once.
         threshold: The value of the metric that passes. With `require`, it is a pass rate of a half.
@@ -57,17 +56,19 @@ class Audit:
 
     @property
     def limits(self) -> pd.DataFrame:
-        """A row for each parameter, the tightest first.
+        """A row for each parameter, with those that matter most first.
 
-        `low` and `high` are the range audited, in `unit`. `alone_low` and `alone_high` are how far
-        it can go with the rest nominal; `together_low` and `together_high` are certified with all
-        moving. A limit is NaN where nothing holds. `uncovered` says why a parameter has none.
+        `low` and `high` are the range audited, in `unit`. `together_low` and `together_high` are
+        certified with all the parameters moving. With the rest nominal, a limit lies between
+        `alone_high`, which held, and `fails_high`, which was shown to fail too often; and likewise
+        below. With no limit found, the first is the range's end and the second is NaN. NaN
+        otherwise means that nothing is known to hold. `uncovered` says why a parameter has none.
         """
         return self._only().limits
 
     @property
     def episodes_needed(self) -> int | None:
-        """A budget that might decide an undecided verdict."""
+        """A cap that might decide an undecided verdict."""
         return self._only().episodes_needed
 
     @property
@@ -75,8 +76,14 @@ class Audit:
         return self._only().nominal_score
 
     @property
-    def effects(self) -> Effects | None:
-        return self._only().effects
+    def causes(self) -> pd.DataFrame:
+        """The sides of the ranges that fresh episodes confirmed as causes, the largest first.
+
+        `side` is `"low"` or `"high"`, and failures gather `beyond` a level. `removed` estimates the
+        share of all failures that holding it at nominal would remove. Of the `episodes` that
+        confirmed it, `failures` failed, and `failures_if_held` did with it at nominal.
+        """
+        return self._only().causes
 
     @property
     def failure(self) -> Failure:
@@ -108,15 +115,9 @@ class Audit:
 
     @cached_property
     def report(self) -> Report:
-        """The episodes of the curves, the effects, the search and the certificate."""
-        parts = [
-            (found.effects, found.failure, found.certificate) for found in self.policies.values()
-        ]
-        stages = [each.report for some in parts for each in some if each]
-        episodes = pd.concat([each.episodes for each in (*stages, self.curves)], ignore_index=True)
-        episodes["diverged"] = episodes["episode_return"].isna()
-        worlds = sum(each.settings["worlds"] for each in stages)
-        return Report(episodes, self.curves.settings | {"worlds": worlds})
+        """The episodes over the whole ranges, and of the boxes, the search and the curves."""
+        parts = [(found.failure, found.certificate) for found in self.policies.values()]
+        return joined([*(each.report for some in parts for each in some), self.curves])
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw the curves, and save them to `path`."""
@@ -168,10 +169,14 @@ def read_audit(path: PathLike) -> dict[str, Any]:
     found = read_versioned(Path(path), AUDIT_FORMAT)
     if "policies" not in found:
         raise ValueError(f"{path} is not the JSON file of an audit")
-    return migration.audit_from_version_1(found, _decide) if found["format_version"] == 1 else found
+    if found["format_version"] == 1:
+        found = migration.audit_from_version_1(found, _decide)
+    return migration.audit_from_version_2(found) if found["format_version"] == 2 else found
 
 
 def _decide(certificate: dict[str, Any], whole: dict[str, Any]) -> tuple[Word, object]:
-    claim = Claim(certificate["failure_rate"], certificate["confidence"])
-    decision = Decision(Rate(whole["failures"], whole["episodes"]), claim)
-    return decision.verdict, decision.to_dict()
+    """Version 1 played a fixed number of episodes."""
+    rate, allowed = Rate(whole["failures"], whole["episodes"]), certificate["failure_rate"]
+    low, high = rate.low(certificate["confidence"]), rate.high(certificate["confidence"])
+    verdict: Word = "fail" if low > allowed else "pass" if high <= allowed else "undecided"
+    return verdict, {**rate._asdict(), "diverged": 0, "rate": rate.share, "low": low, "high": high}

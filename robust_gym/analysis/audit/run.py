@@ -3,32 +3,27 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
-from robust_gym.analysis.audit.budget import WATCHED, Budget, search_size, share_out
-from robust_gym.analysis.audit.findings import Findings, ranked, reconciled, tightest_first
+from robust_gym.analysis.audit.examining import examine
+from robust_gym.analysis.audit.findings import ranked
 from robust_gym.analysis.audit.result import Audit
-from robust_gym.analysis.audit.verdict import Decision
+from robust_gym.analysis.audit.summary import first_word
 from robust_gym.analysis.criterion import Criterion
-from robust_gym.analysis.evidence import Claim, Rate
-from robust_gym.analysis.methods import coverage
-from robust_gym.analysis.methods.baseline import Baseline, played_on, settle_the_threshold
-from robust_gym.analysis.methods.certificate import Certifier, Tested, read_claim
-from robust_gym.analysis.methods.curves import Curve, trace_curves
-from robust_gym.analysis.methods.failing_episode import Case, Exhibit, find_exhibit
-from robust_gym.analysis.methods.failure import Failure, Seen, search_failure
-from robust_gym.analysis.methods.sensitivity import measure_effects
+from robust_gym.analysis.limits.certificate import CAP
+from robust_gym.analysis.limits.inquiry import FEWEST_EPISODES, Inquiry
+from robust_gym.analysis.limits.verdict import read_claim
+from robust_gym.analysis.methods.baseline import Settled, settle_the_threshold
 from robust_gym.analysis.outputs import Outputs
-from robust_gym.analysis.retraining import RangesToRetrain
-from robust_gym.analysis.study import Setup, Stage, Study, set_up
-from robust_gym.core.checks import COUNT
+from robust_gym.analysis.study import set_up
 from robust_gym.core.files import PathLike
 from robust_gym.evaluation.play.players import Player
 from robust_gym.evaluation.report.report import Report
 from robust_gym.evaluation.requirements import Require
-from robust_gym.evaluation.simulator import EnvSource, Options, Row, Trial
+from robust_gym.evaluation.simulator import EnvSource, Options
 from robust_gym.parameters.spans import Ranges
+
+FOR_A_RANKING = 400  # episodes, at the least
 
 
 def audit(
@@ -40,20 +35,23 @@ def audit(
     output: PathLike = "audit.html",
     *,
     require: Require = None,
-    failure_rate: float = 0.05,
+    failure_rate: float | str = 0.05,
     confidence: float = 0.95,
     summary: PathLike | None = None,
     metric: str = "episode_return",
     higher_is_better: bool | None = None,
     seed: int = 0,
     n_jobs: int = 1,
+    scheduler: str | None = None,
     deterministic: bool = True,
     max_episode_steps: int | None = None,
     info_keys: Iterable[str] = (),
     overwrite: bool = False,
     progress: bool = True,
 ) -> Audit:
-    """Write a page with a verdict, the limits of each parameter and the nearest failure.
+    """Write a page with a verdict, the causes of failure, the safe limits and the nearest failure.
+
+    With `progress`, it prints the verdict as soon as it has it.
 
     Args:
         policy: One policy, or a dict of them to rank on the same worlds; as for `sweep`, whose
@@ -64,13 +62,13 @@ def audit(
         threshold: What passes. By default, a fifth of the way from the best nominal mean to a
             random policy's. That is refused if the two cannot be told apart, or if most nominal
             episodes end in a fall.
-        episodes: The most to play for each policy, over all stages. A fifth go to the verdict. A
-            small budget gives coarser limits, and perhaps the verdict `"undecided"`.
+        episodes: The most to play for each policy. It stops sooner when it knows. An audit that
+            this leaves `"undecided"` goes on from its episodes if you run it with a larger cap.
         output: The HTML file. The results go beside it as JSON. An interrupted audit resumes from
             a folder that it keeps there.
         require: In place of a threshold, what each episode must meet, such as
             `["terminated == 0", "episode_return >= 900"]`. A robot has its own by default.
-        failure_rate: The share of episodes that may fail.
+        failure_rate: The share of episodes that may fail, or a rate in time such as `"1/h"`.
         confidence: A verdict is wrong with a chance of at most `1 - confidence`.
         summary: A file for the first screen as Markdown.
         metric: A column of the report, or an entry of each episode's last `info`.
@@ -79,30 +77,38 @@ def audit(
     """
     from robust_gym.analysis.page.audit_page import render
 
-    episodes, claim = COUNT.check("episodes", episodes), read_claim(failure_rate, confidence)
+    episodes = CAP.check("episodes", episodes)
     criterion = Criterion.read(require, threshold, metric, higher_is_better)
     outputs = Outputs(output, summary, overwrite)
     options = Options(
         deterministic=deterministic,
         n_jobs=n_jobs,
+        scheduler=scheduler,
         info_keys=info_keys,
         max_episode_steps=max_episode_steps,
     )
     with set_up(policy, env, ranges, criterion, seed, options) as setup:
         players = setup.evaluator.players
         players.sort(key=lambda player: player[:2])  # so that nothing depends on their order
+        read_claim(failure_rate, confidence, setup.evaluator.simulator)
         setup.space.check_holds_nominal()
         setup.check_budget(episodes * len(players))
-        budget = share_out(episodes, setup.space, claim, coverage.most_episodes(setup))
+        names = dict(zip(labels(players), players, strict=True))
         with outputs.resuming(setup) as setup:
             if progress:
-                setup.evaluator.show_progress("Nominal", episodes * len(players))
+                setup.evaluator.show_progress("Deciding")
             with outputs.unless_refused():
-                setup, baselines, random = settle_the_threshold(setup, budget.nominal)
-            found = _run(setup, baselines, random, claim, budget)
-            names = dict(zip(labels(players), players, strict=True))
-            page = render(found, setup, names, policy, env)
-            outputs.write(page, found.to_dict(), found.to_markdown())
+                settled = settle_the_threshold(setup, episodes, rest=FEWEST_EPISODES)
+                terms = failure_rate, confidence, episodes - settled.episodes
+                inquiries = {name: Inquiry(settled.setup, names[name], *terms) for name in names}
+                for name, inquiry in inquiries.items():
+                    inquiry.decide()
+                    said = first_word(inquiry.decision)
+                    setup.evaluator.announce(f"{name!r}: {said}" if len(names) > 1 else said)
+            found = _examine_all(settled, inquiries)
+            page = render(found, settled.setup, names, policy, env)
+            may_go_on = any(each.episodes_needed for each in found.policies.values())
+            outputs.write(page, found.to_dict(), found.to_markdown(), may_go_on)
     return found
 
 
@@ -111,110 +117,29 @@ def labels(players: Sequence[Player]) -> list[str]:
     return [f"{name}, run {run}" if name in several else name for name, run, _ in players]
 
 
-def _run(
-    setup: Setup, baselines: list[Baseline], random: float | None, claim: Claim, budget: Budget
-) -> Audit:
-    policies, tables = {}, []
-    for name, baseline in zip(labels(setup.evaluator.players), baselines, strict=True):
-        policies[name], curves = _Examiner(setup, baseline, claim, budget).examine()
+def _examine_all(settled: Settled, inquiries: dict[str, Inquiry]) -> Audit:
+    setup, policies, tables = settled.setup, {}, []
+    if len(inquiries) > 1:
+        _level_up(list(inquiries.values()))
+    for place, (name, inquiry) in enumerate(inquiries.items()):
+        policies[name] = examine(inquiry, settled.baselines[place] if settled.baselines else None)
+        curves = inquiry.tracer.study.report()
         tables.append(curves.episodes.assign(policy=name))
     episodes = pd.concat(tables, ignore_index=True)
     grid = {
         name: sorted(set(episodes[name][episodes["parameter"] == name].tolist()))
-        for name in budget.levels
+        for name in setup.space.nominal
     }
+    shared = min(len(found.failed) for found in policies.values())
+    policies = {name: replace(each, failed=each.failed[:shared]) for name, each in policies.items()}
     curves = Report(episodes, curves.settings | {"grid": grid})
-    return Audit(ranked(policies), setup.criterion.line, random, curves, setup.criterion)
+    line, random = setup.criterion.line, settled.random_score
+    return Audit(ranked(policies), line, random, curves, setup.criterion)
 
 
-class _Examiner:
-    """Takes one policy through every stage, and counts what it spends."""
-
-    def __init__(self, setup: Setup, baseline: Baseline, claim: Claim, budget: Budget) -> None:
-        self._left = budget.total - 2 * budget.nominal - WATCHED
-
-        def play(player: Player, trials: Sequence[Trial]) -> list[list[Row]]:
-            self._left -= sum(trial.episodes for trial in trials)
-            return setup.play(player, trials)
-
-        self._setup, self._baseline = setup._replace(play=play), baseline
-        self._claim, self._budget = claim, budget
-
-    def _study(self, stage: Stage, label: str) -> Study:
-        self._setup.evaluator.note_progress(label)
-        return Study(self._setup, self._baseline.player, stage)
-
-    def examine(self) -> tuple[Findings, Report]:
-        setup, budget, claim = self._setup, self._budget, self._claim
-        baseline = played_on(setup, self._baseline, budget.spare)
-        certifier = Certifier(self._study(Stage.CERTIFICATE, "Certifying"), claim)
-        whole = certifier.test(1.0, budget.verdict)
-        if not whole.passed:
-            certifier.test_in_turn(budget.shares, budget.each_share)
-        certificate = certifier.certificate()
-
-        study = self._study(Stage.CURVES, "Sweeping")
-        curves = trace_curves(
-            study, baseline, claim, budget.levels, budget.each_level, budget.spare_levels
-        )
-        effects = None
-        if budget.effect_worlds:
-            effects = measure_effects(self._study(Stage.EFFECTS, "Ranking"), budget.effect_worlds)
-        worlds, each = search_size(self._left, len(setup.space))
-        seen = [world for world, failed in zip(whole.worlds, whole.failed, strict=True) if failed]
-        failure = search_failure(
-            self._study(Stage.SEARCH, "Searching"), worlds, each, baseline, _failing(curves), seen
-        )
-
-        setup.evaluator.note_progress("Watching")
-        nominal = next(each for each in curves[0].levels if each.value == curves[0].span.nominal)
-        diagnosis: Sequence[str] = ()
-        if nominal.fails:
-            diagnosis = setup.evaluator.simulator.diagnose(baseline.player.actor)
-        found = Findings(
-            decision=Decision(
-                Rate.of(whole.failed),
-                claim,
-                diverged=_diverged(whole.rows),
-                uncovered=tuple(whole.reasons),
-                broken=setup.criterion.broken(pd.DataFrame(whole.rows)),
-            ),
-            failed=whole.failed,
-            nominal=nominal,
-            nominal_diverged=_diverged(baseline.rows),
-            curves=reconciled(curves, failure, setup.criterion),
-            effects=effects,
-            failure=failure,
-            certificate=certificate,
-            exhibit=self._exhibit(failure, whole),
-            diagnosis=tuple(diagnosis),
-        )
-        if found.verdict == "fail":
-            spans = [curve.span for curve in tightest_first(found.curves)]
-            found = replace(found, retrain=RangesToRetrain.of(setup.evaluator.simulator, spans))
-        return found, study.report()
-
-    def _exhibit(self, failure: Failure, whole: Tested) -> Exhibit | None:
-        """A policy can fail too often with no world in which most episodes fail."""
-        player, space = self._baseline.player, self._setup.space
-        if failure.found:
-            world, seeds = space.nominal | failure.params, failure.failed_seeds
-        elif self._claim.is_refuted(Rate.of(whole.failed)):
-            failed = np.flatnonzero(whole.failed).tolist()
-            nearest = min(failed, key=lambda index: space.distance(whole.worlds[index]))
-            world, seeds = dict(whole.worlds[nearest]), [whole.seeds[nearest]]
-        else:
-            return None
-        cases = [Case("nominal", player, space.nominal)]
-        if space.distance(world):
-            cases.append(Case("shifted", player, world))
-        return find_exhibit(self._setup, cases, seeds)
-
-
-def _failing(curves: Sequence[Curve]) -> list[Seen]:
-    levels = [(curve.span.name, level) for curve in curves for level in curve.levels]
-    return [Seen({name: level.value}, level.margins) for name, level in levels if level.fails]
-
-
-def _diverged(rows: Sequence[Row]) -> int:
-    return int(np.isnan([row["episode_return"] for row in rows]).sum())
+def _level_up(inquiries: Sequence[Inquiry]) -> None:
+    """Policies are ranked on the episodes that all have played."""
+    wanted = max(FOR_A_RANKING, *(len(each.whole.rows) for each in inquiries))
+    for each in inquiries:
+        each.cap.allow(each.whole.study, share=0.4)
+        each.whole.grow_until(lambda rate: rate.episodes >= wanted)

@@ -4,17 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 
 from robust_gym.analysis import phrases
-from robust_gym.analysis.audit.findings import Findings, ranking, tightest_first
+from robust_gym.analysis.audit.findings import Findings, ranking
 from robust_gym.analysis.criterion import Criterion
-from robust_gym.analysis.evidence import Rate
-from robust_gym.analysis.methods import coverage
-from robust_gym.analysis.methods.curves import Curve
+from robust_gym.analysis.limits import coverage
+from robust_gym.analysis.limits.curves import Curve
+from robust_gym.analysis.limits.verdict import Decision
+from robust_gym.analysis.phrases import count
 from robust_gym.analysis.screen import Block, Card, Screen, Table
 from robust_gym.parameters.spans import Span
 
-MOST_LIMITS_TOLD, MOST_SHIFTS_TOLD = 4, 3
-MOST_CAUSES_TOLD = 3
-MOST_LETTERS = 200  # of the limits that are told, unless there is only one
+MOST_LIMITS_TOLD, MOST_RULES_TOLD = 2, 3
 
 
 def audit_screen(
@@ -24,7 +23,8 @@ def audit_screen(
     criterion: Criterion,
     random_score: float | None,
 ) -> Screen:
-    claim = next(iter(policies.values())).decision.claim
+    best = next(iter(policies.values()))
+    claim = best.decision.claim
     several = len(policies) > 1
     terms = [
         *scope,
@@ -32,6 +32,9 @@ def audit_screen(
         f"Up to {phrases.percent(claim.failure_rate)} of episodes may fail, and that must be shown "
         f"with {phrases.percent(claim.confidence)} confidence.",
     ]
+    if best.episode_seconds:
+        gap = phrases.between_failures(claim.failure_rate, best.episode_seconds)
+        terms.append(f"That is one failure in about {gap}.")
     cards = [_card(name * several, found, criterion) for name, found in policies.items()]
     who = "a policy" if list(policies) == ["lambda"] else phrases.listed(sorted(policies))
     title = f"Audit of {who}{on_env(env) * (who != env)}"
@@ -59,12 +62,14 @@ def on_what_passes(criterion: Criterion, random_score: float | None, whose: str)
     return said
 
 
-def count(rate: Rate) -> str:
-    return f"{rate.failures:,} of {rate.episodes:,}"
+def first_word(decision: Decision) -> str:
+    """The verdict, for as soon as it is known."""
+    return f"{decision.verdict.upper()}. {_on_the_test(decision)}"
 
 
 def _card(name: str, found: Findings, criterion: Criterion) -> Card:
-    facts = [*_on_the_rate(found, criterion), _on_nominal(found, criterion), *found.diagnosis]
+    facts = [*_on_the_rate(found, criterion), *_on_where(found)]
+    facts += [_on_nominal(found, criterion), *found.diagnosis]
     blocks = [_limits(found), _failure(found)]
     return Card(name, found.verdict, _headline(found), facts, blocks)
 
@@ -76,6 +81,8 @@ def _headline(found: Findings) -> str:
     if found.verdict == "fail":
         if decision.claim.is_refuted(found.nominal.rate):
             return "It fails too often, even with nothing shifted."
+        if found.why.found:
+            return f"It fails too often, {found.why.place}."
         return "It fails too often within these ranges."
     if decision.claim.is_shown(decision.rate):
         uncovered = phrases.few(decision.uncovered)
@@ -83,29 +90,55 @@ def _headline(found: Findings) -> str:
     return "These episodes cannot tell whether it fails too often."
 
 
-def _on_the_rate(found: Findings, criterion: Criterion) -> list[str]:
-    decision, allowed = found.decision, found.decision.claim.failure_rate
+def _on_the_test(decision: Decision) -> str:
+    allowed = decision.claim.failure_rate
     low, high = phrases.at_least(decision.low, allowed), phrases.at_most(decision.high, allowed)
     limit = f"could be anywhere from {low} to {high}"
     if decision.claim.is_shown(decision.rate):
         limit = f"is at most {high}"
     elif decision.claim.is_refuted(decision.rate):
         limit = f"is at least {low}"
-    found_so = [
+    return (
         f"With every parameter drawn from its range, {count(decision.rate)} episodes failed "
         f"({phrases.share(decision.rate.share)}), so the true rate {limit}."
-    ]
+    )
+
+
+def _on_the_rate(found: Findings, criterion: Criterion) -> list[str]:
+    decision, found_so = found.decision, [_on_the_test(found.decision)]
     if decision.diverged:
         found_so.append(f"Of those, {decision.diverged:,} diverged or gave NaN.")
     if len(criterion.requirements) > 1 and decision.broken and found.verdict != "pass":
-        commonest = list(decision.broken.items())[:MOST_CAUSES_TOLD]
+        commonest = list(decision.broken.items())[:MOST_RULES_TOLD]
         causes = (f"{rule} ({episodes:,} of them)" for rule, episodes in commonest)
         found_so.append(f"Most often they broke {phrases.listed(causes)}.")
     if found.episodes_needed:
-        found_so.append(f"A budget of {found.episodes_needed:,} episodes might decide it.")
+        found_so.append(
+            f"To go on from these, run it again with episodes={found.episodes_needed}, which "
+            "might decide it."
+        )
     elif found.verdict == "undecided" and not decision.claim.is_shown(decision.rate):
-        found_so.append("It is so near the allowed rate that no budget is likely to decide it.")
+        found_so.append("It is so near the allowed rate that no cap is likely to decide it.")
     return found_so
+
+
+def _on_where(found: Findings) -> list[str]:
+    """From all the episodes over the whole ranges, of which the verdict needed only the first."""
+    if found.verdict != "fail":
+        return []
+    rate, seconds = found.rate, found.episode_seconds
+    said = []
+    if rate != found.decision.rate:
+        said.append(
+            f"Counting those played since, {count(rate)} failed ({phrases.share(rate.share)})."
+        )
+    if seconds and rate.share < 1:
+        said.append(f"It fails about once in {phrases.between_failures(rate.share, seconds)}.")
+    if found.why.found:
+        there, elsewhere = count(found.why.there), count(found.why.elsewhere)
+        place = f"Of the episodes with {found.why.conditions}, {there} failed"
+        return [*said, f"{place}, against {elsewhere} of the others."]
+    return [*said, "No parameter was shown to cause the failures."]
 
 
 def _on_nominal(found: Findings, criterion: Criterion) -> str:
@@ -119,79 +152,72 @@ def _on_nominal(found: Findings, criterion: Criterion) -> str:
 
 
 def _limits(found: Findings) -> Block:
-    curves = [c for c in tightest_first(found.curves) if c.span.name not in found.certificate.idle]
-    limited = [curve for curve in curves if curve.reach <= 1]
-    sentences = [_on_a_limit(curve) for curve in limited[:MOST_LIMITS_TOLD]]
-    while len(sentences) > 1 and sum(map(len, sentences)) > MOST_LETTERS:
-        sentences.pop()
-    more = len(limited) - len(sentences)
-    if sentences and len(found.curves) > 1:
-        sentences[0] = f"With one change at a time, {sentences[0][0].lower()}{sentences[0][1:]}"
-    if more:
-        sentences.append(f"The table has the limits of {more} more.")
-    if (free := len(curves) - len(limited)) and limited:
-        others = "the other parameter" if free == 1 else f"each of the other {free} parameters"
-        sentences.append(f"It takes the whole range of {others}.")
-    elif free:
-        covered = " that is covered" * (free < len(found.curves))
-        sentences.append(f"It takes the whole range of each parameter{covered}, one at a time.")
-    if curves and all(c.limit(side).value is None for c in curves for side in (-1, 1)):
-        sentences = ["It has no limit to give, since it fails too often with nothing shifted."]
-    sentences.append(_on_together(found))
-    sentences += coverage.sentences(found.certificate.idle)
-    return Block("limits", "Limits", sentences, _limits_table(found))
+    idle = found.certificate.idle
+    curves = [curve for curve in found.worst_first if curve.span.name not in idle]
+    limits = [(curve, sign) for curve in curves for sign in curve.limited]
+    sentences = [_on_together(found), *(_on_a_limit(*each) for each in limits[:MOST_LIMITS_TOLD])]
+    if found.decision.claim.is_refuted(found.nominal.rate):
+        sentences.append("It has no limit to give, since it fails too often with nothing shifted.")
+    elif curves and not limits:
+        sentences.append("With one change at a time, no limit was found.")
+    return Block("limits", "Limits", sentences + coverage.sentences(idle), _limits_table(found))
 
 
-def _on_a_limit(curve: Curve) -> str:
-    span = curve.span
-    low, high = (curve.limit(side).value for side in (-1, 1))
-    low, high = (span.nominal if end is None else end for end in (low, high))
-    if low == high:
-        tried = min(curve.levels, key=lambda level: abs(span.position(level.value)) or math.inf)
-        return (
-            f"{count(tried.rate)} episodes failed with {span.name} at "
-            f"{phrases.amount(span, tried.value)}, the smallest shift that was tried."
-        )
-    reach = phrases.stretch(span, low, high)
-    return f"It {span.phrase.format(reach)}." if span.phrase else f"It takes {span.name} {reach}."
+def _on_a_limit(curve: Curve, sign: int) -> str:
+    span, (held, failing) = curve.span, curve.limit(sign)
+    assert failing
+    claim, rate = curve.claim, failing.rate
+    ends = (
+        phrases.at_least(claim.low(rate), claim.failure_rate),
+        phrases.at_most(claim.high(rate), 1),
+    )
+    outcome = f"{count(rate)} episodes failed ({ends[0]} to {ends[1]})"
+    if held == span.nominal:
+        return f"With {span.name} alone at {phrases.amount(span, failing.value)}, {outcome}."
+    reach = f"{'up' if sign > 0 else 'down'} to {phrases.amount(span, held)}"
+    takes = span.phrase.format(reach) if span.phrase else f"takes {span.name} {reach}"
+    return (
+        f"With that change alone, it {takes}: at {phrases.amount(span, failing.value)}, {outcome}."
+    )
 
 
 def _on_together(found: Findings) -> str:
-    share = found.certificate.share
-    part = {0.0: "no part", 1.0: "the whole"}.get(share, phrases.percent(share))
-    if len(found.curves) == 1:
-        return f"{part.capitalize()} of its range is certified."
-    if not share:
-        return "With all of them moving together, no part of the ranges is certified."
-    but = ", but for those that are uncovered" if found.certificate.reasons else ""
-    return f"With all of them moving together, {part} of each range is certified{but}."
+    kept = found.certificate.kept
+    if not found.certificate.share:
+        return "No part of the ranges is certified."
+    whole = sum(share == 1 for share in kept.values())
+    if whole == len(kept):
+        return "The whole of the ranges is certified."
+    share = f"{math.floor(100 * found.certificate.share)}%"
+    if len(kept) == 1:
+        return f"{share} of its range is certified."
+    said = f"With all of them moving together, {share} of the ranges is certified on average"
+    return f"{said}, and {whole} of the {len(kept)} are whole."
 
 
 def _limits_table(found: Findings) -> Table:
     spans, rows = {curve.span.name: curve.span for curve in found.curves}, []
     for row in found.limits.itertuples():
         span = spans[row.parameter]
-        alone = _between(span, row.alone_low, row.alone_high, "no shift held")
+        alone = _between(span, row.alone_low, row.alone_high, "not known")
+        if (row.alone_low, row.alone_high) == (span.low, span.high):
+            alone = "no limit found"
         together = _between(span, row.together_low, row.together_high, "not certified")
         audited = _between(span, row.low, row.high)
         rows.append(
-            [span.name, *(["uncovered"] * 2 if row.uncovered else [alone, together]), audited]
+            [span.name, *(["uncovered"] * 2 if row.uncovered else [together, alone]), audited]
         )
-    allowed = found.decision.claim.failure_rate
-    note = (
-        f"Alone, a limit is the furthest level at which at most {phrases.percent(allowed)} of the "
-        "episodes failed. "
-    )
+    note = "Only the limits together are certified."
     if (bound := found.rate_at_the_limits) is not None:
-        note += f"The true rate there may be as high as {phrases.at_most(bound, allowed)}. "
-    note += "Only the limits together are certified."
-    return Table(["Parameter", "Alone", "All together", "Audited"], rows, note)
+        most = phrases.at_most(bound, found.decision.claim.failure_rate)
+        note += (
+            f" One alone rests on few episodes, so the true rate there may be as high as {most}."
+        )
+    return Table(["Parameter", "All together", "Alone", "Audited"], rows, note)
 
 
 def _between(span: Span, low: float, high: float, otherwise: str = "") -> str:
-    held_nowhere = math.isnan(low) and math.isnan(high)
-    low, high = (span.nominal if math.isnan(end) else end for end in (low, high))
-    if held_nowhere or (low == high and span.low < span.high):
+    if math.isnan(low) or math.isnan(high):
         return otherwise
     if low == high:
         return f"only {phrases.amount(span, low)}"
@@ -199,23 +225,17 @@ def _between(span: Span, low: float, high: float, otherwise: str = "") -> str:
 
 
 def _failure(found: Findings) -> Block:
-    sentences, shifts = found.failure.findings(), list(found.failure.params.items())
-    if (more := len(shifts) - MOST_SHIFTS_TOLD) > 1:
-        spans = [curve.span for curve in found.curves]
-        largest = phrases.levels(dict(shifts[:MOST_SHIFTS_TOLD]), spans)
-        sentences[0] = f"It breaks with {largest}, together with {more} smaller shifts."
-    if found.exhibit and not found.failure.found:
-        sentences.append("The page shows the least shifted of the single episodes that failed.")
+    sentences, spans = found.failure.findings(), [curve.span for curve in found.curves]
+    if found.failure.params:
+        sentences[0] = f"It breaks with {phrases.largest_levels(found.failure.params, spans)}."
+    if found.shown and not found.failure.found:
+        shifts = phrases.largest_levels(found.shown["params"], spans)
+        sentences.append(f"The page shows one episode that failed with {shifts}.")
     if found.failure_is_certified:
         allowed = phrases.percent(found.decision.claim.failure_rate)
         sentences.append(
             f"That world lies inside the certified ranges, where up to {allowed} of episodes may "
             "fail. That is an average, so a rare world can fail every time."
-        )
-    if found.unconfirmed and not found.nominal.fails:
-        nearer = "nearer " * found.failure.found
-        sentences.append(
-            f"The curves show {nearer}levels that failed too, but no fresh episodes confirmed them."
         )
     return Block("failure", "The nearest failure", sentences)
 

@@ -5,62 +5,132 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robust_gym.analysis.evidence import FEWEST_TO_CONFIRM, Paired, Rate
-from robust_gym.analysis.space import Space
+from robust_gym.analysis.evidence import FEWEST_TO_CONFIRM, Rate
+from robust_gym.analysis.limits.causes import suspects
+from robust_gym.analysis.limits.risk import Risk
+from robust_gym.analysis.methods.pruning import needed_shifts
+from robust_gym.analysis.sequential import Paired
+from robust_gym.analysis.space import Space, level
 from robust_gym.analysis.study import Study
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Span
 
-SCREENING, MOST_CONFIRMING, MOST_CONFIRMED = 3, 24, 8  # episodes, episodes and worlds
+SCREENING, PRUNING, MOST_CONFIRMING = 4, 4, 24  # episodes of each world
+MOST_SCREENED, MOST_TRIED = 96, 4  # worlds
 FEWEST_EPISODES = 2 * FEWEST_TO_CONFIRM
 SLICES = 5
 
 
 class Regression(NamedTuple):
-    """A world, and the fresh episodes that confirmed it. On `failed_seeds`, only the new fails."""
+    """A world, and the fresh episodes that confirmed it. On `failed_seeds`, only the new fails.
+
+    Attributes:
+        shifts: Those of its parameters that are not at rest, as it needs them.
+    """
 
     world: Values
+    shifts: dict[str, float]
     seeds: range
     old: Rate
     new: Rate
     failed_seeds: list[int]
 
 
-def play_both(
-    studies: Sequence[Study], worlds: Sequence[Values], episodes: int
-) -> tuple[np.ndarray, list[int]]:
-    """Which episodes failed, `(policies, worlds, episodes)`, and each world's first seed."""
-    failed = []
-    for study in studies:  # which all hand out the same seeds
-        seeds = [study.fresh_seeds(episodes).start for _ in worlds]
-        failed.append(study.criterion.margins(study.play(worlds, seeds, episodes)) < 0)
-    return np.reshape(failed, (len(studies), len(worlds), episodes)), seeds
+class Rivals(NamedTuple):
+    """The same stage of each policy. They hand out the same seeds."""
+
+    old: Study
+    new: Study
+
+    @property
+    def left(self) -> int:
+        return self.new.left
+
+    def fresh_seeds(self, worlds: int, episodes: int) -> list[int]:
+        return [self.new.fresh_seeds(episodes).start for _ in range(worlds)]
+
+    def play(self, worlds: Sequence[Values], seeds: Sequence[int], episodes: int = 1) -> np.ndarray:
+        """Which episodes failed, `(policies, worlds, episodes)`."""
+        failed = [study.fails(worlds, seeds, episodes) for study in self]
+        return np.reshape(failed, (2, len(worlds), episodes))
+
+    def only_new_fails(self, worlds: Sequence[Values], seeds: Sequence[int]) -> np.ndarray:
+        old, new = self.play(worlds, seeds)[..., 0]
+        return new & ~old
+
+    def excess(self, worlds: Sequence[Values], episodes: int) -> np.ndarray:
+        """In each world, on fresh seeds: the new policy's failures less the old one's."""
+        if not worlds:
+            return np.zeros(0, int)
+        old, new = self.play(worlds, self.fresh_seeds(len(worlds), episodes), episodes).sum(axis=2)
+        return new - old
 
 
 def confirm_regressions(
-    studies: Sequence[Study], suspects: Sequence[Values], episodes: int, chance: float
+    rivals: Rivals, risk: Risk, suspected: Sequence[Values], chance: float
 ) -> list[Regression]:
-    """Screen the suspects, and then test the likeliest on seeds that took no part in choosing them.
+    """Screen the suspected worlds, prune the likeliest, and test those on fresh seeds.
 
-    Each policy plays at most `episodes`. If the new one is nowhere worse, any world is confirmed
-    with at most this `chance`.
+    `risk` is that of only the new policy failing. If that one is nowhere worse, any world is
+    confirmed with at most this `chance`.
     """
-    if not suspects or episodes < FEWEST_EPISODES:
+    if not suspected or rivals.left < FEWEST_EPISODES:
         return []
-    each = min(max(episodes // 2, FEWEST_TO_CONFIRM), MOST_CONFIRMING)
-    room = min(max(episodes // 2 // each, 1), MOST_CONFIRMED)
-    screened = list(suspects[: (episodes - room * each) // SCREENING])
-    (old, new), _ = play_both(studies, screened, SCREENING)
-    excess = new.sum(axis=1) - old.sum(axis=1)
-    likeliest = [i for i in np.argsort(-excess, kind="stable")[:room].tolist() if excess[i] > 0]
-    found = []
-    for world in (screened[index] for index in likeliest):
-        ((old,), (new,)), (first,) = play_both(studies, [world], each)  # alone, so that it replays
-        is_worse = Paired.of(old, new).chance_if_no_worse() <= chance / len(likeliest)
-        if is_worse and old.mean() <= 0.5 < new.mean():
-            seeds, own = range(first, first + each), np.flatnonzero(new & ~old) + first
-            found.append(Regression(world, seeds, Rate.of(old), Rate.of(new), own.tolist()))
+    each = min(max(rivals.left // 4, FEWEST_TO_CONFIRM), MOST_CONFIRMING)
+    space, found = risk.space, list[Regression]()
+    order = np.argsort(-risk.chance(space.coordinates(suspected)), kind="stable")
+    worlds = [suspected[index] for index in order[: min(MOST_SCREENED, (rivals.left - each) // 2)]]
+    worlds = [worlds[index] for index in np.flatnonzero(rivals.excess(worlds, 1) > 0)]
+    worlds = worlds[: min(3 * MOST_TRIED, (rivals.left - each) // SCREENING)]
+    excess = rivals.excess(worlds, SCREENING)
+    likeliest = [worlds[i] for i in np.argsort(-excess, kind="stable") if excess[i] >= 2]
+    tried = 0
+    for world in likeliest:
+        if tried == MOST_TRIED or rivals.left < each:
+            break
+        if any(_explains(known, world, space) for known in found):
+            continue
+        tried += 1
+        shifts = _pruned(rivals, risk, world, spare=rivals.left - each)
+        if not any(known.shifts.keys() == shifts.keys() for known in found):
+            found += _confirmed(rivals, space.nominal | shifts, shifts, each, chance / MOST_TRIED)
     return found
+
+
+def _explains(known: Regression, world: Values, space: Space) -> bool:
+    """Is this world shifted the same way, and nearly as far, in all that a known one needs?"""
+    needs, has = space.positions(known.shifts), space.positions(world)
+    return all(has.get(name, 0) / position > 0.7 for name, position in needs.items())
+
+
+def _pruned(rivals: Rivals, risk: Risk, world: Values, spare: int) -> dict[str, float]:
+    space, floor = risk.space, rivals.left - spare
+    spans, (seed,) = {span.name: span for span in space.spans}, rivals.fresh_seeds(1, PRUNING)
+    world = {name: level(spans[name], share) for name, share in space.positions(world).items()}
+    drops = suspects(risk, space.coordinates([space.nominal | world]))
+    blamed = [space[side].name for side, drop in drops.items() if drop[0] > 0]
+
+    def still_fails(options: list[list[str]]) -> np.ndarray | None:
+        if PRUNING * len(options) > rivals.left - floor:
+            return None
+        worlds = [space.nominal | {name: world[name] for name in names} for names in options]
+        old, new = rivals.play(worlds, [seed] * len(worlds), PRUNING).sum(axis=2)
+        return new - old > PRUNING / 2
+
+    needed = needed_shifts(list(dict.fromkeys([*blamed, *world])), still_fails)
+    return {name: world[name] for name in needed}
+
+
+def _confirmed(
+    rivals: Rivals, world: Values, shifts: dict[str, float], episodes: int, chance: float
+) -> list[Regression]:
+    """It plays alone, so that it replays."""
+    (first,) = rivals.fresh_seeds(1, episodes)
+    (old,), (new,) = rivals.play([world], [first], episodes)
+    if Paired.of(old, new).chance_if_no_worse() > chance or not old.mean() <= 0.5 < new.mean():
+        return []
+    seeds, own = range(first, first + episodes), np.flatnonzero(new & ~old) + first
+    return [Regression(world, shifts, seeds, Rate.of(old), Rate.of(new), own.tolist())]
 
 
 class Slices(NamedTuple):

@@ -9,17 +9,18 @@ import numpy as np
 from scipy import stats
 
 from robust_gym.analysis import phrases
-from robust_gym.analysis.audit.budget import MOST_NOMINAL
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.evidence import world_is_shown_to_fail
 from robust_gym.analysis.space import Space
 from robust_gym.analysis.study import Setup, Stage, Study
 from robust_gym.evaluation.play.evaluator import Evaluator
 from robust_gym.evaluation.play.players import Player, random_player
+from robust_gym.evaluation.report.rows import MAX_EPISODES
 from robust_gym.evaluation.simulator import EnvSource, Options, Row, Trial
 
 TOWARD_RANDOM = 0.2  # where the default threshold lies
 SURE_OF_A_GAIN = 0.99
+FOR_A_THRESHOLD, FEWEST_FOR_A_THRESHOLD = 50, 10  # nominal episodes, and as many random ones
 _SAY_IT = "say what must hold, with require or a threshold."
 
 
@@ -43,34 +44,60 @@ def play_baseline(setup: Setup, player: Player, episodes: int) -> Baseline:
     return Baseline(player, seed, rows, setup.criterion.values(rows))
 
 
-def played_on(setup: Setup, baseline: Baseline, spare: int) -> Baseline:
-    """Double the episodes, within `spare`, while the nominal world seems to fail but may not."""
+def more_of(setup: Setup, baseline: Baseline, episodes: int) -> Baseline:
     player, seed, rows, _ = baseline
-    while len(rows) <= spare:
-        margins = setup.criterion.margins(rows)
-        if margins.mean() >= 0 or world_is_shown_to_fail(setup.criterion, margins):
-            break
-        spare -= len(rows)
-        (more,) = setup.play(player, [Trial(setup.space.nominal, seed + len(rows), len(rows))])
-        rows = rows + [row | {"episode": len(rows) + row["episode"]} for row in more]
+    (more,) = setup.play(player, [Trial(setup.space.nominal, seed + len(rows), episodes)])
+    rows = rows + [row | {"episode": len(rows) + row["episode"]} for row in more]
     return Baseline(player, seed, rows, setup.criterion.values(rows))
 
 
-def settle_the_threshold(setup: Setup, episodes: int) -> tuple[Setup, list[Baseline], float | None]:
-    """Play each policy's baseline. A threshold that is derived comes with a random mean."""
-    baselines = [play_baseline(setup, player, episodes) for player in setup.evaluator.players]
+def played_on(setup: Setup, baseline: Baseline, spare: int) -> Baseline:
+    """Double the episodes, within `spare`, while the nominal world seems to fail but may not."""
+    while len(baseline.rows) <= spare:
+        margins = setup.criterion.margins(baseline.rows)
+        if margins.mean() >= 0 or world_is_shown_to_fail(setup.criterion, margins):
+            break
+        spare -= len(baseline.rows)
+        baseline = more_of(setup, baseline, len(baseline.rows))
+    return baseline
+
+
+class Settled(NamedTuple):
+    """A setup that has a threshold, and what it took to derive one, if anything.
+
+    Attributes:
+        baselines: Each player's.
+        random_score: A random policy's mean.
+        episodes: Those that count against each player's cap.
+    """
+
+    setup: Setup
+    baselines: list[Baseline]
+    random_score: float | None = None
+    episodes: int = 0
+
+
+def settle_the_threshold(setup: Setup, cap: int = MAX_EPISODES, rest: int = 0) -> Settled:
+    """`cap` must also hold the `rest` of an analysis."""
     if setup.criterion.threshold is not None:
-        return setup, baselines, None
-    threshold, random = _default_threshold(setup, baselines, episodes)
+        return Settled(setup, [])
+    each = FOR_A_THRESHOLD if cap >= 8 * FOR_A_THRESHOLD else FEWEST_FOR_A_THRESHOLD
+    if cap < 2 * each + rest:
+        raise ValueError(
+            f"episodes must be at least {2 * each + rest} to find a default threshold, got {cap}. "
+            "With require or a threshold, fewer will do."
+        )
+    baselines = [play_baseline(setup, player, each) for player in setup.evaluator.players]
+    threshold, random = _default_threshold(setup, baselines, each)
     criterion = replace(setup.criterion, threshold=threshold)
-    return setup._replace(criterion=criterion), baselines, random
+    return Settled(setup._replace(criterion=criterion), baselines, random, 2 * each)
 
 
 def default_threshold(policies: object, env: EnvSource, seed: int, options: Options) -> float:
-    """On the return, as an audit with these arguments and its usual budget would derive it."""
+    """On the return, as an audit with these arguments and its usual cap would derive it."""
     with Evaluator(policies, env, options) as evaluator:
         setup = Setup(evaluator, Space([]), Criterion.read(), seed, evaluator.rows, unseen=set())
-        return settle_the_threshold(setup, MOST_NOMINAL)[0].criterion.line
+        return settle_the_threshold(setup).setup.criterion.line
 
 
 def _default_threshold(

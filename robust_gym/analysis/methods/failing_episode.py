@@ -12,10 +12,12 @@ from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.study import Setup
 from robust_gym.evaluation.play import film
 from robust_gym.evaluation.play.players import Player
+from robust_gym.evaluation.requirements import Requirement
 from robust_gym.evaluation.simulator import Recording, Row
 from robust_gym.parameters.knobs import Values
 
 MOST_TRIES, MOST_SIGNALS, MOST_FRAMES = 3, 6, 60
+WATCHED = 10  # the most episodes that it plays
 LAST_SECONDS = 4.0  # that the film shows, of an episode that ends in a fall
 PARTED = 0.1  # of the return that is lost in the end
 
@@ -36,7 +38,8 @@ class Exhibit:
         world: That of the failing run.
         titles: Of the runs, as `traces` has them.
         row: The failing run's.
-        broken: The requirements that it broke.
+        broken: The requirements that it broke, each with the value that did.
+        both_fail: The reference run fails too.
         moment: The step at which it ended, or else at which it fell behind the other.
         signals: The columns of the traces that say most about why.
         gif: The film, or nothing; `excuse` then says why.
@@ -48,7 +51,8 @@ class Exhibit:
     titles: list[str]
     traces: list[pd.DataFrame]
     row: Row
-    broken: list[str]
+    broken: dict[Requirement, float]
+    both_fail: bool
     moment: int
     signals: list[str]
     gif: bytes = b""
@@ -66,20 +70,25 @@ def _has_ended(row: Row) -> bool:
 
 
 def find_exhibit(setup: Setup, cases: Sequence[Case], seeds: Sequence[int]) -> Exhibit | None:
-    """The first of `seeds` on which the last case fails again. A batch can change last bits."""
+    """The first of `seeds` on which only the last case fails, or else one on which both do.
+
+    A batch can change last bits, so an episode may not fail again.
+    """
     simulator, criterion = setup.evaluator.simulator, setup.criterion
+    best = None
     for seed in seeds[:MOST_TRIES]:
-        failed = simulator.watch(cases[-1].player.actor, cases[-1].params, seed)
-        if criterion.margins([failed.row])[0] < 0:
+        runs = [simulator.watch(case.player.actor, case.params, seed) for case in cases]
+        fails = criterion.margins([run.row for run in runs]) < 0
+        if fails[-1] and not (best and fails[:-1].any()):
+            best = seed, runs, bool(fails[:-1].any())
+        if best and not best[2]:
             break
-    else:
+    if best is None:
         return None
+    seed, (*references, failed), both_fail = best
     length = failed.row["length"]
     most_steps = max(round(1.25 * length), length + 10)
-    recordings = [
-        simulator.watch(c.player.actor, c.params, seed, None, most_steps) for c in cases[:-1]
-    ]
-    recordings.append(failed)
+    recordings = [*(run._replace(trace=run.trace[:most_steps]) for run in references), failed]
     if any(each.trace.empty for each in recordings):  # it diverged as it was reset
         return None
     exhibit = Exhibit(
@@ -88,24 +97,34 @@ def find_exhibit(setup: Setup, cases: Sequence[Case], seeds: Sequence[int]) -> E
         titles=[case.title for case in cases],
         traces=[each.trace for each in recordings],
         row=failed.row,
-        broken=list(criterion.broken(pd.DataFrame([failed.row]))),
+        broken={
+            rule: float(failed.row.get(rule.column, math.nan))
+            for rule in criterion.rules
+            if str(rule) in criterion.broken(pd.DataFrame([failed.row]))
+        },
+        both_fail=both_fail,
         moment=length if _has_ended(failed.row) else _parting(recordings[0].trace, failed.trace),
         signals=_telling(criterion, recordings[0], failed),
     )
     try:
-        return _with_film(exhibit, setup, cases)
+        return _with_film(exhibit, setup, cases, [run.row for run in recordings])
     except Exception as error:  # whatever a user's env does when it draws, the page is still due
         return replace(exhibit, excuse=" ".join(str(error).split()) or type(error).__name__)
 
 
-def _with_film(exhibit: Exhibit, setup: Setup, cases: Sequence[Case]) -> Exhibit:
+def _with_film(
+    exhibit: Exhibit, setup: Setup, cases: Sequence[Case], rows: Sequence[Row]
+) -> Exhibit:
     simulator, length = setup.evaluator.simulator, exhibit.row["length"]
     fps = simulator.steps_per_second
     first = max(0, length - round(LAST_SECONDS * fps)) if exhibit.has_ended else 0
     cut, takes = film.cut(first, length, fps, MOST_FRAMES), []
-    for case in cases:
+    metric = setup.criterion.metric.name
+    for case, row in zip(cases, rows, strict=True):
         recording = simulator.watch(case.player.actor, case.params, exhibit.seed, cut.steps, length)
-        takes.append(film.Take(case.title, recording, fails=case is cases[-1]))
+        fails = (case is cases[-1] or exhibit.both_fail) and row["length"] <= length
+        score = metric if metric in recording.trace else "return"
+        takes.append(film.Take(case.title, recording, fails, score))
     frames = film.side_by_side(takes, cut.steps)
     return replace(
         exhibit, gif=film.as_animation(frames, cut), still=film.as_png(frames[-1]), speed=cut.speed

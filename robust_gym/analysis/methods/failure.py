@@ -14,6 +14,7 @@ from robust_gym.analysis import phrases
 from robust_gym.analysis.criterion import Criterion
 from robust_gym.analysis.evidence import FEWEST_TO_CONFIRM, world_is_shown_to_fail
 from robust_gym.analysis.methods.baseline import Baseline, play_baseline, played_on
+from robust_gym.analysis.methods.pruning import needed_shifts
 from robust_gym.analysis.methods.search import SIMPLICITY, Box, Search, least_worlds
 from robust_gym.analysis.space import Space
 from robust_gym.analysis.study import Stage, Study, set_up
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_KNOWN, MOST_HINTS = 3, 16  # failures from other stages to confirm, and to start from
+PRUNING, FOR_PRUNING = 4, 0.15  # episodes of each world; a share of the search's
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,6 +64,7 @@ class Failure(phrases.Told):
     report: Report
     _criterion: Criterion
     _space: Space
+    _rows: list[Row]
 
     @property
     def world(self) -> dict[str, float]:
@@ -80,7 +83,9 @@ class Failure(phrases.Told):
                 "That is not proof that there is none.",
             ]
         if not self.params:
-            return ["It already fails in the nominal world.", *self._on_what_broke()]
+            failed = phrases.count((len(self.failed_seeds), len(self.seeds)))
+            said = f"It already fails in the nominal world, in {failed} episodes."
+            return [said, *self._on_what_broke()]
         outcome = f"There, {len(self.failed_seeds):,} of {len(self.seeds):,} fresh episodes failed"
         if math.isnan(self.score):
             outcome += ", and episodes diverge"
@@ -218,18 +223,18 @@ def search_failure(
     nominal: Baseline,
     known: Sequence[Seen] = (),
     suspected: Sequence[Values] = (),
+    among: Space | None = None,
 ) -> Failure:
     """The answer is no further than the nearest of the `known` failing worlds that fails again.
 
-    `suspected` are worlds in which one episode failed.
+    `suspected` are worlds in which one episode failed. It moves only the parameters `among`.
     """
     space, criterion = study.space, study.criterion
-    study.adopt(study.listed(space.nominal), nominal.seed, nominal.rows)
+    among = among or space
     if (margins := criterion.margins(nominal.rows)).mean() < 0:
-        is_shown = world_is_shown_to_fail(criterion, margins)
-        found = _Evidence(space.nominal, nominal.seed, nominal.rows) if is_shown else None
-        return _result(study, found, nominal)
-
+        return unshifted_failure(study, nominal, world_is_shown_to_fail(criterion, margins))
+    study.adopt(study.listed(space.nominal), nominal.seed, nominal.rows)
+    study.left, worlds = worlds * episodes, math.ceil((1 - FOR_PRUNING * (len(among) > 1)) * worlds)
     repeats, confirmed = _repeats(worlds, episodes), {}
 
     def play(shifted: Sequence[Values], times: int, earlier: Sequence[float] = ()) -> np.ndarray:
@@ -250,22 +255,58 @@ def search_failure(
             play([space.nominal | dict(seen.world)], repeats, seen.margins.tolist())
             worlds -= repeats
     best_known = min(confirmed, default=math.inf)
-    if worlds >= 2 * repeats + len(space):
+    if worlds >= 2 * repeats + len(among):
         hints = [space.nominal | dict(seen.world) for seen in tried]
         hints += [dict(each) for each in sorted(suspected, key=space.distance)[:MOST_HINTS]]
         search = Search(
-            lambda positions, times: play([space.world(each) for each in positions], times),
-            Box(*space.steps()),
+            lambda positions, times: play(
+                [space.nominal | among.world(each) for each in positions], times
+            ),
+            Box(*among.steps()),
             worlds,
             study.rng,
             repeats,
             partial(world_is_shown_to_fail, criterion),
         )
-        positions = [[span.position(hint[span.name]) for span in space.spans] for hint in hints]
+        positions = [[span.position(hint[span.name]) for span in among.spans] for hint in hints]
         search.run(np.array(positions) if hints else None)
     nearest = min(confirmed, default=math.inf)
     is_as_near = best_known <= SIMPLICITY * nearest  # and it moves one parameter alone
-    return _result(study, confirmed.get(best_known if is_as_near else nearest), nominal)
+    found = confirmed.get(best_known if is_as_near else nearest)
+    return _result(study, found and _without_needless_shifts(study, found), nominal)
+
+
+def unshifted_failure(study: Study, nominal: Baseline, is_shown: bool) -> Failure:
+    """For a nominal world that fails, or is too near that for a search to mean much."""
+    world = study.space.nominal
+    study.adopt(study.listed(world), nominal.seed, nominal.rows)
+    return _result(
+        study, _Evidence(world, nominal.seed, nominal.rows) if is_shown else None, nominal
+    )
+
+
+def _without_needless_shifts(study: Study, found: _Evidence) -> _Evidence:
+    """On the seeds that confirmed it, a needless shift changes little. Fresh ones then decide."""
+    space, criterion, count = study.space, study.criterion, len(found.rows)
+    failures = (criterion.margins(found.rows[:PRUNING]) < 0).sum()
+
+    def world_with(names: Sequence[str]) -> Values:
+        return space.nominal | {name: found.world[name] for name in names}
+
+    def still_fails(options: list[list[str]]) -> np.ndarray | None:
+        if len(options) * PRUNING > study.left - count:
+            return None
+        rows = study.play([*map(world_with, options)], [found.seed] * len(options), PRUNING)
+        margins = criterion.margins(rows).reshape(len(options), -1)
+        return (margins.mean(axis=1) < 0) & ((margins < 0).sum(axis=1) >= failures)
+
+    shifts = list(space.positions(found.world))
+    if len(shifts) < 2 or (needed := needed_shifts(shifts, still_fails)) in (shifts, []):
+        return found
+    seed = study.fresh_seeds(count).start
+    rows = study.play([world_with(needed)], [seed], count)
+    is_shown = world_is_shown_to_fail(criterion, criterion.margins(rows))
+    return _Evidence(world_with(needed), seed, rows) if is_shown else found
 
 
 def _result(study: Study, found: _Evidence | None, nominal: Baseline) -> Failure:
@@ -286,4 +327,5 @@ def _result(study: Study, found: _Evidence | None, nominal: Baseline) -> Failure
         report=study.report(),
         _criterion=criterion,
         _space=space,
+        _rows=rows,
     )

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from robust_gym.analysis import phrases
 from robust_gym.analysis.criterion import Metric
-from robust_gym.analysis.evidence import Claim
+from robust_gym.analysis.sequential import Claim
 from robust_gym.analysis.space import Space
 from robust_gym.evaluation.report import plots
 from robust_gym.evaluation.report.plots import THRESHOLD, colour, literal, save
@@ -89,7 +89,11 @@ def certificate(table: pd.DataFrame, claim: Claim) -> Figure:
         label = "certified" if passed else "not certified"
         (handles[label],) = ax.plot(rows["share"], rates, "o", color=ink, clip_on=False)
     ax.axhline(failure_rate, **THRESHOLD)
-    ax.set(xlabel="share of the ranges", ylabel="episodes that fail", xlim=(0, 1.05))
+    ax.set(
+        xlabel="mean share of the ranges that the box keeps",
+        ylabel="episodes that fail",
+        xlim=(0, 1.05),
+    )
     ax.set_ylim(bottom=0)
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(PercentFormatter(1))

@@ -10,6 +10,7 @@ from scipy import stats
 from robust_gym.analysis.evidence import mean_is_below_zero
 
 BATCH, ELITE, RETESTED = 32, 8, 2
+HALVINGS = 6  # along an axis whose end fails
 LADDER = (1, 1.01, 1.025, 1.05, 1.1, 1.2, 1.4, 2)  # outward, until a failure repeats
 SIMPLICITY = 1.015  # the distance that one parameter fewer is worth
 
@@ -127,7 +128,7 @@ class Search:
         ends = ends[ends.any(axis=1)]
         ends = ends[self._try(ends)]
         passed, failed = np.zeros(len(ends)), np.ones(len(ends))
-        for _ in range(4):
+        for _ in range(HALVINGS):
             middle = (passed + failed) / 2
             fails = self._try(self._box.snap(ends * middle[:, None]))
             passed = np.where(fails, passed, middle)

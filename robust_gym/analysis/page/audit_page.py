@@ -1,21 +1,22 @@
 """The page of an audit."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from robust_gym.analysis import phrases
 from robust_gym.analysis.audit.findings import Findings
 from robust_gym.analysis.audit.result import Audit
-from robust_gym.analysis.audit.summary import count
-from robust_gym.analysis.methods.curves import Curve
+from robust_gym.analysis.limits.curves import Curve
 from robust_gym.analysis.page import charts, parts
 from robust_gym.analysis.page.code import policy_of, replay_code
+from robust_gym.analysis.phrases import count
 from robust_gym.analysis.screen import Table
 from robust_gym.analysis.study import Setup
 from robust_gym.evaluation.play.players import Player
 
 MOST_LIMITS = 8  # rows of the table on the first screen
-MOST_PASSING_CURVES, MOST_EFFECTS = 24, 12  # every curve with a limit is shown
+MOST_PASSING_CURVES = 24  # every curve with a limit is shown
 
 
 class Detail(NamedTuple):
@@ -25,7 +26,8 @@ class Detail(NamedTuple):
     style: str
     found: Findings
     shown: parts.Shown | None
-    shares: Table
+    causes: Table
+    boxes: Table
     code: str
 
 
@@ -45,7 +47,9 @@ def render(
             seeds = range(exhibit.seed, exhibit.seed + 1)
             code = replay_code(setup, env, policy, exhibit.world, seeds, exhibit.seed)
         shown = parts.show(exhibit)
-        details.append(Detail(name, styles[name], found, shown, _shares(found), code))
+        details.append(
+            Detail(name, styles[name], found, shown, _causes(found), _boxes(found), code)
+        )
     limited, passing = _curves(audit, styles)
     claim = details[0].found.decision.claim
     return parts.fill(
@@ -57,7 +61,6 @@ def render(
         passing=passing[:MOST_PASSING_CURVES],
         left_out=max(0, len(passing) - MOST_PASSING_CURVES),
         most_limits=MOST_LIMITS,
-        most_effects=MOST_EFFECTS,
         allowed=phrases.percent(claim.failure_rate),
         confidence=phrases.percent(claim.confidence),
         seed=setup.seed,
@@ -93,26 +96,29 @@ def _curves(
 
 def _caption(curve: Curve) -> str:
     span, said = curve.span, []
-    for side in curve.sides:
-        (held, beyond), way = curve.limit(side), "up" if side > 0 else "down"
-        if beyond and beyond.value != span.nominal:
-            holds = ""
-            if held is not None and held != span.nominal:
-                holds = f"Holds {way} to {phrases.amount(span, held)}. "
-            said.append(
-                f"{holds}At {phrases.amount(span, beyond.value)}, {count(beyond.rate)} failed."
-            )
-        elif beyond:
-            said.append(f"With nothing shifted, {count(beyond.rate)} failed.")
-    return " ".join(dict.fromkeys(said)) or "Holds over the whole range."
+    if curve.claim.is_refuted(curve.nominal.rate):
+        return f"With nothing shifted, {count(curve.nominal.rate)} failed."
+    for sign in curve.limited:
+        held, failing = curve.limit(sign)
+        assert failing
+        if held != span.nominal:
+            said.append(f"Holds {'up' if sign > 0 else 'down'} to {phrases.amount(span, held)}.")
+        said.append(f"At {phrases.amount(span, failing.value)}, {count(failing.rate)} failed.")
+    return " ".join(said) or "No limit was found."
 
 
-def _shares(found: Findings) -> Table:
+def _causes(found: Findings) -> Table:
+    rows = [
+        [cause.phrase, f"{cause.removed:.0%}", count(cause.shifted), count(cause.held)]
+        for cause in found.why.found
+    ]
+    return Table(["Cause", "Share of failures", "Failed with it", "Failed without"], rows)
+
+
+def _boxes(found: Findings) -> Table:
     allowed, rows = found.decision.claim.failure_rate, []
     for row in found.certificate.table.itertuples():
-        failed = f"{row.failures:,} of {row.episodes:,}"
-        outcome = "yes" if row.passed else "no"
-        rows.append(
-            [phrases.percent(row.share), failed, phrases.at_most(row.bound, allowed), outcome]
-        )
-    return Table(["Share of each range", "Failed", "True rate at most", "Low enough"], rows)
+        failed, bound = count((row.failures, row.episodes)), phrases.at_most(row.bound, allowed)
+        share = f"{math.floor(100 * row.share)}%"
+        rows.append([share, failed, bound, "yes" if row.passed else "no"])
+    return Table(["Mean share of the ranges", "Failed", "True rate at most", "Low enough"], rows)

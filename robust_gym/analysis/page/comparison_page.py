@@ -7,6 +7,7 @@ from robust_gym.analysis.compare.comparison import Comparison
 from robust_gym.analysis.compare.regressions import Slices
 from robust_gym.analysis.page import charts, parts
 from robust_gym.analysis.page.code import policy_of, replay_code
+from robust_gym.analysis.screen import Table
 from robust_gym.analysis.study import Setup
 
 MOST_FIGURES = 24
@@ -18,11 +19,14 @@ def render(
 ) -> str:
     """With no `policies`, the page has no code."""
     code, exhibit = "", change._exhibit
-    if policies and change._regressions:
-        first = change._regressions[0]
+    if policies and (change._regressions or exhibit):
         given = {each.name: policy_of(each, policies) for each in setup.evaluator.players}
-        seed = exhibit.seed if exhibit else None
-        code = replay_code(setup, env, given, first.world, first.seeds, seed)
+        if change._regressions:
+            world, seeds = change._regressions[0].world, change._regressions[0].seeds
+        elif exhibit:
+            world, seeds = exhibit.world, range(exhibit.seed, exhibit.seed + 1)
+        code = replay_code(setup, env, given, world, seeds, exhibit.seed if exhibit else None)
+    ranges = [[span.name, phrases.stretch(span, span.low, span.high)] for span in setup.space.spans]
     figures = [_figure(each, change.confidence) for each in change._slices[:MOST_FIGURES]]
     return parts.fill(
         "comparison.html",
@@ -33,6 +37,7 @@ def render(
         left_out=len(change._slices) - len(figures),
         confidence=phrases.percent(change.confidence),
         code=code,
+        ranges=Table(["Parameter", "Range"], ranges),
         seed=setup.seed,
         versions=change.report.versions,
     )

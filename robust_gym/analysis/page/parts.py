@@ -1,6 +1,8 @@
 """What the two pages share."""
 
 import base64
+import datetime
+import math
 import re
 from typing import NamedTuple
 
@@ -44,7 +46,7 @@ def fill(template: str, **values: object) -> str:
         lstrip_blocks=True,
     )
     templates.filters["breakable"] = _breakable
-    return templates.get_template(template).render(**values)
+    return templates.get_template(template).render(today=datetime.date.today(), **values)
 
 
 def _breakable(text: str) -> Markup:
@@ -75,23 +77,24 @@ def show(exhibit: Exhibit | None) -> Shown | None:
     clock = "time_s" if "time_s" in failed else "step"
     moment = float(failed[clock].iloc[exhibit.moment - 1])
     looks = ["usual", "failing"][-len(exhibit.traces) :]
-    figures = []
+    figures, levels = [], {rule.column: rule.number for rule in exhibit.broken}
     for name in exhibit.signals:
         pairs = zip(looks, exhibit.traces, strict=True)
         lines = [charts.Line(look, trace[clock], trace[name]) for look, trace in pairs]
-        figures.append(Figure(name, charts.chart(lines, mark=moment)))
+        figures.append(Figure(name, charts.chart(lines, levels.get(name), moment)))
 
     when = f"step {exhibit.moment:,}" + f" ({moment:.4g} s)" * (clock == "time_s")
-    happened = f"ends at {when}" if exhibit.has_ended else "lasts to its end"
-    broken = phrases.listed(exhibit.broken) if exhibit.broken else "the requirement"
-    caption = f"The {exhibit.titles[-1]} run {happened}, and breaks {broken}."
+    caption = _on_the_failing_run(exhibit, when)
     if len(exhibit.titles) > 1:
-        caption = f"Both runs start from one seed. {caption}"
+        also = f" The {exhibit.titles[0]} run fails too." if exhibit.both_fail else ""
+        caption = f"Both runs start from one seed. {caption}{also}"
     if exhibit.speed > 1.05:
         caption += f" The film runs at {exhibit.speed:.2g} times the true speed."
     marked = "where it ends"
     if not exhibit.has_ended and exhibit.moment < len(failed):
         marked = "by when it has lost a tenth of the return that it loses"
+    if levels.keys() & exhibit.signals:
+        marked += ". A dashed level is what the requirement allows"
     axis = "seconds" if clock == "time_s" else "steps"
     return Shown(
         gif=_inline(exhibit.gif, "gif"),
@@ -102,6 +105,20 @@ def show(exhibit: Exhibit | None) -> Shown | None:
         legend=list(zip(looks, exhibit.titles, strict=True)),
         figures=figures,
     )
+
+
+def _on_the_failing_run(exhibit: Exhibit, when: str) -> str:
+    run = f"The {exhibit.titles[-1]} run"
+    if math.isnan(exhibit.row["episode_return"]):
+        return f"{run} diverged or gave NaN at {when}."
+    happened = f"ends at {when}" if exhibit.has_ended else "lasts to its end"
+    broken = [
+        str(rule)
+        if rule.operator == "==" or math.isnan(value)
+        else f"{rule} with {phrases.number(value, unlike=rule.number)}"
+        for rule, value in exhibit.broken.items()
+    ]
+    return f"{run} {happened}, and breaks {phrases.listed(broken or ['the requirement'])}."
 
 
 def _inline(data: bytes, kind: str) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from robust_gym.calibration.report.advice import Call
 from robust_gym.calibration.result import Fit
 from robust_gym.core.files import PathLike, write_text
 from robust_gym.core.run_folder import RunFolder, run_folder
@@ -29,16 +30,17 @@ def opened(
         yield folder
 
 
-def write(fit: Fit, folder: RunFolder) -> list[Path]:
+def write(fit: Fit, call: Call, folder: RunFolder) -> list[Path]:
     """A fit that cannot be trusted gets only a page."""
     from robust_gym.calibration.report import page  # slow to import, and a refusal needs none
 
+    drawn = page.render(fit, call, folder.path / RANGES)
     if fit.problem:
-        texts, folder.keeps_earlier = {UNTRUSTED: page.render(fit)}, True
+        texts, folder.keeps_earlier = {UNTRUSTED: drawn}, True
     else:
         unknown = {one.parameter: "not determined" for one in fit.estimates if not one.determined}
         ranges = _HEADING + as_toml(fit.ranges, unknown)
-        texts = {PAGE: page.render(fit), MODEL: fit.to_xml(folder.path), RANGES: ranges}
+        texts = {PAGE: drawn, MODEL: fit.to_xml(folder.path), RANGES: ranges}
     for name, text in texts.items():
         write_text(folder.drafts / name, text)
     return [folder.path / name for name in texts]

@@ -1,16 +1,16 @@
 """The page of a calibration."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from robust_gym.analysis import phrases
 from robust_gym.analysis.page import charts, parts
 from robust_gym.calibration.fit.stories import Estimate
-from robust_gym.calibration.report import traces
+from robust_gym.calibration.report import advice, traces
 from robust_gym.calibration.report.traces import Panel
 from robust_gym.calibration.result import Fit
 from robust_gym.evaluation.report.storage import library_versions
 
-NOTICEABLY = 1.05  # times the error
 STYLES = {traces.LOGGED: "logged", traces.BEFORE: parts.style(1), traces.AFTER: parts.style(0)}
 
 
@@ -21,9 +21,10 @@ class ParameterLine(NamedTuple):
     gauge: list[float]
 
 
-def render(fit: Fit) -> str:
+def render(fit: Fit, call: advice.Call, ranges: Path) -> str:
+    """`ranges` is where the ranges file goes, as the user gave its folder."""
     tone, word, headline = _verdict(fit)
-    advice = [confusion.sentence for confusion in fit.confusions]
+    untold = [confusion.sentence for confusion in fit.confusions]
     first, *others = fit.sentences
     joints, errors = fit.traces, 1000 * fit.errors
     captions = [
@@ -40,8 +41,13 @@ def render(fit: Fit) -> str:
         first=first,
         is_trusted=not fit.problem,
         rows=[ParameterLine(one, _gauge(one, fit.estimates)) for one in fit.estimates],
-        advice=advice,
-        notes=[*(sentence for sentence in others if sentence not in advice), *_on_worse(fit)],
+        advice=untold,
+        notes=[*(sentence for sentence in others if sentence not in untold), *_on_worse(fit)],
+        inputs=_on_inputs(fit, call),
+        refit=advice.refit_command(fit, call, ranges.parent),
+        audit=advice.audit_command(fit, call, ranges),
+        is_robot=fit.stand.is_robot,
+        walks=call.walks,
         keys=[(STYLES[name], name) for name in joints[0].position.lines],
         close_up=traces.CLOSE_UP,
         throughout=traces.THROUGHOUT,
@@ -69,15 +75,24 @@ def _verdict(fit: Fit) -> tuple[str, str, str]:
 
 
 def _on_worse(fit: Fit) -> list[str]:
-    errors = fit.errors
-    worse = errors.index[errors["after"] > NOTICEABLY * errors["before"]].tolist()
-    if not worse:
-        return []
-    return [
-        f"The fitted model follows {phrases.few(worse, 'and')} less well than the given one does. "
-        "If joints of one kind differ, fit each on its own, as with "
-        f"--fit joint_friction_nm:{worse[0]}."
-    ]
+    if worse := advice.followed_worse(fit):
+        joints = phrases.few(worse, "and")
+        return [f"The fitted model follows {joints} less well than the given one does."]
+    return []
+
+
+def _on_inputs(fit: Fit, call: advice.Call) -> str:
+    logged = [fit.stand.joints.index(joint) for joint in fit.joints if joint in fit.stand.driven]
+    kp, kd = (_values(gains[logged].tolist()) for gains in fit.stand.gains)
+    source = f"It was fitted to {phrases.listed(call.logs)}"
+    if not fit.stand.gains[0].any():
+        return f"{source}, with no servos."
+    return f"{source}, with servo gains of kp {kp} and kd {kd}."
+
+
+def _values(gains: list[float]) -> str:
+    """One if they are all the same, or else each joint's."""
+    return ", ".join(f"{gain:g}" for gain in (gains[:1] if len(set(gains)) == 1 else gains))
 
 
 def _gauge(one: Estimate, estimates: tuple[Estimate, ...]) -> list[float]:

@@ -40,6 +40,9 @@ class Chunk(NamedTuple):
                         ordered = sorted(rows.pop(index), key=lambda row: row["episode"])
                         yield Finished(self.request, index, ordered)
 
+    def without_actor(self) -> "Chunk":
+        return self._replace(actor=None)  # type: ignore[arg-type]
+
     def _starts(self) -> Iterator[Start]:
         for index, (params, seed, episodes) in self.trials.items():
             for number in range(episodes):
@@ -104,3 +107,9 @@ def run_in_worker(
             _workers_pool.popitem()[1].close()
         _workers_pool[simulator] = EnvPool(make_env, randomness)
     return list(chunk.run(_workers_pool[simulator]))
+
+
+def run_with(
+    actor: Actor, make_env: EnvMaker, randomness: Randomness, simulator: str, chunk: Chunk
+) -> list[Finished]:
+    return run_in_worker(chunk._replace(actor=actor), make_env, randomness, simulator)

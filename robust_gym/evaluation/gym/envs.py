@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import gymnasium as gym
+from gymnasium.envs.registration import load_env_creator
 
 from robust_gym.core.layers import allows_early_resets, layers, monitor_of
 from robust_gym.core.seeding import Generator, reseed
@@ -70,6 +71,14 @@ class EnvMaker:
             with self() as env:
                 if "rgb_array" in env.metadata.get("render_modes", ()):
                     twin._arguments = {"render_mode": "rgb_array"}
+        return twin
+
+    def self_contained(self) -> Self:
+        """A twin for a machine that cannot import an id's class by its name."""
+        twin = copy.copy(self)
+        if isinstance(getattr(self.source, "entry_point", None), str):
+            twin.source = copy.copy(self.source)
+            twin.source.entry_point = load_env_creator(self.source.entry_point)
         return twin
 
     def probe(self) -> gym.Env:

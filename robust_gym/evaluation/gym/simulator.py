@@ -2,23 +2,27 @@
 
 import uuid
 import warnings
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import closing
-from functools import cached_property
+from functools import cached_property, partial
+from numbers import Real
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
 from gymnasium import spaces
+from gymnasium.envs.classic_control import CartPoleEnv
 from joblib import Parallel, delayed
 
+from robust_gym.core.layers import time_limit
 from robust_gym.core.seeding import restoring, seeded_globals
 from robust_gym.evaluation.gym import chunks
 from robust_gym.evaluation.gym.envs import EnvMaker, EnvPool, GymSource
 from robust_gym.evaluation.gym.episodes import Episode, Start, is_number, play_alone
 from robust_gym.evaluation.gym.randomness import contents_of, find_randomness
 from robust_gym.evaluation.simulator import (
+    Clock,
     Finished,
     Options,
     Recording,
@@ -26,6 +30,7 @@ from robust_gym.evaluation.simulator import (
     Retraining,
     Simulator,
     cannot_draw,
+    open_cluster,
     shrunk,
 )
 from robust_gym.parameters.knobs import Values
@@ -52,7 +57,9 @@ class GymSimulator(EnvParameters, Simulator):
         has_masks = self.env.has_wrapper_attr("action_masks")
         self.interface = Interface(self.env.observation_space, self.env.action_space, has_masks)
         self.steps_per_second = float(self.env.metadata.get("render_fps") or USUAL_FPS)
+        self.clock = _clock_of(self.env)
         self._id = uuid.uuid4().hex
+        self._cluster = open_cluster(options)
 
     @cached_property
     def _pool(self) -> EnvPool:
@@ -61,10 +68,19 @@ class GymSimulator(EnvParameters, Simulator):
     def close(self) -> None:
         if "_pool" in vars(self):
             self._pool.close()
+        if self._cluster:
+            self._cluster.close()
         self.env.close()
 
     def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
         options, randomness = self._options, self._pool.randomness
+        if self._cluster and not randomness.runs_on:
+            for place, request in enumerate(requests):
+                unmanned = [each.without_actor() for each in chunks.split(place, request, options)]
+                make = partial(self._remote_player, request.actor)
+                for finished in self._cluster.map(request.actor, make, unmanned):
+                    yield from finished
+            return
         queue = [chunk for each in enumerate(requests) for chunk in chunks.split(*each, options)]
         if options.n_jobs == 1 or randomness.runs_on:
             with restoring(contents_of(self.env).generators):  # some belong to its class or module
@@ -79,6 +95,11 @@ class GymSimulator(EnvParameters, Simulator):
         )
         for finished in workers(calls):
             yield from finished
+
+    def _remote_player(self, actor: Actor) -> Callable[[chunks.Chunk], list[Finished]]:
+        """A worker gets the actor and the env once, and then chunks that lack an actor."""
+        make, actor = self._make.self_contained(), actor.portable()
+        return partial(chunks.run_with, actor, make, self._pool.randomness, self._id)
 
     def watch(
         self,
@@ -125,6 +146,13 @@ class GymSimulator(EnvParameters, Simulator):
         log = ", log=True" * any(span.in_logs for span in spans)  # as an analysis draws them
         call = f"env = robust_gym.DomainRandomization(env, ranges{log})"
         return Retraining({}, f"ranges = {{\n{entries}}}\n{call}")
+
+
+def _clock_of(env: gym.Env) -> Clock | None:
+    """Gymnasium's envs call the seconds in a step `dt`, and CartPole `tau`."""
+    steps, core = time_limit(env), env.unwrapped
+    dt = getattr(core, "tau" if isinstance(core, CartPoleEnv) else "dt", None)
+    return Clock(steps, steps * float(dt)) if steps and isinstance(dt, Real) else None
 
 
 def _signals(episode: Episode, action: Any, return_before: float) -> dict[str, float]:

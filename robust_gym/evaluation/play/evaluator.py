@@ -2,6 +2,7 @@
 
 import json
 import pkgutil
+import sys
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -81,22 +82,23 @@ class Evaluator:
             "batch_size": self.options.batch_size,
         }
 
-    def show_progress(self, label: str, episodes: int, done: int = 0) -> None:
-        """Show a bar, with the time left, over the episodes to come."""
+    def show_progress(self, label: str, episodes: int | None = None, done: int = 0) -> None:
+        """Show a bar, with the time left, over the episodes to come; or else count them."""
         self._bar = tqdm(desc=label, total=episodes, initial=done, unit="episode", smoothing=0.05)
 
     def note_progress(self, label: str) -> None:
         """Name what is running."""
         self._bar.set_description(label)
 
+    def announce(self, text: str) -> None:
+        """Print it above the bar, if one is shown."""
+        if not self._bar.disable:
+            self._bar.write(text, file=sys.stderr)
+
     def finish_progress(self) -> None:
         """Take every episode that was not needed off the total."""
         self._bar.total = self._bar.n
         self.note_progress("Done")
-
-    def skip_progress(self, episodes: int) -> None:
-        """Take off the total some episodes whose rows were kept from before."""
-        self._bar.total -= episodes
 
     def stream(
         self,

@@ -15,11 +15,12 @@ _ALARM = "#b3261e"
 
 
 class Take(NamedTuple):
-    """One panel. If it `fails`, its last frame says so."""
+    """One panel. If it `fails`, its last frame says so. `score` is the signal that it shows."""
 
     title: str
     recording: Recording
     fails: bool = False
+    score: str = "return"
 
 
 class Cut(NamedTuple):
@@ -55,9 +56,14 @@ def _panel(take: Take, step: int) -> Image.Image:
     row, trace, frames, _ = take.recording
     shown = max((each for each in frames if each <= step), default=min(frames))
     is_last = shown == row["length"]
-    total = trace["return"].iloc[shown - 1] if shown else 0.0
-    state = ", failed" if take.fails else ", ended" * bool(row["terminated"])
-    caption = f"{take.title}\nstep {shown:,}, return {total:.4g}{state * is_last}"
+    status = f"step {shown:,}"
+    if is_last and math.isnan(row["episode_return"]):
+        status += ", diverged"
+    elif shown:
+        status += f", {take.score} {trace[take.score].iloc[shown - 1]:.4g}"
+        if is_last and (take.fails or row["terminated"]):
+            status += ", failed" if take.fails else ", ended"
+    caption = f"{take.title}\n{status}"
     is_alarmed = take.fails and is_last
 
     scene = Image.fromarray(frames[shown])

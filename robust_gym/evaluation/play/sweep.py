@@ -30,6 +30,7 @@ def sweep(
     seed: int = 0,
     deterministic: bool = True,
     n_jobs: int = 1,
+    scheduler: str | None = None,
     cross: bool = False,
     info_keys: Iterable[str] = (),
     max_episode_steps: int | None = None,
@@ -51,6 +52,7 @@ def sweep(
         seed: Episode `i` is reset with `seed + i` everywhere, so comparisons are paired.
         deterministic: Passed to `predict`.
         n_jobs: Processes to use; -1 for one per core. It does not change the rows.
+        scheduler: The address of a Dask scheduler, whose workers then play. Nor does that.
         cross: Visit every combination of levels, instead of moving one parameter at a time.
         info_keys: Entries of each episode's last `info` to keep as columns.
         max_episode_steps: Replaces an id's time limit, or adds one around a function's env.
@@ -62,6 +64,7 @@ def sweep(
     options = Options(
         deterministic=deterministic,
         n_jobs=n_jobs,
+        scheduler=scheduler,
         info_keys=info_keys,
         max_episode_steps=max_episode_steps,
         batch_size=batch_size,

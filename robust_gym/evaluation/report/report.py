@@ -11,6 +11,7 @@ from robust_gym.core.files import PathLike
 from robust_gym.core.run_folder import run_folder
 from robust_gym.evaluation import requirements
 from robust_gym.evaluation.report import breaking, comparing, latex, layout, statistics, storage
+from robust_gym.evaluation.report.batches import load_unfinished
 from robust_gym.evaluation.report.layout import grid_by_policy, world_keys
 from robust_gym.evaluation.requirements import Require, direction
 
@@ -274,7 +275,9 @@ class Report:
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
-        """Read what `save` wrote."""
+        """Read what `save` wrote, or the episodes in an audit's or comparison's `.unfinished`."""
+        if Path(folder).suffix == ".unfinished":
+            return cls(*load_unfinished(Path(folder)), versions={})
         return cls(*storage.load(Path(folder)))
 
     def __repr__(self) -> str:

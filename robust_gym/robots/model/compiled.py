@@ -78,6 +78,15 @@ class CompiledRobot:
         self._delayed: dict[float, mujoco.MjModel] = {}
         self._compiling = threading.Lock()
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy has every model that playing needs, and so reads none of the user's files."""
+        for latency_ms in _DELAY_LINES_MS:
+            self.delayed_model(latency_ms)
+        return {**vars(self), "spec": None, "_compiling": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _compiling=threading.Lock())
+
     @property
     def control_dt(self) -> float:
         return self.description.control_dt

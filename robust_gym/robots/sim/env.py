@@ -54,6 +54,7 @@ class RobotEnv(SelfTuned):
         self.metadata = {**self.metadata, "render_fps": 1 / robot.compiled.control_dt}
         self.observation_space = copy.deepcopy(robot.wiring.interface.observation_space)
         self.action_space = copy.deepcopy(robot.wiring.interface.action_space)
+        self.dt = robot.compiled.control_dt  # s
         self._options = Options(max_episode_steps=max_episode_steps)
         episode_steps(robot.wiring.task, max_episode_steps)
         self._params: dict[str, float] = {}

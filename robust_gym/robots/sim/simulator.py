@@ -1,18 +1,23 @@
 """The `Simulator` for robots."""
 
+import math
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 from robust_gym.core.checks import check_choice
 from robust_gym.evaluation.simulator import (
     COLUMNS,
     NO_EFFECT,
     OUTCOME,
+    Clock,
     Finished,
     Options,
     Recording,
     Request,
     Retraining,
     Row,
+    open_cluster,
 )
 from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Ends, Span
@@ -29,6 +34,9 @@ from robust_gym.robots.sim.wiring import Wiring
 
 BYPASSED = "a term of the observation reads the true state, which this fault does not reach"
 FIRST_PROBE_STEPS = 10
+MOST_SENT = 96  # episodes, to a worker at once
+Numbered = list[tuple[int, Episode]]
+EFFORTS = ("shake", "power_w", "torque_peak")
 # Those by which a policy's shaking is judged. Their seeds are far from any that a sweep gives.
 CALM_EPISODES = [Episode({}, 2**40 + number) for number in range(6)]
 
@@ -65,18 +73,22 @@ class RobotSimulator(RobotParameters):
         task = wiring.task
         self.name, self.interface = name, wiring.interface
         self.columns = (*COLUMNS, "fell", *task.columns, *effort.COLUMNS)
-        self.compared = ("episode_return", *task.compared, "shake", "power_w", "torque_peak")
+        self.compared = ("episode_return", *task.compared, *EFFORTS)
+        self.costs = (*task.costs, *EFFORTS)
         self.requirements = ("fell == 0", *task.requirements, *effort.REQUIREMENTS)
         self.steps_per_second = 1 / task.compiled.control_dt
         for key in options.info_keys:
             check_choice("column", key, self.columns)
         self._steps = episode_steps(task, options.max_episode_steps)
+        self.clock: Clock | None = Clock(self._steps, self._steps * task.compiled.control_dt)
         self._options, self._wiring_for = options, wiring_for
         self._players: dict[Actor, EpisodePlayer] = {}
         self._calm: dict[Actor, effort.Calm] = {}
+        self._cluster = open_cluster(options)
 
     def close(self) -> None:
-        """It holds nothing that must be freed."""
+        if self._cluster:
+            self._cluster.close()
 
     def _player(self, actor: Actor) -> EpisodePlayer:
         if actor not in self._players:
@@ -136,7 +148,7 @@ class RobotSimulator(RobotParameters):
         """An actor's first episodes share their batch with the calm ones, and wait for those."""
         calm = [] if actor in self._calm else CALM_EPISODES
         calm_rows, waiting = [], []
-        for index, row in self._player(actor).play(calm + episodes):
+        for index, row in self._play(actor, calm + episodes):
             if index < len(calm):
                 calm_rows.append(row)
             else:
@@ -146,6 +158,22 @@ class RobotSimulator(RobotParameters):
                     self._calm[actor] = effort.Calm.of(calm_rows)
                 yield from ((index, self._calm[actor].complete(row)) for index, row in waiting)
                 waiting = []
+
+    def _play(self, actor: Actor, episodes: list[Episode]) -> Iterator[tuple[int, Row]]:
+        if self._cluster is None:
+            yield from self._player(actor).play(episodes)
+            return
+        numbered = list(enumerate(episodes))
+        size = min(math.ceil(len(numbered) / self._cluster.count_workers()), MOST_SENT)
+        groups = [numbered[first : first + size] for first in range(0, len(numbered), size)]
+        for rows in self._cluster.map(actor, lambda: self._remote_player(actor), groups):
+            yield from rows
+
+    def _remote_player(self, actor: Actor) -> Callable[[Numbered], list[tuple[int, Row]]]:
+        wiring, actor = self._player(actor).wiring, actor.portable()
+        return partial(
+            _play_group, EpisodePlayer(wiring, actor, replace(self._options, n_jobs=1)), actor
+        )
 
     def watch(
         self,
@@ -161,6 +189,12 @@ class RobotSimulator(RobotParameters):
                 list(self._rows(actor, []))
             seen = watch(self._player(actor), Episode(params, seed), frames, most_steps)
         return seen._replace(row={"episode": 0, **self._calm[actor].complete(seen.row)})
+
+
+def _play_group(player: EpisodePlayer, actor: Actor, group: Numbered) -> list[tuple[int, Row]]:
+    indices, episodes = zip(*group, strict=True)
+    with repeatable(actor), no_mujoco_log():
+        return [(indices[place], row) for place, row in player.play(episodes)]
 
 
 def _find_idle(

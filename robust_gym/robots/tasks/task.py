@@ -81,6 +81,7 @@ class Task(ABC):
         columns: Those that it adds to each row: the mean of each of `measures`, once settled.
         requirements: What those must meet, for the robot to have done its job.
         compared: The columns whose means show how two policies differ.
+        costs: Those of them of which less is better.
         compiled: The robot.
     """
 
@@ -89,6 +90,7 @@ class Task(ABC):
     columns: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
     compared: tuple[str, ...] = ()
+    costs: tuple[str, ...] = ()
     headline: tuple[str, ...] = ()  # the signals that a page shows first; by default, `columns`
     horizon_s: float = 1.0  # how far ahead a learner needs to look
 

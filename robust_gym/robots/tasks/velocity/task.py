@@ -45,7 +45,7 @@ class Velocity(Task):
     is_floating = True
     columns = (*TRACKED, *MISSES, CREEP, "off_feet")
     requirements = (*(f"{miss} <= 1" for miss in MISSES), f"{CREEP} <= 1", "off_feet <= 0.1")
-    compared = ("tracking_error", "yaw_error")
+    compared = costs = ("tracking_error", "yaw_error")
     headline = ("tilt_deg", "height_m", "tracking_error", "speed_x", "torque_peak", "power_w")
 
     def __init__(self, compiled: CompiledRobot) -> None:

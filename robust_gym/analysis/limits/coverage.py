@@ -15,13 +15,7 @@ TRIES = 6  # worlds in which a parameter may show that it acts: the nominal one,
 NOMINAL_ONLY = "no value but the nominal one is certified"
 TOO_LATE = "every episode ended before the shift had set in"
 UNREPEATABLE = "episodes do not repeat from their seed, so nothing shows that the shift acts"
-UNCHECKED = "the budget was too small to see whether the shift acts"
-
-
-def most_episodes(setup: Setup) -> int:
-    """That `find_idle` can play."""
-    doubtful = len(_doubtful(setup))
-    return TRIES * (2 + 2 * doubtful) if doubtful else 0
+UNCHECKED = "the cap on episodes was too small to see whether the shift acts"
 
 
 def _doubtful(setup: Setup) -> list[Span]:
@@ -29,17 +23,16 @@ def _doubtful(setup: Setup) -> list[Span]:
     return [span for span in setup.space.spans if simulator.may_be_idle(span.name)]
 
 
-def find_idle(setup: Setup, player: Player, may_play: bool = True) -> dict[str, str]:
+def find_idle(setup: Setup, player: Player, most_episodes: int) -> dict[str, str]:
     """Those that the simulator cannot vouch for and that are not seen to act, each with why."""
     unreached = setup.evaluator.simulator.unreached(player.actor, setup.space.spans)
-    if not may_play:
-        return {span.name: UNCHECKED for span in _doubtful(setup)} | unreached
-    return _not_seen_to_act(setup, player) | unreached
+    return _not_seen_to_act(setup, player, most_episodes) | unreached
 
 
-def _not_seen_to_act(setup: Setup, player: Player) -> dict[str, str]:
+def _not_seen_to_act(setup: Setup, player: Player, most_episodes: int) -> dict[str, str]:
     waiting = _doubtful(setup)
     study = Study(setup, player, Stage.COVERAGE)
+    study.left = most_episodes
     drawn = setup.space.draw(study.rng.random((TRIES - 1, len(setup.space))))
 
     def play(world: Values, seed: int) -> str:
@@ -48,6 +41,8 @@ def _not_seen_to_act(setup: Setup, player: Player) -> dict[str, str]:
     for world in setup.space.nominal, *drawn:
         if not waiting:
             break
+        if study.left < 2 + 2 * len(waiting):
+            return {span.name: UNCHECKED for span in waiting}
         (seed,) = study.fresh_seeds(1)
         plain = play(world, seed)
         if play(world, seed) != plain:

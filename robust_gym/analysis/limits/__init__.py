@@ -1,0 +1,1 @@
+"""Whether a policy passes, what makes it fail, and within what limits it is safe."""
