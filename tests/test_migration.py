@@ -86,7 +86,7 @@ def test_a_robots_unfinished_runs_are_refused_with_the_cause_and_kept(enter):
     shifts, cause = {"payload_kg": [0, 1]}, "earlier release.*a robot's episodes have changed"
     with pytest.raises(FileExistsError, match=cause):
         robust_gym.sweep({"p": stand}, robot, shifts, episodes=1, output="sweep", **SHORT)
-    with pytest.raises(FileExistsError, match="earlier release.*cannot resume"):
+    with pytest.raises(FileExistsError, match=r"earlier release.*cannot resume"):
         robust_gym.compare(stand, stand, robot, shifts, episodes=4, output="compare.html", **SHORT)
     assert contents(hidden=True) == before
 

@@ -16,11 +16,11 @@ from scipy import optimize, special, stats
 from robust_gym.analysis.evidence import Rate
 
 # The odds of a failure under each alternative, as a share of those under the hypothesis.
-ODDS = np.array([0, 1 / 16, 1 / 4, 1 / 2, 0.7, 0.85, 0.93])
-ODDS_WEIGHTS = np.array([0.25, 0.1, 0.2, 0.2, 0.12, 0.08, 0.05])
+ODDS = np.array([0, 1 / 16, 1 / 4, 1 / 2, 0.7, 0.85, 0.93, 0.975, 0.993])
+ODDS_WEIGHTS = np.array([0.25, 0.1, 0.2, 0.2, 0.12, 0.07, 0.04, 0.015, 0.005])
 # The share of its wealth that each bet on a pair of episodes can lose.
-STAKES = np.array([0.06, 0.17, 0.35, 0.6, 0.9])
-STAKES_WEIGHTS = np.array([0.05, 0.15, 0.4, 0.2, 0.2])
+STAKES = np.array([0.015, 0.06, 0.17, 0.35, 0.6, 0.9])
+STAKES_WEIGHTS = np.array([0.01, 0.04, 0.15, 0.4, 0.2, 0.2])
 FIRST_BATCH, SMALLEST_BATCH, LARGEST_BATCH = 16, 32, 500
 _EDGE = 1e-12
 

@@ -343,7 +343,7 @@ def test_an_unfinished_repair_with_other_settings_is_refused_and_kept():
         assert contents() == before
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.slow
 def test_a_stored_state_resumes_and_a_later_or_damaged_one_is_refused(version):
     shutil.copytree(FIXTURES / f"unfinished-repair-{version}", ".", dirs_exist_ok=True)

@@ -13,4 +13,4 @@ def text_of(page):
 
 def codes_of(page):
     found = re.findall(r"<pre>(.*?)</pre>", page.read_text(encoding="utf-8"), re.DOTALL)
-    return [html.unescape(code) for code in found]
+    return [html.unescape(code.replace("<wbr>", "")) for code in found]

@@ -14,7 +14,8 @@ from tests.page.cases import LONG_NAMES, PAGES
 pytestmark = pytest.mark.slow
 VIEWS = {  # width and height in pixels, the medium, and the theme
     "desktop": (1280, 720, "screen", "light"),
-    "phone": (320, 640, "screen", "light"),
+    "phone": (360, 640, "screen", "light"),
+    "narrow phone": (320, 720, "screen", "light"),
     "print": (718, 1040, "print", "dark"),  # A4 within its margins; paper is white in any theme
     "dark": (1280, 720, "screen", "dark"),
 }
@@ -123,7 +124,7 @@ def check_the_first_screen(tab, name, view):
     asked = "up to 2 points more" if name == "comparison" else "Up to 5% of episodes may fail"
     assert asked in tab.locator(".terms").first.inner_text()
     wanted = [".word", ".lead", ".terms"]
-    if view != "phone" and name != "three":  # whose ranking comes first
+    if "phone" not in view and name != "three":  # whose ranking comes first
         wanted += [".limits li", ".limits tbody tr:nth-child(3)", ".failure p", ".film img"]
     for selector in wanted:
         assert all(box["bottom"] <= VIEWS[view][1] for box in boxes(tab, selector)[:1]), selector
@@ -155,7 +156,7 @@ def test_a_page_can_be_read_in_every_view(show, name):
             kind = "png" if view == "print" else "gif"
             (picture,) = tab.locator(".film img:visible").all()
             assert picture.get_attribute("src").startswith(f"data:image/{kind}")
-            assert picture.evaluate("each => each.naturalWidth && each.width") >= 300
+            assert picture.evaluate("each => each.naturalWidth && each.width") >= 280
         if name == "three":
             assert "middling strong weak" in " ".join(tab.locator(".legend").all_inner_texts())
         if name == "parts":

@@ -111,7 +111,7 @@ def test_three_policies_are_ranked_whatever_their_order(run, page):
     policies = {name: partial(lambda a, _: a, a) for name, a in (("b", 0), ("c", 0), ("a", 1))}
     written = set()
     for order in "abc", "cab", "bca":
-        found = run({name: policies[name] for name in order}, env, ranges, episodes=300)
+        found = run({name: policies[name] for name in order}, env, ranges, episodes=400)
         written.add((page.read_text(), page.with_suffix(".json").read_text()))
     assert len(written) == 1
     assert found.ranking["policy"].tolist() == ["b", "c", "a"]
@@ -165,7 +165,7 @@ class Late(Ledge):
 @pytest.mark.slow
 def test_the_film_shows_a_late_failure_and_pauses_on_it(run, page):
     env, ranges = ledge(lambda x, rng: x[0], names=["payload"], kind=Late)
-    run(holding(0.97), env, ranges, episodes=110, **STANDS)
+    run(holding(0.97), env, ranges, episodes=400, **STANDS)
     assert "The shifted run ends at step 1,101, and breaks terminated == 0." in text_of(page)
     gif = Image.open(
         io.BytesIO(base64.b64decode(re.search('gif;base64,(.*?)"', page.read_text())[1]))

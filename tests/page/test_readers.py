@@ -208,7 +208,7 @@ COLOUR = "getComputedStyle(document.querySelector('.word')).color"
 
 
 def test_a_calibrations_commands_run_and_keep_the_fit(look, monkeypatch):
-    hanging_log(2.2).filter(regex="time|F[LR]_calf").to_csv("my log.csv", index=False)
+    hanging_log(2.2).filter(regex="time|F[LR]_").to_csv("my log.csv", index=False)
     monkeypatch.setattr("robust_gym.calibration.report.advice.NOTICEABLY", 0)
     fits = "--fit joint_friction_nm:F?_calf_joint --fit mass_scale --exact tilt --exact sway"
     command(f"calibrate quadruped 'my log.csv' --kp 25 --kd 0.6 {fits} --output fit")

@@ -30,7 +30,7 @@ def test_a_failed_audit_gives_a_call_that_runs_with_the_tightest_range_first(tmp
     audit(idle, make, ranges, -0.3, 300, page := tmp_path / "a.html", progress=False)
     (found,) = read_audit(tmp_path / "a.json")["policies"].values()
     assert [row["parameter"] for row in found["retrain"]["ranges"]] == ["<b>it's</b>", "calm"]
-    (code,) = re.findall(r'<pre class="call">([^<]*)</pre>', page.read_text())
+    (code,) = re.findall(r'<pre class="call">([^<]*)</pre>', page.read_text().replace("<wbr>", ""))
     assert html.unescape(code) == found["retrain"]["code"]
     exec(f"import robust_gym\n{html.unescape(code)}", names := {"env": make()})
     assert isinstance(names["env"], DomainRandomization)

@@ -6,7 +6,7 @@ import numpy as np
 
 from robust_gym.analysis.audit.findings import Findings
 from robust_gym.analysis.limits.certificate import certificate_of
-from robust_gym.analysis.limits.inquiry import Inquiry
+from robust_gym.analysis.limits.inquiry import MOST_SUSPECTS, Inquiry
 from robust_gym.analysis.methods.baseline import Baseline
 from robust_gym.analysis.methods.failing_episode import WATCHED, Case, Exhibit, find_exhibit
 from robust_gym.analysis.methods.failure import Failure, Seen, search_failure, unshifted_failure
@@ -17,8 +17,7 @@ from robust_gym.analysis.space import Space
 from robust_gym.analysis.study import Stage
 from robust_gym.parameters.knobs import Values
 
-MOST_SUSPECTS = 4  # parameters that the search moves, if the pool points to some
-SEARCHED, SEARCHED_BLINDLY, IN_A_WORLD = 96, 320, 2  # worlds, worlds and episodes
+SEARCHED, SEARCHED_BLINDLY, IN_A_WORLD = 72, 320, 2  # worlds, worlds and episodes
 
 
 def examine(inquiry: Inquiry, baseline: Baseline | None) -> Findings:
@@ -68,18 +67,20 @@ def examine(inquiry: Inquiry, baseline: Baseline | None) -> Findings:
 
 
 def _nearest_failure(inquiry: Inquiry, nominal: Baseline) -> Failure:
-    study, space, whole = inquiry.study(Stage.SEARCH, share=0.4), inquiry.space, inquiry.whole
+    """It looks hardest where the policy has passed, since a corner that fails could hide there."""
+    space, whole, has_passed = inquiry.space, inquiry.whole, inquiry.tested[0].passed
+    study = inquiry.study(Stage.SEARCH, share=0.65 if has_passed else 0.4)
     if inquiry.fails_unshifted:
         return unshifted_failure(study, nominal, is_shown=True)
     levels = [(curve.span.name, each) for curve in inquiry.tracer.curves() for each in curve.levels]
     known = [Seen({name: each.value}, each.margins) for name, each in levels if each.fails]
-    names = [space[side].name for side in inquiry.suspected()][:MOST_SUSPECTS]
+    names = [space[side].name for side in inquiry.suspected()]
     among, worlds = space, max(SEARCHED_BLINDLY, least_worlds(len(space)))
-    if names:
-        worlds = SEARCHED
+    if names and not has_passed:
         names += [name for seen in known for name in seen.world][:MOST_SUSPECTS]
-    if names and len(space) > MOST_SUSPECTS:
-        among = Space([span for span in space.spans if span.name in names])
+        worlds = SEARCHED
+        if len(space) > MOST_SUSPECTS:
+            among = Space([span for span in space.spans if span.name in names])
     failed = [world for world, flag in zip(whole.worlds, whole.failed, strict=True) if flag]
     worlds = min(worlds, study.left // IN_A_WORLD)
     return search_failure(study, worlds, IN_A_WORLD, nominal, known, failed, among)

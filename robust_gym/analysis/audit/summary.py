@@ -14,6 +14,7 @@ from robust_gym.analysis.screen import Block, Card, Screen, Table
 from robust_gym.parameters.spans import Span
 
 MOST_LIMITS_TOLD, MOST_RULES_TOLD = 2, 3
+NEARLY_ALL = 0.8  # of the episodes. If more fail, they say little of the time between failures
 
 
 def audit_screen(
@@ -132,12 +133,14 @@ def _on_where(found: Findings) -> list[str]:
         said.append(
             f"Counting those played since, {count(rate)} failed ({phrases.share(rate.share)})."
         )
-    if seconds and rate.share < 1:
+    if seconds and rate.share < NEARLY_ALL:
         said.append(f"It fails about once in {phrases.between_failures(rate.share, seconds)}.")
     if found.why.found:
         there, elsewhere = count(found.why.there), count(found.why.elsewhere)
         place = f"Of the episodes with {found.why.conditions}, {there} failed"
         return [*said, f"{place}, against {elsewhere} of the others."]
+    if found.decision.claim.is_refuted(found.nominal.rate):
+        return said
     return [*said, "No parameter was shown to cause the failures."]
 
 

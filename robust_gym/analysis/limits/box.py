@@ -4,7 +4,7 @@ A model of the risk proposes it, by peeling off the worst edges as scenario disc
 Each side of the box is given by its share of the way from nominal to the end of its range.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +16,16 @@ from robust_gym.analysis.limits.verdict import Sample
 from robust_gym.analysis.sequential import Claim
 from robust_gym.analysis.space import Side, Space, cut, kept_share
 from robust_gym.analysis.study import Study
+from robust_gym.parameters.knobs import Values
 
 Shares = dict[Side, float]
+Outcomes = tuple[Sequence[Values], np.ndarray]
 PEEL, POINTS = 0.05, 512  # of a side; in the box, at which the model is asked
 # These are in units of the allowed failure rate.
-AIM, NEAR_ENOUGH, SLIGHT, HOPELESS = 0.25, 2.0, 0.1, 0.6
-ROUND, MOST_ROUNDS, FAILURES_IN_A_ROUND = 80, 8, 6
+AIM, NEAR_ENOUGH, SLIGHT, HOPELESS = 0.1, 3.0, 0.05, 0.6
+ROUND, MOST_ROUNDS, FAILURES_IN_A_ROUND = 96, 6, 4
 ERROR_SHARES = (0.7, 0.2, 0.1)  # of the boxes that are tried in turn
-LAST_RESORT = 0.5  # a factor on every side, if the model finds nothing more to peel
+LAST_RESORT = 0.7  # a factor on every side, if the model finds nothing more to peel
 
 
 class Tested(NamedTuple):
@@ -42,7 +44,7 @@ class Tested(NamedTuple):
 def peel(risk: Risk, shares: Mapping[Side, float], aim: float, slight: float) -> Shares:
     """Narrow the box until its predicted rate is `aim`, or at most `slight` above the nominal one.
 
-    Each step takes the edge that removes the most failures for the width that it costs. That cost
+    Each step takes the edge that removes the most failures for the volume that it costs. That cost
     grows as a range narrows, so that no one parameter is starved.
     """
     shares, spans = dict(shares), risk.space.spans
@@ -67,7 +69,7 @@ def peel(risk: Risk, shares: Mapping[Side, float], aim: float, slight: float) ->
             if (narrower := _one_step_in(risk.space, shares, side)) is not None:
                 (before, width), after = now[side.place], outlook(side.place, narrower)
                 gain = rate - risk.chance_at(total - before + after[0]).mean()
-                cost = max(after[1] ** -0.5 - width**-0.5, 1e-3)
+                cost = max(np.log(width / after[1]), 1e-3)
                 offers.append((gain / cost, side, narrower, after))
         if not offers:
             return shares
@@ -92,17 +94,21 @@ class BoxSearch:
         study: Which plays them.
         claim: The boxes share its error.
         whole: The episodes over the whole ranges.
+        others: More worlds to learn from, and which of them failed.
         outermost: No box reaches further.
     """
 
-    def __init__(self, study: Study, claim: Claim, whole: Sample, outermost: Shares) -> None:
+    def __init__(
+        self, study: Study, claim: Claim, whole: Sample, others: Outcomes, outermost: Shares
+    ) -> None:
         self._study, self._claim, self._outermost = study, claim, outermost
-        self._pool = [whole]
+        self._pool, self._others = [whole], others
         self.risk = self._refit()
 
     def _refit(self) -> Risk:
-        worlds = [world for sample in self._pool for world in sample.worlds]
-        failed = np.concatenate([sample.failed for sample in self._pool])
+        worlds, failed = self._others
+        worlds = [*worlds, *(world for sample in self._pool for world in sample.worlds)]
+        failed = np.concatenate([failed, *(sample.failed for sample in self._pool)])
         return Risk(self._study.space, worlds, failed)
 
     def _peeled(self, start: Shares, aim: float) -> Shares:
@@ -113,13 +119,16 @@ class BoxSearch:
         return self._pool[-1]
 
     def learn(self) -> None:
-        """Aim at a rate under half as high each round. Half of the episodes are kept for a test."""
-        aim, kept = self._pool[0].rate.share, self._study.left // 2
+        """Each round aims at under a third of the last one's rate. It plays at most half."""
+        kept = self._study.left // 2
         for _ in range(MOST_ROUNDS):
-            if aim <= NEAR_ENOUGH * self._claim.failure_rate or not self.risk.sides:
+            seen = self._pool[-1].rate.share
+            aim = 0.3 * seen
+            count = min(
+                max(ROUND, round(FAILURES_IN_A_ROUND / (aim or 1))), self._study.left - kept
+            )
+            if seen <= NEAR_ENOUGH * self._claim.failure_rate or not self.risk.sides or count <= 0:
                 return
-            aim *= 0.4
-            count = min(max(ROUND, round(FAILURES_IN_A_ROUND / aim)), self._study.left - kept)
             self._new_sample(self._peeled(self._outermost, aim)).grow(count)
             self.risk = self._refit()
 

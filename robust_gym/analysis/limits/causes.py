@@ -18,7 +18,7 @@ from robust_gym.parameters.spans import Span
 
 MOST_CAUSES, MOST_TOLD, LEAST_REMOVED = 5, 3, 0.05
 DRAWN = 2000  # worlds, at which the model is asked
-PAIRS = (12, 12, 24, 48)  # in each batch of a cause's test
+PAIRS = (12, 12, 24, 48)  # in each batch of a cause's test. Later causes get fewer batches
 COLUMNS = "parameter side beyond removed episodes failures failures_if_held"
 Fails = Callable[[Sequence[Values], Sequence[int]], np.ndarray]  # worlds and seeds, to flags
 
@@ -104,7 +104,7 @@ def find_causes(
 
     A side that does no harm is among them with a chance of at most `1 - confidence`.
     """
-    space, found = risk.space, []
+    space, found = risk.space, list[Cause]()
     if not risk.sides:
         return Causes([])
     drawn = space.draw(study.rng.random((DRAWN, len(space))))
@@ -115,10 +115,12 @@ def find_causes(
     for side, drop in drops:
         span, clearest = space.spans[side.place], np.argsort(-drop, kind="stable")
         even_odds = Claim(0.5, confidence).sharing(2 / max(len(drops), 2))
-        counts = _confirm(study, span, [drawn[index] for index in clearest], fails, even_odds)
-        if counts:
-            beyond = _best_split(space, side, worlds, failed)
-            found.append(Cause(span, side.sign, beyond, float(drop.sum() / total), *counts))
+        most = sum(PAIRS[: max(len(PAIRS) - len(found), 2)])
+        counts = _confirm(study, span, [drawn[i] for i in clearest[:most]], fails, even_odds)
+        if counts is None:
+            break  # the rest are milder still
+        beyond = _best_split(space, side, worlds, failed)
+        found.append(Cause(span, side.sign, beyond, float(drop.sum() / total), *counts))
     is_there = Causes(found).are_in(worlds)
     return Causes(found, Rate.of(failed[is_there]), Rate.of(failed[~is_there]))
 

@@ -14,6 +14,7 @@ from robust_gym.analysis.space import level
 from robust_gym.analysis.study import Study
 from robust_gym.evaluation.play.grid import Point
 from robust_gym.evaluation.simulator import Row
+from robust_gym.parameters.knobs import Values
 from robust_gym.parameters.spans import Span
 
 AT_THE_ENDS, FEWEST_AT_AN_END, MOST_AT_AN_END = 64, 2, 16  # in all; at each
@@ -124,6 +125,13 @@ class Tracer:
             levels[name].append(self._point((name, value)))
         return [Curve(span, levels[span.name], self._claim) for span in self.study.space.spans]
 
+    def outcomes(self) -> tuple[list[Values], np.ndarray]:
+        """Each episode's world, and whether it failed. The nominal ones count once."""
+        nominal = self.study.space.nominal
+        levels = [at for at in self._rows if at[1] != nominal[at[0]]] + list(nominal.items())[:1]
+        worlds = [self._as_played(at).params for at in levels for _ in self._rows[at]]
+        return worlds, np.concatenate([self._point(at).margins < 0 for at in levels])
+
     def _point(self, at: Level) -> CurvePoint:
         rows, criterion = self._rows[at], self.study.criterion
         margins, mean = criterion.margins(rows), float(np.mean(criterion.values(rows)))
@@ -189,21 +197,24 @@ class Tracer:
     def close_in(self, found: Mapping[str, float]) -> None:
         """Narrow the gap at each limit. A search has `found` the nearest failure, or nothing."""
         for halving in range(HALVINGS + len(found)):
-            levels = []
-            for curve in sorted(self.curves(), key=lambda curve: curve.reach):
-                span = curve.span
-                for sign in curve.limited:
-                    held = curve.stated(sign)
-                    beyond = next(
-                        e.value for e in curve.outward(sign) if sign * (e.value - held) > 0
-                    )
-                    share = JUST_SHORT if not halving and found.get(span.name) == beyond else 0.5
-                    near, far = span.position(held), span.position(beyond)
-                    between = level(span, near + share * (far - near))
-                    if between not in (held, beyond) and abs(far - near) > 1 - JUST_SHORT:
-                        levels.append((span.name, between))
+            levels = [
+                (curve.span.name, between)
+                for curve in sorted(self.curves(), key=lambda curve: curve.reach)
+                for sign in curve.limited
+                for between in _in_the_gap(curve, sign, {} if halving else found)
+            ]
             self._play(levels, FIRST_AT_A_LEVEL)
             self._settle(levels, MOST_IN_A_GAP)
+
+
+def _in_the_gap(curve: Curve, sign: int, found: Mapping[str, float]) -> list[float]:
+    """The level to try between the limit and the next one out, if the gap is worth it."""
+    span, held = curve.span, curve.stated(sign)
+    beyond = next(each.value for each in curve.outward(sign) if sign * (each.value - held) > 0)
+    near, far = span.position(held), span.position(beyond)
+    is_closed_in_on = found.get(span.name) == beyond != span.at(sign)
+    between = level(span, near + (JUST_SHORT if is_closed_in_on else 0.5) * (far - near))
+    return [between] if between not in (held, beyond) and abs(far - near) > 1 - JUST_SHORT else []
 
 
 def _is_promising(curve: Curve, rate: Rate, most: int) -> bool:

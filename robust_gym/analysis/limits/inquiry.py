@@ -17,7 +17,7 @@ from robust_gym.analysis.space import Side
 from robust_gym.analysis.study import Cap, Setup, Stage, Study
 from robust_gym.evaluation.play.players import Player
 
-FEWEST_EPISODES = 10
+FEWEST_EPISODES, MOST_SUSPECTS = 10, 4
 FIRST_NOMINAL, MOST_NOMINAL = 24, 96
 POOL, POOL_FOR_A_PARAMETER, FAILURES_IN_A_POOL, LARGEST_POOL = 64, 3, 40, 1000
 
@@ -124,7 +124,8 @@ class Inquiry:
 
     def suspected(self) -> list[Side]:
         """By the model, the worst first."""
-        return list(suspects(self.risk, self.space.coordinates(self.whole.worlds)))
+        positions = self.space.coordinates(self.whole.worlds)
+        return list(suspects(self.risk, positions))[:MOST_SUSPECTS]
 
     def try_the_ends(self, each: int | None = None) -> bool:
         self.cap.allow(self.tracer.study, share=0.3)
@@ -151,7 +152,8 @@ class Inquiry:
         self.needs_a_box = True
         if self.fails_unshifted:
             return
-        search = BoxSearch(self.cap.allow(self.boxes, 0.8), self.claim, self.whole, outermost)
+        study, alone = self.cap.allow(self.boxes, share=0.8), self.tracer.outcomes()
+        search = BoxSearch(study, self.claim, self.whole, alone, outermost)
         search.learn()
         self.tested += search.certify(has_passed)
         self.risk = search.risk

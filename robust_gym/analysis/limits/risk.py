@@ -4,7 +4,6 @@ Each side of each parameter adds to the log-odds of a failure as it goes from no
 and never lowers them. Some failures may also come by chance, at one rate everywhere.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from robust_gym.parameters.knobs import Values
 POWERS = np.array([1, 3, 9])  # of a side's share of the way to its end
 PENALTY, LARGEST_WEIGHT = 0.02, 200.0  # the first is on the sum of the weights
 MOST_SIDES, CONTENDERS = 16, 2
+LEAST_GAIN = 1.5  # in the log-likelihood. A mild effect matters more than a needless side does
 MOST_EPISODES = 3000  # to fit on: the latest
 _TINY = 1e-9
 
@@ -29,7 +29,7 @@ class _Fit(NamedTuple):
 
 
 class Risk:
-    """Fitted to episodes. It holds only the sides that explain more than chance would.
+    """Fitted to episodes. It holds only the sides that explain enough of them.
 
     Attributes:
         sides: Those, in the order in which they were found to matter.
@@ -40,7 +40,6 @@ class Risk:
         self.sides: list[Side] = []
         positions, failed = space.coordinates(worlds[-MOST_EPISODES:]), failed[-MOST_EPISODES:]
         waiting = {side: _features(side, positions[:, side.place]) for side in space.sides}
-        needed = math.log(len(waiting) or 1) + 1  # a gain in the log-likelihood
         features = np.zeros((len(failed), 0))
         self._fit = _fit(features, failed, None)
         while waiting and len(self.sides) < MOST_SIDES and 0 < failed.mean() < 1:
@@ -48,7 +47,7 @@ class Risk:
             wider = {side: np.hstack([features, waiting[side]]) for side in likeliest}
             fits = {side: _fit(wider[side], failed, self._fit) for side in likeliest}
             best = min(fits, key=lambda side: fits[side].loss)
-            if self._fit.loss - fits[best].loss < needed:
+            if self._fit.loss - fits[best].loss < LEAST_GAIN:
                 break
             self._fit, features = fits[best], wider[best]
             self.sides.append(best)

@@ -15,7 +15,7 @@ from robust_gym.analysis.methods.failing_episode import Exhibit
 from robust_gym.analysis.page import charts
 
 STYLES = 6  # of line that the style sheet has
-_LONG_WORD = re.compile(r"(\S{15,})")
+_LONG_WORD = re.compile(r"(\S{11,})")
 _JOINT = re.compile(r"(?<=[_/:\[])|(?<=\.)(?=[A-Za-z])|(?<=[a-z])(?=[A-Z])")
 
 
