@@ -6,7 +6,7 @@ import re
 import pytest
 
 from robust_gym import audit, compare, sensitivity
-from tests.analysis.wagers import CORNERED, Gambler, Wagers
+from tests.analysis.wagers import Gambler, Wagers
 from tests.helpers import ROOT
 
 PAGE = (ROOT / "docs/formats.md").read_text()
@@ -68,5 +68,10 @@ def test_the_keys_of_the_effects():
 
 
 def test_a_comparisons_keys(tmp_path):
-    compare(Gambler(0.12), CORNERED, Wagers(2), output=tmp_path / "compare.html")
+    compare(
+        Gambler(0.01),
+        Gambler(lambda worlds: worlds[:, 0] > 0.5),
+        Wagers(2),
+        output=tmp_path / "compare.html",
+    )
     assert_is_documented(json.loads((tmp_path / "compare.json").read_text()), "A comparison's JSON")

@@ -29,14 +29,13 @@ def examine(inquiry: Inquiry, baseline: Baseline | None) -> Findings:
     nominal = inquiry.play_nominal(baseline)
     inquiry.fill_the_pool()
     inquiry.try_the_ends()
-    inquiry.settle_the_ends()
+    inquiry.find_limits()
 
     evaluator.note_progress("Searching")
     failure = _nearest_failure(inquiry, nominal)
-    alone = failure.params if len(failure.params) == 1 else {}
-    for at in alone.items():
-        inquiry.tracer.adopt(at, failure.seeds.start, failure._rows)
-    inquiry.find_limits(alone)
+    if len(failure.params) == 1:
+        (alone,) = failure.params.items()
+        inquiry.note_a_failure(alone, failure.seeds.start, failure._rows)
     evaluator.note_progress("Certifying")
     inquiry.find_the_box()
     evaluator.note_progress("Confirming")

@@ -206,8 +206,7 @@ def certify(
         if shrink and (inquiry.try_the_ends(each=1 if is_spotless else None) or not is_spotless):
             inquiry.play_nominal()
             inquiry.fill_the_pool()
-            inquiry.settle_the_ends()
-            inquiry.find_limits(nearest_failure={})
+            inquiry.find_limits()
             inquiry.find_the_box()
         return certificate_of(inquiry)
 

@@ -1,7 +1,7 @@
 """Each parameter moved alone, and how far it can go."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +19,7 @@ from robust_gym.parameters.spans import Span
 
 AT_THE_ENDS, FEWEST_AT_AN_END, MOST_AT_AN_END = 64, 2, 16  # in all; at each
 FIRST_AT_A_LEVEL, MOST_AT_A_LEVEL, MOST_IN_A_GAP = 8, 64, 16
-HALVINGS = 3  # of the gap in which a limit lies
-JUST_SHORT = 0.96  # of a failure that a search has closed in on
+HALVINGS, NARROW_ENOUGH = 4, 0.07  # of the gap in which a limit lies; a share of its side
 Level = tuple[str, float]
 
 
@@ -125,7 +124,7 @@ class Tracer:
             levels[name].append(self._point((name, value)))
         return [Curve(span, levels[span.name], self._claim) for span in self.study.space.spans]
 
-    def outcomes(self) -> tuple[list[Values], np.ndarray]:
+    def outcomes(self) -> tuple[Sequence[Values], np.ndarray]:
         """Each episode's world, and whether it failed. The nominal ones count once."""
         nominal = self.study.space.nominal
         levels = [at for at in self._rows if at[1] != nominal[at[0]]] + list(nominal.items())[:1]
@@ -194,27 +193,31 @@ class Tracer:
             if not self._play(levels, FIRST_AT_A_LEVEL):
                 return
 
-    def close_in(self, found: Mapping[str, float]) -> None:
-        """Narrow the gap at each limit. A search has `found` the nearest failure, or nothing."""
-        for halving in range(HALVINGS + len(found)):
+    def close_in(self, names: Container[str]) -> None:
+        """Narrow the interval in which each limit of these parameters lies."""
+        for _ in range(HALVINGS):
             levels = [
                 (curve.span.name, between)
                 for curve in sorted(self.curves(), key=lambda curve: curve.reach)
                 for sign in curve.limited
-                for between in _in_the_gap(curve, sign, {} if halving else found)
+                if curve.span.name in names
+                for between in _in_the_widest_gap(curve, sign)
             ]
             self._play(levels, FIRST_AT_A_LEVEL)
             self._settle(levels, MOST_IN_A_GAP)
 
 
-def _in_the_gap(curve: Curve, sign: int, found: Mapping[str, float]) -> list[float]:
-    """The level to try between the limit and the next one out, if the gap is worth it."""
-    span, held = curve.span, curve.stated(sign)
-    beyond = next(each.value for each in curve.outward(sign) if sign * (each.value - held) > 0)
-    near, far = span.position(held), span.position(beyond)
-    is_closed_in_on = found.get(span.name) == beyond != span.at(sign)
-    between = level(span, near + (JUST_SHORT if is_closed_in_on else 0.5) * (far - near))
-    return [between] if between not in (held, beyond) and abs(far - near) > 1 - JUST_SHORT else []
+def _in_the_widest_gap(curve: Curve, sign: int) -> list[float]:
+    """A level to try, if one is worth it. Doubtful levels may split the gap."""
+    span, (held, failing) = curve.span, curve.limit(sign)
+    assert failing
+    low, high = sorted([held, failing.value])
+    values = [each.value for each in curve.levels if low <= each.value <= high][::sign]
+    positions = np.array([span.position(value) for value in values])
+    widest = int(np.abs(np.diff(positions)).argmax())
+    near, far = positions[widest : widest + 2].tolist()
+    between = level(span, (near + far) / 2)
+    return [between] if between not in values and abs(far - near) > NARROW_ENOUGH else []
 
 
 def _is_promising(curve: Curve, rate: Rate, most: int) -> bool:

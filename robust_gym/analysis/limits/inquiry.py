@@ -1,5 +1,6 @@
 """One policy's way from a verdict to its limits. `audit` and `certify` both take it."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,13 +10,14 @@ from robust_gym.analysis.evidence import Rate
 from robust_gym.analysis.limits import coverage
 from robust_gym.analysis.limits.box import BoxSearch, Shares, Tested
 from robust_gym.analysis.limits.causes import Causes, find_causes, suspects
-from robust_gym.analysis.limits.curves import Tracer
+from robust_gym.analysis.limits.curves import Level, Tracer
 from robust_gym.analysis.limits.risk import Risk
 from robust_gym.analysis.limits.verdict import Decision, Sample, read_claim
 from robust_gym.analysis.methods.baseline import Baseline, more_of, play_baseline
 from robust_gym.analysis.space import Side
 from robust_gym.analysis.study import Cap, Setup, Stage, Study
 from robust_gym.evaluation.play.players import Player
+from robust_gym.evaluation.simulator import Row
 
 FEWEST_EPISODES, MOST_SUSPECTS = 10, 4
 FIRST_NOMINAL, MOST_NOMINAL = 24, 96
@@ -131,14 +133,22 @@ class Inquiry:
         self.cap.allow(self.tracer.study, share=0.3)
         return self.tracer.try_the_ends(each)
 
-    def settle_the_ends(self) -> None:
-        self.cap.allow(self.tracer.study, share=0.2)
+    def find_limits(self) -> None:
+        """After `try_the_ends`."""
+        self.cap.allow(self.tracer.study, share=0.35)
         ends = [(self.space[s].name, self.space[s].at(s.sign)) for s in self.suspected()]
         self.tracer.settle_the_ends(ends)
+        self.tracer.close_in(self.space.nominal)
 
-    def find_limits(self, nearest_failure: dict[str, float]) -> None:
-        self.cap.allow(self.tracer.study, share=0.3)
-        self.tracer.close_in(nearest_failure)
+    def note_a_failure(self, at: Level, seed: int, rows: Sequence[Row]) -> None:
+        """A search has found it with one parameter alone, perhaps between two levels that held."""
+        (curve,) = (each for each in self.tracer.curves() if each.span.name == at[0])
+        sign = 1 if at[1] > curve.span.nominal else -1
+        is_new = sign * (curve.limit(sign).held - at[1]) >= 0
+        self.tracer.adopt(at, seed, rows)
+        self.cap.allow(self.tracer.study, share=0.2)
+        if is_new:
+            self.tracer.close_in([at[0]])
 
     def find_the_box(self) -> None:
         """Within the limits alone, so it holds no level that was seen to fail most of the time."""

@@ -88,7 +88,7 @@ class Evaluator:
 
     def note_progress(self, label: str) -> None:
         """Name what is running."""
-        self._bar.set_description(label)
+        self._bar.set_description_str(label)
 
     def announce(self, text: str) -> None:
         """Print it above the bar, if one is shown."""
