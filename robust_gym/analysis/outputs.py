@@ -11,7 +11,7 @@ from robust_gym.core import migration
 from robust_gym.core.files import PathLike, write_text
 from robust_gym.core.run_folder import RunFolder, run_beside
 from robust_gym.evaluation.play.evaluator import spread
-from robust_gym.evaluation.play.players import Player
+from robust_gym.evaluation.play.players import RANDOM_RUN, Player
 from robust_gym.evaluation.report.batches import Batch, read_batches
 from robust_gym.evaluation.simulator import Row, Trial
 
@@ -42,6 +42,11 @@ class Outputs:
                 self._journal = Journal(self._folder, setup)
                 setup = setup._replace(play=self._journal.play)
             yield setup
+
+    @property
+    def nominal_episodes(self) -> int:
+        """From how many the run that this one resumes derived its threshold; or 0."""
+        return self._journal.nominal_episodes if self._journal else 0
 
     def _refuse_a_fixed_budgets_work(self) -> None:
         home = self._folder.home
@@ -89,6 +94,8 @@ class Journal:
             for batch in batches
             for index, rows in batch.rows.items()
         }
+        random = (batch.trials[0].episodes for batch in batches if batch.run == RANDOM_RUN)
+        self.nominal_episodes = next(random, 0)
         self._earlier, self._written = len(batches), list[Path]()
 
     def _check(self, player: Player, batches: Sequence[Batch]) -> None:

@@ -1,6 +1,8 @@
 import json
+import math
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -112,3 +114,61 @@ def test_any_cap_gives_a_page_and_is_kept_to(tmp_path_factory, episodes, risk, s
     page = tmp_path_factory.mktemp("cap") / "a.html"
     audit(policy, env := Wagers(size), episodes=episodes, output=page, progress=False)
     assert env.played <= episodes
+
+
+class Paying(Wagers):
+    """A failure returns `loss` in place of 500, which sinks the mean of a few episodes."""
+
+    requirements = ()
+
+    def __init__(self, size, loss):
+        super().__init__(size)
+        self.loss = loss
+
+    def _rows(self, *args):
+        rows = super()._rows(*args)
+        return [row | {"episode_return": self.loss if row["terminated"] else 500.0} for row in rows]
+
+
+@pytest.mark.filterwarnings("ignore:.*diverged")
+@pytest.mark.parametrize(("loss", "seed"), [(20.0, 3), (math.nan, 0)])
+def test_heavy_losses_that_come_by_chance_set_no_limit(loss, seed, tmp_path):
+    options = {"threshold": 475, "output": tmp_path / "a.html", "seed": seed, "progress": False}
+    found = audit(Gambler(0.02), Paying(6, loss), **options)
+    assert (found.verdict, found.certificate.share, found.failure.found) == ("pass", 1, False)
+
+
+def test_an_unlucky_nominal_episode_does_not_stop_the_search_for_a_corner(tmp_path):
+    policy = Gambler(lambda w: np.where((w[:, 0] > 0.8) & (w[:, 1] > 0.8), 1, 0.015))
+    found = audit(policy, Paying(3, 20.0), threshold=490, output=tmp_path / "a.html", seed=2)
+    assert found.nominal_score < 490
+    assert set(found.failure.params) == {"x0", "x1"}
+
+
+def test_an_error_late_in_the_verdict_keeps_the_episodes(tmp_path):
+    def risk(worlds):
+        if env.played > 300:
+            raise ValueError("a bug")
+        return 0.05
+
+    with pytest.raises(ValueError, match="a bug"):
+        audit(Gambler(risk), env := Wagers(), output=tmp_path / "a.html", progress=False)
+    assert len(Report.load(tmp_path / "a.html.unfinished").episodes) > 200
+
+
+def test_an_audit_that_goes_on_keeps_its_default_threshold(tmp_path):
+    env, ranges = formula(lambda x, rng: 100 + x[0] + rng.normal(), size=1)
+    options = {"failure_rate": 0.001, "output": tmp_path / "a.html", "progress": False}
+    always = {"policy": idle, "env": env, "ranges": ranges}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("robust_gym.analysis.methods.baseline._beats", lambda *_: True)
+        patch.setattr("robust_gym.analysis.methods.baseline.TOWARD_RANDOM", 2)
+        first, second = (audit(**always, episodes=cap, **options) for cap in (100, 400))
+    assert (first.verdict, first.threshold) == ("undecided", second.threshold)
+
+
+def test_a_cap_with_no_room_to_see_the_shifts_act_names_one_that_has(tmp_path):
+    env, ranges = formula(lambda x, rng: 9 + x.sum(), size=5)
+    first = audit(idle, env, ranges, 0, 100, tmp_path / "a.html", progress=False)
+    again = audit(idle, env, ranges, 0, first.episodes_needed, tmp_path / "a.html", progress=False)
+    assert (first.verdict, again.verdict) == ("undecided", "pass")

@@ -1,6 +1,7 @@
 import math
 import re
 
+import numpy as np
 import pytest
 
 from robust_gym import certify
@@ -99,3 +100,16 @@ def test_diverged_episodes_fail():
 def test_a_claim_that_cannot_be_shown_is_refused(changes, message):
     with pytest.raises(ValueError, match=message):
         certify(idle, *formula(lambda x, rng: 1, size=1), threshold=0, **changes)
+
+
+@pytest.mark.parametrize("seed", [5, 9])
+def test_failures_that_come_by_chance_cost_no_harmless_range_much(seed):
+    policy = Gambler(lambda worlds: np.where(worlds[:, 0] > 0.5, 1, 0.03))
+    _, *harmless = certify(policy, Wagers(20), episodes=20_000, seed=seed).kept.values()
+    assert np.mean(harmless) > 0.9
+
+
+def test_a_pass_with_no_room_for_its_box_says_both():
+    promise = certify(Gambler(lambda w: w[:, 0] > 0.999), Wagers(2), episodes=200, progress=False)
+    assert (promise.passed, promise.ranges) == (True, {})
+    assert "But they hold a level that fails" in " ".join(promise.sentences())

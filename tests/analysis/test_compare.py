@@ -253,3 +253,17 @@ def test_an_undecided_comparison_goes_on_from_its_episodes(tmp_path):
     assert again.verdict == "worse"
     assert again.to_dict() == fresh.to_dict()
     assert played < all_played - 100
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_regression_that_fails_only_most_of_the_time_has_no_needless_shift(seed):
+    new = Gambler(lambda worlds: np.where(worlds[:, 0] > 0.4, 0.75, 0.02))
+    regressions = compare(Gambler(0.02), new, Wagers(10), seed=seed, **QUIET).to_dict()[
+        "regressions"
+    ]
+    assert [list(each["shifts"]) for each in regressions] == [["x0"]]
+
+
+def test_a_range_that_leaves_out_the_nominal_value_counts_as_a_shift():
+    new, ranges = Gambler(lambda worlds: worlds[:, 0] > 0.3), {"x0": (0.5, 1), "x1": (-1, 1)}
+    assert "such as with x0 at 0.5." in str(compare(Gambler(0), new, Wagers(2), ranges, **QUIET))

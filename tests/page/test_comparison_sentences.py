@@ -72,7 +72,9 @@ TOLD("None was confirmed on fresh seeds, which is not proof of none")(
     lambda c: c._could_confirm and not c.regressions
 )
 TOLD("Of the likeliest, fresh seeds confirmed #")(lambda c, n: value(n) == len(c.regressions))
-TOLD("Each world is given by the shifts that its failure needs")(lambda c: c.regressions)
+TOLD("Each world has lost the shifts that its failure was seen not to need")(
+    lambda c: c.regressions
+)
 TOLD("These are means over the episodes that both policies passed")(lambda c: len(c.changes))
 TOLD("# of # episodes diverged or gave NaN, and count as failures")(
     lambda c, *said: counts(Rate.of(c.report.episodes["episode_return"].isna()), *said)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from robust_gym.analysis.audit.findings import Findings
+from robust_gym.analysis.evidence import Rate, world_is_shown_to_fail
 from robust_gym.analysis.limits.certificate import certificate_of
 from robust_gym.analysis.limits.inquiry import MOST_SUSPECTS, Inquiry
 from robust_gym.analysis.methods.baseline import Baseline
@@ -82,7 +83,14 @@ def _nearest_failure(inquiry: Inquiry, nominal: Baseline) -> Failure:
             among = Space([span for span in space.spans if span.name in names])
     failed = [world for world, flag in zip(whole.worlds, whole.failed, strict=True) if flag]
     worlds = min(worlds, study.left // IN_A_WORLD)
-    return search_failure(study, worlds, IN_A_WORLD, nominal, known, failed, among)
+    curve = inquiry.tracer.curves()[0]
+
+    def is_shown(margins: np.ndarray) -> bool:
+        """One heavy loss or NaN sinks a mean, and may have come by chance as it does anywhere."""
+        is_frequent = curve.is_shown_to_fail(Rate.of(margins < 0))
+        return is_frequent and world_is_shown_to_fail(study.criterion, margins)
+
+    return search_failure(study, worlds, IN_A_WORLD, nominal, known, failed, among, is_shown)
 
 
 def _exhibit(inquiry: Inquiry, failure: Failure) -> Exhibit | None:

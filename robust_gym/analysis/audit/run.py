@@ -98,13 +98,17 @@ def audit(
             if progress:
                 setup.evaluator.show_progress("Deciding")
             with outputs.unless_refused():
-                settled = settle_the_threshold(setup, episodes, rest=FEWEST_EPISODES)
+                settled = settle_the_threshold(
+                    setup, episodes, FEWEST_EPISODES, outputs.nominal_episodes
+                )
                 terms = failure_rate, confidence, episodes - settled.episodes
                 inquiries = {name: Inquiry(settled.setup, names[name], *terms) for name in names}
-                for name, inquiry in inquiries.items():
-                    inquiry.decide()
-                    said = first_word(inquiry.decision)
-                    setup.evaluator.announce(f"{name!r}: {said}" if len(names) > 1 else said)
+                for inquiry in inquiries.values():
+                    inquiry.begin()
+            for name, inquiry in inquiries.items():
+                inquiry.decide()
+                said = first_word(inquiry.decision)
+                setup.evaluator.announce(f"{name!r}: {said}" if len(names) > 1 else said)
             found = _examine_all(settled, inquiries)
             page = render(found, settled.setup, names, policy, env)
             may_go_on = any(each.episodes_needed for each in found.policies.values())

@@ -209,7 +209,7 @@ class Comparison:
             return Block("failure", "Regressions", sentences)
         sentences.append(f"Of the likeliest, fresh seeds confirmed {len(self._regressions)}.")
         rows = [[self._named(each), count(each.old), count(each.new)] for each in self._regressions]
-        note = "Each world is given by the shifts that its failure needs."
+        note = "Each world has lost the shifts that its failure was seen not to need."
         table = Table(["World", "The old failed", "The new failed"], rows, note)
         return Block("failure", "Regressions", sentences, table)
 

@@ -1,6 +1,7 @@
 """Where two policies differ: in single worlds, and along each parameter."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -92,9 +93,11 @@ def confirm_regressions(
             continue
         tried += 1
         shifts = _pruned(rivals, risk, world, spare=rivals.left - each)
-        if not any(known.shifts.keys() == shifts.keys() for known in found):
+        if not any(known.shifts.keys() <= shifts.keys() for known in found):
             found += _confirmed(rivals, space.nominal | shifts, shifts, each, chance / MOST_TRIED)
-    return found
+    return [
+        one for one in found if not any(other.shifts.keys() < one.shifts.keys() for other in found)
+    ]
 
 
 def _explains(known: Regression, world: Values, space: Space) -> bool:
@@ -105,17 +108,21 @@ def _explains(known: Regression, world: Values, space: Space) -> bool:
 
 def _pruned(rivals: Rivals, risk: Risk, world: Values, spare: int) -> dict[str, float]:
     space, floor = risk.space, rivals.left - spare
-    spans, (seed,) = {span.name: span for span in space.spans}, rivals.fresh_seeds(1, PRUNING)
+    spans = {span.name: span for span in space.spans}
     world = {name: level(spans[name], share) for name, share in space.positions(world).items()}
     drops = suspects(risk, space.coordinates([space.nominal | world]))
     blamed = [space[side].name for side, drop in drops.items() if drop[0] > 0]
+    tries = rivals.fresh_seeds(min(2 * PRUNING, spare // 4), 1)
+    fails = rivals.only_new_fails([space.nominal | world] * len(tries), tries) if tries else []
+    seeds = list(compress(tries, fails))[:PRUNING]
 
     def still_fails(options: list[list[str]]) -> np.ndarray | None:
-        if PRUNING * len(options) > rivals.left - floor:
+        """On most of the seeds on which the whole world does."""
+        if not 0 < len(seeds) * len(options) <= rivals.left - floor:
             return None
         worlds = [space.nominal | {name: world[name] for name in names} for names in options]
-        old, new = rivals.play(worlds, [seed] * len(worlds), PRUNING).sum(axis=2)
-        return new - old > PRUNING / 2
+        again = rivals.only_new_fails([each for each in worlds for _ in seeds], seeds * len(worlds))
+        return again.reshape(len(worlds), -1).mean(axis=1) > 0.5
 
     needed = needed_shifts(list(dict.fromkeys([*blamed, *world])), still_fails)
     return {name: world[name] for name in needed}

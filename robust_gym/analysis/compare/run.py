@@ -131,7 +131,7 @@ def _run(
 ) -> Comparison:
     players = setup.evaluator.players
     with outputs.unless_refused():
-        settled = settle_the_threshold(setup, episodes, rest=FEWEST_PAIRS)
+        settled = settle_the_threshold(setup, episodes, FEWEST_PAIRS, outputs.nominal_episodes)
         left = episodes - settled.episodes
         cap = Cap(settled.setup, 2 * left)
         setup = cap.setup
@@ -157,6 +157,8 @@ def _run(
     could_confirm = rivals.left >= regressions.FEWEST_EPISODES
     suspected = [new.worlds[index] for index in np.flatnonzero(only_new)]
     found = regressions.confirm_regressions(rivals, risk, suspected, (1 - confidence) / 2)
+    held = {k: v for k, v in risk.space.nominal.items() if v != setup.space.nominal[k]}
+    found = [each._replace(shifts=each.shifts | held | each.shifts) for each in found]
     change = Comparison(
         old=old.rate,
         new=new.rate,

@@ -25,7 +25,7 @@ PEEL, POINTS = 0.05, 512  # of a side; in the box, at which the model is asked
 AIM, NEAR_ENOUGH, SLIGHT, HOPELESS = 0.1, 3.0, 0.05, 0.6
 ROUND, MOST_ROUNDS, FAILURES_IN_A_ROUND = 96, 6, 4
 ERROR_SHARES = (0.7, 0.2, 0.1)  # of the boxes that are tried in turn
-LAST_RESORT = 0.7  # a factor on every side, if the model finds nothing more to peel
+LAST_RESORT = 0.7  # a factor on every side, of a box that fails, if the model can peel no more
 
 
 class Tested(NamedTuple):
@@ -136,28 +136,28 @@ class BoxSearch:
         """If the whole ranges passed, the first box is the outermost one."""
         tested: list[Tested] = []
         allowed, shares = self._claim.failure_rate, self._outermost
+        is_too_high = not is_low_already and self._pool[0].rate.share > allowed
         tried = dict.fromkeys(shares, 1.0)
         for attempt, error_share in enumerate(ERROR_SHARES):
             claim = self._claim.sharing(error_share)
             if self._study.left < claim.least_episodes():
                 break
             if tested or not is_low_already:
-                shares = self._narrower(shares, tried, AIM * allowed / 2**attempt)
+                shares = self._peeled(shares, AIM * allowed / 2**attempt)
+            if shares == tried and is_too_high:
+                shares = {side: LAST_RESORT * share for side, share in shares.items()}
             sample, tried = self._new_sample(shares), shares
             sample.decide(claim, self._is_hopeless)
             tested.append(Tested(sample.space, sample.rate, claim, sample))
             if tested[-1].passed:
                 break
-            self.risk = self._refit()
+            is_too_high, self.risk = sample.rate.low(0.95) > allowed, self._refit()
         return tested
-
-    def _narrower(self, shares: Shares, tried: Shares, aim: float) -> Shares:
-        narrower = self._peeled(shares, aim)
-        is_new = narrower != tried
-        return narrower if is_new else {side: LAST_RESORT * shares[side] for side in shares}
 
     def _is_hopeless(self, rate: Rate) -> bool:
         """A test would take long, and the failures do not just come by chance."""
         allowed = self._claim.failure_rate
         by_chance = float(self.risk.chance_at(np.zeros(1))[0])
-        return rate.low(0.8) > min(HOPELESS * allowed + by_chance, allowed)
+        return rate.low(0.8 if rate.episodes >= ROUND else 0.99) > min(
+            HOPELESS * allowed + by_chance, allowed
+        )

@@ -92,8 +92,13 @@ class Certificate(phrases.Told):
             )
             if len(self._criterion.rules) > 1 and self.broken:
                 found.append(phrases.on_broken(self.broken))
-            if decision.cap_needed:
-                found.append(f"Run it again with episodes={decision.cap_needed}, and this seed.")
+        elif not self.share and len(self.idle) < len(self._space):
+            found.append(
+                f"Over the whole ranges, at most {rate} of episodes {failing}. But they hold a "
+                "level that fails, and no box without it was certified. More episodes might do it."
+            )
+        if decision.cap_needed:
+            found.append(f"Run it again with episodes={decision.cap_needed}, and this seed.")
         if self.share:
             but = f", but for {phrases.listed(self.uncovered)}" if self.uncovered else ""
             found += [
@@ -103,7 +108,7 @@ class Certificate(phrases.Told):
                 *self.report.settings["scope"],
             ]
         if self.table["passed"].any():
-            if not self.share:
+            if len(self.idle) == len(self._space):
                 found.append("Nothing is certified.")
             found += coverage.sentences(self.reasons if self.share else self.idle)
         return found + phrases.on_divergence(self.report, "count as failures")
@@ -201,7 +206,8 @@ def certify(
         if progress:
             setup.evaluator.show_progress("Certifying")
         inquiry = Inquiry(setup, player, failure_rate, confidence, episodes)
-        inquiry.decide(share=0.5 if shrink else 1)
+        inquiry.begin(share=0.5 if shrink else 1)
+        inquiry.decide()
         is_spotless = inquiry.decision.verdict == "pass" and not inquiry.decision.rate.failures
         if shrink and (inquiry.try_the_ends(each=1 if is_spotless else None) or not is_spotless):
             inquiry.play_nominal()

@@ -18,6 +18,11 @@ UNREPEATABLE = "episodes do not repeat from their seed, so nothing shows that th
 UNCHECKED = "the cap on episodes was too small to see whether the shift acts"
 
 
+def most_episodes(parameters: int) -> int:
+    """That `find_idle` can play for so many."""
+    return TRIES * (2 + 2 * parameters)
+
+
 def _doubtful(setup: Setup) -> list[Span]:
     simulator = setup.evaluator.simulator
     return [span for span in setup.space.spans if simulator.may_be_idle(span.name)]

@@ -70,7 +70,7 @@ class Curve(NamedTuple):
 
     def is_shown_to_fail(self, rate: Rate) -> bool:
         """More often than is allowed, and by Fisher's exact test, than with nothing shifted."""
-        if not self.claim.is_refuted(rate):
+        if rate.episodes < FIRST_AT_A_LEVEL or not self.claim.is_refuted(rate):
             return False
         failures, episodes = np.add(rate, self.nominal.rate)
         chance = stats.hypergeom.sf(rate.failures - 1, episodes, failures, rate.episodes)
@@ -84,7 +84,7 @@ class Curve(NamedTuple):
         outward, held = self.outward(sign), self.span.nominal
         failing = next((each for each in outward if self.is_shown_to_fail(each.rate)), None)
         for each in outward:
-            if each is failing or each.fails:
+            if each is failing or each.rate.share > 0.5:
                 return Limit(held, failing)
             if self.holds(each.rate):
                 held = each.value

@@ -14,6 +14,7 @@ from robust_gym.analysis.limits.curves import Level, Tracer
 from robust_gym.analysis.limits.risk import Risk
 from robust_gym.analysis.limits.verdict import Decision, Sample, read_claim
 from robust_gym.analysis.methods.baseline import Baseline, more_of, play_baseline
+from robust_gym.analysis.sequential import next_batch
 from robust_gym.analysis.space import Side
 from robust_gym.analysis.study import Cap, Setup, Stage, Study
 from robust_gym.evaluation.play.players import Player
@@ -57,24 +58,29 @@ class Inquiry:
     def study(self, stage: Stage, share: float) -> Study:
         return self.cap.allow(Study(self.setup, self.player, stage), share)
 
-    def decide(self, share: float = 0.5) -> Rate:
-        """It takes at most this share of the cap, unless a policy that seldom fails needs more."""
-        whole, left, clock = self.whole, self.cap.left, self.setup.evaluator.simulator.clock
+    def begin(self, share: float = 0.5) -> None:
+        """Play the verdict's first batch, in which most mistakes in the arguments show.
+
+        The verdict may take this share of the cap, or more if a policy that seldom fails needs it.
+        """
+        left = self.cap.left
         wanted = max(int(share * left), 2 * self.claim.least_episodes())
-        whole.study.left = min(wanted, left - 1 - left // 12)
+        self.whole.study.left = min(wanted, left - 1 - left // 12)
+        self.whole.grow(next_batch(0))
+        self._check_the_clock()
 
-        def check_the_clock(_: Rate) -> bool:
-            if self._is_in_time and clock and not whole.lasts(clock):
-                raise ValueError(
-                    "failure_rate is a rate in time, but episodes that pass end before the time "
-                    "limit, so they have no one length. Give a share of the episodes."
-                )
-            return False
+    def decide(self) -> None:
+        self.whole.decide(self.claim)
+        self._check_the_clock()
+        self.tested.append(Tested(self.space, self.whole.rate, self.claim, self.whole))
 
-        whole.decide(self.claim, check_the_clock)
-        check_the_clock(whole.rate)
-        self.tested.append(Tested(self.space, whole.rate, self.claim, whole))
-        return whole.rate
+    def _check_the_clock(self) -> None:
+        clock = self.setup.evaluator.simulator.clock
+        if self._is_in_time and clock and not self.whole.lasts(clock):
+            raise ValueError(
+                "failure_rate is a rate in time, but episodes that pass end before the time limit, "
+                "so they have no one length. Give a share of the episodes."
+            )
 
     def uncovered_in(self, box: Tested) -> dict[str, str]:
         """The parameters that its episodes say nothing of, each with why."""
@@ -87,12 +93,13 @@ class Inquiry:
     @cached_property
     def decision(self) -> Decision:
         first = self.tested[0]
-        rows = self.whole.rows[: first.rate.episodes]
+        rows, reasons = self.whole.rows[: first.rate.episodes], self.uncovered_in(first)
         return Decision(
             first.rate,
             self.claim,
             diverged=int(np.isnan([row["episode_return"] for row in rows]).sum()),
-            uncovered=tuple(self.uncovered_in(first)),
+            uncovered=tuple(reasons),
+            is_unchecked=coverage.UNCHECKED in reasons.values(),
             broken=self.setup.criterion.broken(pd.DataFrame(rows)),
         )
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import stats
 
 from robust_gym.analysis.evidence import Rate
+from robust_gym.analysis.limits import coverage
 from robust_gym.analysis.sequential import Claim, next_batch
 from robust_gym.analysis.space import Space
 from robust_gym.analysis.study import Study
@@ -81,12 +82,12 @@ class Sample:
         least = claim.least_episodes()
         while self.study.left > 0:
             played = len(self.rows)
+            if played and (claim.is_decided(self.rate) or gives_up(self.rate)):
+                return
             is_spotless = played and not self.failed.any()
             self.grow(
                 min(next_batch(played), least - played) if is_spotless else next_batch(played)
             )
-            if claim.is_decided(self.rate) or gives_up(self.rate):
-                return
 
     def lasts(self, clock: Clock) -> bool:
         """Did each episode that passed run to the time limit? Only then is a rate one in time."""
@@ -102,6 +103,7 @@ class Decision:
         diverged: How many of the failures diverged or gave NaN.
         uncovered: The parameters of which the episodes say nothing.
         broken: How many episodes broke each requirement that any did, the most first.
+        is_unchecked: The cap left no room to see whether some of the `uncovered` act.
     """
 
     rate: Rate
@@ -109,6 +111,7 @@ class Decision:
     diverged: int = 0
     uncovered: tuple[str, ...] = ()
     broken: dict[str, int] = field(default_factory=dict)
+    is_unchecked: bool = False
 
     @property
     def low(self) -> float:
@@ -130,19 +133,24 @@ class Decision:
 
         The chance is an average over the true rates that these episodes allow (Jeffreys's prior).
         """
+        failures, played = self.rate
+        if self.claim.is_shown(self.rate) and self.is_unchecked:
+            return _rounded(3 * played + coverage.most_episodes(len(self.uncovered)))
         if self.claim.is_decided(self.rate):
             return None
-        failures, played = self.rate
         rates = stats.beta.ppf(np.linspace(0.02, 0.98, 25), failures + 0.5, played - failures + 0.5)
-        episodes = played
+        episodes = played if failures else max(played, round(self.claim.least_episodes() / 1.5))
         while episodes < MOST_NEEDED:
             episodes = math.ceil(1.5 * episodes)
             counts = failures + rates * (episodes - played)
             if np.mean([self.claim.is_decided(Rate(each, episodes)) for each in counts]) >= LIKELY:
-                cap = 3 * episodes  # of which a verdict may take half
-                return round(cap, 2 - len(str(cap)))
+                return _rounded(3 * episodes)  # of which a verdict may take half
         return None
 
     def to_dict(self) -> dict[str, Any]:
         counts = {**self.rate._asdict(), "diverged": self.diverged}
         return counts | {"rate": self.rate.share, "low": self.low, "high": self.high}
+
+
+def _rounded(cap: int) -> int:
+    return round(cap, 2 - len(str(cap)))

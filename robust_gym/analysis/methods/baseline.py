@@ -77,11 +77,17 @@ class Settled(NamedTuple):
     episodes: int = 0
 
 
-def settle_the_threshold(setup: Setup, cap: int = MAX_EPISODES, rest: int = 0) -> Settled:
-    """`cap` must also hold the `rest` of an analysis."""
+def settle_the_threshold(
+    setup: Setup, cap: int = MAX_EPISODES, rest: int = 0, earlier: int = 0
+) -> Settled:
+    """`cap` must also hold the `rest` of an analysis.
+
+    A run that goes on keeps its threshold, by playing as many episodes as it did `earlier`.
+    """
     if setup.criterion.threshold is not None:
         return Settled(setup, [])
     each = FOR_A_THRESHOLD if cap >= 8 * FOR_A_THRESHOLD else FEWEST_FOR_A_THRESHOLD
+    each = earlier or each
     if cap < 2 * each + rest:
         raise ValueError(
             f"episodes must be at least {2 * each + rest} to find a default threshold, got {cap}. "

@@ -1,7 +1,7 @@
 """The smallest change, of any mix of parameters, that breaks a policy."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -75,9 +75,10 @@ class Failure(phrases.Told):
         """What was found, and how surely."""
         criterion = self._criterion
         if not self.found:
-            if criterion.metric.margins(np.array(self.nominal_score), self.threshold) < 0:
-                return ["The nominal world is itself too near failing for a search to mean much."]
             count = self.report.settings["worlds"]
+            margin = criterion.metric.margins(np.array(self.nominal_score), self.threshold)
+            if margin < 0 and count == 1:
+                return ["The nominal world is itself too near failing for a search to mean much."]
             return [
                 f"None of the {count:,} worlds searched was shown to fail on fresh seeds.",
                 "That is not proof that there is none.",
@@ -183,8 +184,12 @@ def find_failure(
             setup.evaluator.show_progress("Searching", worlds * episodes)
         first = episodes * _repeats(worlds, episodes)
         nominal = played_on(setup, play_baseline(setup, player, first), worlds * episodes // 2)
-        left = worlds - len(nominal.rows) // episodes
-        return search_failure(Study(setup, player, Stage.SEARCH), left, episodes, nominal)
+        study, margins = Study(setup, player, Stage.SEARCH), setup.criterion.margins(nominal.rows)
+        if margins.mean() < 0:
+            return unshifted_failure(
+                study, nominal, world_is_shown_to_fail(setup.criterion, margins)
+            )
+        return search_failure(study, worlds - len(nominal.rows) // episodes, episodes, nominal)
 
 
 def check_search(space: Space, worlds: int, episodes: int) -> None:
@@ -224,15 +229,15 @@ def search_failure(
     known: Sequence[Seen] = (),
     suspected: Sequence[Values] = (),
     among: Space | None = None,
+    is_shown: Callable[[np.ndarray], bool] | None = None,
 ) -> Failure:
     """The answer is no further than the nearest of the `known` failing worlds that fails again.
 
     `suspected` are worlds in which one episode failed. It moves only the parameters `among`.
+    `is_shown` judges a world by its margins, in place of `world_is_shown_to_fail`.
     """
     space, criterion = study.space, study.criterion
-    among = among or space
-    if (margins := criterion.margins(nominal.rows)).mean() < 0:
-        return unshifted_failure(study, nominal, world_is_shown_to_fail(criterion, margins))
+    among, is_shown = among or space, is_shown or partial(world_is_shown_to_fail, criterion)
     study.adopt(study.listed(space.nominal), nominal.seed, nominal.rows)
     study.left, worlds = worlds * episodes, math.ceil((1 - FOR_PRUNING * (len(among) > 1)) * worlds)
     repeats, confirmed = _repeats(worlds, episodes), {}
@@ -242,12 +247,12 @@ def search_failure(
         rows = study.play(shifted, [seeds.start] * len(shifted), episodes=len(seeds))
         margins = criterion.margins(rows).reshape(len(shifted), -1)
         fails_again = times == repeats and margins.mean() < 0
-        if fails_again and world_is_shown_to_fail(criterion, np.append(earlier, margins)):
+        if fails_again and is_shown(np.append(earlier, margins)):
             confirmed[space.distance(shifted[0])] = _Evidence(shifted[0], seeds.start, rows)
         return margins
 
     nearest_first = sorted(known, key=lambda seen: space.distance(seen.world))
-    clearest = [seen for seen in nearest_first if world_is_shown_to_fail(criterion, seen.margins)]
+    clearest = [seen for seen in nearest_first if is_shown(seen.margins)]
     doubtful = list(takewhile(lambda seen: not clearest or seen is not clearest[0], nearest_first))
     tried = [*doubtful[: min(MOST_KNOWN, worlds // repeats - 1)], *clearest[:MOST_KNOWN]]
     for seen in tried:
@@ -266,14 +271,14 @@ def search_failure(
             worlds,
             study.rng,
             repeats,
-            partial(world_is_shown_to_fail, criterion),
+            is_shown,
         )
         positions = [[span.position(hint[span.name]) for span in among.spans] for hint in hints]
         search.run(np.array(positions) if hints else None)
     nearest = min(confirmed, default=math.inf)
     is_as_near = best_known <= SIMPLICITY * nearest  # and it moves one parameter alone
     found = confirmed.get(best_known if is_as_near else nearest)
-    return _result(study, found and _without_needless_shifts(study, found), nominal)
+    return _result(study, found and _without_needless_shifts(study, found, is_shown), nominal)
 
 
 def unshifted_failure(study: Study, nominal: Baseline, is_shown: bool) -> Failure:
@@ -285,7 +290,9 @@ def unshifted_failure(study: Study, nominal: Baseline, is_shown: bool) -> Failur
     )
 
 
-def _without_needless_shifts(study: Study, found: _Evidence) -> _Evidence:
+def _without_needless_shifts(
+    study: Study, found: _Evidence, is_shown: Callable[[np.ndarray], bool]
+) -> _Evidence:
     """On the seeds that confirmed it, a needless shift changes little. Fresh ones then decide."""
     space, criterion, count = study.space, study.criterion, len(found.rows)
     failures = (criterion.margins(found.rows[:PRUNING]) < 0).sum()
@@ -305,8 +312,7 @@ def _without_needless_shifts(study: Study, found: _Evidence) -> _Evidence:
         return found
     seed = study.fresh_seeds(count).start
     rows = study.play([world_with(needed)], [seed], count)
-    is_shown = world_is_shown_to_fail(criterion, criterion.margins(rows))
-    return _Evidence(world_with(needed), seed, rows) if is_shown else found
+    return _Evidence(world_with(needed), seed, rows) if is_shown(criterion.margins(rows)) else found
 
 
 def _result(study: Study, found: _Evidence | None, nominal: Baseline) -> Failure:

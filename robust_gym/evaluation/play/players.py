@@ -7,6 +7,8 @@ from robust_gym.policies.actor import Actor, Interface
 from robust_gym.policies.controllers import FunctionActor
 from robust_gym.policies.recognize import RandomPolicy, as_actor
 
+RANDOM_RUN = -1  # a number that no user's run has
+
 
 class Player(NamedTuple):
     """A named policy, as one of its training runs left it."""
@@ -38,7 +40,6 @@ def list_players(policies: object, deterministic: bool) -> list[Player]:
 
 
 def random_player(interface: Interface) -> Player:
-    """Its run's number is one that no user's has."""
     actor = FunctionActor(RandomPolicy(interface.action_space))
     actor.fit("random", interface)
-    return Player("random", -1, actor)
+    return Player("random", RANDOM_RUN, actor)
