@@ -44,7 +44,7 @@ def test_a_policy_is_seldom_called_worse_than_its_copy(trials):
 def test_a_better_policy_that_fails_in_a_corner_is_mixed(trials):
     for seed in range(trials):
         change = compare(Gambler(0.12), CORNERED, Wagers(3), seed=seed, progress=False)
-        assert (change.verdict, change.high < 0) == ("mixed", True)
+        assert (change.verdict, change.difference < 0) == ("mixed", True)
         assert in_the_corner(np.array([[w["x0"], w["x1"]] for w in change.regressions])).all()
 
 

@@ -18,6 +18,7 @@ PENALTY, LARGEST_WEIGHT = 0.02, 200.0  # the first is on the sum of the weights
 MOST_SIDES, CONTENDERS = 16, 2
 LEAST_GAIN = 1.5  # in the log-likelihood. A mild effect matters more than a needless side does
 MOST_EPISODES = 3000  # to fit on: the latest
+SMALL_FLOOR = 0.01
 _TINY = 1e-9
 
 
@@ -45,7 +46,9 @@ class Risk:
         while waiting and len(self.sides) < MOST_SIDES and 0 < failed.mean() < 1:
             likeliest = self._likeliest(waiting, features, failed)
             wider = {side: np.hstack([features, waiting[side]]) for side in likeliest}
-            fits = {side: _fit(wider[side], failed, self._fit) for side in likeliest}
+            # Failures that it has put down to chance hide a new side from a warm start.
+            start = self._fit if self._fit.floor < SMALL_FLOOR else None
+            fits = {side: _fit(wider[side], failed, start) for side in likeliest}
             best = min(fits, key=lambda side: fits[side].loss)
             if self._fit.loss - fits[best].loss < LEAST_GAIN:
                 break
