@@ -22,7 +22,7 @@ Shares = dict[Side, float]
 Outcomes = tuple[Sequence[Values], np.ndarray]
 PEEL, POINTS = 0.05, 512  # of a side; in the box, at which the model is asked
 # These are in units of the allowed failure rate.
-AIM, NEAR_ENOUGH, SLIGHT, HOPELESS = 0.1, 3.0, 0.05, 0.6
+AIMS, NEAR_ENOUGH, SLIGHT, HOPELESS = (0.1, 0.3), 3.0, 0.05, 0.6
 ROUND, MOST_ROUNDS, FAILURES_IN_A_ROUND = 96, 6, 4
 ERROR_SHARES = (0.7, 0.2, 0.1)  # of the boxes that are tried in turn
 LAST_RESORT = 0.7  # a factor on every side, of a box that fails, if the model can peel no more
@@ -143,7 +143,7 @@ class BoxSearch:
             if self._study.left < claim.least_episodes():
                 break
             if tested or not is_low_already:
-                shares = self._peeled(shares, AIM * allowed / 2**attempt)
+                shares = self._peeled(shares, self._last_aim() / 2**attempt)
             if shares == tried and is_too_high:
                 shares = {side: LAST_RESORT * share for side, share in shares.items()}
             sample, tried = self._new_sample(shares), shares
@@ -153,6 +153,11 @@ class BoxSearch:
                 break
             is_too_high, self.risk = sample.rate.low(0.95) > allowed, self._refit()
         return tested
+
+    def _last_aim(self) -> float:
+        """A box that is peeled on many sides fails more often than the model says."""
+        share = np.clip(1 / max(len(self.risk.sides), 1), *AIMS)
+        return float(share * self._claim.failure_rate)
 
     def _is_hopeless(self, rate: Rate) -> bool:
         """A test would take long, and the failures do not just come by chance."""
