@@ -14,6 +14,7 @@ from robust_agents.finetuning.network import TorchNetwork
 
 CRITIC_WIDTHS = [256, 128]
 FIRST_RATE, CRITICS_RATE = 1e-5, 1e-3
+MOST_GRADIENT = 1.0  # its norm
 GREEDY = 0.85  # how often a discrete policy takes its own first choice
 ANCHOR, CALM_ANCHOR = 0.001, 0.006  # on the divergence from the original
 Seen = dict[str, th.Tensor]
@@ -39,6 +40,12 @@ class _Head(nn.Module):
 
     def forward(self, seen: Seen) -> th.Tensor:
         return self.network(seen[OBSERVATION]) / self._temperature
+
+
+def _clip_each_group(optimizer: th.optim.Optimizer, *_: object) -> None:
+    """Clipped together, a critic that a fall surprises would mute what the actor learns from it."""
+    for group in optimizer.param_groups:
+        nn.utils.clip_grad_norm_(group["params"], MOST_GRADIENT)
 
 
 class AnchoredPolicy(RobustPPOPolicy):
@@ -71,6 +78,7 @@ class AnchoredPolicy(RobustPPOPolicy):
             {"params": self.critic.requires_grad_(True).parameters(), "lr": CRITICS_RATE},
         ]
         self.optimizer = th.optim.Adam(groups, fused=True)
+        self.optimizer.register_step_pre_hook(_clip_each_group)
 
     def evaluate_actions(self, obs: Any, actions: th.Tensor) -> tuple[th.Tensor, ...]:  # type: ignore[override]
         original = copy.copy(self._get_action_dist_from_latent(self._original(obs)))

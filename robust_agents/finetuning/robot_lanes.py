@@ -14,7 +14,7 @@ EXPLORATION_RAD, MOST_EXPLORATION = 0.13, 0.45  # on a target, and on an action 
 LAST_EXPLORATION = 0.45  # a share of the first
 USUAL_JOINTS = 12  # with more, each gets less noise, or the robot would learn only to bear it
 TRACE_DECAY = 0.8  # it leans on the critic, which sees the true state
-RADIUS = 0.3  # with no more joints than usual. The adversary made a humanoid's gait drift
+RADIUS = 0.3  # with no more joints than usual, since only there was it seen to help
 # Falls are too rare to learn much from, so a step that only comes near one has a cost too.
 NEAR_FALL_COST, SAFE_NEARNESS = 4.0, 0.12
 

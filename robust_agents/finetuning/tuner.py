@@ -17,7 +17,7 @@ from robust_agents.sb3.lane_vec_env import LaneVecEnv
 
 STEPS_IN_AN_UPDATE, EPOCHS, BATCH = 4096, 2, 1024
 LEAST_RATE, MOST_RATE, RATE_FACTOR = 1e-6, 1e-3, 1.3
-TARGET_DIVERGENCE = 0.01  # of one update
+TARGET_DIVERGENCE = 0.005  # the mean through one update, which ends near twice that
 CRITIC_ALONE, MOST_CRITIC_ALONE = 0.2, 60_000  # a share of the steps, and a count
 CALM_SHIFTS = 0.2  # each parameter's chance to move in a calm episode
 AVERAGING = 0.95  # of the weights, over updates, which removes the jitter of the last few
@@ -89,6 +89,7 @@ class FineTuner(RobustPPO):
             gamma=tuning.discount,
             gae_lambda=tuning.trace_decay,
             ent_coef=1.0,
+            max_grad_norm=np.inf,  # its optimizer clips
             policy_kwargs=actor,
             seed=seed,
             device="cpu",

@@ -249,6 +249,8 @@ def test_a_robot_plays_in_the_chosen_worlds_and_its_critic_sees_the_true_state()
         assert model.gamma == pytest.approx(1 - 0.02 / robot.task.horizon_s)
         heights = model.rollout_buffer.observations["robust_gym_world"][..., -1]
         assert ((heights > 0.15) & (heights < 0.4)).all()
+        scaler = model.policy.vf_features_extractor.world_scaler
+        assert scaler.mean[-1] == pytest.approx(heights.mean(), abs=1e-4)
 
 
 @pytest.mark.parametrize("batched", [True, False])

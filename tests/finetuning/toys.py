@@ -65,4 +65,4 @@ def shrink(monkeypatch):
     }.items():
         for name, value in constants.items():
             monkeypatch.setattr(owner, name, value)
-    monkeypatch.setattr(tuner, "TARGET_DIVERGENCE", 0.2)
+    monkeypatch.setattr(tuner, "TARGET_DIVERGENCE", 0.1)

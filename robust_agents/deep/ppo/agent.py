@@ -25,6 +25,7 @@ from robust_agents.deep.ppo.adversary import Adversary, calmed
 from robust_agents.deep.ppo.buffers import CautiousBuffer
 from robust_agents.deep.ppo.policies import (
     OBSERVATION,
+    WORLD,
     CnnPolicy,
     MultiInputPolicy,
     RobustPPOPolicy,
@@ -212,8 +213,8 @@ class RobustPPO(Versioned, PPO):
         self.clip_range = FloatSchedule(self.clip_range)
         if self.clip_range_vf is not None:
             self.clip_range_vf = FloatSchedule(self.clip_range_vf)
-        world_size = max(len(self.ranges), 1) + self._secrets
-        own: dict[str, Any] = {"history": self.history, "world_size": world_size}
+        own: dict[str, Any] = {"history": self.history, "world_size": max(len(self.ranges), 1)}
+        own["secrets"] = self._secrets
         self.policy = self.policy_class(  # type: ignore[assignment]
             self.observation_space,
             self.action_space,
@@ -347,10 +348,11 @@ class RobustPPO(Versioned, PPO):
             self._train_compiled(self._update)
         else:
             super().train()
-        scaler = self.policy.vf_features_extractor.inner
-        if isinstance(scaler, Standardize) and (self._progress < SCALING_UNTIL or not scaler.count):
-            seen = self.rollout_buffer.observations[OBSERVATION]
-            scaler.show(seen.reshape(-1, scaler.features_dim))
+        reader = self.policy.vf_features_extractor
+        for key, scaler in (OBSERVATION, reader.inner), (WORLD, reader.world_scaler):
+            is_due = self._progress < SCALING_UNTIL
+            if isinstance(scaler, Standardize) and (is_due or not scaler.count):
+                scaler.show(self.rollout_buffer.observations[key].reshape(-1, scaler.features_dim))
         due = keeping.CHECKPOINTS_AT[len(self._checkpoints) :]
         if self.keep_best and due and due[0] <= self._progress < 1:
             self._checkpoints.append(keeping.snapshot(self.policy))

@@ -54,14 +54,24 @@ def _first_log_std(space: spaces.Space) -> float:
 class Reader(BaseFeaturesExtractor):
     """Gives the env's observation to `inner`. The critic's reader then appends the world."""
 
-    def __init__(self, space: spaces.Dict, inner: BaseFeaturesExtractor, world_size: int) -> None:
+    def __init__(
+        self,
+        space: spaces.Dict,
+        inner: BaseFeaturesExtractor,
+        world_size: int,
+        scales: bool = False,
+    ) -> None:
         super().__init__(space, inner.features_dim + world_size)
         self.inner, self._sees_world = inner, world_size > 0
         self._is_dict = isinstance(inner._observation_space, spaces.Dict)
+        self.world_scaler = Standardize(space[WORLD]) if scales else None
 
     def forward(self, seen: dict[str, th.Tensor]) -> th.Tensor:
         features = self.inner(seen if self._is_dict else seen[OBSERVATION])
-        return th.cat([features, seen[WORLD]], dim=1) if self._sees_world else features
+        if not self._sees_world:
+            return features
+        world = self.world_scaler(seen[WORLD]) if self.world_scaler else seen[WORLD]
+        return th.cat([features, world], dim=1)
 
 
 class RobustPPOPolicy(ActorCriticPolicy):
@@ -71,6 +81,7 @@ class RobustPPOPolicy(ActorCriticPolicy):
         observation_space: The env's.
         history: How many past steps the actor sees, laid out as `robust_gym.History` does.
         world_size: How many numbers describe a world to the critic.
+        secrets: How many more tell it the true state. With any, it standardises them all.
         standardize: Scale a Box that is no image by the statistics of training.
         **options: As for SB3's `ActorCriticPolicy`.
     """
@@ -85,11 +96,12 @@ class RobustPPOPolicy(ActorCriticPolicy):
         lr_schedule: Schedule,
         history: int = 0,
         world_size: int = 1,
+        secrets: int = 0,
         standardize: bool = True,
         **options: Any,
     ) -> None:
         self.bare_space, self.history, self.world_size = observation_space, history, world_size
-        self.seen_space = observation_space
+        self.secrets, self.seen_space = secrets, observation_space
         if history:
             self.seen_space = histories.extended(observation_space, action_space, history)
         is_plain = isinstance(observation_space, spaces.Box) and not is_image_space(self.seen_space)
@@ -102,14 +114,14 @@ class RobustPPOPolicy(ActorCriticPolicy):
             raise ValueError("share_features_extractor must be False: only the critic sees worlds")
         own = self.seen_space
         keys = dict(own.spaces) if isinstance(own, spaces.Dict) else {OBSERVATION: own}
-        inside = spaces.Dict(keys | {WORLD: spaces.Box(-np.inf, np.inf, (world_size,))})
+        inside = spaces.Dict(keys | {WORLD: spaces.Box(-np.inf, np.inf, (world_size + secrets,))})
         super().__init__(
             inside, action_space, lr_schedule, share_features_extractor=False, **options
         )
         self._last_bare: np.ndarray | None = None
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        own = {"history": self.history, "world_size": self.world_size}
+        own = {"history": self.history, "world_size": self.world_size, "secrets": self.secrets}
         return super()._get_constructor_parameters() | own | {"observation_space": self.bare_space}
 
     def make_features_extractor(self) -> Reader:
@@ -119,7 +131,8 @@ class RobustPPOPolicy(ActorCriticPolicy):
         if actors is None:
             return Reader(self.observation_space, inner, world_size=0)
         learns = bool(list(inner.parameters()))
-        return Reader(self.observation_space, inner if learns else actors.inner, self.world_size)
+        shared, known = inner if learns else actors.inner, self.world_size + self.secrets
+        return Reader(self.observation_space, shared, known, scales=self.secrets > 0)
 
     def _build_mlp_extractor(self) -> None:
         super()._build_mlp_extractor()

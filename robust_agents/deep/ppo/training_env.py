@@ -62,7 +62,9 @@ class WorldEnv(VecEnvWrapper):
         self._core = venv.unwrapped
         self._normalizer = unwrap_vec_normalize(venv)
         self._worlds, self._next_worlds = np.zeros((2, self.num_envs, len(spans)))
-        self._shown_worlds = np.zeros((self.num_envs, policy.world_size), np.float32)
+        self._shown_worlds = np.zeros(
+            (self.num_envs, policy.world_size + policy.secrets), np.float32
+        )
         self.returns = np.zeros(self.num_envs)
         self.ended: list[Episode] = []
 
@@ -78,7 +80,7 @@ class WorldEnv(VecEnvWrapper):
 
     def _known(self) -> np.ndarray:
         """Each lane's world, and then its secrets if the critic has room for them."""
-        room = self._shown_worlds[:, max(len(self._spans), 1) :]
+        room = self._shown_worlds[:, self._policy.world_size :]
         if room.size and isinstance(self._core, LaneVecEnv):
             room[:] = self._core.secrets()
         return self._shown_worlds.copy()
