@@ -218,7 +218,7 @@ TOLD("The whole of the ranges is certified")(lambda r: min(kept(r)) == pytest.ap
 
 @TOLD(
     "(?:With all of them moving together, )?#% of (?:its range|the ranges) is certified"
-    "(?: on average, and # of the # are whole)?"
+    "(?: on average, with # of the # whole)?"
 )
 def _(r, share, whole, of):
     assert not whole or counts((np.isclose([*kept(r)], 1).sum(), len(r.curves)), whole, of)

@@ -195,7 +195,7 @@ def _on_together(found: Findings) -> str:
     if len(kept) == 1:
         return f"{share} of its range is certified."
     said = f"With all of them moving together, {share} of the ranges is certified on average"
-    return f"{said}, and {whole} of the {len(kept)} are whole."
+    return f"{said}, with {whole} of the {len(kept)} whole."
 
 
 def _limits_table(found: Findings) -> Table:

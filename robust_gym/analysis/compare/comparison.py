@@ -145,9 +145,11 @@ class Comparison:
             "The old policy is {}, and the new one is {}.".format(*self._names),
             *self.report.settings["scope"],
             *on_what_passes(self._criterion, self._random_score, "the better"),
-            f"The new policy may fail up to {phrases.points(self.margin, signed=False)} points "
-            f"more often. The interval has {phrases.percent(self.confidence)} confidence.",
         ]
+        if self.margin:
+            margin = phrases.points(self.margin, signed=False)
+            terms.append(f"The new policy may fail up to {margin} points more often.")
+        terms.append(f"The interval has {phrases.percent(self.confidence)} confidence.")
         blocks = [self._on_regressions(), *self._on_changes()]
         card = Card("", self.verdict, self._headline(), self._facts(), blocks)
         if self._extras:
