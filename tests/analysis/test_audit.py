@@ -107,6 +107,7 @@ def test_an_undecided_audit_goes_on_from_its_episodes_under_the_cap_that_it_name
     assert not (tmp_path / "a.html.unfinished").exists()
 
 
+@pytest.mark.slow
 @given(st.integers(10, 900), st.sampled_from([0, 0.05, 0.5, None]), st.integers(1, 12))
 @settings(max_examples=20)
 def test_any_cap_gives_a_page_and_is_kept_to(tmp_path_factory, episodes, risk, size):

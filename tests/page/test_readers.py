@@ -213,7 +213,7 @@ def test_a_calibrations_commands_run_and_keep_the_fit(look, monkeypatch):
     fits = "--fit joint_friction_nm:F?_calf_joint --fit mass_scale --exact tilt --exact sway"
     command(f"calibrate quadruped 'my log.csv' --kp 25 --kd 0.6 {fits} --output fit")
     tab = look("fit/calibration.html")
-    assert "fitted to my log.csv, with servo gains of kp 25 and kd 0.6." in text(tab, ".terms")
+    assert "It rests on my log.csv, with servo gains of kp 25 and kd 0.6." in text(tab, ".terms")
     refit, audit = (
         line.removeprefix("robust-gym ") for line in tab.locator("pre").all_inner_texts()
     )

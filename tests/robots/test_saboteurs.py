@@ -132,7 +132,7 @@ def test_every_task_has_its_saboteurs():
 def test_the_good_policy_passes(make):
     robot = make()
     untouched = Spoiled(robot.policy)
-    assert certify(untouched, robot, episodes=60).passed
+    assert certify(untouched, robot, episodes=100).passed
     assert robots.check(robot, untouched).ok
     change = compare(untouched, robot)
     assert change.new.failures == change.old.failures
@@ -147,7 +147,7 @@ def test_a_saboteur_fails(make, saboteur, monkeypatch):
     spoiled = Spoiled(robot.policy, saboteur.sees, saboteur.does)
     change = compare(spoiled, robot)
     assert change.verdict == "worse"
-    found = certify(spoiled, robot, episodes=60)
+    found = certify(spoiled, robot, episodes=100)
     assert not found.passed
     assert saboteur.breaks in str(found)
     assert any(rule.startswith(saboteur.breaks) for rule in found.broken)

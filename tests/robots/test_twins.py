@@ -213,7 +213,7 @@ def test_slides_that_hold_the_robot_are_refused(tmp_path):
 
 
 def uncovered(env, ranges, policy=ORIGINAL.policy):
-    shared = {"episodes": 2, "failure_rate": 0.9, "shrink": False, "max_episode_steps": STEPS}
+    shared = {"failure_rate": 0.9, "shrink": False, "max_episode_steps": STEPS}
     return robust_gym.certify(policy, env, ranges, require="terminated == 0", **shared).reasons
 
 

@@ -113,7 +113,9 @@ def _pruned(rivals: Rivals, risk: Risk, world: Values, spare: int) -> dict[str, 
     drops = suspects(risk, space.coordinates([space.nominal | world]))
     blamed = [space[side].name for side, drop in drops.items() if drop[0] > 0]
     tries = rivals.fresh_seeds(min(2 * PRUNING, spare // 4), 1)
-    fails = rivals.only_new_fails([space.nominal | world] * len(tries), tries) if tries else []
+    if not tries:
+        return dict(world)
+    fails = rivals.only_new_fails([space.nominal | world] * len(tries), tries)
     seeds = list(compress(tries, fails))[:PRUNING]
 
     def still_fails(options: list[list[str]]) -> np.ndarray | None:

@@ -239,7 +239,9 @@ def search_failure(
     space, criterion = study.space, study.criterion
     among, is_shown = among or space, is_shown or partial(world_is_shown_to_fail, criterion)
     study.adopt(study.listed(space.nominal), nominal.seed, nominal.rows)
-    study.left, worlds = worlds * episodes, math.ceil((1 - FOR_PRUNING * (len(among) > 1)) * worlds)
+    study.left = worlds * episodes
+    if len(among) > 1 and FOR_PRUNING * study.left >= 2 * FEWEST_TO_CONFIRM:
+        worlds = math.ceil((1 - FOR_PRUNING) * worlds)
     repeats, confirmed = _repeats(worlds, episodes), {}
 
     def play(shifted: Sequence[Values], times: int, earlier: Sequence[float] = ()) -> np.ndarray:

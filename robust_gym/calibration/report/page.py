@@ -84,7 +84,7 @@ def _on_worse(fit: Fit) -> list[str]:
 def _on_inputs(fit: Fit, call: advice.Call) -> str:
     logged = [fit.stand.joints.index(joint) for joint in fit.joints if joint in fit.stand.driven]
     kp, kd = (_values(gains[logged].tolist()) for gains in fit.stand.gains)
-    source = f"It was fitted to {phrases.listed(call.logs)}"
+    source = f"It rests on {phrases.listed(call.logs)}"
     if not fit.stand.gains[0].any():
         return f"{source}, with no servos."
     return f"{source}, with servo gains of kp {kp} and kd {kd}."
