@@ -41,8 +41,11 @@ sweep = { episodes = 2, %s }
 """
 # Each command line, and the change to it that gave the earlier results.
 LINES = {
-    "audit": (f"audit {LEAN} {VERDICT} --episodes 70", "--seed 1"),
-    "compare": (f"compare {LEAN} tests.helpers:balance {VERDICT} --episodes 30", "--seed 1"),
+    "audit": (f"audit {LEAN} {VERDICT} --episodes 70 --failure-rate 0.3", "--seed 1"),
+    "compare": (
+        f"compare {LEAN} tests.helpers:balance {VERDICT} --episodes 30 --margin 1",
+        "--seed 1",
+    ),
     "sweep": (f"sweep {LEAN} --grid force_scale=0.5,1,2 --episodes 2 --output out", "--seed 1"),
     "replay": (f"replay {LEAN} --max-episode-steps 3 --trace a.csv --film a.gif", "--seed 1"),
     "record": (f"record {LEAN} --shift length_scale=2 --steps 3", "--steps 5"),

@@ -438,13 +438,12 @@ def test_the_quadruped_is_trained_and_keeps_its_gait(monkeypatch, tmp_path):
 @first_or_study("seed", [10, 11, 12])
 def test_the_quadruped_fails_less_often_on_fresh_worlds(seed, monkeypatch, tmp_path):
     monkeypatch.undo()
-    monkeypatch.setattr(training, "ROUNDS", 1)
     monkeypatch.setattr(scoring, "WORLDS", 32)
     monkeypatch.setattr(side_effects, "UNSEEN_WORLDS", 16)
     robot = robots.load("quadruped")
     ranges = {"payload_kg": (0, 10), "push_mps": (0, 1.5)}
     sizes = {"total_timesteps": 200_000, "episodes": 400, "max_episode_steps": 200, "n_jobs": 1}
     fixed = repair(robot.policy, robot, ranges, output=tmp_path, seed=seed, progress=False, **sizes)
-    print(fixed.comparison.old, fixed.comparison.new)
+    print(fixed, fixed.checkpoints, sep="\n")
     assert fixed.comparison.high < 0  # the upper end of the change in the failure rate
     assert (tmp_path / "policy.onnx").exists()

@@ -81,7 +81,7 @@ def _failure(random, real, criterion, space, nominal):
     )
     world = {span.name: level(span, random.choice([0.2, 0.7]) * _way(span)) for span in moved}
     is_found = bool(moved) or (nominal.fails and random.random() < 0.7)
-    failed = random.randint(7, 10)
+    failed, searched = random.randint(7, 10), {"worlds": random.choice([1, 120])}
     return replace(
         real,
         found=is_found,
@@ -95,6 +95,7 @@ def _failure(random, real, criterion, space, nominal):
         broken={"fell == 0": failed, "error <= 0.4": 2},
         _criterion=criterion,
         _space=space,
+        report=Report(real.report.episodes, real.report.settings | searched),
     )
 
 

@@ -132,11 +132,9 @@ def _run(
     players = setup.evaluator.players
     with outputs.unless_refused():
         settled = settle_the_threshold(setup, episodes, FEWEST_PAIRS, outputs.nominal_episodes)
-        left = episodes - settled.episodes
-        cap = Cap(settled.setup, 2 * left)
-        setup = cap.setup
-        idle = coverage.find_idle(setup, players[1], left - FEWEST_PAIRS)
-        left -= 2 * left - cap.left
+        setup, cap = settled.setup, Cap(settled.setup, episodes - settled.episodes)
+        idle = coverage.find_idle(cap.setup, players[1], cap.left - FEWEST_PAIRS)
+        left = cap.left
         kept_back = min(KEPT_BACK, left // 4) * (left // 4 >= regressions.FEWEST_EPISODES + WATCHED)
         samples = [
             Sample(Study(setup, player, Stage.COMPARISON), setup.space) for player in players
@@ -145,7 +143,7 @@ def _run(
             sample.study.left = left - kept_back
             sample.grow(next_batch(0))
     old, new = samples
-    while new.study.left and not _is_known(old, new, margin, confidence):
+    while new.study.left > 0 and not _is_known(old, new, margin, confidence):
         for sample in samples:
             sample.grow(next_batch(len(sample.rows)))
 

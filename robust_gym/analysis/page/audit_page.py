@@ -7,7 +7,7 @@ from typing import NamedTuple
 from robust_gym.analysis import phrases
 from robust_gym.analysis.audit.findings import Findings
 from robust_gym.analysis.audit.result import Audit
-from robust_gym.analysis.limits.curves import Curve
+from robust_gym.analysis.limits.curves import Curve, CurvePoint
 from robust_gym.analysis.page import charts, parts
 from robust_gym.analysis.page.code import policy_of, replay_code
 from robust_gym.analysis.phrases import count
@@ -75,7 +75,7 @@ def _curves(
     of_each = zip(*(audit.policies[name].curves for name in styles), strict=True)
     limited: list[parts.Figure] = []
     passing: list[parts.Figure] = []
-    for curves in sorted(of_each, key=lambda curves: min(curve.reach for curve in curves)):
+    for curves in sorted(of_each, key=lambda curves: min(map(_tightness, curves))):
         span, claim = curves[0].span, curves[0].claim
         lines, captions = [], []
         for (name, style), curve in zip(styles.items(), curves, strict=True):
@@ -89,9 +89,19 @@ def _curves(
             )
         chart = charts.chart(lines, claim.failure_rate, span.nominal, True, span.in_logs)
         title = f"{span.name} ({span.unit})" if span.unit else span.name
-        has_limit = any(curve.reach <= 1 for curve in curves)
+        has_limit = any(_tightness(curve) <= 1 for curve in curves)
         (limited if has_limit else passing).append(parts.Figure(title, chart, tuple(captions)))
     return limited, passing
+
+
+def _unsettled(curve: Curve) -> list[CurvePoint]:
+    """The levels that failed most of the time, on a side where too few episodes set a limit."""
+    sides = (curve.outward(sign) for sign in (-1, 1) if sign not in curve.limited)
+    return [level for side in sides for level in side if level.rate.share > 0.5]
+
+
+def _tightness(curve: Curve) -> float:
+    return min(curve.reach, 1) if _unsettled(curve) else curve.reach
 
 
 def _caption(curve: Curve) -> str:
@@ -104,6 +114,8 @@ def _caption(curve: Curve) -> str:
         if held != span.nominal:
             said.append(f"Holds {'up' if sign > 0 else 'down'} to {phrases.amount(span, held)}.")
         said.append(f"At {phrases.amount(span, failing.value)}, {count(failing.rate)} failed.")
+    for level in _unsettled(curve):
+        said.append(f"At {phrases.amount(span, level.value)}, {count(level.rate)} failed.")
     return " ".join(said) or "No limit was found."
 
 
