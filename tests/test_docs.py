@@ -17,7 +17,7 @@ from stable_baselines3 import PPO
 
 import robust_agents
 import robust_gym
-from benchmarks import worst_worlds
+from benchmarks import unseen_faults, worst_worlds
 from examples.papers import benchmark, rfltv
 from examples.papers.__main__ import FIGURES
 from examples.papers.__main__ import main as make_figure
@@ -209,6 +209,7 @@ def test_the_worst_worlds_tables_are_those_of_their_published_rows():
     results = (ROOT / "docs/results.md").read_text()
     assert worst_worlds.table(runs) in results
     assert worst_worlds.headline(runs) in results
+    assert unseen_faults.table(pd.read_csv(unseen_faults.PUBLISHED)) in results
     assert worst_worlds.headline(runs) in (ROOT / "README.md").read_text()
 
 
