@@ -82,3 +82,7 @@ def test_pruning_leaves_shifts_that_fail_and_none_to_spare(order, ways_to_fail):
     kept = needed_shifts(order, lambda options: np.array([*map(fails, options)]))
     assert fails(kept)
     assert not any(fails(set(kept) - {name}) for name in kept)
+
+
+def test_the_fixed_sample_bound_allows_four_failures_in_200_and_not_five():
+    assert Rate(4, 200).high(0.95) <= 0.05 < Rate(5, 200).high(0.95)

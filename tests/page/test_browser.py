@@ -154,9 +154,10 @@ def test_a_page_can_be_read_in_every_view(show, name):
         check_the_colours(tab, view)
         if name in ("fail", "nominal", "parts", "comparison"):  # a robot's film needs OpenGL
             kind = "png" if view == "print" else "gif"
+            narrowest = 280 if view == "narrow phone" else 300  # pixels
             (picture,) = tab.locator(".film img:visible").all()
             assert picture.get_attribute("src").startswith(f"data:image/{kind}")
-            assert picture.evaluate("each => each.naturalWidth && each.width") >= 280
+            assert picture.evaluate("each => each.naturalWidth && each.width") >= narrowest
         if name == "three":
             assert "middling strong weak" in " ".join(tab.locator(".legend").all_inner_texts())
         if name == "parts":
