@@ -1,6 +1,5 @@
 """What a repair changed besides the failures that it was after."""
 
-import numpy as np
 import pandas as pd
 
 from robust_gym.analysis import phrases
@@ -55,10 +54,8 @@ def on_unseen_shifts(setup: Setup, old: Player, new: Player) -> Block:
     for player in old, new:
         study = Study(setup._replace(space=space), player, Stage.UNSEEN)
         drawn = space.draw(study.rng.random((UNSEEN_WORLDS, len(space))))
-        rows = study.play(
-            [setup.space.nominal | dict(w) for w in drawn], study.fresh_seeds(len(drawn))
-        )
-        failed.append(np.asarray(setup.criterion.margins(rows) < 0))
+        worlds = [setup.space.nominal | dict(world) for world in drawn]
+        failed.append(study.fails(worlds, study.fresh_seeds(len(worlds))))
     paired, (before, after) = Paired.of(*failed), map(Rate.of, failed)
     sentences = [
         f"Over the usual ranges of {phrases.few(usual, 'and')}, the old policy failed "

@@ -72,7 +72,8 @@ def _nearest_failure(inquiry: Inquiry, nominal: Baseline) -> Failure:
     study = inquiry.study(Stage.SEARCH, share=0.65 if has_passed else 0.4)
     if inquiry.fails_unshifted:
         return unshifted_failure(study, nominal, is_shown=True)
-    levels = [(curve.span.name, each) for curve in inquiry.tracer.curves() for each in curve.levels]
+    curves = inquiry.tracer.curves()
+    levels = [(curve.span.name, each) for curve in curves for each in curve.levels]
     known = [Seen({name: each.value}, each.margins) for name, each in levels if each.fails]
     names = [space[side].name for side in inquiry.suspected()]
     among, worlds = space, max(SEARCHED_BLINDLY, least_worlds(len(space)))
@@ -83,11 +84,10 @@ def _nearest_failure(inquiry: Inquiry, nominal: Baseline) -> Failure:
             among = Space([span for span in space.spans if span.name in names])
     failed = [world for world, flag in zip(whole.worlds, whole.failed, strict=True) if flag]
     worlds = min(worlds, study.left // IN_A_WORLD)
-    curve = inquiry.tracer.curves()[0]
 
     def is_shown(margins: np.ndarray) -> bool:
         """One heavy loss or NaN sinks a mean, and may have come by chance as it does anywhere."""
-        is_frequent = curve.is_shown_to_fail(Rate.of(margins < 0))
+        is_frequent = curves[0].is_shown_to_fail(Rate.of(margins < 0))
         return is_frequent and world_is_shown_to_fail(study.criterion, margins)
 
     return search_failure(study, worlds, IN_A_WORLD, nominal, known, failed, among, is_shown)

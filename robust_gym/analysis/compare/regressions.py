@@ -38,7 +38,7 @@ class Regression(NamedTuple):
 
 
 class Rivals(NamedTuple):
-    """The same stage of each policy. They hand out the same seeds."""
+    """The same stage of each policy. Both play the seeds that `new` hands out."""
 
     old: Study
     new: Study

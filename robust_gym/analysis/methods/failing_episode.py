@@ -91,6 +91,7 @@ def find_exhibit(setup: Setup, cases: Sequence[Case], seeds: Sequence[int]) -> E
     recordings = [*(run._replace(trace=run.trace[:most_steps]) for run in references), failed]
     if any(each.trace.empty for each in recordings):  # it diverged as it was reset
         return None
+    broken = criterion.broken(pd.DataFrame([failed.row]))
     exhibit = Exhibit(
         seed=seed,
         world=cases[-1].params,
@@ -100,7 +101,7 @@ def find_exhibit(setup: Setup, cases: Sequence[Case], seeds: Sequence[int]) -> E
         broken={
             rule: float(failed.row.get(rule.column, math.nan))
             for rule in criterion.rules
-            if str(rule) in criterion.broken(pd.DataFrame([failed.row]))
+            if str(rule) in broken
         },
         both_fail=both_fail,
         moment=length if _has_ended(failed.row) else _parting(recordings[0].trace, failed.trace),
