@@ -9,9 +9,11 @@ import numpy as np
 import robust_gym
 from benchmarks.one_robot import OneRobot
 from benchmarks.timing import interleave, peak_memory, show
+from benchmarks.wiring import edited
 from robust_gym import robots
+from robust_gym.policies.actor import Actor
 
-PARTS = ("cost", "threads", "memory")
+PARTS = ("cost", "ground", "threads", "memory")
 FEW, SHORT = 20, 10  # episodes in a search's sweep; steps in an episode where memory is measured
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -19,6 +21,7 @@ parser.add_argument("robot", nargs="?", default="quadruped", help="as for robots
 parser.add_argument("--model")
 parser.add_argument("--policy")
 parser.add_argument("--episodes", type=int, default=256, help="in each timed sweep")
+parser.add_argument("--stairs", type=float, default=0.02, help="their rise, m")
 parser.add_argument("--only", choices=PARTS)
 args = parser.parse_args()
 robot = robots.load(args.robot, model=args.model, policy=args.policy)
@@ -35,26 +38,35 @@ def draw(count, bumps=False):
     ]
 
 
-def sweep(worlds, episodes=1, **options):
+class Blind(Actor):
+    """A robot's policy, which is given only the inputs that it knows."""
+
+    name, takes_batches, restarts_lanes, is_pure = "blind", True, True, True
+
+    def __init__(self, robot):
+        self.policy, (self.inputs,) = robot.policy, robot.wiring.interface.observation_space.shape
+
+    def fit(self, name, interface):
+        pass
+
+    def start(self, lanes, seed):
+        return self.policy.start(lanes, seed)
+
+    def act(self, observations, memory, starts, masks=None):
+        return self.policy.act(observations[:, : self.inputs], memory, starts)
+
+
+def sweep(worlds, episodes=1, policy=robot.policy, subject=robot, **options):
     """Returns how many actions were taken, since an episode ends at a fall."""
     report = robust_gym.sweep(
-        robot.policy, robot, worlds=worlds, episodes=episodes, progress=False, **options
+        policy, subject, worlds=worlds, episodes=episodes, progress=False, **options
     )
     return report.episodes["length"].sum()
 
 
-def repeat(run, times=12):
-    return sum(run() for _ in range(times))
-
-
-def cost():
-    one, actions = OneRobot(robot), {}
-    sweeps = {
-        "mixed faults": partial(sweep, draw(args.episodes)),
-        f"mixed faults, {FEW} episodes": partial(sweep, draw(FEW)),
-        "mixed faults and bumps": partial(sweep, draw(args.episodes, bumps=True)),
-    }
-    cases = {"bare": partial(repeat, one.replay), "plain": partial(repeat, one.play), **sweeps}
+def cost_of_an_action(cases):
+    """Processor seconds for each case, which returns how many actions it took."""
+    actions = {}
 
     def count(name):
         actions[name] = cases[name]()
@@ -62,11 +74,51 @@ def cost():
     sweep(draw(2), max_episode_steps=1)
     counted = {name: partial(count, name) for name in cases}
     seconds = interleave(counted, warm_up=False, clock=time.process_time)
-    each = {name: seconds[name] / actions[name] for name in cases}
+    return {name: seconds[name] / actions[name] for name in cases}
+
+
+def repeat(run, times=12):
+    return sum(run() for _ in range(times))
+
+
+def cost():
+    one = OneRobot(robot)
+    sweeps = {
+        "mixed faults": partial(sweep, draw(args.episodes)),
+        f"mixed faults, {FEW} episodes": partial(sweep, draw(FEW)),
+        "mixed faults and bumps": partial(sweep, draw(args.episodes, bumps=True)),
+    }
+    cases = {"bare": partial(repeat, one.replay), "plain": partial(repeat, one.play), **sweeps}
+    each = cost_of_an_action(cases)
     show("bare physics, for each action", 1e6 * each["bare"], "us")
     for name in sweeps:
         show(f"cost over bare physics: {name}", each[name] / each["bare"])
     show("speed over a plain loop: mixed faults", each["plain"] / each["mixed faults"])
+
+
+def ground():
+    """The policy is blind to the scan, so both robots take the same steps."""
+    observation = robot.description.observation
+    scan = {"terms": [*observation.terms, "height_scan"], "scan": {"size": [1.6, 1.0]}}
+    if robot.compiled.terrain is None or observation.scan or observation.history != 1:
+        return
+    seeing = robot.with_description(edited(robot.description, observation=scan))
+    one, blind = OneRobot(robot), Blind(robot)
+    grounds = {
+        "a level floor": [{"payload_kg": n / 1e4} for n in range(args.episodes)],
+        "slopes and bumps": draw(args.episodes, bumps=True),
+        "stairs": [{"stairs_m": args.stairs + n / 1e6} for n in range(args.episodes)],
+    }
+    for name, worlds in grounds.items():
+        each = cost_of_an_action(
+            {
+                "bare": partial(repeat, one.replay),
+                "blind": partial(sweep, worlds),
+                "seeing": partial(sweep, worlds, policy=blind, subject=seeing),
+            }
+        )
+        show(f"cost over bare physics on a floor: {name}", each["blind"] / each["bare"])
+        show("  a scan of 187 points adds", (each["seeing"] - each["blind"]) / each["blind"])
 
 
 def threads():
@@ -84,6 +136,6 @@ def memory():
         print(f"peak after {count:,} episodes on two threads: {peak_memory():.0f} MB")
 
 
-for part in memory, cost, threads:  # memory first, as the plain loop loads every mesh
+for part in memory, cost, ground, threads:  # memory first, as the plain loop loads every mesh
     if args.only in (None, part.__name__):
         part()

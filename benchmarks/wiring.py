@@ -18,8 +18,8 @@ import robust_gym
 from robust_gym import robots
 from robust_gym.evaluation.requirements import met_in, parse
 from robust_gym.evaluation.simulator import Options
+from robust_gym.robots.diagnosis.orders import all_orders
 from robust_gym.robots.io.description import Description
-from robust_gym.robots.tasks.velocity.check.orders import all_orders
 
 EPISODES = 8
 ORDERS = (

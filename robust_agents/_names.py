@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 from robust_gym.envs import ROBOTS
 
 # A model alone is no robot, and `robots.load` says what it lacks.
@@ -21,7 +23,9 @@ def resolve(path: str) -> Any:
 
 def is_robot(name: str) -> bool:
     """Does this stand for a robot, as against a Gymnasium env?"""
-    return robot_source(name) in ROBOTS.values() or Path(name).suffix.lower() in _ROBOT_FILES
+    is_a_run = Path(name).is_dir() and name.rpartition(":")[2] not in gym.registry
+    is_a_file = Path(name).suffix.lower() in _ROBOT_FILES
+    return robot_source(name) in ROBOTS.values() or is_a_file or is_a_run
 
 
 def robot_source(name: str) -> str:

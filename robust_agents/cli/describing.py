@@ -76,7 +76,7 @@ def _show_parts(parameter: str, parts: Parts) -> None:
 
 def check(
     robot: Annotated[
-        str, typer.Argument(help="A TOML file, a vendor's config, mjlab's ONNX file, or quadruped.")
+        str, typer.Argument(help="A TOML file, a trainer's config or run, quadruped or arm.")
     ],
     files: RobotFiles,
     policy: Annotated[
@@ -88,7 +88,7 @@ def check(
     overwrite: terminal.Overwrite = False,
     as_json: terminal.AsJson = False,
 ) -> None:
-    """Show a robot's wiring, walk it, and name any mistake. Exits with 0 if OK, and 3 if not."""
+    """Show a robot's wiring, play it, and name any mistake. Exits with 0 if OK, and 3 if not."""
     from robust_gym import robots
 
     given = files.robot(robot, policy)

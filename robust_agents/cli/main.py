@@ -48,6 +48,8 @@ COMMANDS: dict[Callable[..., None], str] = {
 ARGUMENTS = {
     "model": "with --model",
     "control_dt": "with --control-dt",
+    "motion": "with --motion",
+    "fps": "with --fps",
     "policy": "as the next argument",
 }
 for command in COMMANDS:

@@ -123,6 +123,7 @@ def replay(
     param: terminal.ParamTexts = None,
     film: Annotated[Path | None, typer.Option(help="A GIF to write.")] = None,
     trace: Annotated[Path | None, typer.Option(help="A CSV to write, with every step.")] = None,
+    view: Annotated[bool, typer.Option("--view", help="Show a robot in MuJoCo's viewer.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Play one episode again, and print how it went."""
@@ -137,3 +138,5 @@ def replay(
                 write_table(run.trace, folder.drafts / trace.name)
             if film:
                 run.save(folder.drafts / film.name)
+    if view:
+        run.view()

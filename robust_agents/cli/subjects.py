@@ -125,17 +125,20 @@ class RobotFiles(NamedTuple):
     control_dt: Annotated[
         float | None, typer.Option(help="Seconds between a robot's actions, if no file says.")
     ] = None
+    motion: Annotated[Path | None, typer.Option(help="The clip that a robot follows.")] = None
+    fps: Annotated[float | None, typer.Option(help="That clip's frames in a second.")] = None
 
     def robot(self, name: str, policy: str | None = None) -> "Robot":
         """`policy` is the path of an ONNX or TorchScript file, in place of the robot's own."""
         from robust_gym import robots
 
-        source = robot_source(name)
-        return robots.load(source, model=self.model, policy=policy, control_dt=self.control_dt)
+        return robots.load(robot_source(name), policy=policy, **self._asdict())
 
     def check_unused(self, env: str) -> None:
         if self != RobotFiles():
-            raise ValueError(f"--model and --control-dt are for robots, and {env!r} is not one")
+            raise ValueError(
+                f"--motion, --fps, --model and --control-dt are for robots, and {env!r} is not one"
+            )
 
     def _wired(self, env: str, files: list[str]) -> str | None:
         """The file that a robot's config is for: the one that it names, or else the first."""
@@ -156,7 +159,7 @@ class RobotFiles(NamedTuple):
         robot = self.robot(env, self._wired(env, files))
         loaded, own = loader.load(policies), robot.description.policy
         for output in filter(None, outputs):
-            check_is_no_input(output, filter(None, [robot.description.model, own]))
+            check_is_no_input(output, robot.description.files)
         if not loaded:
             if own is None:
                 raise ValueError(

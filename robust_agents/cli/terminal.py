@@ -24,7 +24,7 @@ _OUTPUTS = ("output", "summary", "film", "trace", "plot")  # the options that na
 Env = Annotated[
     str,
     typer.Argument(
-        help="An id, package.module:function that makes an env, a robot's file, or quadruped."
+        help="An id, package.module:function that makes an env, a robot's files, quadruped or arm."
     ),
 ]
 ParamTexts = Annotated[

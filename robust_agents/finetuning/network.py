@@ -10,7 +10,7 @@ import torch as th
 from onnx import numpy_helper
 
 from robust_agents.finetuning.operators import OPERATORS
-from robust_gym.policies.network import action_output
+from robust_gym.policies.network import CLIP_INPUT, action_output
 
 _LAYERS = ("Gemm", "MatMul")
 _RECURRENT = ("LSTM", "GRU", "RNN")
@@ -50,7 +50,14 @@ class TorchNetwork(th.nn.Module):
             if node.op_type in _RECURRENT:
                 raise UnreadableError(f"{name} is recurrent: it has the operator {node.op_type}")
         self._constants = {key: _tensor(value) for key, value in _stored(graph).items()}
-        ports = [port for port in graph.input if port.name not in self._constants]
+        shapes = {
+            port.name: [d.dim_value for d in port.type.tensor_type.shape.dim]
+            for port in graph.output
+        }
+        nodes = [_read(node) for node in graph.node if node.op_type != "Constant"]
+        self.output = action_output(name, shapes)
+        unread = {CLIP_INPUT}.difference(*(node.inputs for node in _needed(nodes, self.output)))
+        ports = [port for port in graph.input if port.name not in {*self._constants, *unread}]
         if len(ports) != 1:
             raise UnreadableError(
                 f"{name} has the inputs {[port.name for port in ports]}, so it is recurrent or "
@@ -60,12 +67,6 @@ class TorchNetwork(th.nn.Module):
         self.input_shape = _shape_of_one(ports[0])
         self.input_type = onnx.helper.tensor_dtype_to_np_dtype(ports[0].type.tensor_type.elem_type)
         self._torch_type = th.from_numpy(np.zeros(0, self.input_type)).dtype
-        shapes = {
-            port.name: [d.dim_value for d in port.type.tensor_type.shape.dim]
-            for port in graph.output
-        }
-        nodes = [_read(node) for node in graph.node if node.op_type != "Constant"]
-        self.output = action_output(name, shapes)
         if is_discrete:
             self.output = _before(nodes, self.output, _CHOOSING)
         self._nodes = _needed(nodes, self.output)

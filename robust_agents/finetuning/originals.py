@@ -26,7 +26,7 @@ from robust_gym.core.files import write_bytes
 from robust_gym.policies.actor import Interface
 from robust_gym.policies.coding import draw_probes
 from robust_gym.policies.files import FilePolicy, is_network_file, load_policy
-from robust_gym.policies.onnx_file import OnnxNetwork, open_session
+from robust_gym.policies.onnx_file import OnnxNetwork, keep_only, open_session
 
 TOLERANCE, PROBES = 1e-5, 64
 NUDGE = 0.3  # of a tensor's usual size, to see whether new weights can be written
@@ -109,6 +109,7 @@ def _outputs(graph: onnx.ModelProto, network: TorchNetwork, probes: np.ndarray) 
     cut, name = copy.deepcopy(graph), network.output
     del cut.graph.value_info[:], cut.graph.output[:]
     cut.graph.output.append(onnx.ValueInfoProto(name=name))
+    keep_only(cut.graph, [name])
     for given in cut.graph.input:  # its batch may be fixed at more than 1
         given.type.tensor_type.ClearField("shape")
     session = open_session("the policy", cut.SerializeToString())

@@ -16,15 +16,14 @@ from robust_gym.robots.io import decoration, urdf
 from robust_gym.robots.io.model_files import read_spec, unusable
 from robust_gym.robots.model.base import free_slides_and_a_ball, hold_still, root_of
 from robust_gym.robots.model.compiled import one_for_each
-from robust_gym.robots.model.drives import (
-    Gains,
+from robust_gym.robots.model.drives import Gains, fit_servos
+from robust_gym.robots.model.mechanics import Mechanics
+from robust_gym.robots.model.motors import (
     actuated_joints,
-    fit_servos,
     gather_in_joints,
     motor_at,
     movable_joints,
 )
-from robust_gym.robots.model.mechanics import Mechanics
 from robust_gym.robots.robot import Robot
 
 Gain = float | Sequence[float] | None  # one for all the driven joints, or one for each

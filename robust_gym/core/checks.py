@@ -68,7 +68,8 @@ class MissingArgumentError(ValueError):
         return f"{self.cause} {self.advice.format_map(ways)}"
 
     def __str__(self) -> str:
-        return self.worded({name: f"as `{name}`" for name in ("model", "policy", "control_dt")})
+        names = "model", "policy", "control_dt", "motion", "fps"
+        return self.worded({name: f"as `{name}`" for name in names})
 
 
 def check_choice(what: str, given: object, options: Iterable[str]) -> str:

@@ -22,8 +22,9 @@ _ENVS: dict[str, tuple[str, int, float | None]] = {
 MUJOCO_BATCHES = f"{__name__}.batched.mujoco_tasks"
 _BATCHED = {"classic": f"{__name__}.batched.classic", "mujoco": MUJOCO_BATCHES}
 
-IDS = (*(f"Robust{name}-v0" for name in _ENVS), "RobustQuadruped-v0")
-ROBOTS = {"RobustQuadruped-v0": "quadruped"}  # and the name that `robots.load` knows each by
+_ROBOTS = {"Quadruped": 500, "Arm": 200}  # and their time limits
+ROBOTS = {f"Robust{name}-v0": name.lower() for name in _ROBOTS}  # as `robots.load` knows each
+IDS = (*(f"Robust{name}-v0" for name in _ENVS), *ROBOTS)
 
 
 def register() -> None:
@@ -37,5 +38,6 @@ def register() -> None:
             max_episode_steps=steps,
             vector_entry_point=f"{_BATCHED[module]}:{name}" if module in _BATCHED else None,
         )
-    quadruped = "robust_gym.robots.quadruped_env:RobustQuadrupedEnv"
-    gym.register("RobustQuadruped-v0", quadruped, max_episode_steps=500)
+    for name, steps in _ROBOTS.items():
+        entry_point = f"robust_gym.robots.{name.lower()}_env:Robust{name}Env"
+        gym.register(f"Robust{name}-v0", entry_point, max_episode_steps=steps)

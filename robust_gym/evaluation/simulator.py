@@ -103,12 +103,14 @@ class Recording(NamedTuple):
         trace: A row for each step: `step`, `reward`, `return`, and the simulator's own signals.
         frames: Pictures, `(height, width, 3)` of bytes, by the number of steps before each.
         headline: The signals that a reader should see first, if the simulator knows.
+        remark: A sentence on where it went wrong, likewise.
     """
 
     row: Row
     trace: pd.DataFrame
     frames: dict[int, np.ndarray]
     headline: tuple[str, ...] = ()
+    remark: str = ""
 
 
 class Retraining(NamedTuple):
@@ -184,6 +186,10 @@ class Simulator(Tunable, Protocol):
         Raises:
             OSError: It cannot draw.
         """
+
+    def view(self, actor: Actor, params: Values, seed: int) -> None:
+        """Show one episode in a window, over and over, until that is closed."""
+        raise ValueError(f"Only a robot opens in the viewer, and {self.name} is none. Film it.")
 
     def steps_to_shift(self, name: str, params: Values) -> int:
         """How long an episode in this world must last to feel the whole of this shift."""

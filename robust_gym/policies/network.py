@@ -10,6 +10,7 @@ Shape = tuple[int, ...]
 State = tuple[Any, ...]  # the parts of a network's memory
 Squashed = Literal["SAC", "TD3"]  # SB3's agents whose actors give actions within ±1
 
+CLIP_INPUT = "time_step"  # by which a tracking policy that holds its clip looks up a frame
 _ACTION_NAMES = (
     *("deterministic_continuous_actions", "deterministic_discrete_actions"),
     *("actions", "action", "continuous_actions"),

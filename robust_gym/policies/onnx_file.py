@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from robust_gym.policies.network import (
+    CLIP_INPUT,
     Network,
     NetworkError,
     Port,
@@ -67,6 +68,8 @@ class OnnxNetwork(Network):
         rest = {name: dims for name, dims in outputs.items() if name not in successors.values()}
         action = action_output(source, rest)
         self._wanted = [action, *successors.values()]
+        keep_only(graph, self._wanted)
+        inputs = {port.name: port for port in graph.input if port.name in inputs}
         self._memory_names = list(successors)
         self._inputs = [(name, _dtype(port), _has_batch(port)) for name, port in inputs.items()]
         self.ports = tuple(_port(port) for port in inputs.values())
@@ -75,7 +78,6 @@ class OnnxNetwork(Network):
 
         can_batch = all(map(_has_batch, inputs.values()))
         self.lane_axes = axes = lane_axes(map(_dims, memories)) if can_batch else None
-        _keep_only(graph, self._wanted)
         if any(node.op_type.startswith(_RANDOM) for node in _all_nodes(graph.node)):
             raise refuse_random(source)
         is_tanh = any(node.op_type == "Tanh" and action in node.output for node in graph.node)
@@ -162,8 +164,8 @@ def _all_nodes(nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
             yield from _all_nodes(attribute.g.node)
 
 
-def _keep_only(graph: onnx.GraphProto, outputs: Sequence[str]) -> None:
-    """Drop what these outputs do not need, such as a critic or a sampled action."""
+def keep_only(graph: onnx.GraphProto, outputs: Sequence[str]) -> None:
+    """Drop what these outputs do not need, such as a critic, a sampled action or a clip."""
     needed = set(outputs)
     for index in reversed(range(len(graph.node))):
         if needed.isdisjoint(graph.node[index].output):
@@ -173,6 +175,9 @@ def _keep_only(graph: onnx.GraphProto, outputs: Sequence[str]) -> None:
     for index in reversed(range(len(graph.output))):
         if graph.output[index].name not in outputs:
             del graph.output[index]
+    for port in list(graph.input):
+        if port.name == CLIP_INPUT and port.name not in needed:
+            graph.input.remove(port)
 
 
 def _free_batch(graph: onnx.GraphProto, axes: dict[str, int]) -> None:

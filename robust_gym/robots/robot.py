@@ -11,6 +11,7 @@ from robust_gym.evaluation.simulator import Options
 from robust_gym.parameters.spans import Span
 from robust_gym.policies.actor import Actor
 from robust_gym.policies.files import FilePolicy, load_policy
+from robust_gym.robots.diagnosis.search import diagnose
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.io.toml_file import as_toml
@@ -89,12 +90,13 @@ class Robot:
     def simulation(
         self, lanes: int, spans: Sequence[Span], most_steps: int | None, threads: int
     ) -> Simulation:
-        """Lanes to train in, whose worlds lie within `spans`. A longer delay line costs time."""
+        """Lanes to train in, whose worlds lie within `spans`. What they do not need costs time."""
         latency_ms = max((span.high for span in spans if span.name == "latency_ms"), default=0)
-        return Simulation(self.wiring, lanes, most_steps, latency_ms, threads)
+        has_stairs = any(span.name == "stairs_m" for span in spans)
+        return Simulation(self.wiring, lanes, most_steps, latency_ms, threads, has_stairs)
 
     def simulator(self, options: Options) -> RobotSimulator:
-        return RobotSimulator(self.name, self.wiring, options, self._wiring_for)
+        return RobotSimulator(self.name, self.wiring, options, self._wiring_for, diagnose)
 
     def _wiring_for(self, actor: Actor) -> Wiring:
         return self.wired_for(actor).wiring

@@ -8,8 +8,8 @@ from onnx import TensorProto, helper, numpy_helper
 from robust_gym import robots
 
 
-def write_policy(path, inputs, outputs, metadata=None, **saving):
-    weights = numpy_helper.from_array(np.zeros((inputs, outputs), np.float32), "weights")
+def write_policy(path, inputs, outputs, metadata=None, weights=0, **saving):
+    weights = numpy_helper.from_array(np.full((inputs, outputs), weights, np.float32), "weights")
     graph = helper.make_graph(
         [helper.make_node("MatMul", ["obs", "weights"], ["actions"])],
         "policy",

@@ -10,10 +10,10 @@ import pytest
 from benchmarks.wiring import edited, mistakes, wiring_of
 from robust_gym import robots
 from robust_gym.evaluation.play.evaluator import Evaluator
+from robust_gym.robots.diagnosis import orders, result, screening, search
+from robust_gym.robots.diagnosis.mistakes import candidates
 from robust_gym.robots.io.description import Command
-from robust_gym.robots.tasks.velocity.check import orders, result, screening, search
-from robust_gym.robots.tasks.velocity.check.mistakes import candidates
-from robust_gym.robots.tasks.velocity.check.walking import Direction, Walk, directions
+from robust_gym.robots.tasks.velocity.check import Direction, Walk, directions
 from tests.cli.test_commands import run  # noqa: F401
 from tests.helpers import ROOT
 

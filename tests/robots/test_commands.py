@@ -18,7 +18,7 @@ from robust_agents.cli.subjects import Loader, RobotFiles
 from robust_agents.experiments.building import env_factory
 from robust_gym import Report, robots
 from robust_gym.analysis.methods import failing_episode
-from robust_gym.robots.render import Camera
+from robust_gym.robots.render.camera import Camera
 from robust_gym.robots.tasks.velocity.task import Velocity
 from tests.cli.test_commands import run  # noqa: F401
 from tests.experiments.test_workers import LOCAL

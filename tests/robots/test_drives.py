@@ -1,9 +1,10 @@
-"""Speed limits and mimic joints, on a flywheel whose motion can be worked out by hand."""
+"""Drives, limits and mimic joints, mostly on a flywheel whose motion can be worked out by hand."""
 
 import numpy as np
 import pytest
 
-from tests.robots.biped import build, started
+import robust_gym
+from tests.robots.biped import DEFAULT, build, gap, started, xml
 
 INERTIA, TORQUE = 0.05, 2.0  # kg m² and N m
 LINK = (
@@ -84,3 +85,106 @@ def test_a_joint_that_mimics_another_follows_it_and_has_no_servo(tmp_path):
     for _ in range(200):
         sim.step(np.array([[0.5]]))
     assert sim.physics.batch.qpos[0] == pytest.approx([0.5, -0.9], abs=0.01)
+
+
+def test_a_velocity_drive_closes_in_on_its_target_and_ignores_kp(tmp_path):
+    robot = flywheel(tmp_path, velocity=0, drive="velocity", scale=2, default=0.7, kp=50, kd=0.1)
+    seconds = 0.02 * np.arange(1, 101)
+    for factor in 1, 2:
+        expected = 6 * (1 - np.exp(-seconds * factor * 0.1 / INERTIA))
+        assert rates(robot, {"kd_scale": factor}, 3.0) == pytest.approx(expected, rel=0.01)
+    assert "kp_scale" not in robot.parameters.usual_ranges()
+    assert rates(robot, {"latency_ms": 40}, 3.0)[:3].astype(bool).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(("action", "torque"), [(1.0, 0.5), (-90.0, -TORQUE)])
+def test_a_torque_drive_gives_its_target_up_to_the_limit(tmp_path, action, torque):
+    robot = flywheel(tmp_path, velocity=0, drive={"wh*": "torque"}, scale=0.5, kp=None, kd=None)
+    assert rates(robot, action=action)[49] == pytest.approx(torque / INERTIA)
+
+
+def targets(robot, *actions):
+    sim, found = started(robot), []
+    for action in actions:
+        sim.step(np.full((1, len(robot.compiled.driven)), action))
+        found.append(sim.observations()[0, 0])
+    return found
+
+
+def test_increments_add_up_within_the_joints_range(tmp_path):
+    text, seen = xml(joint='range="-1 0.8"'), {"terms": ["joint_target"]}
+    robot = build(tmp_path, text, {"drive": "increment"}, seen)
+    assert targets(robot, 0.5, 0.5, 0.5, -1.0) == pytest.approx([0.45, 0.7, 0.8, 0.3])
+
+
+def test_smoothing_keeps_a_share_of_the_last_target(tmp_path):
+    robot = build(tmp_path, action={"smoothing": 0.8}, observation={"terms": ["joint_target"]})
+    assert targets(robot, 2.0, 2.0) == pytest.approx([0.2 + 0.2, 0.2 + 0.36])
+
+
+def test_a_filter_that_runs_faster_than_the_policy(tmp_path):
+    """Each of the 20 substeps keeps 0.9 of the last torque."""
+    smooth = {"smoothing": 0.81, "smoothing_dt": 0.002}
+    robot = flywheel(tmp_path, velocity=0, drive="torque", **smooth)
+    impulse = 0.001 * (1 - 0.9 ** np.arange(1, 21)).sum()
+    assert rates(robot, action=1.0)[0] == pytest.approx(impulse / INERTIA)
+
+
+def test_armature_adds_to_what_the_joint_must_turn(tmp_path):
+    robot = flywheel(tmp_path, velocity=0, armature=3 * INERTIA)
+    assert rates(robot)[4] == pytest.approx(TORQUE / (4 * INERTIA) * 0.1)
+    assert rates(robot, {"armature_scale": 1 / 3})[4] == pytest.approx(TORQUE / (2 * INERTIA) * 0.1)
+
+
+def test_a_torque_table_limits_the_motor_by_its_angle(tmp_path):
+    robot = flywheel(tmp_path, velocity=0, torque_table={"wheel": [[3.01, 0.25], [0, 1], [3, 1]]})
+    gains = np.diff(rates(robot, {"torque_scale": 0.5})) / 0.02 * INERTIA
+    assert (gains[5], gains[-1]) == pytest.approx((0.5, 0.125))
+
+
+@pytest.mark.parametrize(
+    ("servo", "drive"),
+    [
+        ('<position joint="{}" kp="40" kv="1" timeconst="0.05" forcerange="-6 6"/>', "actuator"),
+        ('<intvelocity joint="{}" kp="40" kv="1" actrange="-1 1"/>', "actuator"),
+        ('<velocity joint="{}" kv="2" gear="1.5"/>', "velocity"),
+    ],
+)
+def test_the_models_own_actuator_acts_as_in_a_plain_loop(tmp_path, servo, drive):
+    text, gear = xml(servo), 1.5 if drive == "velocity" else 1
+    robot = build(tmp_path, text, {"drive": drive, "offset": DEFAULT.tolist()})
+    assert gap(robot, {}, text, control=lambda _, sent: gear * sent[-1]) < 1e-9
+    with pytest.raises(ValueError, match=r'the drive "actuator"|Give kp and kd'):
+        build(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("action", "cause"),
+    [
+        ({"drive": "velocity"}, "needs a kd above 0"),
+        ({"drive": "actuator"}, "the model has none there"),
+        ({"drive": {"wheal": "velocity"}}, "Did you mean 'wheel'"),
+        ({"torque_table": {"*": [[0, 1]]}, "stall_torque": 3}, "goes with no torque_table"),
+    ],
+)
+def test_a_drive_that_cannot_work_is_refused(tmp_path, action, cause):
+    with pytest.raises(ValueError, match=cause):
+        flywheel(tmp_path, **action)
+
+
+WHEEL = """<body pos="{} {} -0.1"><joint name="wheel_{}" axis="0 1 0" armature="0.01"/>
+<geom size="0.1" mass="0.2"/><geom size="0.01" pos="0 0 0.09" mass="0"/></body>"""
+
+
+def test_a_cart_rolls_at_its_commanded_speed_and_all_of_a_wheel_is_a_foot(tmp_path):
+    places = [(x, y) for x in (-0.2, 0.2) for y in (-0.25, 0.25)]
+    wheels = "".join(WHEEL.format(x, y, number) for number, (x, y) in enumerate(places))
+    text = f"""<mujoco><worldbody><body pos="0 0 0.2"><freejoint/>
+    <geom type="box" size="0.2 0.1 0.02"/>{wheels}</body></worldbody></mujoco>"""
+    action = {"drive": {"wheel_*": "velocity"}, "scale": 10, "default": 0, "kd": 1}
+    cart = build(tmp_path, text, action, {"terms": ["command"]})
+    ahead = {"command_x": 0.8, "command_y": 0, "command_yaw": 0}
+    row = robust_gym.replay(
+        lambda seen: np.full(4, seen[0]), cart, ahead, max_episode_steps=150
+    ).row
+    assert (row["speed_x"], row["off_feet"]) == pytest.approx((0.8, 0), abs=0.01)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from robust_gym.evaluation.play.evaluator import Evaluator
-from robust_gym.robots import render
-from robust_gym.robots.render import Still
+from robust_gym.robots.render import camera
+from robust_gym.robots.sim.watching import still_of
 from tests.robots.biped import build, started
 
 pytestmark = [
@@ -34,8 +34,8 @@ def watch(robot):
 @pytest.mark.skipif(not find_library("OSMesa"), reason="needs OSMesa")
 def test_with_no_screen_a_film_shows_the_slope_and_the_bumps(robot):
     worlds = {}, {"slope_deg": 15}, {"bumps_m": 0.03}
-    stills = [Still.of(started(robot, w).physics, robot.parameters.world(w)) for w in worlds]
-    flat, uphill, bumpy = np.array(render.develop(robot.description, True, stills), int)
+    stills = [still_of(started(robot, world)) for world in worlds]
+    flat, uphill, bumpy = np.array(camera.develop(robot.description, True, stills), int)
 
     def sky_on_each_side(picture):
         return (np.abs(picture - flat[0, 0]).max(axis=2) < 10)[:, [0, -1]].sum(axis=0)
@@ -48,7 +48,7 @@ def test_with_no_screen_a_film_shows_the_slope_and_the_bumps(robot):
 
 
 def test_where_no_backend_works_watch_raises(robot, monkeypatch):
-    monkeypatch.setattr(render, "SCREENLESS", ("disable",))
+    monkeypatch.setattr(camera, "SCREENLESS", ("disable",))
     with pytest.raises(OSError, match=r"Cannot render.*no screen"):
         watch(robot)
 

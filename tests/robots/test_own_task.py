@@ -69,8 +69,7 @@ def test_a_free_base_is_held_still_for_it(tmp_path):
     keyed = xml(more='<keyframe><key name="up" qpos="0 0 0.3 1 0 0 0 0.1 0.2 0.3 0.4"/></keyframe>')
     robot = build(tmp_path, keyed, task={"kind": "mine:Idle"}, modules=tmp_path, keyframe="up")
     assert robot.compiled.start.tolist() == [0.1, 0.2, 0.3, 0.4]
-    with pytest.raises(ValueError, match="check knows only how a robot should walk"):
-        robots.check(robot, lambda _: np.zeros(4))
+    assert robots.check(robot, lambda _: np.zeros(4)).ok
 
 
 @pytest.mark.parametrize(
@@ -80,7 +79,7 @@ def test_a_free_base_is_held_still_for_it(tmp_path):
         ("mine:Idle", '("angel <= 1",)', "Did you mean 'angle'"),
         ("mine:robots", "()", "must be a subclass"),
         ("mine:Absent", "()", "Cannot import"),
-        ("walk", "()", "velocity, module:Class"),
+        ("walk", "()", "velocity, tracking, reach, module:Class"),
     ],
 )
 def test_bad_input(kind, requirements, message, tmp_path):

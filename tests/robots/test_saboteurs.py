@@ -12,13 +12,16 @@ import pytest
 import robust_gym
 from robust_gym import robots
 from robust_gym.policies.actor import Actor
+from robust_gym.robots.diagnosis import search
 from robust_gym.robots.io.description import Command
 from robust_gym.robots.tasks.kinds import TASKS
-from robust_gym.robots.tasks.velocity.check import search
+from tests.robots.dancer import dancer, script
 
 COMMAND = slice(9, 12)  # among the quadruped's inputs
 REAR_THIGHS = [7, 10]  # among its outputs
-RANGES = {"payload_kg": (0, 1)}
+MIRRORED = [3, 4, 5, 0, 1, 2, 9, 10, 11, 6, 7, 8]
+GOAL, HOME = slice(3), np.array([0.37, 0, 0.3])  # among the arm's inputs; and where its tip starts
+RANGES = {"velocity": (0, 1), "tracking": (0, 0.5), "reach": (0, 0.1)}  # of the payload, by task
 
 
 class Spoiled(Actor):
@@ -86,6 +89,40 @@ WALKING = {
 }
 
 
+def stand(after, actions, steps):
+    actions *= steps < after
+
+
+def mirror(actions, steps):
+    actions[:] = actions[:, MIRRORED] * np.tile([-1, 1, 1], 4)
+
+
+def lag(actions, steps):
+    actions[:] = [script(max(step - 50, 0)) for step in steps[:, 0]]
+
+
+def fall_short(share, seen):
+    seen[:, GOAL] = HOME + share * (seen[:, GOAL] - HOME)
+
+
+def dawdle(actions, steps):
+    actions *= steps % 100 > 75
+
+
+DANCING = {
+    "stands": Saboteur("motion_miss", does=partial(stand, 0)),
+    "gives up halfway": Saboteur("motion_miss", does=partial(stand, 100)),
+    "dances it mirrored": Saboteur("motion_miss", does=mirror),
+    "dances a second late": Saboteur("motion_miss", does=lag),
+}
+REACHING = {
+    "stops short": Saboteur("position_error", sees=partial(fall_short, 0.7)),
+    "stays at home": Saboteur("position_error", sees=partial(fall_short, 0)),
+    "arrives too late": Saboteur("settle_s", does=dawdle),
+    "trembles": Saboteur("nominal_chatter", does=shake),
+}
+
+
 @cache
 def quadruped(**ranges):
     robot = robots.load("quadruped")
@@ -102,7 +139,9 @@ CASES = {
             "large": partial(quadruped, x=(-0.7, 1.2), y=(-0.4, 0.4), yaw=(-0.8, 0.8)),
         },
         WALKING,
-    )
+    ),
+    "tracking": ({"dancer": dancer}, DANCING),
+    "reach": ({"arm": partial(robots.load, "arm")}, REACHING),
 }
 ROBOTS = [pytest.param(make, id=name) for made, _ in CASES.values() for name, make in made.items()]
 SPOILED = [
@@ -113,14 +152,20 @@ SPOILED = [
 ]
 
 
+def ranges_for(robot):
+    return {"payload_kg": RANGES[robot.description.task.kind]}
+
+
 def certify(policy, robot, episodes):
     return robust_gym.certify(
-        policy, robot, RANGES, episodes=episodes, shrink=False, progress=False
+        policy, robot, ranges_for(robot), episodes=episodes, shrink=False, progress=False
     )
 
 
 def compare(policy, robot):
-    return robust_gym.compare(robot.policy, policy, robot, RANGES, episodes=100, progress=False)
+    return robust_gym.compare(
+        robot.policy, policy, robot, ranges_for(robot), episodes=100, progress=False
+    )
 
 
 def test_every_task_has_its_saboteurs():

@@ -107,7 +107,7 @@ def test_a_function_with_too_few_actions_is_refused(robot):
 @pytest.mark.parametrize("policy", [Network(), Controller(), lean], ids=["net", "class", "def"])
 def test_watch_gives_the_row_of_play(robot, policy):
     with Evaluator(policy, robot) as evaluator:
-        row, trace, frames, _ = evaluator.simulator.watch(evaluator.players[0].actor, WORLDS[1], 5)
+        row, trace, frames, *_ = evaluator.simulator.watch(evaluator.players[0].actor, WORLDS[1], 5)
     assert row == play(policy, robot, WORLDS, 1)[1][0]
     assert trace["step"].tolist() == list(range(1, 31))
     assert trace["return"].iloc[-1] == pytest.approx(row["episode_return"])

@@ -413,6 +413,16 @@ def test_rl_sar_scales_then_clips_and_orders_its_history(model, old, new, order)
     assert seen_after(robot).tolist().count(0) == 11  # the history starts empty
 
 
+def test_rl_sars_wheels_take_speeds_and_hide_their_angles(model):
+    """Its models may name a wheel otherwise than its configs, which its MuJoCo loop never sees."""
+    text = edited(edited(SAR, "indices: []", "indices: [3]"), "30, 40]", "30, 0]")
+    config = sar_config(model, edited(text, "[commands, actions]", "[commands, dof_pos]"))
+    robot = robots.load(config, model=write(model, xml().replace("left_knee", "wheel")))
+    assert robot.description.action.drive == {"wheel": "velocity"}
+    assert robot.wiring.targets(np.ones((1, 4)))[0] == pytest.approx([0.45, 0.35, 0.3, 0.5])
+    assert (seen_after(robot)[3:7] == 0).tolist() == [False, False, False, True]
+
+
 def test_a_clip_for_each_action_bounds_the_env_and_survives_saving(model):
     robots.load(sar_config(model), model=model).save(model.parent / "saved.toml")
     space = robots.load(model.parent / "saved.toml").env().action_space
@@ -423,8 +433,8 @@ def test_a_clip_for_each_action_bounds_the_env_and_survives_saving(model):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("wheel_indices: []", "wheel_indices: [3]", "It has wheels"),
-        ("wheel_indices: []", "motion_file: dance.csv", "It tracks a motion"),
+        ("wheel_indices: []", "wheel_indices: [3]", "rl_kp must be 0 for the wheel left_knee"),
+        ("[commands, actions]", "[RoboMimic_Deploy/phase]", "Give the clip's file as `motion`"),
         ("wheel_indices: []", "smoothing: 1", "Unknown key 'smoothing'"),
         ("[0, 1]", "[0, 2]", "must count up from 0"),
         ("[2, 0, 3, 1]", "[2, 0, 3, 4]", "goes past the 4 joint_names"),
@@ -535,8 +545,8 @@ def doubling(form):
 
 CHAIN = ", ".join(f"&a{i + 1} {'[' * 28}*a{i}{']' * 28}" for i in range(24))
 ABSURD = {
-    "aliases": ("heading: null", f"heading: [{doubling('[@, @]')}]", "10,000 values"),
-    "merges": ("heading: null", f"heading: [{doubling('{<<: [@, @]}')}]", "10,000 values"),
+    "aliases": ("heading: null", f"heading: [{doubling('[@, @]')}]", "20,000 values"),
+    "merges": ("heading: null", f"heading: [{doubling('{<<: [@, @]}')}]", "20,000 values"),
     "a chain": ("step_dt: 0.02", f"x: !y [&a0 [], {CHAIN}]\nstep_dt: *a24", "nested too deeply"),
     "itself": ("0.02", "&a [*a]", "not valid YAML"),
     "nesting": ("0.02", "[" * 600 + "]" * 600, "32 levels"),

@@ -5,7 +5,9 @@ import math
 import mujoco
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
+from robust_gym import robots
 from tests.robots.biped import (
     DEFAULT,
     JOINTS,
@@ -17,6 +19,7 @@ from tests.robots.biped import (
     wiggle,
     xml,
 )
+from tests.robots.files import write_policy
 
 STILL = np.zeros((1, 4))
 COMMAND = {"command_x": 0.5, "command_y": -0.25, "command_yaw": 2.0}
@@ -227,3 +230,42 @@ def test_a_fall_is_a_tilt_over_60_degrees_or_a_base_under_40_percent(
     qpos[2:7] = -1 + height * (qpos[2] + 1), math.cos(half), math.sin(half), 0, 0
     assert sim.step(STILL).is_over.tolist() == [fell]
     assert sim.row(0)["fell"] == sim.row(0)["terminated"] == fell
+
+
+@pytest.mark.parametrize("imu", [None, "left_shin"])
+@pytest.mark.parametrize("roll_deg", [0, 10])
+def test_euler_angles_and_the_quaternion_count_from_the_heading_at_the_start(
+    tmp_path, imu, roll_deg
+):
+    seen = {"terms": ["base_euler", "base_roll_pitch", "base_quat"]}
+    robot = build(tmp_path, xml(trunk='euler="0 0 2"'), observation=seen, imu=imu)
+    sim = started(robot, {"imu_roll_deg": roll_deg})
+    sim.physics.batch.qvel[0, 2:6] = 2, 1, 2, 3
+    for _ in range(10):
+        sim.step(np.zeros((1, 4)))
+    true = Rotation.from_matrix(sim.physics.inspect(0)[1].body(imu or "trunk").xmat.reshape(3, 3))
+    turn = Rotation.from_euler("z", -2) * true * Rotation.from_euler("x", roll_deg, degrees=True)
+    angles = turn.as_euler("xyz")
+    assert abs(angles).min() > 0.1
+    expected = [*angles, *angles[:2], *turn.as_quat(canonical=True)[[3, 0, 1, 2]]]
+    assert sim.observations()[0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_an_encoder_turns_its_own_history_into_some_of_the_policys_inputs(tmp_path):
+    weights = np.arange(28.0).reshape(14, 2)
+    encoder = {"file": write_policy(tmp_path / "encoder.onnx", 14, 2, weights=weights)}
+    encoder |= {"terms": ["last_action", "command"], "history": 2, "layout": "step"}
+    seen = {"terms": ["command", "encoder", "joint_pos"], "scale": {"last_action": 0.5}}
+    robot = build(tmp_path, observation=seen | {"encoder": encoder})
+    robot.save(tmp_path / "saved.toml")
+    sim = started(robots.load(tmp_path / "saved.toml"))
+    for action in 0.2, 0.6:
+        sim.step(np.full((1, 4), action))
+    command = sim.command[0]
+    encoded = np.array([*[0.1] * 4, *command, *[0.3] * 4, *command]) @ weights
+    assert sim.observations()[0, :5] == pytest.approx([*command, *encoded], abs=1e-4)
+    assert sim.observations().shape == (1, 9)
+    with pytest.raises(ValueError, match=r"14.*observation\.encoder"):
+        build(tmp_path, observation=seen | {"encoder": encoder | {"history": 3}})
+    with pytest.raises(ValueError, match="go together"):
+        build(tmp_path, observation={"encoder": encoder})

@@ -42,6 +42,7 @@ class Exhibit:
         both_fail: The reference run fails too.
         moment: The step at which it ended, or else at which it fell behind the other.
         signals: The columns of the traces that say most about why.
+        remark: What the simulator says of the failing run, if anything.
         gif: The film, or nothing; `excuse` then says why.
         still: Its last frame, as a PNG.
     """
@@ -55,6 +56,7 @@ class Exhibit:
     both_fail: bool
     moment: int
     signals: list[str]
+    remark: str = ""
     gif: bytes = b""
     still: bytes = b""
     speed: float = 1.0
@@ -106,6 +108,7 @@ def find_exhibit(setup: Setup, cases: Sequence[Case], seeds: Sequence[int]) -> E
         both_fail=both_fail,
         moment=length if _has_ended(failed.row) else _parting(recordings[0].trace, failed.trace),
         signals=_telling(criterion, recordings[0], failed),
+        remark=failed.remark,
     )
     try:
         return _with_film(exhibit, setup, cases, [run.row for run in recordings])

@@ -84,7 +84,7 @@ def show(exhibit: Exhibit | None) -> Shown | None:
         figures.append(Figure(name, charts.chart(lines, levels.get(name), moment)))
 
     when = f"step {exhibit.moment:,}" + f" ({moment:.4g} s)" * (clock == "time_s")
-    caption = _on_the_failing_run(exhibit, when)
+    caption = f"{_on_the_failing_run(exhibit, when)} {exhibit.remark}".strip()
     if len(exhibit.titles) > 1:
         also = f" The {exhibit.titles[0]} run fails too." if exhibit.both_fail else ""
         caption = f"Both runs start from one seed. {caption}{also}"

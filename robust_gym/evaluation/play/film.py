@@ -53,7 +53,7 @@ def side_by_side(takes: Sequence[Take], steps: Sequence[int]) -> list[Image.Imag
 
 
 def _panel(take: Take, step: int) -> Image.Image:
-    row, trace, frames, _ = take.recording
+    row, trace, frames, *_ = take.recording
     shown = max((each for each in frames if each <= step), default=min(frames))
     is_last = shown == row["length"]
     status = f"step {shown:,}"

@@ -56,6 +56,15 @@ class Replay:
             frames = film.side_by_side([film.Take(_title_of(self.params), recording)], cut.steps)
             write_bytes(draft, film.as_animation(frames, cut))
 
+    def view(self) -> None:
+        """Show a robot's episode in MuJoCo's viewer, over and over, until its window is closed.
+
+        Raises:
+            OSError: There is no screen.
+        """
+        with Evaluator(self._policy, self._env, self._options) as played:
+            played.simulator.view(played.players[0].actor, self.params, self.seed)
+
     def __repr__(self) -> str:
         width = max(map(len, self.row))
         shown = {k: f"{v:.6g}" if isinstance(v, float) else v for k, v in self.row.items()}

@@ -30,3 +30,16 @@ def sensor_faults(compiled: CompiledRobot) -> dict[str, Fault]:
         **(imu if has_imu else {}),
         "noise_scale": Fault(Knob(0.0, NON_NEGATIVE, (0.0, 1.0)), setting("noise")),
     }
+
+
+def scan_faults(compiled: CompiledRobot) -> dict[str, Fault]:
+    scan = compiled.description.observation.scan
+    if scan is None:
+        return {}
+    noise = Knob(0.0, NON_NEGATIVE, (0.0, 0.05), unit="m")
+    offset = Knob(0.0, Range(-1, 1), None if scan.above_lowest else (-0.05, 0.05), unit="m")
+    return {
+        "scan_noise_m": Fault(noise, setting("scan_noise")),
+        "scan_offset_m": Fault(offset, setting("scan_offset")),
+        "scan_drift_m": Fault(Knob(0.0, Range(-1, 1), unit="m"), setting("scan_drift")),
+    }

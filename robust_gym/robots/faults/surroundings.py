@@ -11,6 +11,7 @@ from robust_gym.robots.faults.world import Fault, World, setting
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.tasks.task import Command, Task
 from robust_gym.robots.terrain.bumps import MOST_BUMPS_MM
+from robust_gym.robots.terrain.stairs import USUAL_TREAD_M
 
 
 def _fix_command(part: int, world: World, speed: np.ndarray) -> None:
@@ -36,6 +37,10 @@ def surrounding_faults(compiled: CompiledRobot) -> dict[str, Fault]:
     }
     if not terrain.has_level_floor:  # they would float over such ground, or lie buried in it
         del faults["bumps_m"]
+    if terrain.is_flat:
+        rise = Knob(0.0, Range(-0.5, 0.5), unit="m", phrase="takes stairs of {}")
+        faults["stairs_m"] = Fault(rise, setting("rise"))
+        faults["tread_m"] = Fault(Knob(USUAL_TREAD_M, Range(0.1, 5), unit="m"), setting("tread"))
     return faults
 
 

@@ -12,14 +12,14 @@ from robust_gym.parameters.param import Knob
 from robust_gym.parameters.spans import Ends
 from robust_gym.robots.faults.joints import machine_faults, typical
 from robust_gym.robots.faults.payload import load_faults
-from robust_gym.robots.faults.sensors import sensor_faults
+from robust_gym.robots.faults.sensors import scan_faults, sensor_faults
 from robust_gym.robots.faults.surroundings import command_faults, surrounding_faults
 from robust_gym.robots.faults.world import Fault, World
 from robust_gym.robots.model.mechanics import Mechanics
 from robust_gym.robots.tasks.task import Task
 
 ABSORBED = "robust-gym fitted "  # then a scale's name, where a fitted model lists its factors
-FAMILIES = (load_faults, surrounding_faults, sensor_faults)
+FAMILIES = (load_faults, surrounding_faults, sensor_faults, scan_faults)
 
 
 class Setting(NamedTuple):
@@ -181,4 +181,6 @@ class RobotFaults(FaultTable):
         drawn = np.full(len(self._task.commands), np.nan)
         world = World(Mechanics.of(model, servos), np.zeros(len(servos)), drawn)
         self.apply(world, params)
+        if world.rise and world.bumps:
+            raise ValueError("Stairs would cover the bumps. Leave out either stairs_m or bumps_m.")
         return world

@@ -7,6 +7,8 @@ import numpy as np
 
 from robust_gym.parameters.param import Knob
 from robust_gym.robots.model.mechanics import Mechanics
+from robust_gym.robots.terrain.scene import Terrain
+from robust_gym.robots.terrain.stairs import ROOM_M, USUAL_TREAD_M, Stairs
 
 
 @dataclass
@@ -19,10 +21,15 @@ class World:
         friction: Of every contact with the ground. None leaves the model's.
         slope: Radians uphill, ahead of the start.
         bumps: How high they reach, m.
+        rise: Of each of the stairs, m.
+        tread: Their depth, m.
         push: The jump in the base's velocity, m/s.
         imu_pitch: Radians by which the IMU is turned about its own y axis.
         imu_roll: The same about its x axis.
         noise: A multiple of the usual levels.
+        scan_noise: The most that a point of a height scan is off by, m.
+        scan_offset: How much too high all its points read the ground, m.
+        scan_drift: How far ahead of their places they read it, m.
     """
 
     mechanics: Mechanics
@@ -31,10 +38,18 @@ class World:
     friction: float | None = None
     slope: float = 0.0
     bumps: float = 0.0
+    rise: float = 0.0
+    tread: float = USUAL_TREAD_M
     push: float = 0.0
     imu_pitch: float = 0.0
     imu_roll: float = 0.0
     noise: float = 0.0
+    scan_noise: float = 0.0
+    scan_offset: float = 0.0
+    scan_drift: float = 0.0
+
+    def stairs(self, terrain: Terrain) -> Stairs:
+        return Stairs(self.rise, self.tread, terrain.footprint + ROOM_M)
 
 
 Change = Callable[[World, np.ndarray], None]

@@ -22,7 +22,7 @@ class Mount(NamedTuple):
 
     is_floating: bool = True
     joints: tuple[str, ...] | None = None
-    imu: str | None = None
+    frames: tuple[str, ...] = ()
     keyframe: str | None = None
 
 
@@ -109,8 +109,9 @@ def _let_solver_converge(option: mujoco.MjOption) -> None:
 
 def _mounted(path: Path, spec: mujoco.MjSpec, mount: Mount) -> mujoco.MjSpec:
     try:
-        if mount.imu and spec.site(mount.imu) is None and spec.body(mount.imu) is not None:
-            spec.body(mount.imu).add_site(name=mount.imu, group=5)  # which outlasts a fusing
+        for name in mount.frames:
+            if spec.site(name) is None and spec.body(name) is not None:
+                spec.body(name).add_site(name=name, group=5)  # which outlasts a fusing
         fuses, spec.compiler.fusestatic = spec.compiler.fusestatic, False
         root = base.root_of(spec, mount.joints)
         base.free_slides_and_a_ball(spec, root)

@@ -160,6 +160,13 @@ def _settings(full_name: str, ranges: Ranges, sim_dt: float) -> ForEachTrainer:
         case "bumps_m":
             terrain = f"HfRandomUniformTerrainCfg: noise_range={_pair(0, high)}"
             return terrain, terrain, NONE
+        case "stairs_m":
+            rises = _pair(0, max(abs(low), abs(high)))
+            return (
+                f"MeshPyramidStairsTerrainCfg and its inverted twin: step_height_range={rises}",
+                f"BoxPyramidStairsTerrainCfg and its inverted twin: step_height_range={rises}",
+                "terrain: mesh_type='trimesh', with stairs among terrain_proportions",
+            )
         case "push_mps":
             event = (
                 f'push_by_setting_velocity: velocity_range={{"x": {both_ways}, "y": {both_ways}}}, '

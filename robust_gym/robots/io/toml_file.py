@@ -1,16 +1,18 @@
 """Our own file for a robot: a `Description`, as TOML."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import tomli_w
 
 from robust_gym.core.files import check_version, parse_toml
 from robust_gym.robots.io.description import VERSION, Description
 from robust_gym.robots.io.own_code import is_own_function
-from robust_gym.robots.io.validation import check_size, validated
+from robust_gym.robots.io.validation import check_size, merged, validated
 
-PATHS = ("model", "policy", "modules")
+PATHS = ("model", "policy", "modules", "task.motion", "observation.encoder.file")
 _WIDTH = 100
 
 
@@ -20,22 +22,32 @@ def read_toml(path: Path, given: dict[str, object]) -> Description:
     data = parse_toml(path.read_text(encoding="utf-8-sig"))
     check_version(data.pop("version", None), VERSION, "A robot's file")
     data.setdefault("modules", ".")
-    for key in PATHS:
-        if isinstance(data.get(key), str):
+    for table, key in _paths_in(data):
+        if isinstance(table[key], str):
             # Path's own raises a RuntimeError for a user who does not exist.
-            name = os.path.expanduser(data[key].replace("\\", "/"))  # noqa: PTH111
-            data[key] = (path.parent / name).resolve()
-    description = validated(Description, data | given)
-    if any(map(is_own_function, [*description.observation.terms, description.task.kind])):
+            name = os.path.expanduser(table[key].replace("\\", "/"))  # noqa: PTH111
+            table[key] = (path.parent / name).resolve()
+    description = validated(Description, merged(data, given))
+    if any(map(is_own_function, [*description.observation.all_terms, description.task.kind])):
         return description
     return description.model_copy(update={"modules": None})
+
+
+def _paths_in(data: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """The table and the key of each file's name that is there."""
+    for *way, key in (dotted.split(".") for dotted in PATHS):
+        table: Any = data
+        for step in way:
+            table = table.get(step) if isinstance(table, dict) else None
+        if isinstance(table, dict) and key in table:
+            yield table, key
 
 
 def as_toml(description: Description, folder: Path) -> str:
     """The text of a file in `folder`. It leaves out what is as by default."""
     data = description.model_dump(exclude_defaults=True)
-    for key in data.keys() & PATHS:
-        data[key] = _relative(data[key], folder)
+    for table, key in _paths_in(data):
+        table[key] = _relative(table[key], folder)
     if data.get("modules") == ".":
         del data["modules"]
     lines = [f"version = {VERSION}"]

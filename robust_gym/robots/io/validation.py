@@ -1,5 +1,6 @@
 """Turning a file's keys and values into a typed record, or into one line on what is wrong."""
 
+import re
 import reprlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from robust_gym.core.checks import MissingArgumentError, check_choice
 
 Validated = TypeVar("Validated", bound=BaseModel)
 _IN_OUR_WORDS = {"a valid tuple": "a list", "a valid dictionary": "a table", "a valid ": "a "}
+_OF_A_CAMERA = re.compile("camera|image|depth|rgb|pixel|lidar|point_?cloud", re.IGNORECASE)
 MOST_BYTES = 250_000  # of a config; a humanoid's has 5,000
 _HEAD, _TAIL = 2000, 500  # the letters that are kept of a message, which may quote any file
 
@@ -34,6 +36,22 @@ def naming(path: Path) -> Iterator[None]:
         if isinstance(error, MissingArgumentError):
             raise MissingArgumentError(f"{path}: {message}", error.advice) from error
         raise ValueError(f"{path}: {message}") from error
+
+
+def refuse_a_camera(term: str) -> None:
+    """For a term that we do not know. No near spelling would help its owner."""
+    if _OF_A_CAMERA.search(term):
+        raise ValueError(f"The term {term!r} needs a camera or a lidar, which we do not simulate")
+
+
+def merged(keys: dict[str, object], given: dict[str, object]) -> dict[str, object]:
+    """What is `given` takes the place of `keys`, and a table of it only of the keys that it has."""
+    found = keys | given
+    for key, table in given.items():
+        own = keys.get(key)
+        if isinstance(table, dict) and isinstance(own, dict):
+            found[key] = own | table
+    return found
 
 
 def validated(kind: type[Validated], data: object, within: str = "") -> Validated:

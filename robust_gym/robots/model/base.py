@@ -205,3 +205,10 @@ def add_payload_body(spec: mujoco.MjSpec, model: mujoco.MjModel, base: Base) -> 
     root = _top_of(spec.site(TRUNK).parent)
     centre = np.average(centres, axis=0, weights=masses)
     root.add_body(name=PAYLOAD, pos=centre, ipos=[0, 0, 0], explicitinertial=True)
+
+
+def hang_payload_at(site: mujoco.MjsSite) -> None:
+    frame = {"pos": site.pos, "ipos": [0, 0, 0], "explicitinertial": True}
+    body = site.parent.add_body(name=PAYLOAD, **frame)
+    if site.frame:
+        body.set_frame(site.frame)

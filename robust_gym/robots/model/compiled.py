@@ -1,5 +1,6 @@
 """A description and its model, checked against each other and compiled for playing."""
 
+import itertools
 import math
 import threading
 from collections.abc import Sequence
@@ -8,12 +9,13 @@ import mujoco
 import numpy as np
 
 from robust_gym.core.checks import check_choice
-from robust_gym.robots.io.description import Description, Numbers
+from robust_gym.robots.io.description import Description, Limits, Numbers
 from robust_gym.robots.io.model_files import Mount, read_model
-from robust_gym.robots.model import drives, sensing
-from robust_gym.robots.model.base import PAYLOAD, TRUNK, Base, add_payload_body
+from robust_gym.robots.model import drives, motors, sensing
+from robust_gym.robots.model.base import PAYLOAD, TRUNK, Base, add_payload_body, hang_payload_at
 from robust_gym.robots.model.mechanics import delay_steps
 from robust_gym.robots.terrain.scene import Terrain, lay_terrain, mark_ground
+from robust_gym.robots.terrain.stairs import add_stairs
 
 MOST_LATENCY_MS, MOST_SUBSTEPS = 500, 1000
 _DELAY_LINES_MS = (0, 40, 120, MOST_LATENCY_MS)  # a longer line costs time, even unused
@@ -39,6 +41,8 @@ class CompiledRobot:
         needs_sensors: The policy reads more than the base's and the joints' state can tell.
         imu: The site.
         imu_sites: Those that turn with it when it is mounted askew.
+        scanner: The name of the site that carries a height scan.
+        anchor: That of the site by which a clip is followed.
         sensor_names: Those of the user's model.
     """
 
@@ -46,9 +50,9 @@ class CompiledRobot:
         self, description: Description, is_floating: bool = True, visuals: bool = False
     ) -> None:
         self.description, self.is_floating = description, is_floating
-        mount = Mount(is_floating, description.joints, description.imu, description.keyframe)
+        mount = Mount(is_floating, description.joints, description.frames, description.keyframe)
         spec = self.spec = read_model(description.model, visuals, mount)
-        drives.gather_in_joints(spec)
+        motors.gather_in_joints(spec)
         plain = spec.compile()
         self._find_joints(plain)
         self._set_time_step(plain)
@@ -64,6 +68,8 @@ class CompiledRobot:
         if is_floating:
             self.terrain = lay_terrain(spec, plain, base, self.start, description)
             add_payload_body(spec, plain, base)
+        elif description.task.site:
+            hang_payload_at(spec.site(sensing.site_for(spec, "task.site", description.task.site)))
         for key in list(spec.keys):  # they would not fit the new actuators
             spec.delete(key)
         self.servos = drives.fit_servos(spec, plain, self.joints, pose, self._gains())
@@ -73,15 +79,18 @@ class CompiledRobot:
         model = self.model = spec.compile()
         self.base = Base.of(model, int(model.body_rootid[model.site(TRUNK).bodyid[0]]), self.start)
         self.imu = model.site(imu).id
+        scan = description.observation.scan
+        self.scanner = sensing.site_for(spec, "observation.scan.body", scan.body if scan else None)
+        self.anchor = sensing.site_for(spec, "task.anchor", description.task.anchor)
         self.imu_sites = sensing.imu_sites(model, self.imu)
         self._own_latency_ms = 1000 * float(model.actuator_delay.max())
-        self._delayed: dict[float, mujoco.MjModel] = {}
+        self._variants: dict[tuple[float, bool], mujoco.MjModel] = {}
         self._compiling = threading.Lock()
 
     def __getstate__(self) -> dict[str, object]:
         """A copy has every model that playing needs, and so reads none of the user's files."""
-        for latency_ms in _DELAY_LINES_MS:
-            self.delayed_model(latency_ms)
+        for latency_ms, has_stairs in itertools.product(_DELAY_LINES_MS, (False, True)):
+            self.model_for(latency_ms, has_stairs)
         return {**vars(self), "spec": None, "_compiling": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -97,38 +106,57 @@ class CompiledRobot:
         bodies = np.flatnonzero(self.model.body_rootid == self.base.root)
         return np.array([body for body in bodies if self.model.body(body).name != PAYLOAD])
 
-    def for_each_joint(self, key: str, given: Numbers | None) -> np.ndarray | None:
+    def for_each_joint(self, key: str, given: Numbers | Limits | None) -> np.ndarray | None:
+        """NaN for a joint that a table leaves out."""
+        if isinstance(given, dict):
+            found = motors.by_pattern(f"action.{key}", given, self.joints)
+            return np.array([found.get(place, np.nan) for place in range(len(self.joints))])
         if given is None:
             return None
         return one_for_each(f"action.{key}", given, len(self.joints), "joints")
 
-    def delayed_model(self, latency_ms: float) -> mujoco.MjModel:
-        """The model with delay lines that are long enough for this latency."""
+    def model_for(self, latency_ms: float, has_stairs: bool = False) -> mujoco.MjModel:
+        """With delay lines that are long enough, and with stairs if they are wanted and can be."""
         latency_ms = max(latency_ms, self._own_latency_ms)
         line_ms = next((ms for ms in _DELAY_LINES_MS if ms >= latency_ms), latency_ms)
+        has_stairs = has_stairs and self.terrain is not None and self.terrain.is_flat
         with self._compiling:
-            if line_ms not in self._delayed:
+            if (line_ms, has_stairs) not in self._variants:
+                spec = self.spec.copy()
                 for place in self.servos.actuators:
-                    actuator = self.spec.actuators[place]
+                    actuator = spec.actuators[place]
                     actuator.nsample = delay_steps(line_ms / 1000, self.model.opt.timestep)
                     actuator.interp = 0  # hold each target until the next
-                self._delayed[line_ms] = self.spec.compile()
-                mark_ground(self._delayed[line_ms], self.base.root)
-            return self._delayed[line_ms]
+                if has_stairs:
+                    add_stairs(spec)
+                model = self._variants[line_ms, has_stairs] = spec.compile()
+                mark_ground(model, self.base.root)
+            return self._variants[line_ms, has_stairs]
 
     def _gains(self) -> drives.Gains:
         action = self.description.action
-        given = (self.for_each_joint(key, getattr(action, key)) for key in drives.Gains._fields)
-        return drives.Gains(*given)
+        keys = "kp", "kd", "torque_limit", "speed_limit", "stall_torque", "armature"
+        kinds = action.drive if isinstance(action.drive, dict) else {"*": action.drive}
+        filter_s = 0.0
+        if action.smoothing and action.smoothing_dt:
+            filter_s = -action.smoothing_dt / math.log(action.smoothing)
+        return drives.Gains(
+            **{key: self.for_each_joint(key, getattr(action, key)) for key in keys},
+            drives=motors.by_pattern("action.drive", kinds, self.joints),
+            torque_tables=motors.by_pattern(
+                "action.torque_table", action.torque_table, self.joints
+            ),
+            filter_s=filter_s,
+        )
 
     def _find_joints(self, plain: mujoco.MjModel) -> None:
         description = self.description
-        self.joints = description.joints or tuple(drives.actuated_joints(plain))
+        self.joints = description.joints or tuple(motors.actuated_joints(plain))
         if not self.joints:
             raise ValueError(f"{description.model} has no named hinge or slide to drive")
-        drives.check_joints("joints", self.joints, drives.movable_joints(plain))
+        motors.check_joints("joints", self.joints, motors.movable_joints(plain))
         driven = description.action.joints or self.joints
-        drives.check_joints("action.joints", driven, self.joints)
+        motors.check_joints("action.joints", driven, self.joints)
         self.driven = np.array([self.joints.index(name) for name in driven])
 
     def _set_time_step(self, plain: mujoco.MjModel) -> None:
@@ -161,7 +189,7 @@ class CompiledRobot:
         self.start = pose.copy()
         if default is not None:
             pose[[plain.joint(name).qposadr[0] for name in self.joints]] = default
-            drives.pose_followers(plain, pose, self.joints)
+            motors.pose_followers(plain, pose, self.joints)
         if keyframe is None:
             self.start = pose.copy()
         return pose
@@ -171,11 +199,11 @@ class CompiledRobot:
         spec = self.spec
         self.sensor_names = [sensor.name for sensor in spec.sensors if sensor.name]
         reads_sensors = sensing.keep_those_that_are_read(spec, self.description)
-        imu = sensing.imu_site(spec, self.description)
+        imu = sensing.site_for(spec, "imu", self.description.imu)
         is_on_trunk = plain.site(imu).bodyid[0] in base.trunk
         self.needs_sensors = reads_sensors or not (self.is_floating and is_on_trunk)
         if self.needs_sensors:
-            sensing.add_imu(spec, imu)
+            sensing.add_imu(spec, imu, base.heading)
         sensing.add_torque_sensors(spec, self.servos, self.substeps)
         return imu
 

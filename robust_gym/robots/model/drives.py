@@ -1,6 +1,11 @@
-"""A PD servo on each joint, inside MuJoCo: `torque = kp (target - position) - kd velocity`.
+"""A servo on each joint, inside MuJoCo. Its drive says what a target is:
 
-A control is the target's offset from the default pose, since a delay line starts full of zeros.
+    position, increment    torque = kp (target - position) - kd velocity
+    velocity               torque = kd (target - velocity)
+    torque                 torque = target - kd velocity
+    actuator               the model's own actuator takes the target as its control
+
+A control is the target's offset from its rest, since a delay line starts full of zeros.
 
 A speed limit must act at every substep too, so it is made of further actuators:
 
@@ -11,7 +16,7 @@ A speed limit must act at every substep too, so it is made of further actuators:
   takes that term away again, and the joint clamps their sum at the torque limit.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
@@ -19,11 +24,10 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from robust_gym.core.checks import check_choice
 from robust_gym.robots.io.urdf import SPEED_LIMIT
+from robust_gym.robots.model.motors import Motor, actuated_joints, motor_at
 
-_ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
-_ON_A_JOINT = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
+POSITIONAL = ("position", "increment")
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,16 @@ class Servos:
         dofs: Its place in `qvel`.
         actuators: Its actuator's place, which is also that of its control.
         gear: Its actuator's.
+        drives: Each one's kind.
         default: The default pose, rad.
+        rest: The target that holds that pose, or else 0.
         kp: N m/rad.
         kd: N m s/rad.
         kd_in_joint: The model keeps this servo's `kd` in the joint's damping, so `kd` is 0.
         torque_range: N m, `(servos, 2)`; infinite where there is no limit.
         speed_limit: rad/s; infinite where there is none.
         stall_torque: N m; infinite where there is none.
+        torque_tables: By a servo's place, rising angles and the share of its limit at each.
         stops: Their places, `(servos that have them, 2)`: against going forward, and backward.
         brakes: The place of one for each servo that has a stall torque.
     """
@@ -52,13 +59,16 @@ class Servos:
     dofs: np.ndarray
     actuators: np.ndarray
     gear: np.ndarray
+    drives: np.ndarray
     default: np.ndarray
+    rest: np.ndarray
     kp: np.ndarray
     kd: np.ndarray
     kd_in_joint: np.ndarray
     torque_range: np.ndarray
     speed_limit: np.ndarray
     stall_torque: np.ndarray
+    torque_tables: dict[int, tuple[np.ndarray, np.ndarray]]
     stops: np.ndarray
     brakes: np.ndarray
 
@@ -66,137 +76,34 @@ class Servos:
         return len(self.names)
 
     @property
+    def is_positional(self) -> np.ndarray:
+        return np.isin(self.drives, POSITIONAL)
+
+    @property
     def has_stops(self) -> np.ndarray:
         return np.isfinite(self.speed_limit) & np.isinf(self.stall_torque)
 
 
 class Gains(NamedTuple):
-    """What the user gives for the policy's joints, each `(joints,)`. None leaves the model's."""
+    """What the user gives for the policy's joints, each `(joints,)`.
+
+    None leaves the model's, and so does NaN in a limit or an armature.
+
+    Attributes:
+        drives: By a joint's place, unless it is `"position"`.
+        torque_tables: By a joint's place, pairs of an angle and a torque limit.
+        filter_s: The time constant of a filter on the targets, which runs at every substep.
+    """
 
     kp: np.ndarray | None = None
     kd: np.ndarray | None = None
     torque_limit: np.ndarray | None = None
     speed_limit: np.ndarray | None = None
     stall_torque: np.ndarray | None = None
-
-
-class Motor(NamedTuple):
-    """What the model has at one joint. A `kp` of 0 is a torque motor, or no actuator at all."""
-
-    actuator: int | None
-    gear: float
-    kp: float
-    kd: float
-    torque_range: tuple[float, float]
-    target_range: np.ndarray | None
-
-
-def movable_joints(model: mujoco.MjModel) -> list[str]:
-    """The named hinges and slides, in the model's order."""
-    joints = (model.joint(index) for index in range(model.njnt))
-    return [joint.name for joint in joints if joint.name and joint.type[0] in _ONE_AXIS]
-
-
-def actuated_joints(model: mujoco.MjModel) -> list[str]:
-    """In the actuators' order. A model with no actuators, as a URDF is, gives all its joints.
-
-    Those that mimic another are left out.
-    """
-    names = []
-    for index in range(model.nactuator):
-        _check_is_simple(model, index)
-        name = model.joint(model.actuator_trnid[index, 0]).name
-        if not name or name in names:
-            raise ValueError(
-                f"Each actuator needs a named joint of its own, which {_label(model, index)} lacks"
-            )
-        names.append(name)
-    followers = {model.joint(model.eq_obj1id[each]).name for each in _mimics(model)}
-    return names or [name for name in movable_joints(model) if name not in followers]
-
-
-def _mimics(model: mujoco.MjModel) -> np.ndarray:
-    """The equalities by which one joint follows another."""
-    joins_two = (model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)) & (model.eq_obj2id >= 0)
-    return np.flatnonzero(joins_two & model.eq_active0)
-
-
-def pose_followers(model: mujoco.MjModel, pose: np.ndarray, given: Sequence[str]) -> None:
-    """In the `qpos` `pose`, put each joint that mimics another where that one asks."""
-    for mimic in _mimics(model):
-        follower, leader = model.joint(model.eq_obj1id[mimic]), model.joint(model.eq_obj2id[mimic])
-        if follower.name not in given:
-            moved = pose[leader.qposadr[0]] - leader.qpos0[0]
-            pose[follower.qposadr] = follower.qpos0 + np.polyval(model.eq_data[mimic, 4::-1], moved)
-
-
-def check_joints(what: str, names: Sequence[str], known: Iterable[str]) -> None:
-    known = list(known)
-    for name in names:
-        check_choice(f"joint in {what}", name, known)
-        if names.count(name) > 1:
-            raise ValueError(f"{what} names {name!r} twice")
-
-
-def _label(model: mujoco.MjModel, index: int) -> str:
-    return f"actuator {model.actuator(index).name or index!r}"
-
-
-def _check_is_simple(model: mujoco.MjModel, index: int) -> None:
-    actuator = model.actuator(index)
-    gain, bias = actuator.gainprm[0], actuator.biasprm[:3]
-    is_motor = actuator.biastype[0] == mujoco.mjtBias.mjBIAS_NONE
-    is_affine = actuator.biastype[0] == mujoco.mjtBias.mjBIAS_AFFINE
-    is_servo = is_affine and bias[0] == 0 and np.isclose(bias[1], -gain)
-    if not (
-        actuator.trntype[0] in _ON_A_JOINT
-        and model.jnt_type[actuator.trnid[0]] in _ONE_AXIS
-        and actuator.dyntype[0] == mujoco.mjtDyn.mjDYN_NONE
-        and actuator.gaintype[0] == mujoco.mjtGain.mjGAIN_FIXED
-        and actuator.gear[0] != 0
-        and (is_motor or is_servo)
-    ):
-        raise ValueError(
-            f"The model's {_label(model, index)} is not supported. Each must be a <motor> or a "
-            "<position> on one hinge or slide, with no dynamics of its own."
-        )
-
-
-def motor_at(model: mujoco.MjModel, name: str) -> Motor:
-    joint = model.joint(name).id
-    ranges = [np.array([-np.inf, np.inf])]
-    if model.jnt_actfrclimited[joint]:
-        ranges.append(model.jnt_actfrcrange[joint])
-    index, gear, kp, kd, target_range = None, 1.0, 0.0, 0.0, None
-    if found := np.flatnonzero(model.actuator_trnid[:, 0] == joint).tolist():
-        actuator = model.actuator(index := found[0])
-        gear, gain = actuator.gear[0], actuator.gainprm[0]
-        if actuator.forcelimited[0]:
-            ranges.append(np.sort(actuator.forcerange * gear))
-        if actuator.biastype[0] == mujoco.mjtBias.mjBIAS_AFFINE:
-            kp, kd = gain * gear**2, -actuator.biasprm[2] * gear**2
-            if actuator.ctrllimited[0]:
-                target_range = np.sort(actuator.ctrlrange / gear)
-        elif actuator.ctrllimited[0]:
-            ranges.append(np.sort(actuator.ctrlrange * gain * gear))
-    lows, highs = np.transpose(ranges)
-    return Motor(index, gear, kp, kd, (lows.max(), highs.min()), target_range)
-
-
-def gather_in_joints(spec: mujoco.MjSpec) -> None:
-    """Put all armature, damping and dry friction in the joints, where parameters reach them."""
-    option, switch = spec.option, mujoco.mjtDisableBit
-    for actuator in spec.actuators:
-        if int(actuator.trntype) in _ON_A_JOINT and (joint := spec.joint(actuator.target)):
-            joint.armature += actuator.armature * actuator.gear[0] ** 2
-            joint.damping += actuator.damping * actuator.gear[0] ** 2
-            actuator.armature = actuator.damping[:] = 0
-    for part in (*spec.joints, *spec.tendons):
-        if option.disableflags & int(switch.mjDSBL_FRICTIONLOSS):
-            part.frictionloss = 0
-        if option.disableflags & int(switch.mjDSBL_DAMPER):
-            part.damping[:] = 0
-    option.disableflags &= ~(int(switch.mjDSBL_FRICTIONLOSS) | int(switch.mjDSBL_DAMPER))
+    armature: np.ndarray | None = None
+    drives: Mapping[int, str] = {}
+    torque_tables: Mapping[int, Sequence[tuple[float, float]]] = {}
+    filter_s: float = 0.0
 
 
 def fit_servos(
@@ -212,40 +119,45 @@ def fit_servos(
     its own servo or else with the highest gains of the others.
     """
     names = tuple(dict.fromkeys([*joints, *actuated_joints(model)]))
-    motors, given = [motor_at(model, name) for name in names], slice(len(joints))
-    kp, kd = np.array([m.kp for m in motors]), np.array([m.kd for m in motors])
+    motors = [motor_at(model, name) for name in names]
+    drives = np.array([gains.drives.get(place, "position") for place in range(len(names))])
+    for name, motor, drive in zip(names, motors, drives, strict=True):
+        _check_fits(name, motor, drive)
+    qpos = np.array([model.joint(name).qposadr[0] for name in names])
     dofs = np.array([model.joint(name).dofadr[0] for name in names])
-    has_servo = kp > 0
-    kd_in_joint = has_servo & (kd == 0) & (model.dof_damping[dofs] > 0)
-    if not has_servo[given].all() and (gains.kp is None or gains.kd is None):
-        raise ValueError(
-            f"Give kp and kd: the model has no position servo at {names[has_servo.argmin()]!r}"
-        )
-    torque_range = np.array([motor.torque_range for motor in motors])
-    if gains.torque_limit is not None:
-        torque_range[given] = np.outer(gains.torque_limit, [-1, 1])
-    if gains.kp is not None:
-        kp[given] = gains.kp
-    if gains.kd is not None:
-        kd[given] = gains.kd
-        for index in np.flatnonzero(kd_in_joint[given]).tolist():
-            spec.joint(names[index]).damping[0] = kd[index]
-    is_held = ~has_servo & (np.arange(len(names)) >= len(joints))
-    kp[is_held], kd[is_held] = kp.max(), kd.max()
+    is_positional, has_servo = np.isin(drives, POSITIONAL), np.array([m.kp > 0 for m in motors])
+    kd_in_joint = has_servo & is_positional & (model.dof_damping[dofs] > 0)
+    kd_in_joint &= [motor.kd == 0 for motor in motors]
+    kp, kd = _gains(names, motors, drives, len(joints), gains)
+    for index in np.flatnonzero(kd_in_joint[: 0 if gains.kd is None else len(joints)]).tolist():
+        spec.joint(names[index]).damping[0] = kd[index]
     kd[kd_in_joint] = 0
-    speed_limit, stall_torque = _speed_limits(spec, names, gains)
+    armatures = _in_place_of(model.dof_armature[dofs], gains.armature)
+    for name, armature in zip(names, armatures, strict=True):
+        spec.joint(name).armature = armature
+    torque_range, torque_tables = _torque_limits(motors, gains)
+    speed_limit, stall_torque = _speed_limits(spec, names, drives, gains)
     is_limited = np.isfinite(speed_limit)
-    adds_damping = kd[~has_servo].any() or is_limited.any()
+    adds_damping = kd[~(has_servo & is_positional)].any() or is_limited.any()
     if adds_damping and spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:
         # A real driver damps at several kHz. Explicit steps at our rate would chatter.
         spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
 
-    qpos = np.array([model.joint(name).qposadr[0] for name in names])
-    places = []
+    places, rest = [], np.where(is_positional, pose[qpos], 0)
     for index, (name, motor) in enumerate(zip(names, motors, strict=True)):
         places.append(len(spec.actuators) if motor.actuator is None else motor.actuator)
-        keeps_range = has_servo[index] and (gains.kp is None or index >= len(joints))
-        _convert(spec, name, motor, pose[qpos[index]] if keeps_range else None)
+        actuator = _limited_actuator(spec, name, motor)
+        if drives[index] == "actuator":
+            continue
+        if is_positional[index]:
+            keeps_range = has_servo[index] and (gains.kp is None or index >= len(joints))
+        else:
+            keeps_range = drives[index] == "velocity" and gains.kd is None
+        target_range = motor.target_range if keeps_range else None
+        _convert(actuator, None if target_range is None else target_range - rest[index])
+        if gains.filter_s:
+            actuator.dyntype, actuator.actearly = mujoco.mjtDyn.mjDYN_FILTEREXACT, True
+            actuator.dynprm[0] = gains.filter_s
     stopped = compress(names, is_limited & np.isinf(stall_torque))
     stops = [_add_stops(spec, name) for name in stopped]
     brakes = [_add_brake(spec, name) for name in compress(names, np.isfinite(stall_torque))]
@@ -255,31 +167,86 @@ def fit_servos(
         dofs=dofs,
         actuators=np.array(places),
         gear=np.array([motor.gear for motor in motors]),
+        drives=drives,
         default=pose[qpos],
+        rest=rest,
         kp=kp,
         kd=kd,
         kd_in_joint=kd_in_joint,
         torque_range=torque_range,
         speed_limit=speed_limit,
         stall_torque=stall_torque,
+        torque_tables=torque_tables,
         stops=np.array(stops, int).reshape(-1, 2),
         brakes=np.array(brakes, int),
     )
 
 
+def _check_fits(joint: str, motor: Motor, drive: str) -> None:
+    if drive == "actuator" and motor.actuator is None:
+        raise ValueError(f'The drive of {joint!r} is "actuator", and the model has none there')
+    if drive != "actuator" and not motor.is_simple:
+        raise ValueError(
+            f"The model's actuator on {joint!r} is not supported as a servo, since it is no plain "
+            '<motor>, <position> or <velocity>. To use it as it is, give it the drive "actuator".'
+        )
+
+
+def _in_place_of(own: Sequence[float] | np.ndarray, given: np.ndarray | None) -> np.ndarray:
+    """`given` covers the first of them."""
+    found = np.array(own, float)
+    if given is not None:
+        found[: len(given)] = np.where(np.isnan(given), found[: len(given)], given)
+    return found
+
+
+def _gains(
+    names: Sequence[str], motors: Sequence[Motor], drives: np.ndarray, given: int, gains: Gains
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each servo's `kp` and `kd`. The first `given` servos are the policy's."""
+    is_positional, is_given = np.isin(drives, POSITIONAL), np.arange(len(names)) < given
+    own_kp, own_kd = np.array([(motor.kp, motor.kd) for motor in motors]).T
+    lacks_servo = is_positional & (own_kp == 0)
+    if (lacks_servo & is_given).any() and (gains.kp is None or gains.kd is None):
+        raise ValueError(
+            f"Give kp and kd: the model has no position servo at {names[lacks_servo.argmax()]!r}"
+        )
+    own_kd[(drives == "torque") | (~is_positional & (own_kp > 0))] = 0
+    kp, kd = _in_place_of(own_kp, gains.kp), _in_place_of(own_kd, gains.kd)
+    kp[~is_positional], kd[drives == "actuator"] = 0, 0
+    kp[lacks_servo & ~is_given], kd[lacks_servo & ~is_given] = kp.max(), kd.max()
+    is_dead = (drives == "velocity") & (kd == 0)
+    if is_dead.any():
+        raise ValueError(f"The velocity drive of {names[is_dead.argmax()]!r} needs a kd above 0")
+    return kp, kd
+
+
+def _torque_limits(
+    motors: Sequence[Motor], gains: Gains
+) -> tuple[np.ndarray, dict[int, tuple[np.ndarray, np.ndarray]]]:
+    """The `torque_range` and the `torque_tables` of `Servos`."""
+    own, tables = np.array([motor.torque_range for motor in motors]), {}
+    limits = _in_place_of(np.full(len(motors), np.nan), gains.torque_limit)
+    for place, pairs in gains.torque_tables.items():
+        angles, torques = np.transpose(sorted(pairs))
+        limits[place] = np.fmin(limits[place], torques.max())
+        tables[place] = angles, np.minimum(torques / max(limits[place], 1e-12), 1)
+    return np.where(np.isnan(limits)[:, None], own, np.outer(limits, [-1, 1])), tables
+
+
 def _speed_limits(
-    spec: mujoco.MjSpec, names: Sequence[str], gains: Gains
+    spec: mujoco.MjSpec, names: Sequence[str], drives: np.ndarray, gains: Gains
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each servo's speed limit and stall torque."""
     stored = {numeric.name: numeric.data[0] for numeric in spec.numerics if len(numeric.data)}
-    speed_limit = np.array([stored.get(f"{SPEED_LIMIT}{name}", np.inf) for name in names])
-    stall_torque = np.full(len(names), np.inf)
-    if gains.speed_limit is not None:
-        speed_limit[: len(gains.speed_limit)] = gains.speed_limit
-    if gains.stall_torque is not None:
-        stall_torque[: len(gains.stall_torque)] = gains.stall_torque
-    if (np.isfinite(stall_torque) & np.isinf(speed_limit)).any():
+    own = [stored.get(f"{SPEED_LIMIT}{name}", np.inf) for name in names]
+    speed_limit = _in_place_of(own, gains.speed_limit)
+    stall_torque = _in_place_of(np.full(len(names), np.inf), gains.stall_torque)
+    stalls = np.isfinite(stall_torque)
+    if (stalls & np.isinf(speed_limit)).any():
         raise ValueError("action.stall_torque needs a speed_limit for each joint")
+    if stalls[list(gains.torque_tables)].any() or stalls[drives == "actuator"].any():
+        raise ValueError('action.stall_torque goes with no torque_table, nor the drive "actuator"')
     return speed_limit, stall_torque
 
 
@@ -306,21 +273,26 @@ def _add_brake(spec: mujoco.MjSpec, joint: str) -> int:
     return _add_damper(spec, joint, (-np.inf, np.inf))
 
 
-def _convert(spec: mujoco.MjSpec, joint: str, motor: Motor, default: float | None) -> None:
-    """Each episode sets its gains and limits. With `default`, it keeps its range of targets."""
+def _limited_actuator(spec: mujoco.MjSpec, joint: str, motor: Motor) -> mujoco.MjsActuator:
+    """The joint's, or a new one. Each episode sets its range of force."""
     if motor.actuator is None:
         actuator = spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_JOINT, target=joint)
         actuator.gear[0] = 1
     else:
         actuator = spec.actuators[motor.actuator]
     actuator.name = actuator.name or f"servo of {joint}"
+    actuator.forcelimited, actuator.forcerange = True, [-1, 1]
+    spec.joint(joint).actfrclimited = False  # the actuator's own range holds that limit now
+    return actuator
+
+
+def _convert(actuator: mujoco.MjsActuator, control_range: np.ndarray | None) -> None:
+    """Make it our servo, whose gains each episode sets."""
     actuator.inheritrange = 0
-    actuator.ctrllimited = False
-    if default is not None and motor.target_range is not None:
-        actuator.ctrllimited, actuator.ctrlrange = True, motor.target_range - default
+    actuator.ctrllimited = control_range is not None
+    if control_range is not None:
+        actuator.ctrlrange = control_range
     actuator.dyntype = mujoco.mjtDyn.mjDYN_NONE
     actuator.gaintype = mujoco.mjtGain.mjGAIN_FIXED
     actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE
     actuator.biasprm[:] = 0
-    actuator.forcelimited, actuator.forcerange = True, [-1, 1]
-    spec.joint(joint).actfrclimited = False  # the servo's own range holds that limit now

@@ -67,19 +67,22 @@ class Mechanics:
     def install(self, batch: Batch, lane: int, servos: Servos) -> None:
         """`batch.set_const` must follow."""
         dofs, actuators, gear = servos.dofs, servos.actuators, servos.gear
-        batch.expand("body_mass")[lane] = self.mass
-        batch.expand("body_inertia")[lane] = self.inertia
-        batch.expand("body_ipos")[lane] = self.centre
+        bodies = slice(len(self.mass))  # stairs come after them
+        batch.expand("body_mass")[lane, bodies] = self.mass
+        batch.expand("body_inertia")[lane, bodies] = self.inertia
+        batch.expand("body_ipos")[lane, bodies] = self.centre
         batch.expand("dof_armature")[lane, dofs] = self.armature
         batch.expand("dof_frictionloss")[lane, dofs] = self.dry_friction
         batch.expand("dof_damping")[lane, dofs] = self.damping
 
         # An actuator's force is the torque over its gear, and its length is the angle times that.
-        batch.expand("actuator_gainprm")[lane, actuators, 0] = self.kp / gear
-        bias = batch.expand("actuator_biasprm")[lane]
-        bias[actuators, 0] = self.kp * (servos.default - self.encoder_error) / gear
-        bias[actuators, 1] = -self.kp / gear**2
-        bias[actuators, 2] = -self.kd / gear**2
+        is_ours, bias = servos.drives != "actuator", batch.expand("actuator_biasprm")[lane]
+        gain = np.where(servos.drives == "velocity", self.kd, self.kp)
+        gain[servos.drives == "torque"] = 1
+        batch.expand("actuator_gainprm")[lane, actuators[is_ours], 0] = (gain / gear)[is_ours]
+        pull = self.kp * (servos.default - self.encoder_error) / gear
+        terms = np.column_stack([pull, -self.kp / gear**2, -self.kd / gear**2])
+        bias[actuators[is_ours], :3] = terms[is_ours]
         force_range = np.sort(self.torque_range / gear[:, None])
         batch.expand("actuator_forcerange")[lane, actuators] = force_range
         if len(servos.stops):

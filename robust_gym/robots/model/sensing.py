@@ -8,6 +8,7 @@ from robust_gym.robots.io.description import Description
 from robust_gym.robots.io.own_code import is_own_function, sees_the_true_state
 from robust_gym.robots.model.base import TRUNK
 from robust_gym.robots.model.drives import Servos
+from robust_gym.robots.model.rotations import UP, about
 
 IMU, UPRIGHT, TORQUE = "robust-gym imu", "robust-gym upright", "robust-gym torque"
 SENSOR = "sensor:"
@@ -21,7 +22,7 @@ OF_AN_IMU = (
 
 def keep_those_that_are_read(spec: mujoco.MjSpec, description: Description) -> bool:
     """The others would only cost time. Returns whether the policy reads any."""
-    terms = description.observation.terms
+    terms = description.observation.all_terms
     own = filter(is_own_function, terms)
     reads_all = any(sees_the_true_state(term, description.modules) for term in own)
     for sensor in list(spec.sensors):
@@ -31,23 +32,23 @@ def keep_those_that_are_read(spec: mujoco.MjSpec, description: Description) -> b
     return reads_all or any(term.startswith(SENSOR) for term in terms)
 
 
-def imu_site(spec: mujoco.MjSpec, description: Description) -> str:
-    if description.imu is None:
+def site_for(spec: mujoco.MjSpec, key: str, name: str | None) -> str:
+    """That of the frame which a description names under `key`. By default, the trunk's."""
+    if name is None:
         return TRUNK
     places = [part.name for part in (*spec.sites, *spec.bodies[1:]) if part.name != TRUNK]
-    return check_choice("site or body for imu", description.imu, filter(None, places))
+    return check_choice(f"site or body for {key}", name, dict.fromkeys(filter(None, places)))
 
 
-def add_imu(spec: mujoco.MjSpec, site: str) -> None:
-    """Its velocity, its spin and the way up, which `BatchPhysics` reads as one block."""
+def add_imu(spec: mujoco.MjSpec, site: str, heading: float) -> None:
+    """Its velocity, its spin, the way up and the way ahead, which `BatchPhysics` reads as one."""
     at_site = {"objtype": _Object.mjOBJ_SITE, "objname": site}
-    spec.worldbody.add_site(name=UPRIGHT, group=5)
+    spec.worldbody.add_site(name=UPRIGHT, group=5, quat=about(UP, heading))
     spec.add_sensor(name=IMU, type=_Sensor.mjSENS_VELOCIMETER, **at_site)
     spec.add_sensor(type=_Sensor.mjSENS_GYRO, **at_site)
-    up = spec.add_sensor(
-        type=_Sensor.mjSENS_FRAMEZAXIS, objtype=_Object.mjOBJ_SITE, objname=UPRIGHT
-    )
-    up.reftype, up.refname = _Object.mjOBJ_SITE, site
+    for kind in _Sensor.mjSENS_FRAMEZAXIS, _Sensor.mjSENS_FRAMEXAXIS:
+        axis = spec.add_sensor(type=kind, objtype=_Object.mjOBJ_SITE, objname=UPRIGHT)
+        axis.reftype, axis.refname = _Object.mjOBJ_SITE, site
 
 
 def add_torque_sensors(spec: mujoco.MjSpec, servos: Servos, substeps: int) -> None:

@@ -14,9 +14,10 @@ from robust_gym.parameters.knobs import Knobs, Values
 from robust_gym.perturbations.access import SelfTuned, joined
 from robust_gym.robots.faults.table import RobotFaults
 from robust_gym.robots.model.compiled import CompiledRobot
-from robust_gym.robots.render import Camera, Still
+from robust_gym.robots.render.camera import Camera
 from robust_gym.robots.sim.simulation import Simulation, episode_steps
 from robust_gym.robots.sim.simulator import RobotParameters
+from robust_gym.robots.sim.watching import still_of
 from robust_gym.robots.sim.wiring import Wiring
 
 _NOT_LIVE = "A robot's parameters change only at a reset. Use set_params, not set_params_now."
@@ -133,7 +134,7 @@ class RobotEnv(SelfTuned):
         if sim is None:
             raise gym.error.ResetNeeded("There is nothing to draw yet. Call reset first.")
         self._camera = self._camera or Camera(compiled.description, compiled.is_floating)
-        return self._camera.draw(Still.of(sim.physics, sim.worlds[0]))
+        return self._camera.draw(still_of(sim))
 
     def close(self) -> None:
         if self._camera:

@@ -13,7 +13,7 @@ from mujoco.batch import Batch, SimulationError
 from robust_gym.robots.faults.world import World
 from robust_gym.robots.model.base import in_frame_of
 from robust_gym.robots.model.compiled import CompiledRobot
-from robust_gym.robots.model.rotations import about, as_matrices, as_matrix
+from robust_gym.robots.model.rotations import UP, about, as_matrices, as_matrix
 from robust_gym.robots.model.sensing import IMU, TORQUE
 from robust_gym.robots.terrain.ground import Ground
 
@@ -21,7 +21,7 @@ _Stage = mujoco.mjtStage
 _CURRENT = int(_Stage.mjSTAGE_VEL)  # without it, sensors would be one substep old
 _NO_STAGE = int(_Stage.mjSTAGE_NONE)
 _X, _Y = np.eye(3)[:2]
-_VELOCITY, _SPIN, _DOWN, _NORMAL = range(4)
+_VELOCITY, _SPIN, _DOWN, _AHEAD, _NORMAL = range(5)
 
 # Changes a `qpos` and a `qvel` in place, with a generator for its draws.
 Start = Callable[[np.ndarray, np.ndarray, np.random.Generator], None]
@@ -36,6 +36,8 @@ class Motion(NamedTuple):
         height: Above the ground under it, m, `(lanes,)`.
         angles: rad, `(lanes, servos)`.
         rates: rad/s, `(lanes, servos)`.
+        down: The way of gravity in the trunk's frame, `(lanes, 3)`.
+        seconds: Since the episode began, `(lanes,)`.
     """
 
     speed: np.ndarray
@@ -43,6 +45,8 @@ class Motion(NamedTuple):
     height: np.ndarray
     angles: np.ndarray
     rates: np.ndarray
+    down: np.ndarray
+    seconds: np.ndarray
 
 
 class BatchPhysics:
@@ -55,10 +59,15 @@ class BatchPhysics:
     """
 
     def __init__(
-        self, compiled: CompiledRobot, count: int, most_latency_ms: float, threads: int = 1
+        self,
+        compiled: CompiledRobot,
+        count: int,
+        most_latency_ms: float,
+        threads: int = 1,
+        has_stairs: bool = False,
     ) -> None:
         self.compiled, base = compiled, compiled.base
-        model = compiled.delayed_model(most_latency_ms)
+        model = compiled.model_for(most_latency_ms, has_stairs)
         # Without sensors, lanes can share one MjData, which then stays in the cache.
         batch = self.batch = Batch(model, count, threads, persistent=compiled.needs_sensors)
         self.ground = Ground(batch, compiled.terrain, base) if compiled.terrain else None
@@ -67,12 +76,13 @@ class BatchPhysics:
         self._history, self._sensors = batch.history, batch.sensordata
         self._body_pos, self._body_axes = batch.xpos, batch.xmat.reshape(count, -1, 3, 3)
 
-        # The root's velocity, its spin, the way down and the floor's normal, all in its own frame.
-        self._root = np.zeros((count, 4, 3))
-        self._root[:, _NORMAL] = base.axes[:, 2]
+        # In the root's frame: its velocity and spin, the ways down and ahead, the floor's normal.
+        self._root = np.zeros((count, 5, 3))
+        self._root[:, _NORMAL], self._root[:, _DOWN] = base.axes[:, 2], -base.axes[:, 2]
+        self._ahead = as_matrix(about(UP, base.heading))[:, 0]  # as the robot faces at the start
         self._centre = np.zeros((count, 3))  # the trunk's, in the world's frame
         self._centre_lever = np.cross(np.eye(3), base.centre)  # from a spin to a velocity
-        self._imu = model.sensor(IMU).adr[0] + np.arange(9) if compiled.needs_sensors else None
+        self._imu = model.sensor(IMU).adr[0] + np.arange(12) if compiled.needs_sensors else None
         self._imu_axes = np.zeros((count, 3, 3))  # in the root's frame, if there are no sensors
         if self._imu is None:
             site = model.site(compiled.imu)
@@ -84,6 +94,7 @@ class BatchPhysics:
         self._torques = readings + np.arange(compiled.substeps)[:, None]
         self.encoder_error = np.zeros((count, len(compiled.servos)))
         self.torque_range = np.zeros((count, len(compiled.servos), 2))
+        self._full_torque_range = self.torque_range.copy()
         self._scratch: tuple[mujoco.MjModel, mujoco.MjData] | None = None
 
     def reset(self, lane: int, world: World, start: Start, rng: np.random.Generator) -> None:
@@ -91,11 +102,12 @@ class BatchPhysics:
         compiled, batch = self.compiled, self.batch
         errors = world.encoder_bound * rng.uniform(-1, 1, len(compiled.servos))
         self.encoder_error[lane] = world.mechanics.encoder_error = errors
-        self.torque_range[lane] = world.mechanics.torque_range
+        self.torque_range[lane] = self._full_torque_range[lane] = world.mechanics.torque_range
         world.mechanics.install(batch, lane, compiled.servos)
         self._install_imu(lane, world)
-        if self.ground:
-            self.ground.install(lane, world.friction, world.slope, world.bumps)
+        if self.ground and compiled.terrain:
+            flight = world.stairs(compiled.terrain)
+            self.ground.install(lane, world.friction, world.slope, world.bumps, flight)
         batch.set_const([lane])
         batch.reset([lane], stage=_NO_STAGE)
 
@@ -125,9 +137,10 @@ class BatchPhysics:
         self._qvel[lane, dof : dof + 3] += self.ground.axes[lane, :, :2] @ jump
 
     def step(self, lanes: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """Hold `targets`, rad, `(lanes, servos)`, for one action. Returns which lanes diverged."""
+        """Hold `targets`, `(lanes, servos)`, for one action. Returns which lanes diverged."""
         servos = self.compiled.servos
-        self._ctrl[lanes[:, None], servos.actuators] = targets - servos.default
+        self._ctrl[lanes[:, None], servos.actuators] = targets - servos.rest
+        self._follow_torque_tables(lanes)
         if self.ground:
             self.ground.keep_bumps_under(lanes, self._centre[lanes])
         try:
@@ -137,6 +150,16 @@ class BatchPhysics:
         finally:
             self._read_root(lanes)
         return self._was_warned(lanes)
+
+    def _follow_torque_tables(self, lanes: np.ndarray) -> None:
+        """For this action, each such motor has the limit of its present angle."""
+        servos = self.compiled.servos
+        for place, table in servos.torque_tables.items():
+            shares = np.interp(self._qpos[lanes, servos.qpos[place]], *table)
+            ends = self._full_torque_range[lanes, place] * shares[:, None]
+            self.torque_range[lanes, place] = ends
+            forces = self.batch.expand("actuator_forcerange")
+            forces[lanes, servos.actuators[place]] = np.sort(ends / servos.gear[place])
 
     def _was_warned(self, lanes: np.ndarray) -> np.ndarray:
         """MuJoCo warns, resets the lane and goes on."""
@@ -148,10 +171,11 @@ class BatchPhysics:
             return
         pose = self._qpos[lanes, base.qpos : base.qpos + 7]
         twist = self._qvel[lanes, base.dof : base.dof + 6]
-        turns, root = as_matrices(pose[:, 3:]), np.empty((len(lanes), 4, 3))
+        turns, root = as_matrices(pose[:, 3:]), np.empty((len(lanes), 5, 3))
         root[:, _VELOCITY] = (twist[:, None, :3] @ turns)[:, 0]
         root[:, _SPIN] = twist[:, 3:]
         root[:, _DOWN] = -turns[:, 2]
+        root[:, _AHEAD] = self._ahead @ turns
         root[:, _NORMAL] = (self.ground.axes[lanes, None, :, 2] @ turns)[:, 0]
         self._root[lanes], self._centre[lanes] = root, pose[:, :3] + turns @ base.centre
 
@@ -167,12 +191,22 @@ class BatchPhysics:
             height=height,
             angles=self._qpos[lanes[:, None], servos.qpos],
             rates=self._qvel[lanes[:, None], servos.dofs],
+            down=trunk[:, _DOWN],
+            seconds=self.batch.time[lanes],
         )
 
     def points(self, lanes: np.ndarray, bodies: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """Where points of these bodies are, m, `(lanes, points, 3)`. They may be a substep old."""
         at = lanes[:, None], bodies
         return self._body_pos[at] + np.einsum("lpij,pj->lpi", self._body_axes[at], offsets)
+
+    def bodies(self, lanes: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+        """Where their frames are, as `points` has it."""
+        return self._body_pos[lanes[:, None], bodies]
+
+    def axes(self, lanes: np.ndarray, body: int) -> np.ndarray:
+        """Those of a body, as columns, `(lanes, 3, 3)`. They may be a substep old."""
+        return self._body_axes[lanes, body]
 
     def torques(self, lanes: np.ndarray) -> np.ndarray:
         """N m in each substep of the last action, in no set order, `(substeps, lanes, servos)`."""
@@ -182,13 +216,13 @@ class BatchPhysics:
         return torques
 
     def imu(self, lanes: np.ndarray) -> np.ndarray:
-        """Linear velocity, angular velocity and the way down, in the IMU's frame, `(lanes, 9)`."""
+        """Its velocity and spin, and the ways down and ahead, in its frame, `(lanes, 12)`."""
         if self._imu is None:
-            vectors = self._root[lanes, :3]
+            vectors = self._root[lanes, :_NORMAL]
             vectors[:, :1] += vectors[:, 1:2] @ self._imu_lever
-            return (vectors @ self._imu_axes[lanes]).reshape(-1, 9)
+            return (vectors @ self._imu_axes[lanes]).reshape(-1, 12)
         readings = self.sensors(lanes, self._imu)
-        readings[:, 6:] *= -1
+        readings[:, 6:9] *= -1
         return readings
 
     def sensors(self, lanes: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -213,3 +247,8 @@ class Truth(NamedTuple):
         """Where it is in the world, m, `(lanes, 3)`."""
         site = self.physics.batch.model.site(name)
         return self.physics.points(self.lanes, site.bodyid, site.pos[None])[:, 0]
+
+    def axes(self, name: str) -> np.ndarray:
+        """Those of a site, as columns in the world's frame, `(lanes, 3, 3)`."""
+        site = self.physics.batch.model.site(name)
+        return self.physics.axes(self.lanes, site.bodyid[0]) @ as_matrix(site.quat)

@@ -14,11 +14,10 @@ import numpy as np
 from robust_gym.evaluation.simulator import Options, Row
 from robust_gym.parameters.knobs import Values
 from robust_gym.policies.actor import Actor, seed_policy
+from robust_gym.robots.sim.encoder import WIDTH
 from robust_gym.robots.sim.simulation import Simulation
 from robust_gym.robots.sim.wiring import Wiring
 
-# A network's last bits can depend on the size of its batch, so it always gets this many lanes.
-WIDTH = 32
 # More lanes in a simulation spread Python's cost further, but hold back the first rows.
 LANES, LANES_IF_HEAVY = 288, 96
 HEAVY = 150  # degrees of freedom times substeps; a quadruped has about 90
@@ -98,7 +97,8 @@ class EpisodePlayer:
     def runner(self, lanes: int, episodes: Sequence[Episode], threads: int = 1) -> PolicyRunner:
         """On a new simulation, which can play any of `episodes`."""
         latency_ms = max(episode.params.get("latency_ms", 0) for episode in episodes)
-        sim = Simulation(self.wiring, lanes, self._steps, latency_ms, threads)
+        has_stairs = any(episode.params.get("stairs_m") for episode in episodes)
+        sim = Simulation(self.wiring, lanes, self._steps, latency_ms, threads, has_stairs)
         return PolicyRunner(self._actor, sim, self._width)
 
     def play(

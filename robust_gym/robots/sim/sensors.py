@@ -27,6 +27,9 @@ class Readings(NamedTuple):
         last_action: What the policy last gave.
         command: What the task asks for now.
         seconds: Since the episode began, `(copies,)`.
+        ahead: The level way in which the robot faced at the start, in the IMU's frame.
+        targets: The servos' last ones, in the order of `angles`.
+        scan: How far the ground is below each point of a height scan, m.
         truth: For the library's and a task's terms. A function of the user's gets None.
     """
 
@@ -38,11 +41,25 @@ class Readings(NamedTuple):
     last_action: np.ndarray
     command: np.ndarray
     seconds: np.ndarray
+    ahead: np.ndarray
+    targets: np.ndarray
+    scan: np.ndarray
     truth: Truth | None = None
+
+    @property
+    def orientation(self) -> np.ndarray:
+        """The IMU's axes as columns, `(copies, 3, 3)`, with x as the robot faced at the start."""
+        up = -_unit(self.gravity)
+        ahead = _unit(self.ahead - up * (self.ahead * up).sum(axis=1, keepdims=True))
+        return np.stack([ahead, np.cross(up, ahead), up], axis=1)
 
     def copy(self, rows: slice = slice(None)) -> "Readings":
         """Of what is measured, and without the truth."""
         return Readings._make([*(array[rows].copy() for array in self[:-1]), None])
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
 class Term(NamedTuple):
@@ -64,9 +81,9 @@ class Term(NamedTuple):
 class Noise:
     """Uniform noise for each lane and step, within `levels` times that lane's scale."""
 
-    def __init__(self, count: int, levels: np.ndarray) -> None:
+    def __init__(self, count: int, levels: np.ndarray, steps: int = _NOISE_STEPS) -> None:
         self._levels = levels
-        self._draws = np.zeros((count, _NOISE_STEPS, len(levels)), np.float32)
+        self._draws = np.zeros((count, steps, len(levels)), np.float32)
         self._scales = np.zeros(count)
         self._rngs: dict[int, np.random.Generator] = {}
 
@@ -77,7 +94,7 @@ class Noise:
 
     def at(self, lanes: np.ndarray, steps: np.ndarray) -> np.ndarray:
         """`(lanes, len(levels))`. Each lane's steps must come in turn."""
-        places = steps % _NOISE_STEPS
+        places = steps % self._draws.shape[1]
         for lane in lanes[(places == 0) & (self._scales[lanes] > 0)]:
             draws = self._rngs[lane].uniform(-1, 1, self._draws.shape[1:])
             self._draws[lane] = draws * (self._scales[lane] * self._levels)
@@ -92,8 +109,16 @@ def usual_noise(servos: int) -> np.ndarray:
 
 def measure(
     physics: BatchPhysics, lanes: np.ndarray, motion: Motion, noise: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The first five fields of `Readings`."""
-    angles, rates_at = motion.angles + physics.encoder_error[lanes], 9 + motion.angles.shape[1]
-    read = np.concatenate([physics.imu(lanes), angles, motion.rates], axis=1) + noise
-    return read[:, :3], read[:, 3:6], read[:, 6:9], read[:, 9:rates_at], read[:, rates_at:]
+) -> dict[str, np.ndarray]:
+    """What the IMU and the encoders give to `Readings`."""
+    imu, rates_at = physics.imu(lanes), 9 + motion.angles.shape[1]
+    angles = motion.angles + physics.encoder_error[lanes]
+    read = np.concatenate([imu[:, :9], angles, motion.rates], axis=1) + noise
+    return {
+        "lin_vel": read[:, :3],
+        "ang_vel": read[:, 3:6],
+        "gravity": read[:, 6:9],
+        "ahead": imu[:, 9:],
+        "angles": read[:, 9:rates_at],
+        "rates": read[:, rates_at:],
+    }

@@ -15,12 +15,13 @@ from robust_gym.robots.io.description import MOST_SECONDS
 from robust_gym.robots.model.compiled import MOST_LATENCY_MS
 from robust_gym.robots.sim.effort import Effort
 from robust_gym.robots.sim.physics import BatchPhysics, Motion, Truth
+from robust_gym.robots.sim.scan import Scanner
 from robust_gym.robots.sim.sensors import Noise, Readings, measure, usual_noise
 from robust_gym.robots.sim.shoves import Shoves
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.task import SETTLING_S, Step, Task, steps_in
 
-_POSE, _COMMANDS, _SHOVES, _NOISE, _TERM_NOISE = range(5)  # each has its own stream of draws
+_POSE, _COMMANDS, _SHOVES, _NOISE, _TERM_NOISE, _SCAN = range(6)  # each has its own draws
 _NEVER = -1
 
 
@@ -46,7 +47,7 @@ def episode_steps(task: Task, most_steps: int | None) -> int:
             f"max_episode_steps is {most_steps:,}, and this robot's limit is {longest:,}, which is "
             f"{MOST_SECONDS:,} s"
         )
-    return most_steps or steps_in(description.task.seconds, description.control_dt)
+    return most_steps or steps_in(task.seconds, description.control_dt)
 
 
 class Simulation:
@@ -59,6 +60,7 @@ class Simulation:
         fell: Which have ended in the task's failure, or have diverged.
         diverged: In which the physics blew up, or the action was not a number.
         command: What the task asks of each now, `(count, parts)`.
+        targets: The servos' last ones, `(count, servos)`.
     """
 
     def __init__(
@@ -68,13 +70,14 @@ class Simulation:
         most_steps: int | None = None,
         most_latency_ms: float = MOST_LATENCY_MS,
         threads: int = 1,
+        has_stairs: bool = True,
     ) -> None:
         task, compiled = wiring.task, wiring.task.compiled
         self.task, self.compiled, self.wiring = task, compiled, wiring
         self.most_steps = episode_steps(task, most_steps)
         self._parameters = RobotFaults(task)
         self._most_latency_ms = max(most_latency_ms, self._parameters.knobs["latency_ms"].nominal)
-        self.physics = BatchPhysics(compiled, count, most_latency_ms, threads)
+        self.physics = BatchPhysics(compiled, count, most_latency_ms, threads, has_stairs)
         self._settling = steps_in(SETTLING_S, compiled.control_dt)
         self._has_limit = np.isfinite(compiled.servos.torque_range).any()
 
@@ -84,13 +87,15 @@ class Simulation:
         self.worlds: dict[int, World] = {}
         self._schedules: dict[int, dict[int, np.ndarray]] = {}
         self._actions = np.zeros((count, len(compiled.driven)))
-        self._targets, self._angles = np.zeros((2, count, len(compiled.servos)))
+        self.targets, self._angles = np.zeros((2, count, len(compiled.servos)))
         self._history = np.zeros((count, wiring.depth, len(wiring.noise)), np.float32)
         self._noise = Noise(count, usual_noise(len(compiled.servos)))
         self._term_noise = Noise(count, wiring.noise) if wiring.noise.any() else None
+        self._scanner = Scanner(compiled, count) if compiled.description.observation.scan else None
         self._shoves = Shoves(count, compiled.control_dt)
         self._returns = np.zeros(count)
-        self._scores = [*task.scores(count), Effort(count, len(compiled.driven))]
+        effort = Effort(count, len(compiled.driven), once_settled=not compiled.is_floating)
+        self._scores = [*task.scores(count), effort]
 
     def start(self, lane: int, params: Values, seed: int) -> None:
         """One seed draws the same pose, commands, shoves and noise in every world."""
@@ -107,6 +112,8 @@ class Simulation:
         self._noise.start(lane, world.noise, [seed, _NOISE])
         if self._term_noise:
             self._term_noise.start(lane, world.noise, [seed, _TERM_NOISE])
+        if self._scanner:
+            self._scanner.start(lane, world, [seed, _SCAN])
 
         self.live[lane], self.fell[lane], self.diverged[lane] = True, False, False
         self.steps[lane] = self._actions[lane] = self._returns[lane] = 0
@@ -115,7 +122,7 @@ class Simulation:
             scores.start(lane, world)
         lanes = np.array([lane])
         motion = self.physics.motion(lanes)
-        self._targets[lane], self._angles[lane] = self.compiled.servos.default, motion.angles[0]
+        self.targets[lane], self._angles[lane] = self.compiled.servos.rest, motion.angles[0]
         self._history[lanes] = self.wiring.first_history(self._frame(lanes, motion))
 
     def _give_next_command(self, lane: int) -> None:
@@ -134,7 +141,7 @@ class Simulation:
         is_broken = ~np.isfinite(actions).all(axis=1)
         actions[is_broken] = 0
         actions = self.wiring.clipped(actions)
-        targets = self.wiring.targets(actions)
+        targets = self.wiring.targets(actions, self.targets[lanes])
         self._shoves.deal(self.physics, lanes, self.steps[lanes])
         with no_mujoco_log():
             diverged = self.physics.step(lanes, targets) | is_broken
@@ -145,6 +152,7 @@ class Simulation:
                 "The robot has walked off the edge of the model's floor, which is no fault of its "
                 "policy. Enlarge the floor, or put a plane that collides under it."
             )
+        step = step._replace(measures=self.task.measures(step))
         rewards = np.where(diverged, 0.0, self.task.reward(step))
         self._returns[lanes] += rewards
         for scores in self._scores:
@@ -154,7 +162,7 @@ class Simulation:
         is_over = fell | (step.number >= self.most_steps)
         self.steps[lanes], self.live[lanes] = step.number, ~is_over
         self.fell[lanes], self.diverged[lanes] = fell, diverged
-        self._actions[lanes], self._targets[lanes] = actions, targets
+        self._actions[lanes], self.targets[lanes] = actions, targets
         self._angles[lanes] = step.motion.angles
         for lane in lanes[step.number == self._next_command_at[lanes]]:
             self._give_next_command(lane)
@@ -167,7 +175,7 @@ class Simulation:
         control_dt, number = self.compiled.control_dt, self.steps[lanes] + 1
         motion, torques = self.physics.motion(lanes), self.physics.torques(lanes)
         work = np.abs(torques.sum(axis=0) * (motion.angles - self._angles[lanes])).sum(axis=1)
-        target_change = (targets - self._targets[lanes]).take(self.compiled.driven, axis=1)
+        target_change = (targets - self.targets[lanes]).take(self.compiled.driven, axis=1)
         return Step(
             motion=motion,
             truth=Truth(self.physics, lanes),
@@ -176,7 +184,7 @@ class Simulation:
             is_settled=number - self._commanded_at[lanes] > self._settling,
             seconds_since_shove=self._shoves.seconds_since(lanes, number),
             action_change=actions - self._actions[lanes],
-            target_rate=target_change / control_dt,
+            target_rate=target_change * self.wiring.as_angle / control_dt,
             torque_share=self._torque_share(lanes, torques),
             power=work / (self.compiled.substeps * control_dt),
         )
@@ -189,13 +197,15 @@ class Simulation:
         return np.maximum(backward / limits[..., 0], forward / limits[..., 1]).max(axis=1)
 
     def _frame(self, lanes: np.ndarray, motion: Motion) -> np.ndarray:
-        steps = self.steps[lanes]
+        steps, truth = self.steps[lanes], Truth(self.physics, lanes)
         now = Readings(
-            *measure(self.physics, lanes, motion, self._noise.at(lanes, steps)),
+            **measure(self.physics, lanes, motion, self._noise.at(lanes, steps)),
             last_action=self._actions[lanes],
             command=self.command[lanes],
             seconds=steps * self.compiled.control_dt,
-            truth=Truth(self.physics, lanes),
+            targets=self.targets[lanes],
+            scan=self._scanner.read(truth, steps) if self._scanner else np.zeros((len(lanes), 0)),
+            truth=truth,
         )
         noise = self._term_noise.at(lanes, steps) if self._term_noise else 0.0
         return self.wiring.frame(now, noise)

@@ -29,8 +29,9 @@ from robust_gym.robots.sim import effort
 from robust_gym.robots.sim.playing import Episode, EpisodePlayer
 from robust_gym.robots.sim.shoves import steps_to_be_shoved
 from robust_gym.robots.sim.simulation import episode_steps
-from robust_gym.robots.sim.watching import watch
+from robust_gym.robots.sim.watching import view, watch
 from robust_gym.robots.sim.wiring import Wiring
+from robust_gym.robots.tasks.task import Task
 
 BYPASSED = "a term of the observation reads the true state, which this fault does not reach"
 FIRST_PROBE_STEPS = 10
@@ -64,10 +65,16 @@ class RobotSimulator(RobotParameters):
     """A trial's rows are the same alone, among others and on any number of threads.
 
     `wiring_for` gives the wiring of an actor, whose own files may differ from the robot's.
+    `diagnose` says why an actor may fail at a task in the nominal world.
     """
 
     def __init__(
-        self, name: str, wiring: Wiring, options: Options, wiring_for: Callable[[Actor], Wiring]
+        self,
+        name: str,
+        wiring: Wiring,
+        options: Options,
+        wiring_for: Callable[[Actor], Wiring],
+        diagnose: Callable[[Task, Actor], list[str]],
     ) -> None:
         super().__init__(wiring)
         task = wiring.task
@@ -81,7 +88,7 @@ class RobotSimulator(RobotParameters):
             check_choice("column", key, self.columns)
         self._steps = episode_steps(task, options.max_episode_steps)
         self.clock: Clock | None = Clock(self._steps, self._steps * task.compiled.control_dt)
-        self._options, self._wiring_for = options, wiring_for
+        self._options, self._wiring_for, self._diagnose = options, wiring_for, diagnose
         self._players: dict[Actor, EpisodePlayer] = {}
         self._calm: dict[Actor, effort.Calm] = {}
         self._cluster = open_cluster(options)
@@ -124,7 +131,7 @@ class RobotSimulator(RobotParameters):
         ]
 
     def diagnose(self, actor: Actor) -> list[str]:
-        return self._player(actor).wiring.task.diagnose(actor)
+        return self._diagnose(self._player(actor).wiring.task, actor)
 
     def retraining(self, spans: Sequence[Span]) -> Retraining:
         compiled = self._task.compiled
@@ -189,6 +196,10 @@ class RobotSimulator(RobotParameters):
                 list(self._rows(actor, []))
             seen = watch(self._player(actor), Episode(params, seed), frames, most_steps)
         return seen._replace(row={"episode": 0, **self._calm[actor].complete(seen.row)})
+
+    def view(self, actor: Actor, params: Values, seed: int) -> None:
+        with repeatable(actor), no_mujoco_log():
+            view(self._player(actor), Episode(params, seed))
 
 
 def _play_group(player: EpisodePlayer, actor: Actor, group: Numbered) -> list[tuple[int, Row]]:

@@ -9,10 +9,13 @@ from numpy.typing import ArrayLike
 
 from robust_gym.core.checks import check_choice
 from robust_gym.robots.io import own_code
+from robust_gym.robots.io.validation import refuse_a_camera
 from robust_gym.robots.model.compiled import CompiledRobot
-from robust_gym.robots.model.drives import check_joints
+from robust_gym.robots.model.motors import check_joints
+from robust_gym.robots.model.rotations import as_euler, from_euler, in_order
 from robust_gym.robots.model.sensing import OF_AN_IMU, SENSOR
 from robust_gym.robots.sim import sensors
+from robust_gym.robots.sim.scan import grid
 from robust_gym.robots.sim.sensors import Readings, Term
 from robust_gym.robots.tasks.task import Task
 
@@ -54,6 +57,32 @@ def projected_gravity(compiled: CompiledRobot) -> Term:
     return Term(lambda now: now.gravity, list("xyz"))
 
 
+def base_euler(compiled: CompiledRobot) -> Term:
+    return Term(lambda now: as_euler(now.orientation), ["roll", "pitch", "yaw"])
+
+
+def base_roll_pitch(compiled: CompiledRobot) -> Term:
+    return Term(lambda now: as_euler(now.orientation)[:, :2], ["roll", "pitch"])
+
+
+def base_quat(compiled: CompiledRobot) -> Term:
+    order = compiled.description.observation.quaternion
+    return Term(lambda now: in_order(from_euler(as_euler(now.orientation)), order), list(order))
+
+
+def height_scan(compiled: CompiledRobot) -> Term:
+    scan = compiled.description.observation.scan
+    if scan is None or compiled.terrain is None:
+        raise ValueError(
+            "The term height_scan needs a robot on a floor, and a grid: give observation.scan = "
+            "{ size = [1.6, 1.0], resolution = 0.1 }"
+        )
+    labels = [f"({x:z.3g} {y:z.3g})" for x, y, _ in grid(scan).round(9)]
+    if scan.above_lowest:
+        return Term(lambda now: now.scan.max(axis=1, keepdims=True) - now.scan, labels)
+    return Term(lambda now: now.scan - scan.offset, labels)
+
+
 def joint_pos(compiled: CompiledRobot) -> Term:
     places, names = _joints(compiled, "joint_pos")
     return Term(lambda now: now.angles[:, places], names)
@@ -68,6 +97,11 @@ def joint_pos_rel(compiled: CompiledRobot) -> Term:
 def joint_vel(compiled: CompiledRobot) -> Term:
     places, names = _joints(compiled, "joint_vel")
     return Term(lambda now: now.rates[:, places], names)
+
+
+def joint_target(compiled: CompiledRobot) -> Term:
+    places, names = _joints(compiled, "joint_target")
+    return Term(lambda now: now.targets[:, places], names)
 
 
 def last_action(compiled: CompiledRobot) -> Term:
@@ -105,12 +139,10 @@ def clock_cos(compiled: CompiledRobot) -> Term:
     return _clock(compiled, np.cos)
 
 
-OF_THE_IMU = (base_lin_vel, base_ang_vel, projected_gravity)
-OF_THE_JOINTS = (joint_pos, joint_pos_rel, joint_vel)
-TERMS = {
-    make.__name__: make
-    for make in (*OF_THE_IMU, *OF_THE_JOINTS, last_action, clock, clock_sin, clock_cos)
-}
+OF_THE_IMU = (base_lin_vel, base_ang_vel, projected_gravity, base_euler, base_roll_pitch, base_quat)
+OF_THE_JOINTS = (joint_pos, joint_pos_rel, joint_vel, joint_target)
+_OTHERS = (last_action, height_scan, clock, clock_sin, clock_cos)
+TERMS = {make.__name__: make for make in (*OF_THE_IMU, *OF_THE_JOINTS, *_OTHERS)}
 
 
 def make_term(name: str, task: Task) -> Term:
@@ -127,6 +159,8 @@ def make_term(name: str, task: Task) -> Term:
         return _of_readings(name, function, task)
     of_the_task = {"command": Term(lambda now: now.command, list(task.commands)), **task.terms()}
     forms = "sensor:NAME", "constant:NUMBERS", "module:function"
+    if name not in TERMS and name not in of_the_task:
+        refuse_a_camera(name)
     check_choice("term", name, [*TERMS, *of_the_task, *forms])
     return of_the_task.get(name) or TERMS[name](compiled)
 
@@ -193,6 +227,9 @@ def _of_readings(name: str, function: Callable[[Readings], ArrayLike], task: Tas
         last_action=np.zeros((copies, len(compiled.driven))),
         command=np.zeros((copies, len(task.commands))),
         seconds=np.zeros(copies),
+        ahead=np.tile([1.0, 0, 0], (copies, 1)),
+        targets=np.tile(compiled.servos.rest, (copies, 1)),
+        scan=np.zeros((copies, len(grid(compiled.description.observation.scan)))),
     )
     return Term(read, _numbered(read(at_rest).shape[1]))
 

@@ -7,14 +7,16 @@ from gymnasium import spaces
 
 from robust_gym.core.checks import check_choice
 from robust_gym.policies.actor import Interface
-from robust_gym.robots.io.description import Ends
+from robust_gym.robots.io.description import Ends, Inputs
 from robust_gym.robots.model.compiled import one_for_each
 from robust_gym.robots.sim import terms
+from robust_gym.robots.sim.encoder import ENCODER, open_encoder
 from robust_gym.robots.sim.sensors import Readings
 from robust_gym.robots.tasks.task import Task
 
 WIDEST_ACTIONS = -100.0, 100.0  # the Box where there is no `action.clip`, as legged_gym has it
 UNLIMITED = -np.inf, np.inf
+USUAL_SCALE_RAD = 0.25  # of a position drive
 
 
 class Wiring:
@@ -22,17 +24,25 @@ class Wiring:
 
     Attributes:
         task: What the policy is wired for.
-        terms: In the policy's order.
+        terms: In the policy's order, and then those that only its encoder sees.
+        inputs: In the policy's order, each term's place and how many steps old that reading is.
         noise: The usual noise on each number of a frame that does not come with its own.
         depth: Frames in a history.
-        offset: rad, `(outputs,)`. A target is `offset + action_scale * action`.
+        offset: `(outputs,)`. A target is `offset + action_scale * action`.
+        as_angle: `(outputs,)`, the radians that a unit of each target counts as, in its shaking.
         interface: What the policy sees and does.
     """
 
     def __init__(self, task: Task) -> None:
         self.task, compiled = task, task.compiled
         self._compiled, self._settings = compiled, compiled.description.observation
-        self.terms = [terms.make_term(name, task) for name in self._settings.terms]
+        self._names, self._encoder = self._settings.all_terms, open_encoder(self._settings)
+        self.terms = [
+            self._encoder.term if name == ENCODER and self._encoder else terms.make_term(name, task)
+            for name in self._names
+        ]
+        if self._settings.scan and "height_scan" not in self._names:
+            terms.height_scan(compiled)  # a user's own term may read it, if it is a valid one
         self._widths = [len(term.labels) for term in self.terms]
         self.noise = np.repeat([term.noise for term in self.terms], self._widths)
         self._wire_scales()
@@ -46,8 +56,9 @@ class Wiring:
         )
 
     def _check_keys(self, table: str, keys: Iterable[str]) -> None:
+        known = [name for name in self._names if name != ENCODER]
         for key in keys:
-            check_choice(f"term in observation.{table}", key, self._settings.terms)
+            check_choice(f"term in observation.{table}", key, known)
 
     def _wire_scales(self) -> None:
         settings = self._settings
@@ -59,40 +70,59 @@ class Wiring:
             check_choice("term in observation.joints", key, of_joints)
         scales = [
             one_for_each(f"observation.scale.{name}", settings.scale.get(name, 1), width, "numbers")
-            for name, width in zip(settings.terms, self._widths, strict=True)
+            for name, width in zip(self._names, self._widths, strict=True)
         ]
         self._scale = np.concatenate(scales)
-        ends = [settings.clip.get(name, UNLIMITED) for name in settings.terms]
+        ends = [settings.clip.get(name, UNLIMITED) for name in self._names]
         self._low, self._high = np.repeat(ends, self._widths, axis=0).T
 
     def _wire_history(self) -> None:
         """`_order` picks the policy's inputs out of a flat history, whose oldest frame is first."""
-        settings, history = self._settings, self._settings.history
-        if isinstance(history, int):
-            history = dict.fromkeys(settings.terms, history)
-        self._check_keys("history", history)
-        self._lengths = [history.get(name, 1) for name in settings.terms]
-        self.depth = max(self._lengths)
-        ages = sorted(range(self.depth), reverse=not settings.newest_first)
-        self.inputs = [  # each term's place, and how many steps old that reading of it is
-            (term, age) for term, length in enumerate(self._lengths) for age in ages if age < length
-        ]
-        if settings.layout == "step":
-            self.inputs.sort(key=lambda reading: ages.index(reading[1]))
+        encoder = self._settings.encoder
+        self.inputs = self._readings(self._settings)
+        encoded = self._readings(encoder) if encoder else []
+        self.depth = 1 + max(age for _, age in [*self.inputs, *encoded])
         places = np.arange(self.depth * len(self.noise)).reshape(self.depth, -1)
         by_term = np.split(places[::-1], np.cumsum(self._widths)[:-1], axis=1)
         self._order = np.concatenate([by_term[term][age] for term, age in self.inputs])
+        if self._encoder:
+            takes = np.concatenate([by_term[term][age] for term, age in encoded])
+            gives = np.isin(self._order, by_term[self._names.index(ENCODER)])
+            self._encoder.wire(takes, gives)
+
+    def _readings(self, network: Inputs) -> list[tuple[int, int]]:
+        """As `inputs`, for the policy or its encoder."""
+        history = network.history
+        if isinstance(history, int):
+            history = {name: history for name in network.terms if name != ENCODER}
+        self._check_keys("history", history)
+        ages = sorted(range(max(history.values(), default=1)), reverse=not network.newest_first)
+        readings = []
+        for place, name in enumerate(network.terms):
+            term = place if network is self._settings else self._names.index(name)
+            readings += [(term, age) for age in ages if age < history.get(name, 1)]
+        if network.layout == "step":
+            readings.sort(key=lambda reading: ages.index(reading[1]))
+        return readings
 
     def _wire_actions(self) -> None:
         compiled, action = self._compiled, self._compiled.description.action
         scale = one_for_each("action.scale", action.scale, len(compiled.joints), "joints")
         self.action_scale = scale[compiled.driven]
+        servos, driven = compiled.servos, compiled.driven
         offset = compiled.for_each_joint("offset", action.offset)
-        self.offset = (compiled.servos.default if offset is None else offset)[compiled.driven]
+        self.offset = (servos.rest if offset is None else offset)[driven]
+        per_action = USUAL_SCALE_RAD / np.where(self.action_scale, abs(self.action_scale), 1)
+        self.as_angle = np.where(servos.is_positional[driven], 1.0, per_action)
+        self._smoothing = 0.0 if action.smoothing_dt else action.smoothing
         self._action_ends = self._for_driven("clip", action.clip or UNLIMITED)
-        self._lowest, self._highest = self._for_driven(
-            "target_clip", action.target_clip or UNLIMITED
-        )
+        ends = self._for_driven("target_clip", action.target_clip or UNLIMITED)
+        self._adding = np.flatnonzero(servos.drives[driven] == "increment")
+        for output in self._adding:  # or its target could run away beyond the joint's range
+            joint = compiled.model.joint(compiled.joints[driven[output]])
+            if joint.limited[0] and not action.target_clip:
+                ends[:, output] = joint.range
+        self._lowest, self._highest = ends
 
     def _for_driven(self, key: str, ends: Ends | Sequence[Ends]) -> np.ndarray:
         """`(2, driven joints)`: the lows and the highs, from one pair or a pair for each joint."""
@@ -103,7 +133,8 @@ class Wiring:
         return np.array(each)[:, compiled.driven]
 
     def _layout(self) -> str:
-        sizes = zip(self._settings.terms, self._widths, self._lengths, strict=True)
+        lengths = np.bincount([term for term, _ in self.inputs])
+        sizes = zip(self._settings.terms, self._widths, lengths, strict=False)
         listed = (f"{name} {width}{f' x {n}' if n > 1 else ''}" for name, width, n in sizes)
         return f"Its terms are {', '.join(listed)}; it drives {len(self._compiled.driven)} joints."
 
@@ -124,17 +155,28 @@ class Wiring:
         return history
 
     def observations(self, history: np.ndarray) -> np.ndarray:
-        return history.reshape(len(history), -1).take(self._order, axis=1)
+        flat = history.reshape(len(history), -1)
+        observations = flat.take(self._order, axis=1)
+        if self._encoder:
+            self._encoder.fill(observations, flat)
+        return observations
 
     def clipped(self, actions: np.ndarray) -> np.ndarray:
         is_free = self._compiled.description.action.clip is None
         return actions if is_free else np.clip(actions, *self._action_ends)
 
-    def targets(self, actions: np.ndarray) -> np.ndarray:
-        """rad, `(lanes, servos)`. A joint that the policy does not drive is held at its default."""
-        targets = np.tile(self._compiled.servos.default, (len(actions), 1))
-        wanted = self.offset + self.action_scale * actions
-        targets[:, self._compiled.driven] = np.minimum(
-            np.maximum(wanted, self._lowest), self._highest
+    def targets(self, actions: np.ndarray, last: np.ndarray | None = None) -> np.ndarray:
+        """`(lanes, servos)`, after the `last` ones. A joint that is not driven stays at rest."""
+        targets, driven = (
+            np.tile(self._compiled.servos.rest, (len(actions), 1)),
+            self._compiled.driven,
         )
+        last = targets if last is None else last
+        wanted = self.offset + self.action_scale * actions
+        if len(self._adding):
+            wanted[:, self._adding] += (last[:, driven] - self.offset)[:, self._adding]
+        wanted = np.minimum(np.maximum(wanted, self._lowest), self._highest)
+        if self._smoothing:
+            wanted += self._smoothing * (last[:, driven] - wanted)
+        targets[:, driven] = wanted
         return targets

@@ -1,19 +1,22 @@
 """What a task must say, and what it is told of each step."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from robust_gym.evaluation.simulator import Row
 from robust_gym.parameters.spans import Ends
-from robust_gym.policies.actor import Actor
 from robust_gym.robots.faults.world import Fault, World
+from robust_gym.robots.io.description import Task as Settings
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.physics import Motion, Truth
 from robust_gym.robots.sim.sensors import Term
 
 START_ANGLE_RAD = 0.05  # how far a start may lie from the pose
+GRAVITY = 9.81  # m/s²
 SETTLING_S = 1.0  # that a robot is given after a new command
 
 
@@ -43,6 +46,7 @@ class Step(NamedTuple):
         target_rate: rad/s, of the joints that the policy drives.
         torque_share: The highest share of its limit that a motor gave. NaN if none has a limit.
         power: W, with braking counted as work.
+        measures: What the task's method of that name gave, once it has.
     """
 
     motion: Motion
@@ -55,6 +59,14 @@ class Step(NamedTuple):
     target_rate: np.ndarray
     torque_share: np.ndarray
     power: np.ndarray
+    measures: Mapping[str, np.ndarray] = {}
+
+
+class Shown(NamedTuple):
+    """A `ghost` of the robot, as a `qpos`, and a `goal`, as a point in the world."""
+
+    ghost: np.ndarray | None = None
+    goal: np.ndarray | None = None
 
 
 class Scores(Protocol):
@@ -68,6 +80,21 @@ class Scores(Protocol):
         """For the lane's episode so far, which has taken a step."""
 
 
+def time_to_fall(height_m: float) -> float:
+    """Seconds that a learner needs to look ahead. A tall robot falls slowly."""
+    return 4 * math.sqrt(height_m / GRAVITY)
+
+
+def closeness(error: np.ndarray, width: float) -> np.ndarray:
+    """A reward from 1 at no error, to 0.37 at an error of `width`."""
+    return np.exp(-(error**2) / width**2)
+
+
+def jerk(step: Step, most: float) -> np.ndarray:
+    """A cost for the change of the action."""
+    return np.minimum(np.square(step.action_change).mean(axis=1), most)
+
+
 class Task(ABC):
     """What a robot is asked to do. Name a subclass in a robot's file, as `task.kind`.
 
@@ -76,6 +103,7 @@ class Task(ABC):
 
     Attributes:
         is_floating: The base moves freely over a floor. Otherwise it is held still.
+        settings: The keys of a file's `[task]` that it reads. Any other is refused.
         commands: The parts of the command, by name. The term `command` reads them, and a
             parameter `command_NAME` fixes each.
         columns: Those that it adds to each row: the mean of each of `measures`, once settled.
@@ -83,9 +111,11 @@ class Task(ABC):
         compared: The columns whose means show how two policies differ.
         costs: Those of them of which less is better.
         compiled: The robot.
+        seconds: The length of an episode.
     """
 
     is_floating: ClassVar[bool] = False
+    settings: ClassVar[tuple[str, ...]] = tuple(Settings.model_fields)
     commands: Mapping[str, Command] = {}
     columns: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
@@ -95,7 +125,7 @@ class Task(ABC):
     horizon_s: float = 1.0  # how far ahead a learner needs to look
 
     def __init__(self, compiled: CompiledRobot) -> None:
-        self.compiled = compiled
+        self.compiled, self.seconds = compiled, compiled.description.task.seconds
 
     @abstractmethod
     def reward(self, step: Step) -> np.ndarray:
@@ -156,9 +186,13 @@ class Task(ABC):
         )
         return ", ".join(parts) or "no command"
 
-    def diagnose(self, actor: Actor) -> list[str]:
-        """A few sentences on why this actor may fail in the nominal world; perhaps none."""
-        return []
+    def shown(self, motion: Motion, command: np.ndarray) -> Shown:
+        """What a film draws of the task, for the first of these lanes."""
+        return Shown()
+
+    def remark(self, row: Row) -> str:
+        """A sentence for a page on where this episode went wrong, if the task can tell."""
+        return ""
 
 
 class MeanScores:
@@ -172,7 +206,7 @@ class MeanScores:
         self._sums[lane] = 0
 
     def add(self, step: Step) -> None:
-        lanes, measures = step.truth.lanes, self._task.measures(step)
+        lanes, measures = step.truth.lanes, step.measures
         if missing := [name for name in self._names if name not in measures]:
             raise ValueError(f"{type(self._task).__name__}.measures gives no {missing[0]!r}")
         columns = np.column_stack([np.ones(len(lanes)), *(measures[name] for name in self._names)])

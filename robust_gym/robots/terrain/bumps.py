@@ -33,18 +33,21 @@ def add_bumps(spec: mujoco.MjSpec, floor: mujoco.MjsGeom) -> None:
             userdata=heights.ravel(),
         )
     body = spec.worldbody.add_body(name=BUMPS, mocap=True, pos=[0, 0, -1])
-    body.add_geom(
-        name=BUMPS,
-        type=mujoco.mjtGeom.mjGEOM_HFIELD,
-        hfieldname=f"{BUMPS} {MOST_BUMPS_MM}",
-        group=0,
-        **{name: getattr(floor, name) for name in CONTACT_SETTINGS},
-    )
+    field = f"{BUMPS} {MOST_BUMPS_MM}"
+    add_ground(spec, body, floor, name=BUMPS, type=mujoco.mjtGeom.mjGEOM_HFIELD, hfieldname=field)
+
+
+def add_ground(
+    spec: mujoco.MjSpec, body: mujoco.MjsBody, like: mujoco.MjsGeom, name: str, **shape: object
+) -> None:
+    """A geom that meets whatever `like` meets, and feels the same."""
+    feel = {setting: getattr(like, setting) for setting in CONTACT_SETTINGS}
+    body.add_geom(name=name, group=0, **shape, **feel)
     for pair in list(spec.pairs):
-        if floor.name in (pair.geomname1, pair.geomname2):
-            other = pair.geomname2 if pair.geomname1 == floor.name else pair.geomname1
-            settings = {name: getattr(pair, name) for name in _PAIR_SETTINGS}
-            spec.add_pair(geomname1=BUMPS, geomname2=other, **settings)
+        if like.name in (pair.geomname1, pair.geomname2):
+            other = pair.geomname2 if pair.geomname1 == like.name else pair.geomname1
+            settings = {setting: getattr(pair, setting) for setting in _PAIR_SETTINGS}
+            spec.add_pair(geomname1=name, geomname2=other, **settings)
 
 
 def bumps_field(model: mujoco.MjModel, bumps_m: float) -> int:

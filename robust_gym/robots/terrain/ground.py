@@ -1,15 +1,18 @@
-"""The ground of each lane: the model's scene, tilted to a slope and overlaid with bumps."""
+"""The ground of each lane: the model's scene, tilted to a slope, with bumps or stairs on it."""
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
 from robust_gym.robots.model.base import Base, in_frame_of
-from robust_gym.robots.model.rotations import about, as_matrix
-from robust_gym.robots.terrain import bumps
+from robust_gym.robots.model.rotations import UP, about, as_matrix
+from robust_gym.robots.terrain import bumps, stairs
 from robust_gym.robots.terrain.scene import GROUND_GROUP, Terrain, is_static
+from robust_gym.robots.terrain.stairs import STAIRS, Stairs
 
 _RAY_LIFT = 0.3  # of the starting height, so that a ray finds the ground over a sunken knee too
+_SCAN_LIFT_M, _SCAN_DEPTH_M = 2.0, 10.0  # above a point, and below it where there is no ground
+_MOST_LEAN_M = 0.006  # of a tilted bump's top from its foot, beyond which a scan casts rays
 
 
 class Tilt:
@@ -33,10 +36,10 @@ class Tilt:
         mujoco.mju_mulPose(pos, quat, *back, *in_world)
 
     def carry_scenery(self, model: mujoco.MjModel, pos: np.ndarray, quat: np.ndarray) -> None:
-        """`pos` and `quat` are those of all geoms. The bumps move as a body, and are left alone."""
+        """`pos` and `quat` are those of all geoms. Bumps and stairs move as bodies instead."""
         for geom in np.flatnonzero(is_static(model, np.arange(model.ngeom))):
             body = model.geom_bodyid[geom]
-            if model.body(body).name != bumps.BUMPS:
+            if model.body(body).name not in (bumps.BUMPS, STAIRS):
                 self.carry_on(model, body, pos[geom], quat[geom])
 
 
@@ -53,6 +56,9 @@ class Ground:
         self.axes = np.tile(np.eye(3), (count, 1, 1))
         self._slopes = np.zeros(count)
         self._bumps_m, self._bumps_at = np.zeros(count), np.zeros((count, 2))
+        self._stairs = np.zeros((count, len(Stairs._fields)))
+        self._has_stairs = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, STAIRS) >= 0
+        self._to_ahead = as_matrix(about(UP, base.heading))[:2, :2]
         self._pairs = is_static(model, model.pair_geom1) | is_static(model, model.pair_geom2)
         is_free = model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)
         self._free_joints = model.jnt_qposadr[is_free]
@@ -63,7 +69,9 @@ class Ground:
             self._mocap = model.body(bumps.BUMPS).mocapid[0]
             self._field = model.hfield(bumps.bumps_field(model, 0)).data.astype(float)
 
-    def install(self, lane: int, friction: float | None, slope: float, bumps_m: float) -> None:
+    def install(
+        self, lane: int, friction: float | None, slope: float, bumps_m: float, flight: Stairs
+    ) -> None:
         """Change the lane's model. `batch.set_const` must follow."""
         batch, model = self._batch, self._batch.model
         # With one coefficient on both sides of a contact, every rule for mixing them gives it.
@@ -81,6 +89,11 @@ class Ground:
             self._bumps_m[lane] = model.hfield_size[field, 2] if bumps_m else 0.0
         if slope or self._slopes[lane]:
             self._install_slope(lane, slope)
+        self._stairs[lane] = flight
+        if flight.rise and not self._has_stairs:
+            raise ValueError("A world has stairs, and the lanes have none. Put stairs_m in ranges.")
+        if flight.rise:
+            flight.shape(model, lambda name: batch.expand(name)[lane])
 
     def _install_slope(self, lane: int, slope: float) -> None:
         batch, model = self._batch, self._batch.model
@@ -101,7 +114,8 @@ class Ground:
         assert base.qpos is not None
         assert base.dof is not None
         qpos, qvel = self._batch.qpos[lane], self._batch.qvel[lane]
-        qpos[base.qpos + 2] += self._bumps_m[lane]
+        flight = Stairs(*self._stairs[lane])
+        qpos[base.qpos + 2] += self._bumps_m[lane] + flight.top_of_platform
         self._bumps_at[lane] = rng.uniform(0, bumps.TILE_M, 2)
         tilt = Tilt(self._terrain, self._heading, self._slopes[lane])
         if self._slopes[lane]:
@@ -112,6 +126,11 @@ class Ground:
             self._batch.mocap_quat[lane, self._mocap] = tilt.quat
             self._batch.mocap_pos[lane, self._mocap, 2] = bumps.OUT_OF_REACH_M
             self.keep_bumps_under(np.array([lane]), base.centre_at(qpos)[None])
+        if flight.rise:
+            mocap = self._batch.model.body(STAIRS).mocapid[0]
+            self._batch.mocap_pos[lane, mocap] = self._terrain.origin
+            facing = about(UP, self._heading)
+            mujoco.mju_mulQuat(self._batch.mocap_quat[lane, mocap], tilt.quat, facing)
 
     def keep_bumps_under(self, lanes: np.ndarray, points: np.ndarray) -> None:
         """They move by whole tiles, which no foot can feel. `points` is `(lanes, 3)`."""
@@ -138,11 +157,36 @@ class Ground:
             distances = self._batch.ray(origins, -up, GROUND_GROUP, ids=lanes)[0]
             return np.where(distances < 0, np.inf, distances - lift)
         places = self._on_the_floor(lanes, points)
-        heights, is_bumpy = places[..., 2], self._bumps_m[lanes] > 0
+        return places[..., 2] - self._relief(lanes, places[..., :2])
+
+    def _relief(self, lanes: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """The height of the bumps or stairs at `places`, `(lanes, n, 2)`, in the floor's frame."""
+        heights, is_bumpy = np.zeros(places.shape[:2]), self._bumps_m[lanes] > 0
         if is_bumpy.any():
-            lanes = lanes[is_bumpy]
-            relief = bumps.relief(
-                self._field, places[is_bumpy, :, :2] - self._bumps_at[lanes, None]
-            )
-            heights[is_bumpy] -= self._bumps_m[lanes, None] * relief
+            bumpy = lanes[is_bumpy]
+            shares = bumps.relief(self._field, places[is_bumpy] - self._bumps_at[bumpy, None])
+            heights[is_bumpy] = self._bumps_m[bumpy, None] * shares
+        if self._has_stairs:
+            is_stepped = self._stairs[lanes, 0] != 0
+            flights, facing = self._stairs[lanes[is_stepped]], places[is_stepped] @ self._to_ahead
+            heights[is_stepped] = stairs.heights(flights, facing)
         return heights
+
+    def depths(self, lanes: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """How far the ground is straight below `points`, `(lanes, n, 3)`.
+
+        Rays cost many times more, so they are cast only where arithmetic would be a millimetre off.
+        """
+        depths, needs_rays = np.zeros(points.shape[:2]), np.ones(len(lanes), bool)
+        if self._terrain.is_flat:
+            up = self.axes[lanes, None, 2]  # in the floor's frame
+            places = self._on_the_floor(lanes, points)
+            feet = places[..., :2] - places[..., 2:] * (up[..., :2] / up[..., 2:])
+            depths = (places[..., 2] - self._relief(lanes, feet)) / up[..., 2]
+            tallest = self._bumps_m[lanes] + stairs.STEPS * abs(self._stairs[lanes, 0])
+            needs_rays = tallest * abs(np.tan(self._slopes[lanes])) > _MOST_LEAN_M
+        if needs_rays.any():
+            origins = np.nan_to_num(points[needs_rays] + _SCAN_LIFT_M * UP)
+            distances = self._batch.ray(origins, -UP, GROUND_GROUP, ids=lanes[needs_rays])[0]
+            depths[needs_rays] = np.where(distances < 0, np.inf, distances - _SCAN_LIFT_M)
+        return np.minimum(depths, _SCAN_DEPTH_M)

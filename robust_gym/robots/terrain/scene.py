@@ -10,6 +10,7 @@ from robust_gym.core.checks import MissingArgumentError
 from robust_gym.robots.io.decoration import collides, is_fixed, paired_geoms, sensed
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.model.base import Base
+from robust_gym.robots.model.rotations import UP, about, as_matrix
 from robust_gym.robots.terrain import bumps
 
 FLOOR = "floor"
@@ -29,6 +30,7 @@ class Terrain:
     Attributes:
         origin: The point of the floor under the trunk's centre at the start, m.
         start_height: Of that centre above it, m.
+        footprint: How far a body reaches from that centre then, ahead or aside, m.
         friction: Of the robot's first contact with the floor.
         has_level_floor: The robot starts on an endless level plane, over which bumps can be laid.
         is_flat: That plane is all that it can meet. Otherwise rays find the ground.
@@ -37,6 +39,7 @@ class Terrain:
 
     origin: np.ndarray
     start_height: float
+    footprint: float
     friction: float
     has_level_floor: bool
     is_flat: bool
@@ -131,7 +134,14 @@ def lay_terrain(
     obstacles = {} if description.obstacles else _obstacles(model, base, centre, footing)
     for obstacle in obstacles:  # a longer episode or a faster command could come that far
         geoms[obstacle].contype = geoms[obstacle].conaffinity = 0
+    data = mujoco.MjData(model)
+    data.qpos = start
+    mujoco.mj_kinematics(model, data)
+    around = (data.xpos[model.body_rootid == base.root] - centre) @ as_matrix(
+        about(UP, base.heading)
+    )
     return Terrain(
+        footprint=float(abs(around[:, :2]).max()),
         origin=np.array([*centre[:2], footing.floor_z]),
         start_height=centre[2] - footing.floor_z,
         friction=footing.friction,

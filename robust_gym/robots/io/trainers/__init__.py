@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from robust_gym.policies.files import FilePolicy
 from robust_gym.robots.io.description import Description
-from robust_gym.robots.io.trainers import mjlab, rl_sar, unitree_rl_gym, unitree_rl_lab
+from robust_gym.robots.io.trainers import isaac_lab, mjlab, rl_sar, unitree_rl_gym, unitree_rl_lab
 from robust_gym.robots.io.trainers.agreement import check_agreement, differences
 from robust_gym.robots.io.trainers.source import Keys, Source
 from robust_gym.robots.io.trainers.yaml_file import read_yaml
-from robust_gym.robots.io.validation import naming, validated
+from robust_gym.robots.io.validation import merged, naming, validated
 from robust_gym.robots.model.compiled import CompiledRobot
 
 
@@ -40,12 +40,25 @@ FORMATS = (
         unitree_rl_lab.translate,
         unitree_rl_lab.configs_of,
     ),
+    Format(
+        "Isaac Lab", ("env_spacing", "articulations"), isaac_lab.translate, isaac_lab.configs_of
+    ),
     Format("mjlab", mjlab.MARKS, mjlab.translate),
     Format("rl_sar", ("rl_kp", "model_name"), rl_sar.translate, rl_sar.configs_of),
 )
 READERS = {".yaml": read_yaml, ".yml": read_yaml, ".onnx": mjlab.read_metadata}
 # Keys of `action` that describe the machine, and not the policy.
-_OF_THE_MOTORS = ("torque_limit", "speed_limit", "stall_torque")
+_OF_THE_MOTORS = ("torque_limit", "speed_limit", "stall_torque", "torque_table", "armature")
+_IN_A_RUN = ("params/deploy.yaml", "params/env.yaml", "config.yaml")  # the first is what ships
+
+
+def config_in(run: Path) -> Path:
+    for name in _IN_A_RUN:
+        if (run / name).is_file():
+            return run / name
+    raise FileNotFoundError(
+        f"The folder {run} is no trainer's run: it has no {' or '.join(_IN_A_RUN)}"
+    )
 
 
 def read_config(source: Source) -> Description:
@@ -53,7 +66,7 @@ def read_config(source: Source) -> Description:
     names = set(keys).union(*(table for table in keys.values() if isinstance(table, dict)))
     for known in FORMATS:
         if names.intersection(known.marks):
-            return validated(Description, known.translate(keys, source) | source.given())
+            return validated(Description, merged(known.translate(keys, source), source.given()))
     listed = "; ".join(f"{known.name} has {known.marks[0]}" for known in FORMATS)
     raise ValueError(
         f"It does not say how a robot is wired, in a format that we know ({listed}). "
@@ -78,6 +91,8 @@ def own_description(network: FilePolicy, given: CompiledRobot) -> Description | 
             own = own.model_copy(update={"imu": like.imu or own.imu})  # metadata names none
         else:
             return None
+        if own.task.kind != like.task.kind and ":" not in like.task.kind:
+            raise ValueError(f"Its task is {own.task.kind!r}, and the robot's {like.task.kind!r}")
         own = _on_the_machine(own, given)
         check_agreement(CompiledRobot(own, given.is_floating), metadata)
     return own

@@ -10,18 +10,20 @@ import onnx
 from google.protobuf.message import DecodeError
 from pydantic import BeforeValidator, Field, FiniteFloat
 
-from robust_gym.core.checks import MissingArgumentError, check_choice
+from robust_gym.core.checks import MissingArgumentError
 from robust_gym.robots.io.description import MOST_HISTORY
 from robust_gym.robots.io.trainers.source import (
     Keys,
     Record,
     Source,
+    body_in,
     imu_site,
     joints_in,
+    known_term,
     sim_dt_for,
 )
 from robust_gym.robots.io.validation import MOST_BYTES, validated
-from robust_gym.robots.model.drives import actuated_joints, check_joints, motor_at, movable_joints
+from robust_gym.robots.model.motors import actuated_joints, check_joints, motor_at, movable_joints
 
 MARKS = "observation_names", "joint_stiffness"
 TERMS = {
@@ -32,6 +34,8 @@ TERMS = {
     "joint_vel": "joint_vel",
     "actions": "last_action",
     "command": "command",
+    "motion_anchor_pos_b": "motion_anchor_pos",
+    "motion_anchor_ori_b": "motion_anchor_ori",
 }
 
 
@@ -70,6 +74,9 @@ class Metadata(Record, extra="ignore"):
     observation_terms_clip: Clips = ()
     observation_terms_history_length: Lengths = ()
     observation_terms_flatten_history_dim: Numbers = ()
+    observation_history_lengths: Lengths = ()  # as BeyondMimic has them
+    anchor_body_name: str = ""
+    body_names: str = ""
     command_names: str = ""
     run_path: str = ""
 
@@ -96,6 +103,8 @@ def read_metadata(path: Path) -> Keys:
 def parse(keys: Mapping[str, object], kind: type[Metadata] = Metadata) -> Metadata:
     own = {key: value for key, value in keys.items() if not str(key).startswith("pkg.")}  # torch's
     metadata = validated(kind, own)
+    lengths = metadata.observation_terms_history_length or metadata.observation_history_lengths
+    metadata = metadata.model_copy(update={"observation_terms_history_length": lengths})
     count = len(metadata.observation_names)
     for key, values in metadata:
         if key.startswith("observation_terms_") and values and len(values) != count:
@@ -133,7 +142,16 @@ def translate(keys: Keys, source: Source) -> Keys:
         "joints": joints,
         "action": _action(metadata, joints, model),
         "observation": observation,
+        "task": _task(metadata, source, model),
     }
+
+
+def _task(metadata: Metadata, source: Source, model: mujoco.MjModel) -> Keys:
+    """A tracking policy holds its clip."""
+    if not metadata.anchor_body_name:
+        return {}
+    anchor = body_in(model, metadata.anchor_body_name)
+    return {"kind": "tracking", "motion": source.path.resolve(), "anchor": anchor}
 
 
 def _action(metadata: Metadata, joints: list[str], model: mujoco.MjModel) -> Keys:
@@ -191,7 +209,7 @@ def _damping(joint: str, kp: float, kd: float, model: mujoco.MjModel) -> float:
 
 def _observation(metadata: Metadata) -> Keys:
     names = metadata.observation_names
-    terms = [TERMS[check_choice("term in observation_names", name, TERMS)] for name in names]
+    terms = [known_term("term in observation_names", name, TERMS) for name in names]
     if len(set(terms)) < len(terms):
         raise ValueError("observation_names has a term twice")
     scales = zip(terms, metadata.observation_terms_scale, strict=False)  # each may be empty

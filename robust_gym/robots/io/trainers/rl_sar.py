@@ -3,22 +3,25 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
+import mujoco
 from pydantic import NonNegativeInt, PositiveFloat
 
-from robust_gym.core.checks import check_choice
 from robust_gym.robots.io.description import SIM_DT, within
 from robust_gym.robots.io.trainers.source import (
     Count,
     Keys,
     Record,
     Source,
+    body_of,
     imu_site,
     joints_in,
+    known_term,
     sim_dt_for,
     simplest,
 )
 from robust_gym.robots.io.trainers.yaml_file import read_yaml
 from robust_gym.robots.io.validation import naming, validated
+from robust_gym.robots.model.motors import actuated_joints, movable_joints
 
 TERMS = {
     "lin_vel": "constant:0,0,0",  # rl_sar never measures it, in a simulator or on a robot
@@ -28,6 +31,9 @@ TERMS = {
     "dof_pos": "joint_pos_rel",
     "dof_vel": "joint_vel",
     "actions": "last_action",
+    "whole_body_tracking/motion_command": "command",
+    "whole_body_tracking/motion_anchor_ori_b": "motion_anchor_ori",
+    "RoboMimic_Deploy/phase": "motion_phase",
 }
 
 
@@ -38,7 +44,9 @@ class Config(Record):
     decimation: Count
     joint_names: tuple[str, ...]
     joint_mapping: tuple[NonNegativeInt, ...]
-    wheel_indices: tuple[int, ...] = ()
+    wheel_indices: tuple[NonNegativeInt, ...] = ()
+    motion_file: str | None = None
+    waist_joint_indices: tuple[NonNegativeInt, ...] = ()  # places in `joint_names`
     model_name: str
     observations: tuple[str, ...]
     observations_history: tuple[NonNegativeInt, ...] = ()  # ages, in steps
@@ -66,36 +74,70 @@ class Config(Record):
 
 def translate(keys: Keys, source: Source) -> Keys:
     own = _only_table(keys)
-    if "motion_file" in own:
-        raise ValueError("It tracks a motion. Only policies that follow a velocity can be audited.")
     base = _base_file(source.path)
     with naming(base):
         of_the_robot = _only_table(read_yaml(base))
     config = validated(Config, of_the_robot | own)
-    if config.wheel_indices:
-        raise ValueError("It has wheels, whose targets are speeds. Only position servos are known.")
-    if max(config.joint_mapping, default=0) >= len(config.joint_names):
-        raise ValueError(f"joint_mapping goes past the {len(config.joint_names)} joint_names")
+    for key in "joint_mapping", "waist_joint_indices", "wheel_indices":
+        if max(getattr(config, key), default=0) >= len(config.joint_names):
+            raise ValueError(f"{key} goes past the {len(config.joint_names)} joint_names")
     if len(config.clip_actions_lower) != len(config.clip_actions_upper):
         raise ValueError("clip_actions_lower and clip_actions_upper must be equally long")
     control_dt = source.control_dt or round(config.dt * config.decimation, 12)
     clip = tuple(zip(config.clip_actions_lower, config.clip_actions_upper, strict=True))
     model = source.compile_model()
+    motors = _motors(model, config.joint_names)
+    joints = [motors[place] for place in config.joint_mapping]
     return {
         "policy": source.path.resolve().parent / config.model_name,
         "control_dt": control_dt,
         "sim_dt": sim_dt_for(control_dt),
         "imu": imu_site(model),
-        "joints": joints_in(model, (config.joint_names[place] for place in config.joint_mapping)),
+        "joints": joints,
         "action": {
             "scale": simplest(config.action_scale),
+            "drive": _drives(config, joints),
             "default": config.default_dof_pos,
             "kp": simplest(config.rl_kp),
             "kd": simplest(config.rl_kd),
             "clip": simplest(clip) or None,
         },
         "observation": _observation(config) | _history(config),
+        "task": _task(config, source, model, motors),
     }
+
+
+def _motors(model: mujoco.MjModel, names: tuple[str, ...]) -> list[str]:
+    """Its MuJoCo loop uses the actuators' places, so a model may name some joints otherwise."""
+    joints, known = joints_in(model, names), movable_joints(model)
+    if set(joints) <= set(known) or model.nu != len(joints):
+        return joints
+    actuated = actuated_joints(model)
+    agreeing = [
+        name == other for name, other in zip(joints, actuated, strict=True) if name in known
+    ]
+    return actuated if agreeing and all(agreeing) else joints
+
+
+def _drives(config: Config, joints: list[str]) -> object:
+    wheels = {name: place for place, name in enumerate(joints) if place in config.wheel_indices}
+    for name, place in wheels.items():
+        if any(config.rl_kp[place : place + 1]):
+            raise ValueError(f"rl_kp must be 0 for the wheel {name}, or it would be pulled back")
+    return dict.fromkeys(wheels, "velocity") or "position"
+
+
+def _task(config: Config, source: Source, model: mujoco.MjModel, motors: list[str]) -> Keys:
+    """rl_sar plays a frame of its clip for each action, at whatever rate that was recorded."""
+    if not any("/" in name for name in config.observations) and not config.motion_file:
+        return {}
+    task: Keys = {"kind": "tracking"}
+    if config.waist_joint_indices:
+        task["anchor"] = body_of(model, motors[config.waist_joint_indices[-1]])
+    if config.motion_file:
+        task["motion"] = source.path.resolve().parent / config.motion_file
+        task |= {"fps": round(1 / (config.dt * config.decimation), 9), "joints": motors}
+    return task
 
 
 def configs_of(policy: Path) -> list[Path]:
@@ -125,11 +167,12 @@ def _base_file(config: Path) -> Path:
 
 
 def _observation(config: Config) -> Keys:
-    terms = [TERMS[check_choice("observation", name, TERMS)] for name in config.observations]
+    terms = [known_term("observation", name, TERMS) for name in config.observations]
+    turns = [place in config.wheel_indices for place in range(len(config.joint_mapping))]
     scales = {
         "base_ang_vel": config.ang_vel_scale,
-        "command": config.commands_scale,
-        "joint_pos_rel": config.dof_pos_scale,
+        "command": config.commands_scale if "commands" in config.observations else 1.0,
+        "joint_pos_rel": simplest(tuple(0.0 if wheel else config.dof_pos_scale for wheel in turns)),
         "joint_vel": config.dof_vel_scale,
     }
     return {

@@ -1,7 +1,7 @@
 """What the readers of trainers' files share, and what the user gives beside such a file."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -9,10 +9,11 @@ from typing import Annotated, TypeVar
 import mujoco
 from pydantic import BaseModel, ConfigDict, Field
 
-from robust_gym.core.checks import MissingArgumentError
+from robust_gym.core.checks import MissingArgumentError, check_choice
 from robust_gym.robots.io.description import CONTROL_DT
-from robust_gym.robots.io.model_files import read_model
-from robust_gym.robots.model.drives import movable_joints
+from robust_gym.robots.io.model_files import Mount, read_model
+from robust_gym.robots.io.validation import refuse_a_camera
+from robust_gym.robots.model.motors import check_joints, movable_joints
 
 Keys = dict[str, object]
 Item = TypeVar("Item")
@@ -36,18 +37,27 @@ class Source:
     model: Path | None = None
     policy: Path | None = None
     control_dt: float | None = None
+    motion: Path | None = None
+    fps: float | None = None
+
+    def arguments(self) -> Keys:
+        return {
+            key: value for key, value in vars(self).items() if key != "path" and value is not None
+        }
 
     def given(self) -> Keys:
-        keys = {"model": self.model, "policy": self.policy, "control_dt": self.control_dt}
-        return {key: value for key, value in keys.items() if value is not None}
+        """As the keys of a description."""
+        keys = self.arguments()
+        clip = {key: keys.pop(key) for key in ("motion", "fps") if key in keys}
+        return keys | {"task": clip} if clip else keys
 
-    def compile_model(self) -> mujoco.MjModel:
+    def compile_model(self, is_floating: bool = True) -> mujoco.MjModel:
         """For a format that names no model."""
         if self.model is None:
             raise MissingArgumentError(
                 "It names no model.", "Give the robot's MJCF or URDF file {model}."
             )
-        return read_model(self.model).compile()
+        return read_model(self.model, mount=Mount(is_floating)).compile()
 
 
 def simplest(values: tuple[Item, ...]) -> Item | tuple[Item, ...]:
@@ -78,6 +88,24 @@ def joints_in(model: mujoco.MjModel, names: Iterable[str]) -> list[str]:
         matches = [joint for joint in joints if name in (joint, unprefixed(joint))]
         found.append(matches[0] if len(matches) == 1 else name)
     return found
+
+
+def known_term(what: str, name: str, terms: Mapping[str, str]) -> str:
+    """Our name for one of a trainer's `terms`."""
+    if name not in terms:
+        refuse_a_camera(name)
+    return terms[check_choice(what, name, terms)]
+
+
+def body_of(model: mujoco.MjModel, joint: str) -> str:
+    check_joints("the config", [joint], movable_joints(model))
+    return str(model.body(model.joint(joint).bodyid[0]).name)
+
+
+def body_in(model: mujoco.MjModel, name: str) -> str:
+    """The model's name for a trainer's body, which may have a scene's prefix there."""
+    bodies = (str(model.body(index).name) for index in range(model.nbody))
+    return next((body for body in bodies if unprefixed(body) == name), name)
 
 
 def imu_site(model: mujoco.MjModel) -> str | None:

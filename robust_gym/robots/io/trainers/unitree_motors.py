@@ -7,7 +7,7 @@ from itertools import chain
 import mujoco
 
 from robust_gym.robots.io.trainers.source import plain_name, unprefixed
-from robust_gym.robots.model.drives import actuated_joints, movable_joints
+from robust_gym.robots.model.motors import actuated_joints, movable_joints
 
 
 def _limbs(sides: str, parts: str) -> list[list[str]]:

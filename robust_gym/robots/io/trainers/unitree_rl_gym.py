@@ -9,7 +9,7 @@ from robust_gym.robots.io.model_files import read_model
 from robust_gym.robots.io.trainers.source import Count, Keys, Record, Source
 from robust_gym.robots.io.trainers.yaml_file import read_yaml
 from robust_gym.robots.io.validation import naming, validated
-from robust_gym.robots.model.drives import movable_joints
+from robust_gym.robots.model.motors import movable_joints
 
 ROOT = "{LEGGED_GYM_ROOT_DIR}"
 CONFIGS = "deploy/deploy_mujoco/configs"

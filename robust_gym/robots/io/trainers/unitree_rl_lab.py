@@ -7,19 +7,21 @@ from typing import Annotated, TypeVar
 
 from pydantic import Field, InstanceOf, NonNegativeInt
 
-from robust_gym.core.checks import check_choice
 from robust_gym.robots.io.description import CLOCK_PERIOD, CONTROL_DT, MOST_HISTORY, within
 from robust_gym.robots.io.trainers.mjlab import read_metadata
 from robust_gym.robots.io.trainers.source import (
     Keys,
     Record,
     Source,
+    body_of,
     imu_site,
+    known_term,
     sim_dt_for,
     simplest,
 )
 from robust_gym.robots.io.trainers.unitree_motors import motor_joints, places
-from robust_gym.robots.io.validation import validated
+from robust_gym.robots.io.trainers.yaml_file import read_yaml
+from robust_gym.robots.io.validation import naming, validated
 
 Item = TypeVar("Item")
 Ends = tuple[float, float]
@@ -38,9 +40,14 @@ TERMS = {
     "last_action": "last_action",
     "gait_phase": "clock",
     "gait_phase_my": "clock",
+    "motion_command": "command",
+    "motion_joint_pos": "motion_joint_pos",
+    "motion_joint_vel": "motion_joint_vel",
+    "motion_anchor_ori_b": "motion_anchor_ori",
 }
 SWITCHES = "scale_first", "use_gym_history"
 REST_BELOW = 0.1
+WAIST = 14  # the motor whose link its deploy code takes for the anchor
 _FIRST_TICK = 2  # its clock moves on whenever it is read: at the reset, and before the first action
 
 
@@ -93,6 +100,16 @@ class Switches(Record, extra="ignore"):
     use_gym_history: bool = False
 
 
+class Mimic(Record, extra="ignore"):
+    """One state in the robot's `config/config.yaml`. Its paths start from the folder above that."""
+
+    policy_dir: str
+    motion_file: str
+    fps: float | None = None
+    time_start: float = 0.0
+    time_end: float | None = None
+
+
 class Config(Record):
     joint_ids_map: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
     step_dt: Annotated[float, within(CONTROL_DT, "s")]
@@ -125,7 +142,28 @@ def translate(keys: Keys, source: Source) -> Keys:
         ranges = config.commands.base_velocity.ranges
         command = {"x": ranges.lin_vel_x, "y": ranges.lin_vel_y, "yaw": ranges.ang_vel_z}
         described["task"] = {"command": command}
+    if any(name.startswith("motion_") for name in _only_group(config.observations)):
+        motors = dict(sorted(zip(config.joint_ids_map, joints, strict=True)))
+        anchor = body_of(model, motors[max(number for number in motors if number <= WAIST)])
+        tracking = {"kind": "tracking", "anchor": anchor, "joints": [*motors.values()]}
+        described["task"] = tracking | _clip(source.path.resolve())
     return described
+
+
+def _clip(config: Path) -> Keys:
+    """What the state that plays this policy says of its clip, if there is one."""
+    for folder in config.parents:
+        if not (machine := folder / "config" / "config.yaml").is_file():
+            continue
+        with naming(machine):
+            states = read_yaml(machine).get("FSM")
+            for name, keys in states.items() if isinstance(states, dict) else ():
+                if isinstance(keys, dict) and "motion_file" in keys:
+                    state = validated(Mimic, keys, f"FSM.{name}")
+                    if (folder / state.policy_dir).resolve() in config.parents:
+                        times = {"fps": state.fps, "start": state.time_start, "end": state.time_end}
+                        return {"motion": (folder / state.motion_file).resolve(), **times}
+    return {}
 
 
 def configs_of(policy: Path) -> list[Path]:
@@ -213,7 +251,7 @@ def _observation(group: Keys, joints: list[str], control_dt: float, policy: Path
     terms: dict[str, Term] = {}
     subsets, clock = {}, None
     for name in (name for name in group if name not in SWITCHES):
-        ours = TERMS[check_choice("term in observations", name, TERMS)]
+        ours = known_term("term in observations", name, TERMS)
         if ours in terms:
             raise ValueError(f"observations has {name} and another term that reads the same")
         terms[ours] = validated(Term, group[name], f"observations.{name}")

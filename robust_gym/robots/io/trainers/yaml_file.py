@@ -8,7 +8,7 @@ import yaml
 
 from robust_gym.robots.io.validation import check_size
 
-MOST_VALUES, MOST_DEPTH, MOST_LETTERS = 10_000, 32, 1_000  # a humanoid's config has 500 values
+MOST_VALUES, MOST_DEPTH, MOST_LETTERS = 20_000, 32, 1_000  # a large Isaac Lab run has 7,000 values
 _PYTHON = "tag:yaml.org,2002:python/"
 
 

@@ -56,9 +56,21 @@ def find_probes(compiled: CompiledRobot) -> Probes:
     for body, offset, radius in _extreme_points(model, compiled.bodies):
         found.append((body, offset, radius + TOUCHING_M))
     zone_m = FOOT_ZONE * terrain.start_height
+    wheels = _wheels(compiled)
     kept = [point for point in found if height(*point[:2]) - point[2] > zone_m]
+    kept = [point for point in kept if point[0] not in wheels]
     bodies, offsets, least_m = zip(*kept, strict=True) if kept else ((), (), ())
     return Probes(np.array(bodies, int), np.reshape(offsets, (-1, 3)), np.array(least_m))
+
+
+def _wheels(compiled: CompiledRobot) -> np.ndarray:
+    """The bodies that turn freely, with no servo to hold their angle. All of a wheel is a foot."""
+    model, servos = compiled.model, compiled.servos
+    spins = (model.jnt_type == int(mujoco.mjtJoint.mjJNT_HINGE)) & ~model.jnt_limited.astype(bool)
+    spins[model.dof_jntid[servos.dofs[servos.is_positional]]] = False
+    moving = model.body_weldid[model.jnt_bodyid]
+    has_limb = np.isin(moving, model.body_weldid[model.body_parentid[model.jnt_bodyid]])
+    return np.flatnonzero(np.isin(model.body_weldid, moving[spins & ~has_limb]))
 
 
 def _extreme_points(

@@ -6,11 +6,19 @@ from collections.abc import Mapping
 import numpy as np
 
 from robust_gym.parameters.spans import Ends
-from robust_gym.policies.actor import Actor
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.physics import Motion
-from robust_gym.robots.tasks.task import Command, MeanScores, Scores, Step, Task, steps_in
-from robust_gym.robots.tasks.velocity.check.search import examine
+from robust_gym.robots.tasks.task import (
+    Command,
+    MeanScores,
+    Scores,
+    Step,
+    Task,
+    closeness,
+    jerk,
+    steps_in,
+    time_to_fall,
+)
 from robust_gym.robots.tasks.velocity.feet import OffFeet
 from robust_gym.robots.tasks.velocity.following import CREEP, MISSES, Following
 
@@ -22,7 +30,6 @@ STOP_S = 2.0  # at the end of an episode; also the least that any command lasts
 STOPPED_SHARE = 0.25  # of the episodes that are too short to hold a stop after their command
 ALIVE, VELOCITY_WEIGHT, YAW_WEIGHT, MOST_JERK_COST = 0.5, 1.0, 0.5, 0.4
 REWARD_WIDTH = 0.5  # m/s and rad/s
-HORIZON, GRAVITY = 4.0, 9.81  # in units of sqrt(height / gravity), since a tall robot falls slowly
 
 
 def errors(step: Step) -> tuple[np.ndarray, np.ndarray]:
@@ -31,18 +38,11 @@ def errors(step: Step) -> tuple[np.ndarray, np.ndarray]:
     return np.hypot(miss[:, 0], miss[:, 1]), np.abs(miss[:, 2])
 
 
-def closeness(error: np.ndarray, width: float) -> np.ndarray:
-    return np.exp(-(error**2) / width**2)
-
-
-def jerk(step: Step, most: float) -> np.ndarray:
-    return np.minimum(np.square(step.action_change).mean(axis=1), most)
-
-
 class Velocity(Task):
     """Walking at a commanded speed ahead, speed to the left and rate of turn."""
 
     is_floating = True
+    settings = ("seconds", "command")
     columns = (*TRACKED, *MISSES, CREEP, "off_feet")
     requirements = (*(f"{miss} <= 1" for miss in MISSES), f"{CREEP} <= 1", "off_feet <= 0.1")
     compared = costs = ("tracking_error", "yaw_error")
@@ -54,7 +54,7 @@ class Velocity(Task):
         ranges: dict[str, Ends] = compiled.description.task.command.model_dump()
         self.commands = {axis: Command(*ranges[axis], unit) for axis, unit in AXES.items()}
         self.start_height = compiled.terrain.start_height
-        self.horizon_s = HORIZON * math.sqrt(self.start_height / GRAVITY)
+        self.horizon_s = time_to_fall(self.start_height)
         self.can_stand = all(low <= 0 <= high for low, high in ranges.values())
         self.largest = np.abs([*ranges.values()]).max(axis=1)
 
@@ -82,7 +82,7 @@ class Velocity(Task):
         return commands
 
     def reward(self, step: Step) -> np.ndarray:
-        level, yaw = errors(step)
+        level, yaw = step.measures["tracking_error"], step.measures["yaw_error"]
         return (
             ALIVE
             + VELOCITY_WEIGHT * closeness(level, REWARD_WIDTH)
@@ -107,7 +107,7 @@ class Velocity(Task):
         return [MeanScores(self, TRACKED, count), following, OffFeet(self.compiled, count)]
 
     def reach_m(self) -> float:
-        return math.hypot(*self.largest[:2]) * self.compiled.description.task.seconds
+        return math.hypot(*self.largest[:2]) * self.seconds
 
     def secrets(self, motion: Motion, command: np.ndarray) -> np.ndarray:
         return np.column_stack(
@@ -117,8 +117,3 @@ class Velocity(Task):
     def describe(self, ranges: Mapping[str, Ends]) -> str:
         x, y, yaw = ("{:g} to {:g}".format(*ends) for ends in ranges.values())
         return f"commands of {x} m/s ahead, {y} m/s to the left and {yaw} rad/s"
-
-    def diagnose(self, actor: Actor) -> list[str]:
-        finding = examine(self, actor)
-        advice = "`robust-gym check` shows what to edit, and writes the repair with --output."
-        return finding.sentences() + ([advice] if finding.repair else [])

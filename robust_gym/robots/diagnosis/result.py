@@ -7,21 +7,20 @@ import numpy as np
 import pandas as pd
 
 from robust_gym.policies.recognize import as_actor
+from robust_gym.robots.diagnosis.attempts import Attempts
+from robust_gym.robots.diagnosis.mistakes import edits
+from robust_gym.robots.diagnosis.search import Finding, examine
 from robust_gym.robots.robot import Robot
 from robust_gym.robots.sim.wiring import Wiring
-from robust_gym.robots.tasks.velocity.check.mistakes import edits
-from robust_gym.robots.tasks.velocity.check.search import Finding, examine
-from robust_gym.robots.tasks.velocity.check.walking import Walk
-from robust_gym.robots.tasks.velocity.task import Velocity
 
-_AXES = ("x", "y", "yaw")
+MOST_LABELS = 12  # of a term, in the printed table
 
 
 class Check:
     """How a robot is wired, how it walks, and the repair if it needs one. Print it to see all.
 
     Attributes:
-        ok: As it is wired, it meets an audit's default requirement in every direction.
+        ok: As it is wired, it meets an audit's default requirement in every attempt.
         fixed: If not, the robot that does, or None if no usual change makes it walk.
         change: What was wrong and what to edit, or None if `fixed` is.
         edits: The lines of the description's TOML that differ in `fixed`.
@@ -30,7 +29,8 @@ class Check:
             `steps_old`, and each number's `scale` and what it `reads`.
         outputs: A row for each output: its `joint`, `offset`, `scale`, gains and `torque_limit`.
         walks: A row for each direction: the command, the mean speeds, a `verdict`, and the
-            columns of the requirement that are `broken`.
+            columns of the requirement that are `broken`. A task other than walking has a row
+            for each of a few episodes, with its own columns.
     """
 
     def __init__(self, robot: Robot, finding: Finding) -> None:
@@ -85,7 +85,7 @@ class Check:
 
 
 def check(robot: Robot, policy: object = None) -> Check:
-    """Walk a robot in each direction. If it does not follow, try the usual wiring mistakes.
+    """Play a robot at its task. If it does not follow, try the usual wiring mistakes.
 
     It writes nothing, and leaves `robot` as it is.
 
@@ -95,11 +95,6 @@ def check(robot: Robot, policy: object = None) -> Check:
     """
     if not isinstance(robot, Robot):
         raise ValueError(f"robot must come from robust_gym.robots.load, got {robot!r}")
-    if not isinstance(robot.task, Velocity):
-        raise ValueError(
-            f"check knows only how a robot should walk, and this one's task is "
-            f"{robot.description.task.kind!r}. `certify` judges any task."
-        )
     actor = as_actor(robot.policy if policy is None else policy, deterministic=True)
     if actor is None:
         raise ValueError(
@@ -130,12 +125,12 @@ def _inputs_table(wiring: Wiring) -> pd.DataFrame:
 
 
 def _outputs_table(wiring: Wiring) -> pd.DataFrame:
-    """A row for each output, whose joint's target is `offset + scale * output`, in radians."""
+    """A row for each output, whose joint's target is `offset + scale * output`."""
     compiled = wiring.task.compiled
     servos, driven = compiled.servos, compiled.driven
     kd = np.where(servos.kd_in_joint, compiled.model.dof_damping[servos.dofs], servos.kd)
     limits = np.abs(servos.torque_range).max(axis=1)
-    return pd.DataFrame(
+    outputs = pd.DataFrame(
         {
             "output": range(len(driven)),
             "joint": [compiled.joints[place] for place in driven],
@@ -146,6 +141,8 @@ def _outputs_table(wiring: Wiring) -> pd.DataFrame:
             "torque_limit": np.where(np.isfinite(limits), limits, np.nan)[driven],
         }
     )
+    is_usual = (servos.drives == "position").all()
+    return outputs if is_usual else outputs.assign(drive=servos.drives[driven])
 
 
 def _inputs_as_text(inputs: pd.DataFrame, joints: Sequence[str]) -> str:
@@ -157,6 +154,8 @@ def _inputs_as_text(inputs: pd.DataFrame, joints: Sequence[str]) -> str:
         head, tail = readings.iloc[0], readings.iloc[-1]
         scales = head["scale"] if len(set(head["scale"])) > 1 else head["scale"][:1]
         reads = ", ".join(head["reads"])
+        if len(head["reads"]) > max(len(joints), MOST_LABELS):
+            reads = f"{', '.join(head['reads'][:2])}, ... {head['reads'][-1]}"
         lines.append(
             (
                 f"{head['first']}-{tail['last']}",
@@ -171,8 +170,9 @@ def _inputs_as_text(inputs: pd.DataFrame, joints: Sequence[str]) -> str:
 
 def _outputs_as_text(outputs: pd.DataFrame) -> str:
     lines = [tuple(outputs.columns)]
-    for output, joint, *numbers in outputs.itertuples(index=False):
-        lines.append((str(output), joint, *("-" if np.isnan(n) else f"{n:.4g}" for n in numbers)))
+    for row in outputs.itertuples(index=False):
+        cells = (f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in row)
+        lines.append(tuple("-" if cell == "nan" else cell for cell in cells))
     return _aligned(lines)
 
 
@@ -181,12 +181,11 @@ def _aligned(lines: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
 
 
-def _walks_table(walks: Sequence[Walk]) -> pd.DataFrame:
+def _walks_table(walks: Attempts) -> pd.DataFrame:
     return pd.DataFrame(
         {
-            "direction": walk.direction.name,
-            **{f"command_{axis}": walk.direction.command[i] for i, axis in enumerate(_AXES)},
-            **{f"speed_{axis}": walk.speed[i] for i, axis in enumerate(_AXES)},
+            walk.unit: walk.name,
+            **walk.figures,
             "fell_at_s": walk.fell_at,
             "verdict": walk.verdict,
             "broken": ", ".join(walk.broken),
@@ -195,17 +194,11 @@ def _walks_table(walks: Sequence[Walk]) -> pd.DataFrame:
     ).astype({"fell_at_s": float})
 
 
-def _walks_as_text(walks: Sequence[Walk]) -> str:
-    lines = [("direction", "commanded x, y, yaw", "measured x, y, yaw", "verdict")]
+def _walks_as_text(walks: Attempts) -> str:
+    lines = [(walks[0].unit, *walks[0].cells, "verdict")]
     for walk in walks:
-        commanded, measured = (
-            " ".join(f"{speed:z5.2f}" for speed in speeds)
-            for speeds in (walk.direction.command, walk.speed)
-        )
-        if walk.fell_at is None:
-            lines.append((walk.direction.name, commanded, measured, walk.verdict))
-        else:
-            lines.append((walk.direction.name, commanded, "", f"falls at {walk.fell_at:.1f} s"))
+        verdict = walk.verdict if walk.fell_at is None else f"falls at {walk.fell_at:.1f} s"
+        lines.append((walk.name, *walk.cells.values(), verdict))
     return _aligned(lines)
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robust_gym.robots.diagnosis.orders import all_orders, usual_orders
 from robust_gym.robots.io.description import Action, Description, Numbers
 from robust_gym.robots.model.compiled import CompiledRobot
-from robust_gym.robots.tasks.velocity.check.orders import all_orders, usual_orders
 
 # legged_gym's scales come first, and then those of other frameworks.
 SCALES: dict[str, tuple[Numbers, ...]] = {
@@ -21,7 +21,7 @@ SCALES: dict[str, tuple[Numbers, ...]] = {
 }
 ACTION_SCALES = (0.25, 0.5, 1.0)
 CONTROL_PERIODS_S = (0.01, 0.02, 0.04)
-GAINS = "kp", "kd", "torque_limit"
+GAINS = "kp", "kd", "torque_limit", "speed_limit", "stall_torque", "armature"
 POSES = "default", "offset", "scale", "clip", "target_clip"
 
 
@@ -44,6 +44,7 @@ def candidates(compiled: CompiledRobot) -> list[Candidate]:
         *_action_scales(given),
         *_histories(given),
         *_periods(given, float(compiled.model.opt.timestep)),
+        *_starts(given),
     ]
     distinct: list[Candidate] = []
     seen = [given, given.model_copy(update={"joints": compiled.joints})]
@@ -167,7 +168,7 @@ def _scales(given: Description) -> Iterator[Candidate]:
 
 def _command_signs(given: Description) -> Iterator[Candidate]:
     scales = given.observation.scale
-    if "command" not in given.observation.terms:
+    if "command" not in given.observation.terms or given.task.kind != "velocity":
         return
     for axis, name in enumerate(("ahead", "sideways", "turning")):
         scale = np.broadcast_to(scales.get("command", 1.0), 3).astype(float)
@@ -212,3 +213,10 @@ def _periods(given: Description, sim_dt: float) -> Iterator[Candidate]:
             changes["sim_dt"] = round(period / math.ceil(substeps), 12)
         cause = f"The control period is {period:g} s, and not {given.control_dt:g} s."
         yield Candidate(cause, given.model_copy(update=changes))
+
+
+def _starts(given: Description) -> Iterator[Candidate]:
+    if given.task.motion:
+        task = given.task.model_copy(update={"start_from": "clip"})
+        cause = "The policy cannot take up its clip from the default pose."
+        yield Candidate(cause, given.model_copy(update={"task": task}))

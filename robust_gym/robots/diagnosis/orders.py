@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-import mujoco
-
 from robust_gym.robots.model.compiled import CompiledRobot
+from robust_gym.robots.model.motors import breadth_first, chain_to
 
 Names = tuple[str, ...]
 
@@ -28,16 +27,14 @@ class Order(NamedTuple):
 
 def usual_orders(compiled: CompiledRobot) -> list[Order]:
     model, servos = compiled.model, compiled.servos
-    ids = {name: _chain(model, name) for name in compiled.joints}
+    ids = {name: chain_to(model, name) for name in compiled.joints}
     paths = {name: [model.joint(joint).name for joint in ids[name]] for name in compiled.joints}
     actuators = dict(zip(servos.names, servos.actuators.tolist(), strict=True))
     listings = {
         "the actuators' order": sorted(ids, key=lambda name: actuators[name]),
         "the model's order": sorted(ids, key=lambda name: ids[name][-1]),
         "Isaac Lab's breadth-first order": sorted(ids, key=lambda n: (len(ids[n]), ids[n])),
-        "Isaac Lab's breadth-first order, with the limbs sorted by name": sorted(
-            ids, key=lambda name: (len(ids[name]), paths[name])
-        ),
+        "Isaac Lab's breadth-first order, with the limbs sorted by name": breadth_first(model, ids),
         "Isaac Gym's order, limb by limb, sorted by name": sorted(ids, key=lambda n: paths[n]),
         "alphabetical order": sorted(ids),
         "alphabetical order by kind": sorted(ids, key=lambda name: (_kind(name), name)),
@@ -69,15 +66,6 @@ def _swapped(base: Order, sides: str, partners: Mapping[str, str]) -> Order:
         return swapped if set(swapped) == set(joints) else base.arrange(joints)
 
     return Order(f"{base.name}, but with {sides} swapped", arrange)
-
-
-def _chain(model: mujoco.MjModel, joint: str) -> list[int]:
-    """The joints from the base down to this one."""
-    chain, dof = [], int(model.joint(joint).dofadr[0])
-    while dof >= 0:
-        chain.append(int(model.dof_jntid[dof]))
-        dof = int(model.dof_parentid[dof])
-    return list(dict.fromkeys(reversed(chain)))
 
 
 def _words(name: str) -> Names:

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-import numpy as np
-
-from robust_gym.evaluation.requirements import parse
 from robust_gym.evaluation.simulator import Options, Row
 from robust_gym.policies.actor import Actor
 from robust_gym.robots.io.description import Command
-from robust_gym.robots.sim.effort import MOST_CHATTER
+from robust_gym.robots.sim.effort import broken_in
 from robust_gym.robots.sim.playing import Episode, EpisodePlayer
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.task import Task, steps_in
 from robust_gym.robots.tasks.velocity.following import MISSES
+from robust_gym.robots.tasks.velocity.task import AXES
 
 BRISK = 0.5  # m/s or rad/s. Many policies take a much smaller command for an order to stand
 WRONG_WAY = -0.25  # a share of the command
@@ -53,6 +51,29 @@ class Walk(NamedTuple):
     error: float
     fell_at: float | None
     broken: tuple[str, ...]
+
+    @property
+    def unit(self) -> str:
+        return "direction"
+
+    @property
+    def name(self) -> str:
+        return self.direction.name
+
+    @property
+    def figures(self) -> dict[str, float]:
+        names = (f"{kind}_{axis}" for kind in ("command", "speed") for axis in AXES)
+        return dict(zip(names, (*self.direction.command, *self.speed), strict=True))
+
+    @property
+    def cells(self) -> dict[str, str]:
+        """Its line of a table, by heading."""
+        commanded, measured = (
+            " ".join(f"{speed:z5.2f}" for speed in speeds)
+            for speeds in (self.direction.command, self.speed)
+        )
+        measured = measured if self.fell_at is None else ""
+        return {"commanded x, y, yaw": commanded, "measured x, y, yaw": measured}
 
     @property
     def share(self) -> float:
@@ -99,18 +120,6 @@ def mixed_direction(ranges: Command) -> Direction:
     return Direction("mixed", X, (first.get(X, 0.0), first.get(Y, 0.0) / 2, first.get(YAW, 0.0)))
 
 
-def follows(walks: Sequence[Walk]) -> bool:
-    return all(each.verdict == "follows" for each in walks)
-
-
-def stays_up(walks: Sequence[Walk]) -> bool:
-    return all(each.fell_at is None for each in walks)
-
-
-def mean_error(walks: Sequence[Walk]) -> float:
-    return sum(each.error for each in walks) / len(walks)
-
-
 def walk_everywhere(task: Task, actor: Actor) -> list[Walk]:
     """The full run: each direction, for as long as the task lasts, within 3 to 10 seconds."""
     settings = task.compiled.description.task
@@ -131,12 +140,10 @@ def walk(
 
 
 def _judged(task: Task, way: Direction, row: Row) -> Walk:
-    rules = parse([*task.requirements, f"chatter <= {MOST_CHATTER}"])
-    is_met = {rule.column: rule.met(np.array(row[rule.column])) for rule in rules}
     return Walk(
         way,
         speed=(row["speed_x"], row["speed_y"], row["speed_yaw"]),
         error=row["tracking_error"] + YAW_WEIGHT_M * row["yaw_error"],
         fell_at=row["length"] * task.compiled.control_dt if row["fell"] else None,
-        broken=tuple(column for column, met in is_met.items() if not met),
+        broken=broken_in(row, task),
     )

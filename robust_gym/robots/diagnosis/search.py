@@ -1,4 +1,4 @@
-"""Walk a robot as it is wired, and look for a usual mistake if it does not follow."""
+"""Play a robot as it is wired, and look for a usual mistake if it does not follow."""
 
 import math
 from collections.abc import Sequence
@@ -6,17 +6,11 @@ from typing import NamedTuple
 
 from robust_gym.perturbations.physics.mujoco.features import no_mujoco_log
 from robust_gym.policies.actor import Actor, repeatable
+from robust_gym.robots.diagnosis.attempts import Attempts, follows, full_run, mean_error, stays_up
+from robust_gym.robots.diagnosis.mistakes import Candidate, candidates
+from robust_gym.robots.diagnosis.screening import screen
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.tasks.task import Task
-from robust_gym.robots.tasks.velocity.check.mistakes import Candidate, candidates
-from robust_gym.robots.tasks.velocity.check.screening import screen
-from robust_gym.robots.tasks.velocity.check.walking import (
-    Walk,
-    follows,
-    mean_error,
-    stays_up,
-    walk_everywhere,
-)
 
 FINALISTS = 4  # the best of the screen, which get a full run
 CLOSE_SECOND = 1.5  # times the error of one that was confirmed, within which the rest still get it
@@ -29,6 +23,7 @@ _SYMPTOMS = {
     "creeps": "creeps",
     "kneels": "bears on more than its feet",
     "shakes": "shakes",
+    "misses": "misses its requirement",
 }
 _OTHER_CAUSES = (
     "These causes remain: two mistakes at once; a wrong pose, gain or IMU; an observation "
@@ -40,7 +35,7 @@ class Repair(NamedTuple):
     """A change, and its full run."""
 
     candidate: Candidate
-    walks: list[Walk]
+    walks: Attempts
 
 
 class Finding(NamedTuple):
@@ -49,11 +44,11 @@ class Finding(NamedTuple):
     Attributes:
         walks: Those of the robot as it is wired.
         tried: How many changes were played.
-        repair: One with which the robot follows in every direction.
+        repair: One with which the robot follows in every attempt.
         lead: If there is none, one with which it comes clearly closer.
     """
 
-    walks: list[Walk]
+    walks: Attempts
     tried: int = 0
     repair: Repair | None = None
     lead: Repair | None = None
@@ -79,20 +74,28 @@ class Finding(NamedTuple):
         return [*found, _OTHER_CAUSES]
 
 
-def _symptom(walks: Sequence[Walk], subject: str = "The robot") -> str:
+def _symptom(walks: Attempts, subject: str = "The robot") -> str:
+    unit = walks[0].unit
     if falls := [walk.fell_at for walk in walks if walk.fell_at is not None]:
         return (
-            f"{subject} falls in {len(falls)} of {len(walks)} directions, the first time after "
+            f"{subject} falls in {len(falls)} of {len(walks)} {unit}s, the first time after "
             f"{min(falls):.1f} s."
         )
     faults = []
     for verdict, words in _SYMPTOMS.items():
-        if names := [walk.direction.name for walk in walks if walk.verdict == verdict]:
-            where = "in every direction" if len(names) == len(walks) else f"({', '.join(names)})"
+        if names := [walk.name for walk in walks if walk.verdict == verdict]:
+            where = f"in every {unit}" if len(names) == len(walks) else f"({', '.join(names)})"
             faults.append(f"{words} {where}")
     if not faults:
-        return f"{subject} stays up and follows in every direction."
+        return f"{subject} stays up and follows in every {unit}."
     return f"{subject} stays up, but {' and '.join(faults)}."
+
+
+def diagnose(task: Task, actor: Actor) -> list[str]:
+    """A few sentences on why this actor may fail in the nominal world."""
+    finding = examine(task, actor)
+    advice = "`robust-gym check` shows what to edit, and writes the repair with --output."
+    return finding.sentences() + ([advice] if finding.repair else [])
 
 
 def examine(task: Task, actor: Actor) -> Finding:
@@ -101,7 +104,7 @@ def examine(task: Task, actor: Actor) -> Finding:
     A weak policy and a miswired one can walk alike. Only the second gains from a change of wiring.
     """
     with repeatable(actor), no_mujoco_log():
-        walks = walk_everywhere(task, actor)
+        walks = full_run(task, actor)
         if follows(walks):
             return Finding(walks)
         changes = candidates(task.compiled)
@@ -114,7 +117,7 @@ def examine(task: Task, actor: Actor) -> Finding:
 
 
 def _full_runs(
-    task: Task, actor: Actor, changes: Sequence[Candidate], before: Sequence[Walk]
+    task: Task, actor: Actor, changes: Sequence[Candidate], before: Attempts
 ) -> list[Repair]:
     """Of the best of the screen, each on a robot that is built afresh."""
     descriptions = [task.compiled.description, *(each.description for each in changes)]
@@ -124,15 +127,15 @@ def _full_runs(
     for error, place in sorted(zip(errors, range(len(changes)), strict=True))[:FINALISTS]:
         if error >= bar:
             break
-        changed = type(task)(CompiledRobot(changes[place].description))
-        runs.append(Repair(changes[place], walk_everywhere(changed, actor)))
+        changed = type(task)(CompiledRobot(changes[place].description, task.is_floating))
+        runs.append(Repair(changes[place], full_run(changed, actor)))
         if follows(runs[-1].walks):
             bar = min(bar, CLOSE_SECOND * error)
     return runs
 
 
-def _comes_closer(after: Sequence[Walk], before: Sequence[Walk]) -> bool:
+def _comes_closer(after: Attempts, before: Attempts) -> bool:
     """It stays up, loses no direction that it followed, and gains some."""
-    old, new = ({walk.direction for walk in walks if follows([walk])} for walks in (before, after))
+    old, new = ({walk.name for walk in walks if follows([walk])} for walks in (before, after))
     is_closer = not stays_up(before) or mean_error(after) <= CLEARLY_BETTER * mean_error(before)
     return stays_up(after) and is_closer and new > old

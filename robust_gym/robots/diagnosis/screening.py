@@ -1,13 +1,13 @@
-"""A short walk for each of many descriptions, with as little building and stepping as can be."""
+"""A short episode for each of many descriptions, with as little building and stepping as can be."""
 
 import copy
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from robust_gym.policies.actor import Actor
+from robust_gym.robots.diagnosis.attempts import short_errors
 from robust_gym.robots.io.description import Description
 from robust_gym.robots.model.compiled import CompiledRobot
 from robust_gym.robots.sim.physics import Truth
@@ -15,16 +15,10 @@ from robust_gym.robots.sim.playing import LANES_IF_HEAVY, batch_width
 from robust_gym.robots.sim.sensors import Readings
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.task import Task
-from robust_gym.robots.tasks.velocity.check.walking import (
-    mixed_direction,
-    walk,
-)
-
-SECONDS = 3.0
 
 
 def screen(task: Task, descriptions: Sequence[Description], actor: Actor) -> list[float]:
-    """Each one's error, m/s, from the same start. It is infinite for one that falls.
+    """Each one's error from the same start. It is infinite for one that falls, or cannot be built.
 
     Those that differ from the robot's only in the order or scale of their inputs share one batch,
     in which episode `i` has lane `i`.
@@ -33,22 +27,20 @@ def screen(task: Task, descriptions: Sequence[Description], actor: Actor) -> lis
     errors: dict[int, float] = {}
     shared: dict[int, Wiring] = {}
     for place, description in enumerate(descriptions):
-        variant = Wiring(type(task)(_rewired(task.compiled, description)))
+        try:
+            variant = Wiring(type(task)(_rewired(task.compiled, description)))
+        except ValueError:  # such as an order of the joints that does not fit a clip
+            errors[place] = np.inf
+            continue
         is_alike = description.model_copy(update={"observation": given.observation}) == given
         if is_alike and batch_width(actor) > 1 and len(shared) < LANES_IF_HEAVY:
             shared[place] = variant
         else:
-            (errors[place],) = _errors(variant, actor, 1)
+            (errors[place],) = short_errors(variant, actor, 1)
     if shared:
         wiring = _OneForEachLane(task, list(shared.values()))
-        errors.update(zip(shared, _errors(wiring, actor, len(shared)), strict=True))
+        errors.update(zip(shared, short_errors(wiring, actor, len(shared)), strict=True))
     return [errors[place] for place in range(len(descriptions))]
-
-
-def _errors(wiring: Wiring, actor: Actor, lanes: int) -> list[float]:
-    way = mixed_direction(wiring.task.compiled.description.task.command)
-    walks = walk(wiring, actor, [way] * lanes, SECONDS, seed=0)
-    return [each.error if each.fell_at is None else math.inf for each in walks]
 
 
 class _OneForEachLane(Wiring):
@@ -79,12 +71,12 @@ def _rewired(compiled: CompiledRobot, description: Description) -> CompiledRobot
     free = {"scale": action.scale}
     if len(servos) == len(compiled.joints) and not servos.kd_in_joint.any():
         kp, kd = compiled.for_each_joint("kp", action.kp), compiled.for_each_joint("kd", action.kd)
-        if kp is not None and kd is not None:
+        if kp is not None and kd is not None and servos.is_positional.all():
             servos = replace(servos, kp=kp, kd=kd)
             free |= action.model_dump(include={"kp", "kd"})
     same = {"observation": description.observation, "action": given.action.model_copy(update=free)}
     if given.model_copy(update=same) != description:
-        return CompiledRobot(description)
+        return CompiledRobot(description, compiled.is_floating)
     twin = copy.copy(compiled)
     twin.description, twin.servos = description, servos
     return twin

@@ -1,0 +1,1 @@
+"""A robot's episodes, as pictures or in a window."""

@@ -1,0 +1,1 @@
+"""Following a recorded motion, such as a dance."""
