@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 
 import robust_agents
 import robust_gym
+from robust_agents.finetuning.originals import recognize
 from robust_gym import robots
 from robust_gym.robots.tasks.tracking.following import Following
 from tests.cli.test_commands import run  # noqa: F401
@@ -306,15 +307,25 @@ def test_the_page_says_at_which_second_of_the_clip_it_fails(tmp_path):
     assert f"{second:.1f} s of the clip." in page.read_text()
 
 
-@pytest.mark.slow
+def test_the_network_that_a_repair_trains_keeps_its_clip(tmp_path):
+    policy = dance.write_follower(tmp_path / "mjlab.onnx", METADATA)
+    network = recognize(policy).read(dancer().wiring.interface)
+    network.weights[0].data *= 0.5
+    (tmp_path / "trained.onnx").write_bytes(network.as_onnx())
+    robot = robots.load(tmp_path / "trained.onnx", model=dance.MODEL, control_dt=0.02)
+    assert robot.task.clip.angles == pytest.approx(dancer().task.clip.angles, abs=1e-6)
+
+
+@pytest.mark.study
 def test_a_policy_that_holds_its_clip_is_repaired_and_still_holds_it(tmp_path):
     policy = dance.write_follower(tmp_path / "mjlab.onnx", METADATA)
     robot = robots.load(policy, model=dance.MODEL, control_dt=0.02)
     repaired = robust_agents.repair(
         policy,
         robot,
-        {"payload_kg": (0, 6)},
-        require="body_error <= 0.025",
+        {"latency_ms": (0, 100)},
+        require="body_error <= 0.014",
+        tolerance=1,
         total_timesteps=100_000,
         output=tmp_path / "repair",
         progress=False,

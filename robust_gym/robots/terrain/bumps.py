@@ -7,7 +7,7 @@ import numpy as np
 
 BUMPS = "robust-gym bumps"
 MOST_BUMPS_MM = 150
-CELL_M, CELLS = 0.2, 16
+CELL_M, CELLS = 0.2, 16  # the second must be a power of 2
 TILE_M = CELL_M * CELLS  # the bumps repeat over this distance
 OUT_OF_REACH_M = -1000.0
 CONTACT_SETTINGS = (
@@ -60,9 +60,11 @@ def relief(field: np.ndarray, places: np.ndarray) -> np.ndarray:
 
     `field` is the height field's data, whose rows run along y. Each cell is two triangles.
     """
-    cells, within = np.divmod(places / CELL_M, 1)
-    cells = np.nan_to_num(cells % CELLS).astype(int)
-    column, row, x, y = cells[..., 0], cells[..., 1], within[..., 0], within[..., 1]
-    low, high = field[row, column], field[row + 1, column + 1]
-    corner = np.where(x > y, field[row, column + 1], field[row + 1, column])
+    x, y = places[..., 0] / CELL_M, places[..., 1] / CELL_M
+    column, row = np.floor(x), np.floor(y)
+    x, y, width = x - column, y - row, len(field)
+    with np.errstate(invalid="ignore"):  # a lane that has diverged may be anywhere
+        cells = (row.astype(int) & (CELLS - 1)) * width + (column.astype(int) & (CELLS - 1))
+    low, high = field.take(cells), field.take(cells + (width + 1))
+    corner = field.take(cells + width - (width - 1) * (x > y))
     return low + np.maximum(x, y) * (corner - low) + np.minimum(x, y) * (high - corner)

@@ -147,7 +147,9 @@ class Ground:
 
     def _on_the_floor(self, lanes: np.ndarray, points: np.ndarray) -> np.ndarray:
         """The points in the frame of each lane's floor."""
-        return (points - self._terrain.origin) @ self.axes[lanes]
+        origins = np.tile(self._terrain.origin, points.shape[1])  # rows of 3 subtract slowly
+        moved = points.reshape(len(points), -1) - origins
+        return moved.reshape(points.shape) @ self.axes[lanes]
 
     def clearance(self, lanes: np.ndarray, points: np.ndarray) -> np.ndarray:
         """How high `points`, `(lanes, n, 3)`, are over the ground, along the floor's normal."""
@@ -181,7 +183,9 @@ class Ground:
         if self._terrain.is_flat:
             up = self.axes[lanes, None, 2]  # in the floor's frame
             places = self._on_the_floor(lanes, points)
-            feet = places[..., :2] - places[..., 2:] * (up[..., :2] / up[..., 2:])
+            feet = np.empty((*points.shape[:2], 2))  # where plumb lines meet the floor
+            for axis in 0, 1:
+                feet[..., axis] = places[..., axis] - places[..., 2] * (up[..., axis] / up[..., 2])
             depths = (places[..., 2] - self._relief(lanes, feet)) / up[..., 2]
             tallest = self._bumps_m[lanes] + stairs.STEPS * abs(self._stairs[lanes, 0])
             needs_rays = tallest * abs(np.tan(self._slopes[lanes])) > _MOST_LEAN_M
