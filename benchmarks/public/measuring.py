@@ -13,6 +13,7 @@ from robust_gym.evaluation.requirements import met_in, parse
 from robust_gym.evaluation.simulator import Options
 
 NOMINAL_EPISODES, USUAL_EPISODES = 48, 200
+COLUMNS = ["axis", "level", "value", "failures", "episodes"]
 ROUNDS, EPISODES_IN_A_ROUND = 12, 8
 
 
@@ -37,6 +38,7 @@ def axes_for(mass_kg: float, friction: float) -> dict[str, Axis]:
         "uphill": Axis("slope_deg", 0, 40),
         "downhill": Axis("slope_deg", 0, -40),
         "friction": Axis("friction", friction, 0.01),
+        "stairs": Axis("stairs_m", 0, 0.3),
     }
 
 
@@ -69,7 +71,15 @@ def measure(robot, jobs) -> pd.DataFrame:
     mass_kg = float(robot.compiled.model.body_mass[robot.compiled.bodies].sum())
     friction = robot.parameters.knobs["friction"].nominal
     axes = axes_for(mass_kg, friction)
-    edges = {name: Edge() for name in axes}
+    if robot.description.task.kind != "velocity":
+        del axes["stairs"]
+    rows += along(robot, axes, nominal, jobs)
+    return pd.DataFrame(rows, columns=COLUMNS).assign(mass_kg=mass_kg, friction=friction)
+
+
+def along(robot, axes, nominal, jobs) -> list[tuple]:
+    """`nominal` is the number of episodes that failed with nothing shifted."""
+    rows, edges = [], {name: Edge() for name in axes}
     for edge in edges.values():
         edge.note(0, nominal, NOMINAL_EPISODES)
     for round_ in range(1, ROUNDS + 1):
@@ -80,5 +90,4 @@ def measure(robot, jobs) -> pd.DataFrame:
         for name, edge in edges.items():
             edge.note(levels[name], failures[name], EPISODES_IN_A_ROUND)
             rows.append((name, levels[name], values[name], failures[name], EPISODES_IN_A_ROUND))
-    table = pd.DataFrame(rows, columns=["axis", "level", "value", "failures", "episodes"])
-    return table.assign(mass_kg=mass_kg, friction=friction)
+    return rows

@@ -15,11 +15,14 @@ COLUMNS = {
     "uphill": ("Uphill, °", 0),
     "downhill": ("Downhill, °", 0),
     "friction": ("Least friction", 2),
+    "stairs": ("Highest stair, m", 2),
 }
 
 
 def limit(rows: pd.DataFrame, name: str) -> str:
     """With its interval. A `+` marks an end that lies beyond the furthest level tested."""
+    if name not in set(rows["axis"]):
+        return ""
     edge = Edge()
     for row in rows[rows["axis"].isin(["nominal", name])].itertuples():
         edge.note(row.level, row.failures, row.episodes)

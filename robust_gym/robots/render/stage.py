@@ -71,7 +71,7 @@ class Stage:
         size = max(top, 0.9 * np.ptp(centres[:, :2], axis=0).max() + radii.mean())
         self.view = mujoco.MjvCamera()
         self.view.azimuth = _AZIMUTH_DEG + math.degrees(compiled.base.heading)
-        self.view.elevation, self.view.distance = _ELEVATION_DEG, 0.4 + 2.2 * size
+        self.view.distance = 0.4 + 2.2 * size
         leftward = math.radians(self.view.azimuth + 90)
         self._aside = _GHOST_AWAY * size * np.array([math.cos(leftward), math.sin(leftward), 0])
         model.stat.extent = self.view.distance  # the unit of fog, shadows and clipping
@@ -89,6 +89,8 @@ class Stage:
         mujoco.mj_comPos(model, data)
         self.view.lookat[:2] = data.subtree_com[compiled.base.root, :2]
         self.view.lookat[2] = self._eye_z + self._rise(still)
+        climb = max(still.stairs.rise / still.stairs.tread, 0) if still.stairs else 0
+        self.view.elevation = _ELEVATION_DEG - math.degrees(math.atan(climb)) / 2  # over the steps
         if still.ghost is not None:
             self.view.lookat += self._aside / 2
         model.light_pos[-1] = self.view.lookat + _SUN * self.view.distance

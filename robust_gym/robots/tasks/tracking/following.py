@@ -1,8 +1,8 @@
 """Does a robot follow its clip, and for how much of it?
 
 The clip is cut into passages of about three seconds. A passage's miss is the robot's error over
-what is allowed there, in its bodies or in its joints, and so 1 is the limit. What is allowed follows
-from how much the clip moves, so no one pose passes for a motion.
+what is allowed there, in its bodies or in its joints, and so 1 is the limit. What is allowed
+follows from how much the clip moves, so no one pose passes for a motion.
 """
 
 import numpy as np
