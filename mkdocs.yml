@@ -10,6 +10,7 @@ nav:
       - robot-files.md
       - check.md
       - robots.md
+      - tasks.md
       - audit.md
       - gate.md
       - calibrate.md
@@ -48,6 +49,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             heading_level: 3
+            filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
             separate_signature: true

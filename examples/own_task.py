@@ -21,7 +21,7 @@ class HoldHeight(robots.Task):
         return {"error_m": abs(step.truth.site("tip")[:, 2] - step.command[:, 0])}
 
     def reward(self, step):
-        return np.exp(-self.measures(step)["error_m"] / 0.05)
+        return np.exp(-step.measures["error_m"] / 0.05)
 
 
 ARM = """<mujoco><option timestep="0.005"/><worldbody><body name="arm">

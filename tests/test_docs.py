@@ -41,8 +41,8 @@ LONG = re.compile(r"\b\d+_?000\b")
 TABLE_ROW = re.compile(r"\| (-?\d+)(?: ± \d+)?(?= \|)")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MANUAL = "\n".join(path.read_text() for path in PAGES)
-# tests/robots runs the one that makes a policy, and no picture.
-DRAWING = sorted(set(ROOT.glob("examples/*.py")) - {ROOT / "examples/train_quadruped.py"})
+# tests/robots runs those that make a policy, and no picture.
+DRAWING = sorted(set(ROOT.glob("examples/*.py")) - set(ROOT.glob("examples/train_*.py")))
 QUADRUPED_POLICY = ROOT / "robust_gym" / "robots" / "quadruped" / "policy.onnx"
 FIGURE_DATA = ROOT / "docs" / "figures"
 # These commands' other exit codes.
