@@ -1,5 +1,6 @@
 """A robot: its model, how its policy is wired to it, and its task."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -96,7 +97,17 @@ class Robot:
         return Simulation(self.wiring, lanes, most_steps, latency_ms, threads, has_stairs)
 
     def simulator(self, options: Options) -> RobotSimulator:
-        return RobotSimulator(self.name, self.wiring, options, self._wiring_for, diagnose)
+        robot = self._cut_to(options.max_episode_steps)
+        return RobotSimulator(self.name, robot.wiring, options, robot._wiring_for, diagnose)
+
+    def _cut_to(self, steps: int | None) -> "Robot":
+        """An episode that is shorter than a clip must be judged on the part that it plays."""
+        settings = self.description.task
+        seconds = (steps or math.inf) * self.description.control_dt
+        if settings.motion is None or seconds >= self.task.seconds:
+            return self
+        task = settings.model_copy(update={"end": settings.start + seconds})
+        return self.with_description(self.description.model_copy(update={"task": task}))
 
     def _wiring_for(self, actor: Actor) -> Wiring:
         return self.wired_for(actor).wiring

@@ -15,6 +15,7 @@ import robust_agents
 import robust_gym
 from robust_agents.finetuning.originals import recognize
 from robust_gym import robots
+from robust_gym.evaluation.simulator import Options
 from robust_gym.robots.tasks.tracking.following import Following
 from tests.cli.test_commands import run  # noqa: F401
 from tests.robots import dancer as dance
@@ -63,9 +64,23 @@ def test_it_lasts_as_long_as_its_clip_and_follows_it():
     assert row["motion_miss"] < 0.5
 
 
-def test_an_episode_that_is_cut_short_has_not_lasted_the_clip():
+@pytest.mark.parametrize("steps", [1, 120])
+def test_a_shorter_episode_is_judged_on_its_part_of_the_clip(tmp_path, steps):
+    robot, part = dancer(), robots.load(write_dancer(tmp_path, f"fps = 50\nend = {steps / 50}"))
+    row = robust_gym.replay(robot.policy, robot, max_episode_steps=steps).row
+    assert row == robust_gym.replay(part.policy, part).row
+    assert (row["progress"], row["length"]) == (1, steps)
+    (scope,) = robot.simulator(Options(max_episode_steps=steps)).scope({})
+    assert f"from 0 to {steps / 50} s of its 4.02" in scope
+
+
+def test_a_fall_ends_its_progress():
     robot = dancer()
-    assert robust_gym.replay(robot.policy, robot, max_episode_steps=50).row["progress"] == 0.25
+    row = robust_gym.replay(robot.policy, robot, {"torque_scale": 0}).row
+    assert row["fell"]
+    assert (row["progress"], row["worst_at_s"]) == pytest.approx(
+        row["length"] / np.array([200, 50])
+    )
 
 
 SAVED = {
@@ -275,6 +290,8 @@ def test_unitrees_and_rl_sars_configs_find_their_clips(tmp_path):
     for robot in lab, sar:
         assert started(robot).observations()[0, :4] == pytest.approx(angles[[2, 0, 3, 1]])
 
+    write(tmp_path / "config/config.yaml", edited(MIMIC, "clip.csv", "gone.npz"))
+    assert "gone.npz: There is no such clip. Give the clip as `motion`" in refusal(run, model=model)
     (tmp_path / "config/config.yaml").unlink()
     assert "Give the clip's file as `motion`" in refusal(run, model=model)
     given = robots.load(run, model=model, motion=tmp_path / "clip.csv", fps=30)

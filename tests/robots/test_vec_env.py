@@ -123,10 +123,11 @@ def test_sb3s_wrappers_and_evaluation_take_it(robot):
 
 
 @pytest.mark.slow
-def test_the_example_trains_a_policy_that_the_quadruped_takes(tmp_path, monkeypatch):
-    script, path = ROOT / "examples" / "train_quadruped.py", tmp_path / "new.onnx"
+@pytest.mark.parametrize("name", ["quadruped", "arm"])
+def test_the_example_trains_a_policy_that_its_robot_takes(tmp_path, monkeypatch, name):
+    script, path = ROOT / "examples" / f"train_{name}.py", tmp_path / "new.onnx"
     monkeypatch.setattr(sys, "argv", [str(script), "--steps", "1", "--output", str(path)])
     runpy.run_path(str(script), run_name="__main__")
-    robot = robots.load("quadruped", policy=path)
+    robot = robots.load(name, policy=path)
     report = robust_gym.sweep(robot.policy, robot, worlds=[{}], episodes=1, max_episode_steps=20)
     assert report.episodes["length"].tolist() == [20]

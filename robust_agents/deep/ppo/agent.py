@@ -66,7 +66,8 @@ class RobustPPO(Versioned, PPO):
             or by a robot's task's own horizon.
         ranges: `(low, high)` for each parameter or pattern. None means the usual ranges, and `{}`
             the nominal world alone. They need not hold the nominal value.
-        radius: How far the adversary may move the odds of the worlds. 0 is domain randomisation.
+        radius: How far the adversary may move the odds of the worlds. 0 is domain randomisation,
+            in which, with over three ranges, a quarter of the episodes shift only a few.
         divergence: In which it moves them: `"tv"`, `"kl"` or `"chi2"`.
         history: How many past steps the actor sees, which `predict` keeps in `state`. By default
             2 if the observation is a flat Box, and otherwise 0.

@@ -14,7 +14,6 @@ from robust_gym.robots.model.motors import check_joints, movable_joints
 from robust_gym.robots.model.rotations import UP, about, as_matrices, as_matrix, yaw_between
 from robust_gym.robots.tasks.tracking.files import Frames, is_a_table, read_frames
 
-SHORTEST_S = 0.1
 _BEYOND_RANGE_RAD, _FARTHEST_RAD = 0.7, 4 * math.pi  # retargeting overshoots a range a little
 _SAMPLED = 50  # frames, by which a clip is seen to be on the floor
 _SAME_RATE = 0.01  # as a share
@@ -61,12 +60,12 @@ def read_clip(compiled: CompiledRobot) -> Clip:
 
     last_s, control_dt = (len(poses) - 1) / fps, compiled.control_dt
     end_s = min(settings.end or last_s, last_s)
-    if not SHORTEST_S <= end_s - settings.start <= MOST_SECONDS:
+    steps = math.floor(round((end_s - settings.start) / control_dt, 6))
+    if steps < 1 or end_s - settings.start > MOST_SECONDS:
         raise ValueError(
             f"It lasts {last_s:.4g} s, so an episode from {settings.start:g} to {end_s:.4g} s is "
-            f"not within {SHORTEST_S} to {MOST_SECONDS:,} s long"
+            f"empty, or past the limit of {MOST_SECONDS:,} s"
         )
-    steps = max(1, math.floor(round((end_s - settings.start) / control_dt, 6)))
     seconds = settings.start + control_dt * np.arange(steps + 1)
     qpos = _aligned(compiled, _between_frames(poses, seconds * fps))
     policys = slice(len(compiled.joints))

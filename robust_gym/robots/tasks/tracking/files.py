@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robust_gym.core.checks import MissingArgumentError
 from robust_gym.core.tables import SizeLimits, Table, plain, read_table
 from robust_gym.policies.network import CLIP_INPUT
 from robust_gym.policies.onnx_file import open_session, read_onnx
@@ -53,7 +54,8 @@ def read_frames(path: Path, joints: Sequence[str]) -> Frames:
     if path.suffix.lower() in _PICKLES:
         raise ValueError("It may hold a pickle, which is never loaded. Save it as CSV or .npz.")
     if not path.is_file():
-        raise FileNotFoundError(f"There is no clip {path}")
+        advice = "Give the clip {motion}, and a CSV file's frame rate {fps}."
+        raise MissingArgumentError("There is no such clip.", advice)
     return _read(path, tuple(joints), path.stat().st_mtime_ns, path.stat().st_size)
 
 

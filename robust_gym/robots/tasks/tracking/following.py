@@ -29,7 +29,7 @@ class Following:
         self, seconds: np.ndarray, limbs: np.ndarray, angles: np.ndarray, settling: int, count: int
     ) -> None:
         self._seconds = seconds
-        judged = np.arange(min(settling, len(seconds) // 2) + 1, len(seconds))
+        judged = np.arange(min(settling, (len(seconds) - 1) // 2) + 1, len(seconds))
         parts = np.array_split(judged, max(1, round(np.ptp(seconds[judged]) / PASSAGE_S)))
         self._passages = np.zeros(len(seconds), int)  # of each row; 0 is that of settling
         for number, rows in enumerate(parts, 1):

@@ -130,7 +130,8 @@ class Tracking(Task):
     def describe(self, ranges: Mapping[str, Ends]) -> str:
         assert self._settings.motion
         first, last = self.clip.seconds[[0, -1]]
-        return f"the clip {self._settings.motion.name} from {first:.4g} to {last:.4g} s"
+        name = self._settings.motion.name
+        return f"the clip {name}, from {first:.4g} to {last:.4g} s of its {self.clip.length_s:.4g}"
 
     def shown(self, motion: Motion, command: np.ndarray) -> Shown:
         return Shown(ghost=self.clip.qpos[self._rows(motion)[0]])
