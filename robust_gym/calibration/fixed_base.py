@@ -16,7 +16,7 @@ from robust_gym.robots.io import decoration, urdf
 from robust_gym.robots.io.model_files import read_spec, unusable
 from robust_gym.robots.model.base import free_slides_and_a_ball, hold_still, root_of
 from robust_gym.robots.model.compiled import one_for_each
-from robust_gym.robots.model.drives import Gains, fit_servos
+from robust_gym.robots.model.drives import Gains, Servos, fit_servos
 from robust_gym.robots.model.mechanics import Mechanics
 from robust_gym.robots.model.motors import (
     actuated_joints,
@@ -76,8 +76,7 @@ class FixedBaseModel:
         gains = self._gains(plain, robot, kp, kd)
         self.servos = fit_servos(spec, plain, self.joints, np.zeros(plain.nq), gains)
         self.model = model = spec.compile()
-        joint_kd = model.dof_damping[self.servos.dofs]
-        self.gains = self.servos.kp, np.where(self.servos.kd_in_joint, joint_kd, self.servos.kd)
+        self.gains = self.servos.kp, _whole_kd(model, self.servos)
         joints = [model.joint(name) for name in self.joints]
         self.limits = np.array([j.range if j.limited[0] else [-np.inf, np.inf] for j in joints])
         self.is_hinge = np.array([j.type[0] == mujoco.mjtJoint.mjJNT_HINGE for j in joints])
@@ -116,9 +115,10 @@ class FixedBaseModel:
         torque_limit = None
         if robot:
             servos, action = robot.compiled.servos, robot.description.action
+            if not servos.is_positional.all() or action.torque_table:
+                raise ValueError("Only position drives with no torque_table can be calibrated")
             own_kp, torque_limit = servos.kp.copy(), servos.torque_range[:, 1]
-            joint_kd = robot.compiled.model.dof_damping[servos.dofs]
-            own_kd = np.where(servos.kd_in_joint, joint_kd, servos.kd)
+            own_kd = _whole_kd(robot.compiled.model, servos)
             torque_limit = None if action.torque_limit is None else torque_limit
         elif (kp is None) != (kd is None) and not has_servo[: len(self.driven)].all():
             raise ValueError("Give both kp and kd, since the model has no position servos")
@@ -127,8 +127,19 @@ class FixedBaseModel:
                 numbers = [NON_NEGATIVE.check(name, gain) for gain in np.ravel(given).tolist()]
                 gains[: len(self.driven)] = one_for_each(name, numbers, len(self.driven), "joints")
         keeps_servos = has_servo.all() and kp is None and not (robot and action.kp is not None)
-        speeds = (servos.speed_limit, servos.stall_torque) if robot else ()
-        return Gains(None if keeps_servos else own_kp, own_kd, torque_limit, *speeds)
+        found = Gains(None if keeps_servos else own_kp, own_kd, torque_limit)
+        if robot is None:
+            return found
+        return found._replace(
+            speed_limit=servos.speed_limit,
+            stall_torque=servos.stall_torque,
+            armature=robot.compiled.model.dof_armature[servos.dofs],
+        )
+
+
+def _whole_kd(model: mujoco.MjModel, servos: Servos) -> np.ndarray:
+    """Each servo's, also where the model keeps it in the joint."""
+    return np.where(servos.kd_in_joint, model.dof_damping[servos.dofs], servos.kd)
 
 
 def read_bare(path: Path) -> mujoco.MjSpec:

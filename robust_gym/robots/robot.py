@@ -1,6 +1,5 @@
 """A robot: its model, how its policy is wired to it, and its task."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +17,7 @@ from robust_gym.robots.io.description import Description
 from robust_gym.robots.io.toml_file import as_toml
 from robust_gym.robots.io.trainers import own_description
 from robust_gym.robots.sim.env import RobotEnv
-from robust_gym.robots.sim.simulation import Simulation
+from robust_gym.robots.sim.simulation import Simulation, episode_steps
 from robust_gym.robots.sim.simulator import RobotSimulator
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.kinds import make_task
@@ -86,7 +85,7 @@ class Robot:
             max_episode_steps: In place of the task's length.
             **params: Starting values, as for `set_params`.
         """
-        return RobotEnv(self, render_mode, max_episode_steps, **params)
+        return RobotEnv(self._lasting(max_episode_steps), render_mode, max_episode_steps, **params)
 
     def simulation(
         self, lanes: int, spans: Sequence[Span], most_steps: int | None, threads: int
@@ -94,20 +93,20 @@ class Robot:
         """Lanes to train in, whose worlds lie within `spans`. What they do not need costs time."""
         latency_ms = max((span.high for span in spans if span.name == "latency_ms"), default=0)
         has_stairs = any(span.name == "stairs_m" for span in spans)
-        return Simulation(self.wiring, lanes, most_steps, latency_ms, threads, has_stairs)
+        wiring = self._lasting(most_steps).wiring
+        return Simulation(wiring, lanes, most_steps, latency_ms, threads, has_stairs)
 
     def simulator(self, options: Options) -> RobotSimulator:
-        robot = self._cut_to(options.max_episode_steps)
+        robot = self._lasting(options.max_episode_steps)
         return RobotSimulator(self.name, robot.wiring, options, robot._wiring_for, diagnose)
 
-    def _cut_to(self, steps: int | None) -> "Robot":
-        """An episode that is shorter than a clip must be judged on the part that it plays."""
-        settings = self.description.task
-        seconds = (steps or math.inf) * self.description.control_dt
-        if settings.motion is None or seconds >= self.task.seconds:
+    def _lasting(self, steps: int | None) -> "Robot":
+        """This robot, with a task that judges episodes of this length."""
+        if not steps or steps == episode_steps(self.task, None):
             return self
-        task = settings.model_copy(update={"end": settings.start + seconds})
-        return self.with_description(self.description.model_copy(update={"task": task}))
+        steps = episode_steps(self.task, Options(max_episode_steps=steps).max_episode_steps)
+        settings = self.task.settings_for(steps * self.description.control_dt)
+        return self.with_description(_with_task(self.description, settings)) if settings else self
 
     def _wiring_for(self, actor: Actor) -> Wiring:
         return self.wired_for(actor).wiring
@@ -120,12 +119,16 @@ class Robot:
         own = own_description(policy, self.compiled)
         keys = "control_dt", "joints", "imu", "action", "observation"
         differing = [key for key in keys if own and getattr(own, key) != getattr(given, key)]
-        if own is None or not differing:
+        if own is None or not (differing or own.task != given.task):
             return self
-        if given.policy is None:
+        if differing and given.policy is None:
             raise ValueError(
                 f"The files of {policy.path} give it another {differing[0]} than the robot "
                 f"{self.name!r} has: {getattr(own, differing[0])}, against "
                 f"{getattr(given, differing[0])}. Give the robot the policy that its wiring is for."
             )
-        return self.with_description(own)
+        return self.with_description(_with_task(own, self.task.settings_for(self.task.seconds)))
+
+
+def _with_task(description: Description, settings: dict[str, object]) -> Description:
+    return description.model_copy(update={"task": description.task.model_copy(update=settings)})

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import robust_gym
+from robust_gym.calibration.fixed_base import FixedBaseModel
+from robust_gym.robots.tasks.velocity.feet import find_probes
 from tests.robots.biped import DEFAULT, build, gap, started, xml
 
 INERTIA, TORQUE = 0.05, 2.0  # kg m² and N m
@@ -165,11 +167,44 @@ def test_the_models_own_actuator_acts_as_in_a_plain_loop(tmp_path, servo, drive)
         ({"drive": "actuator"}, "the model has none there"),
         ({"drive": {"wheal": "velocity"}}, "Did you mean 'wheel'"),
         ({"torque_table": {"*": [[0, 1]]}, "stall_torque": 3}, "goes with no torque_table"),
+        ({"drive": "increment", "offset": 0.7}, "offset does not go with"),
     ],
 )
 def test_a_drive_that_cannot_work_is_refused(tmp_path, action, cause):
     with pytest.raises(ValueError, match=cause):
         flywheel(tmp_path, **action)
+
+
+@pytest.mark.parametrize(
+    ("action", "cause"),
+    [
+        ({"drive": "actuator", "smoothing": 0.9, "smoothing_dt": 0.005}, "smoothing_dt does not"),
+        ({"drive": "torque", "speed_limit": 5}, "speed_limit needs a torque_limit"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused(tmp_path, action, cause):
+    with pytest.raises(ValueError, match=cause):
+        build(tmp_path, xml(servo='<position joint="{}" kp="40"/>'), action)
+
+
+def test_the_models_own_actuator_holds_its_offset_until_a_late_action_arrives(tmp_path):
+    robot = build(tmp_path, action={"drive": "actuator", "offset": DEFAULT.tolist()})
+    on_time, late = started(robot), started(robot, {"latency_ms": 60})
+    for _ in range(4):
+        angles = [sim.step(np.zeros((1, 4))).step.motion.angles for sim in (on_time, late)]
+        assert angles[1] == pytest.approx(angles[0])
+
+
+def test_a_shin_that_no_servo_holds_is_no_wheel(tmp_path):
+    held, free = (build(tmp_path, action={"drive": drive}) for drive in ("position", "torque"))
+    assert set(find_probes(free.compiled).bodies) == set(find_probes(held.compiled).bodies)
+
+
+def test_a_calibration_has_the_robots_armature_and_refuses_other_drives(tmp_path):
+    stand = FixedBaseModel(build(tmp_path, action={"armature": 0.2}))
+    assert stand.model.dof_armature[stand.servos.dofs].tolist() == [0.2] * 4
+    with pytest.raises(ValueError, match="Only position drives"):
+        FixedBaseModel(build(tmp_path, action={"drive": "torque"}))
 
 
 WHEEL = """<body pos="{} {} -0.1"><joint name="wheel_{}" axis="0 1 0" armature="0.01"/>

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import yaml
 
+import robust_gym
 from robust_gym import robots
 from robust_gym.robots.loading import BUILT_IN
 from tests.cli.test_commands import run  # noqa: F401
@@ -135,6 +136,7 @@ def test_wheels_chosen_joints_and_a_history(tmp_path):
             "wheels": action("JointVelocityAction", scale=5.0, joints=calves["joint_names"]),
             "legs": action("JointPositionAction", [".*hip.*"], clip={"F.*": (-0.5, 0.5)}),
         },
+        f"{ACTUATOR}.stiffness": {".*(hip|thigh).*": 20.0, ".*calf.*": 0.0},
         f"{POLICY}.orders": term("joint_vel_rel", params={"asset_cfg": calves}),
         f"{POLICY}.joint_pos": term(
             "joint_pos_rel_without_wheel", params={"wheel_asset_cfg": hips}
@@ -215,6 +217,36 @@ def descriptors(joints, stiffness):
     return yaml.dump(keys | {"scene": {"decimation": 2, "physics_dt": 0.005}})
 
 
+def test_a_second_dancer_follows_the_same_clip_with_its_own_order_and_anchor(tmp_path):
+    def load(folder, joints, anchor):
+        arrays, places = dancer.arrays(), [dancer.dancer().compiled.joints.index(j) for j in joints]
+        arrays |= {key: arrays[key][:, places] for key in ("joint_pos", "joint_vel")}
+        write(folder / "io_descriptors/IO_descriptors.yaml", descriptors(joints, 0.0))
+        np.savez(folder / "dance.npz", **arrays, fps=50)
+        command = {"class_type": "x:MotionCommand", "motion_file": "dance.npz"}
+        changes = {"commands": {"motion": command | {"anchor_body_name": anchor}}}
+        changes[f"{POLICY}.orders"] = term("generated_commands")
+        return robots.load(a_run(folder, changes, (36, 12)), model=MODEL)
+
+    first = load(tmp_path / "first", list(BY_KIND), "trunk")
+    second = first.wired_for(load(tmp_path / "second", list(BY_KIND)[::-1], "FL_hip").policy)
+    assert second.task.clip.qpos[:, 7:] == pytest.approx(first.task.clip.qpos[:, 7:])
+    assert second.description.task.anchor == "FL_hip"
+
+
+def test_a_blind_policy_is_compared_on_a_robot_that_scans(tmp_path):
+    grid = {"func": "p:grid_pattern", "size": (0.2, 0.2), "resolution": 0.1}
+    scanner = {"prim_path": "/W/trunk", "pattern_cfg": grid, "ray_alignment": "yaw"}
+    changes = {"scene.height_scanner": scanner, f"{POLICY}.height_scan": term("height_scan")}
+    robot = robots.load(a_run(tmp_path / "rough", changes, (24, 12)), model=MODEL)
+    blind = robots.load(a_run(tmp_path / "flat"), model=MODEL).policy
+    ranges = {"scan_noise_m": (0, 0.05), "friction": (0.5, 1)}
+    comparison = robust_gym.compare(
+        robot.policy, blind, robot, ranges=ranges, episodes=8, max_episode_steps=60
+    )
+    assert (comparison.old.episodes, comparison.new.episodes) == (8, 8)
+
+
 def test_io_descriptors_give_the_order_of_the_joints_or_stand_alone(tmp_path):
     joints, path = list(BY_KIND[::-1]), tmp_path / "io_descriptors" / "IO_descriptors.yaml"
     alone = robots.load(write(path, descriptors(joints, 0.5)), model=MODEL)
@@ -239,6 +271,7 @@ def test_io_descriptors_give_the_order_of_the_joints_or_stand_alone(tmp_path):
         (f"{POLICY}.concatenate_terms", False, "not part of one flat array"),
         ("actions.joint_pos.class_type", "x:DifferentialIK", "'joint_pos' is a DifferentialIK"),
         ("commands.base_velocity.class_type", "x:UniformPose2dCommand", "a UniformPose2dCommand"),
+        ("actions.joint_pos", action("JointEffortAction", [".*"]), "torque drive and a stiffness"),
         ("scene.robot.spawn", {"rigid_props": {"disable_gravity": True}}, "disable_gravity"),
     ],
 )

@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation
 import robust_gym
 from benchmarks.wiring import edited
 from robust_gym import robots
+from robust_gym.evaluation.simulator import Options
+from robust_gym.parameters.spans import read_ranges
 from tests.robots.biped import build, started
 
 # One joint swings a tip of 0.4 m over a base that is raised, and turned to the left.
@@ -88,6 +90,28 @@ def test_a_goal_may_have_an_orientation(tmp_path):
 def test_a_wrong_setting_is_refused(tmp_path, task, cause):
     with pytest.raises(ValueError, match=cause):
         swing(tmp_path, **task)
+
+
+def test_a_first_link_that_hangs_from_the_world_is_not_the_base(tmp_path):
+    arm = robots.load("arm")
+    text = arm.description.model.read_text().replace('<body name="base">', "")
+    (tmp_path / "model.xml").write_text(text.replace("    </body>\n  </worldbody>", "</worldbody>"))
+    bare = robots.load("arm", model=tmp_path / "model.xml")
+    errors = [robust_gym.replay(arm.policy, each).row["position_error"] for each in (arm, bare)]
+    assert errors[1] == pytest.approx(errors[0], abs=1e-4)
+
+
+def test_the_time_to_settle_follows_the_episodes_length():
+    simulator = robots.load("arm").simulator(Options(max_episode_steps=1000))
+    assert "settle_s <= 7.5" in simulator.requirements
+
+
+def test_an_arms_payload_and_goals_are_retrained_as_an_arms():
+    arm = robots.load("arm")
+    spans = read_ranges(arm.parameters, {"payload_kg": (0, 1), "command_x": (0.2, 0.4)})
+    payload, goal = arm.simulator(Options()).retraining(spans).settings["Isaac Lab"]
+    assert payload.endswith("on the body of tip")
+    assert goal == "UniformPoseCommandCfg.Ranges: pos_x=(0.2, 0.4)"
 
 
 def test_our_arm_reaches_two_goals_in_its_env():

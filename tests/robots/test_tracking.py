@@ -16,6 +16,7 @@ import robust_gym
 from robust_agents.finetuning.originals import recognize
 from robust_gym import robots
 from robust_gym.evaluation.simulator import Options
+from robust_gym.parameters.spans import read_ranges
 from robust_gym.robots.tasks.tracking.following import Following
 from tests.cli.test_commands import run  # noqa: F401
 from tests.robots import dancer as dance
@@ -72,6 +73,68 @@ def test_a_shorter_episode_is_judged_on_its_part_of_the_clip(tmp_path, steps):
     assert (row["progress"], row["length"]) == (1, steps)
     (scope,) = robot.simulator(Options(max_episode_steps=steps)).scope({})
     assert f"from 0 to {steps / 50} s of its 4.02" in scope
+
+
+def test_every_way_to_play_it_cuts_the_clip_and_none_goes_past_its_end():
+    robot = dancer()
+    assert robot.env(max_episode_steps=100).robot.task.seconds == pytest.approx(2)
+    assert robot.simulation(1, [], 100, 1).task.seconds == pytest.approx(2)
+    with pytest.raises(ValueError, match="past the clip's end, after 200 steps"):
+        robust_gym.replay(robot.policy, robot, max_episode_steps=1000)
+
+
+def test_a_dance_at_under_a_third_of_its_size_fails():
+    robot = dancer()
+    row = robust_gym.replay(lambda seen: 0.3 * robot.policy.predict(seen)[0], robot).row
+    assert row["motion_miss"] > 1
+
+
+def test_a_dancer_that_leaves_out_a_spin_fails_there(tmp_path):
+    clip = rows()
+    spin = 2 * math.pi * np.clip((np.arange(len(clip)) - 100) / 60, 0, 1)
+    turns = Rotation.from_euler("z", spin[:, None])
+    clip[:, 3:7] = (turns * Rotation.from_quat(clip[:, 3:7])).as_quat()
+    np.savetxt(tmp_path / "dance.csv", clip, delimiter=",")
+    robot = robots.load(write_dancer(tmp_path))
+    row = robust_gym.replay(robot.policy, robot).row
+    assert row["turn_error"] < 0.8
+    assert row["motion_miss"] == pytest.approx(2, abs=0.1)
+
+
+def test_stairs_are_not_covered_by_a_dance_that_stays_on_the_spot():
+    robot = dancer()
+    spans = read_ranges(robot.parameters, {"stairs_m": (-0.5, 0.5)})
+    assert "first step" in robot.simulator(Options()).unreached(robot.policy, spans)["stairs_m"]
+
+
+@pytest.mark.parametrize(
+    ("task", "cause"),
+    [
+        ('quaternion = "wxyz"', "order is 'xyzw', and task.quaternion is 'wxyz'"),
+        (f"joints = {NAMES[::-1]}", "and task.joints is ['RR_calf_joint'"),
+    ],
+)
+def test_a_header_that_disagrees_with_the_task_is_refused(tmp_path, task, cause):
+    table().to_csv(tmp_path / "dance.csv", index=False)
+    assert cause in refusal(write_dancer(tmp_path, f"fps = 50\n{task}"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"joint_vel": np.full((201, 12), np.nan)}, "only finite numbers"),
+        ({"joint_pos": np.zeros(201), "joint_vel": np.zeros(201)}, "shapes that do not fit"),
+        ({"joint_names": "hip,knee"}, "'hip,knee'"),
+        (None, "a damaged one"),
+    ],
+)
+def test_a_broken_npz_is_refused_with_its_cause(tmp_path, changes, cause):
+    path = tmp_path / "clip.npz"
+    np.savez(path, **dance.arrays() | (changes or {}), fps=50)
+    if changes is None:
+        stored = path.read_bytes()
+        path.write_bytes(stored[:900] + b"damage" + stored[906:])
+    assert cause in refusal(write_dancer(tmp_path, "", motion=path.name))
 
 
 def test_a_fall_ends_its_progress():
@@ -255,7 +318,8 @@ def test_no_still_pose_follows_a_clip_however_small_or_slow_that_is(size, rate, 
     following = Following(seconds, limbs, np.zeros((100, 1)), 10, 1)
     for number in range(1, 100):
         error = np.sqrt(np.square(limbs[number] - pose * limbs[1:].mean(axis=0)).sum(axis=1).mean())
-        step = robots.Step(*[None] * 10, {"body_error": error[None], "joint_error": np.zeros(1)})
+        others = dict.fromkeys(("joint_error", "turn_error"), np.zeros(1))
+        step = robots.Step(*[None] * 10, {"body_error": error[None], **others})
         lane = type("Truth", (), {"lanes": np.array([0])})
         following.add(step._replace(truth=lane, number=np.array([number])))
     assert following.figures(0)["motion_miss"] > 1

@@ -10,6 +10,8 @@ from robust_gym.robots.faults.joints import joint_parts
 from robust_gym.robots.faults.world import Fault, World, setting
 from robust_gym.robots.model.compiled import CompiledRobot
 
+OF_THE_SCAN = "scan_noise_m", "scan_offset_m", "scan_drift_m"
+
 
 def _bound_encoders(world: World, bounds: np.ndarray) -> None:
     world.encoder_bound = bounds

@@ -12,7 +12,7 @@ from robust_gym.parameters.param import Knob
 from robust_gym.parameters.spans import Ends
 from robust_gym.robots.faults.joints import machine_faults, typical
 from robust_gym.robots.faults.payload import load_faults
-from robust_gym.robots.faults.sensors import scan_faults, sensor_faults
+from robust_gym.robots.faults.sensors import OF_THE_SCAN, scan_faults, sensor_faults
 from robust_gym.robots.faults.surroundings import command_faults, surrounding_faults
 from robust_gym.robots.faults.world import Fault, World
 from robust_gym.robots.model.mechanics import Mechanics
@@ -174,13 +174,15 @@ class RobotFaults(FaultTable):
         for family in FAMILIES:
             faults |= family(compiled)
         super().__init__({**faults, **command_faults(task), **task.faults()})
+        # A blind policy meets these when it is compared on a robot that scans.
+        self.unseen = frozenset(() if compiled.description.observation.scan else OF_THE_SCAN)
 
     def world(self, params: Values) -> World:
         """`params` must have passed `check`."""
         model, servos = self._task.compiled.model, self._task.compiled.servos
         drawn = np.full(len(self._task.commands), np.nan)
         world = World(Mechanics.of(model, servos), np.zeros(len(servos)), drawn)
-        self.apply(world, params)
+        self.apply(world, {name: params[name] for name in params if name not in self.unseen})
         if world.rise and world.bumps:
             raise ValueError("Stairs would cover the bumps. Leave out either stairs_m or bumps_m.")
         return world

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from robust_gym.evaluation.simulator import Retraining
 from robust_gym.parameters.spans import Span
+from robust_gym.robots.io.description import Task as Settings
 from robust_gym.robots.sim.shoves import PUSH_PERIOD_S
 
 TRAINERS = ("Isaac Lab", "mjlab", "legged_gym")
@@ -16,15 +17,16 @@ ForEachTrainer = tuple[str, str, str]  # one for each of the trainers
 Ranges = Mapping[str, tuple[float, float]]  # by parameter
 _COM_AXES = {"com_x_m": "x", "com_y_m": "y", "com_z_m": "z"}
 _MJLAB_EPISODE_S = 20
+WALKING = Settings()
 
 
-def retraining(spans: Sequence[Span], sim_dt: float) -> Retraining:
+def retraining(spans: Sequence[Span], sim_dt: float, task: Settings = WALKING) -> Retraining:
     """`sim_dt`, in s, is the step in which a delay is counted."""
     settings: dict[str, list[str]] = {trainer: [] for trainer in TRAINERS}
     ranges = {span.name: (span.low, span.high) for span in spans}
     for span in spans:
         part = span.name.partition(":")[2]
-        found = _settings(span.name, ranges, sim_dt)
+        found = _of_the_task(span.name, ranges, task) or _settings(span.name, ranges, sim_dt)
         for trainer, setting in zip(TRAINERS, found, strict=True):
             settings[trainer].append(
                 f"{setting}, on {part}" if part and setting != NONE else setting
@@ -36,10 +38,23 @@ def _pair(low: float, high: float) -> str:
     return f"({low + 0:.4g}, {high + 0:.4g})"
 
 
-def _payload(ranges: Ranges) -> ForEachTrainer:
+def _of_the_task(name: str, ranges: Ranges, task: Settings) -> ForEachTrainer | None:
+    """Those parameters that mean something else where the robot does not walk."""
+    if name == "payload_kg" and task.site:
+        isaac_lab, mjlab, _ = _payload(ranges, f"on the body of {task.site}")
+        return isaac_lab, mjlab, NONE
+    axis = name.removeprefix("command_")
+    if axis == name or task.kind == "velocity":
+        return None
+    key = f"pos_{axis}" if axis in ("x", "y", "z") else axis
+    goal = f"UniformPoseCommandCfg.Ranges: {key}={_pair(*ranges[name])}"
+    return goal if task.kind == "reach" else NONE, NONE, NONE
+
+
+def _payload(ranges: Ranges, where: str = "on the base") -> ForEachTrainer:
     """An event starts from the default mass, so one event must cover all that shifts the base's."""
     low, high = ranges["payload_kg"]
-    ends, where = _pair(low, high), "on the base"
+    ends = _pair(low, high)
     legged_gym = f"domain_rand: randomize_base_mass=True, added_mass_range=[{ends[1:-1]}]"
     if "mass_scale" in ranges:
         least, most = (factor - 1 for factor in ranges["mass_scale"])

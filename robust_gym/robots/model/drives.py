@@ -138,6 +138,10 @@ def fit_servos(
     torque_range, torque_tables = _torque_limits(motors, gains)
     speed_limit, stall_torque = _speed_limits(spec, names, drives, gains)
     is_limited = np.isfinite(speed_limit)
+    if (is_limited & ~is_positional & np.isinf(torque_range).all(axis=1)).any():
+        raise ValueError("A speed_limit needs a torque_limit, unless the drive is a position's")
+    if gains.filter_s and "actuator" in drives:
+        raise ValueError('action.smoothing_dt does not go with the drive "actuator"')
     adds_damping = kd[~(has_servo & is_positional)].any() or is_limited.any()
     if adds_damping and spec.option.integrator == mujoco.mjtIntegrator.mjINT_EULER:
         # A real driver damps at several kHz. Explicit steps at our rate would chatter.

@@ -118,6 +118,16 @@ class BatchPhysics:
         batch.forward([lane], _CURRENT)
         self._read_root(np.array([lane]))
 
+    def fill_delay_lines(self, lane: int, targets: np.ndarray) -> None:
+        """As if `targets`, `(servos,)`, had always been held. The lines start full of zeros."""
+        model, servos = self.batch.model, self.compiled.servos
+        controls = targets - servos.rest
+        for servo in np.flatnonzero(controls):
+            actuator = servos.actuators[servo]
+            samples = model.actuator_history[actuator, 0]
+            first = model.actuator_historyadr[actuator] + 2 + samples  # as in a sensor's history
+            self._history[lane, first : first + samples] = controls[servo]
+
     def _install_imu(self, lane: int, world: World) -> None:
         compiled, model = self.compiled, self.batch.model
         sites, askew = self.batch.expand("site_quat")[lane], np.zeros(4)

@@ -122,7 +122,8 @@ class Simulation:
             scores.start(lane, world)
         lanes = np.array([lane])
         motion = self.physics.motion(lanes)
-        self.targets[lane], self._angles[lane] = self.compiled.servos.rest, motion.angles[0]
+        self.targets[lane], self._angles[lane] = self.wiring.first_targets, motion.angles[0]
+        self.physics.fill_delay_lines(lane, self.targets[lane])
         self._history[lanes] = self.wiring.first_history(self._frame(lanes, motion))
 
     def _give_next_command(self, lane: int) -> None:

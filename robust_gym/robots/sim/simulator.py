@@ -32,8 +32,10 @@ from robust_gym.robots.sim.simulation import episode_steps
 from robust_gym.robots.sim.watching import view, watch
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.task import Task
+from robust_gym.robots.terrain.stairs import ROOM_M
 
 BYPASSED = "a term of the observation reads the true state, which this fault does not reach"
+NO_STEP = "the task never takes the robot as far as the first step"
 FIRST_PROBE_STEPS = 10
 MOST_SENT = 96  # episodes, to a worker at once
 Numbered = list[tuple[int, Episode]]
@@ -47,7 +49,10 @@ class RobotParameters(RobotFaults):
 
     def __init__(self, wiring: Wiring) -> None:
         super().__init__(wiring.task)
-        self._bypassed = frozenset().union(*(term.bypasses for term in wiring.terms))
+        self._bypassed = {name: BYPASSED for term in wiring.terms for name in term.bypasses}
+        terrain = wiring.task.compiled.terrain
+        if terrain and wiring.task.roams_m < terrain.footprint + ROOM_M:
+            self._bypassed |= dict.fromkeys(("stairs_m", "tread_m"), NO_STEP)
 
     def steps_to_shift(self, name: str, params: Values) -> int:
         return steps_to_be_shoved(self._task.compiled.control_dt) if name == "push_mps" else 1
@@ -57,8 +62,11 @@ class RobotParameters(RobotFaults):
         return not self.faults[whole].is_a_limit
 
     def bypassed(self, spans: Sequence[Span]) -> dict[str, str]:
-        names = (span.name for span in spans)
-        return {name: BYPASSED for name in names if self.knobs.reach(name)[0] in self._bypassed}
+        return {
+            span.name: self._bypassed[whole]
+            for span in spans
+            if (whole := self.knobs.reach(span.name)[0]) in self._bypassed
+        }
 
 
 class RobotSimulator(RobotParameters):
@@ -112,6 +120,7 @@ class RobotSimulator(RobotParameters):
     def unreached(self, actor: Actor, spans: Sequence[Span]) -> dict[str, str]:
         player = self._player(actor)
         own = RobotParameters(player.wiring)
+        spans = [span for span in spans if span.name not in own.unseen]
         bypassed = own.bypassed(spans)
         doubtful = [
             span for span in spans if own.may_be_idle(span.name) and span.name not in bypassed
@@ -135,7 +144,9 @@ class RobotSimulator(RobotParameters):
 
     def retraining(self, spans: Sequence[Span]) -> Retraining:
         compiled = self._task.compiled
-        return retraining.retraining(spans, compiled.control_dt / compiled.substeps)
+        return retraining.retraining(
+            spans, compiled.control_dt / compiled.substeps, compiled.description.task
+        )
 
     def play(self, requests: Sequence[Request]) -> Iterator[Finished]:
         for place, (actor, trials, wanted, _) in enumerate(requests):

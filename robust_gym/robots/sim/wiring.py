@@ -29,6 +29,7 @@ class Wiring:
         noise: The usual noise on each number of a frame that does not come with its own.
         depth: Frames in a history.
         offset: `(outputs,)`. A target is `offset + action_scale * action`.
+        first_targets: `(servos,)`, those that are held until the first action arrives.
         as_angle: `(outputs,)`, the radians that a unit of each target counts as, in its shaking.
         interface: What the policy sees and does.
     """
@@ -92,10 +93,11 @@ class Wiring:
 
     def _readings(self, network: Inputs) -> list[tuple[int, int]]:
         """As `inputs`, for the policy or its encoder."""
-        history = network.history
+        history, own = network.history, [name for name in network.terms if name != ENCODER]
         if isinstance(history, int):
-            history = {name: history for name in network.terms if name != ENCODER}
-        self._check_keys("history", history)
+            history = dict.fromkeys(own, history)
+        for key in history:
+            check_choice("term in observation.history", key, own)
         ages = sorted(range(max(history.values(), default=1)), reverse=not network.newest_first)
         readings = []
         for place, name in enumerate(network.terms):
@@ -118,6 +120,10 @@ class Wiring:
         self._action_ends = self._for_driven("clip", action.clip or UNLIMITED)
         ends = self._for_driven("target_clip", action.target_clip or UNLIMITED)
         self._adding = np.flatnonzero(servos.drives[driven] == "increment")
+        if (self.offset != servos.rest[driven])[self._adding].any():
+            raise ValueError('action.offset does not go with the drive "increment"')
+        self.first_targets, is_own = servos.rest.copy(), servos.drives[driven] == "actuator"
+        self.first_targets[np.asarray(driven)[is_own]] = self.offset[is_own]
         for output in self._adding:  # or its target could run away beyond the joint's range
             joint = compiled.model.joint(compiled.joints[driven[output]])
             if joint.limited[0] and not action.target_clip:

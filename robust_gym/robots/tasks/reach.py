@@ -47,7 +47,8 @@ class Reach(Task):
         diagonal_m = np.linalg.norm([np.ptp(ranges[axis]) for axis in PLACE])
         usual_m = np.clip(TOLERANCE_SHARE * diagonal_m, LEAST_TOLERANCE_M, MOST_TOLERANCE_M)
         self.tolerance_m = settings.tolerance or round(float(usual_m), 3)
-        self._site, self._origin, self._axes = settings.site, root.pos, as_matrix(root.quat)
+        base = compiled.model.body(0) if root.jntnum[0] else root  # a link may hang from the world
+        self._site, self._origin, self._axes = settings.site, base.pos, as_matrix(base.quat)
 
         errors = ("position_error", "turn_error") if self.has_turn else ("position_error",)
         self.columns = self.compared = self.costs = (*errors, "settle_s")
@@ -57,6 +58,9 @@ class Reach(Task):
             f"settle_s <= {(1 - HOLDING) * self.seconds / 2:.4g}",
             *([f"turn_error <= {MOST_TURN_RAD}"] if self.has_turn else []),
         )
+
+    def settings_for(self, seconds: float) -> dict[str, object]:
+        return {"seconds": seconds}
 
     def schedule(
         self, fixed: np.ndarray, steps: int, rng: np.random.Generator

@@ -123,6 +123,7 @@ class Task(ABC):
     costs: tuple[str, ...] = ()
     headline: tuple[str, ...] = ()  # the signals that a page shows first; by default, `columns`
     horizon_s: float = 1.0  # how far ahead a learner needs to look
+    roams_m: float = math.inf  # how far from the start it asks any part of the robot to go
 
     def __init__(self, compiled: CompiledRobot) -> None:
         self.compiled, self.seconds = compiled, compiled.description.task.seconds
@@ -157,6 +158,10 @@ class Task(ABC):
     def draw_command(self, fixed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         ends = np.reshape([part[:2] for part in self.commands.values()], (-1, 2))
         return np.where(np.isnan(fixed), rng.uniform(*ends.T), fixed)
+
+    def settings_for(self, seconds: float) -> dict[str, object]:
+        """The keys of `[task]` that make it this long, and the same under any policy's wiring."""
+        return {}
 
     def scores(self, count: int) -> list[Scores]:
         """What makes `columns`, for this many lanes."""

@@ -122,6 +122,8 @@ def _on_the_machine(own: Description, given: CompiledRobot) -> Description:
             limit = tuple(by_joint[name] for name in own.joints or ())
         limits[key] = limit
     kept = {key: getattr(like, key) for key in ("task", "keyframe", "obstacles", "modules")}
+    if own.task.anchor != like.task.anchor and own.task.kind == like.task.kind:
+        kept["task"] = like.task.model_copy(update={"anchor": own.task.anchor})  # it wires inputs
     if own.control_dt == like.control_dt:
         kept["sim_dt"] = like.sim_dt
     return own.model_copy(update=kept | {"action": own.action.model_copy(update=limits)})

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from robust_gym.core.checks import check_choice
 from robust_gym.policies.files import load_policy
@@ -71,6 +72,7 @@ def translate(keys: Keys, source: Source) -> Keys:
     policy = source.policy or next(filter(Path.is_file, _exported(run)), None)
     control_dt = source.control_dt or round(env.sim.dt * env.decimation, 12)
     action = _action(env, default, policy) | _motors(model, [*motors.values()], joints)
+    _check_stiffness(action, joints)
     if agent.clip_actions:
         action["clip"] = -agent.clip_actions, agent.clip_actions
     return {
@@ -222,6 +224,16 @@ def _action(env: records.Env, default: dict[str, float], policy: Path | None) ->
     }
 
 
+def _check_stiffness(action: dict[str, Any], joints: list[str]) -> None:
+    """Isaac Lab applies it under every drive, and we do so only under a position's."""
+    drives = action["drive"] if isinstance(action["drive"], dict) else {}
+    for joint, kp in zip(joints, np.broadcast_to(action["kp"], len(joints)), strict=True):
+        if kp and joint in drives:
+            raise ValueError(
+                f"{joint} has a {drives[joint]} drive and a stiffness, which must be 0"
+            )
+
+
 def _read_joints(key: str, entity: records.Entity, joints: list[str]) -> list[str]:
     if entity.joint_names:
         return _matching(key, entity.joint_names, joints, entity.preserve_order)
@@ -326,6 +338,8 @@ def _task(
         axes = {"x": "lin_vel_x", "y": "lin_vel_y", "yaw": "ang_vel_z"}
         return {"command": {ours: ranges.get(theirs) for ours, theirs in axes.items()}}
     if kind == "reach":
+        if command.make_quat_unique:
+            raise ValueError("The command has make_quat_unique, which we do not simulate")
         goal = {axis.removeprefix("pos_"): ends for axis, ends in ranges.items()}
         return {"kind": kind, "site": body_in(model, command.body_name or ""), "goal": goal}
     trained_on = Path(command.motion_file or "")

@@ -165,6 +165,7 @@ class Command(Part):
     ranges: dict[str, Ends | None] = {}
     limit_ranges: dict[str, Ends | None] = {}
     body_name: str | None = None
+    make_quat_unique: bool = False
     motion_file: str | None = None
     anchor_body_name: str | None = None
 

@@ -32,6 +32,8 @@ class Clip(NamedTuple):
         anchor: Where that is, m, `(rows, 3)`.
         anchor_axes: `(rows, 3, 3)`.
         length_s: Of the whole file.
+        joints: The file's, in its order.
+        fps: The file's frames in a second.
     """
 
     seconds: np.ndarray
@@ -43,13 +45,16 @@ class Clip(NamedTuple):
     anchor: np.ndarray
     anchor_axes: np.ndarray
     length_s: float
+    joints: tuple[str, ...]
+    fps: float
 
 
 def read_clip(compiled: CompiledRobot) -> Clip:
     settings, model = compiled.description.task, compiled.model
     assert settings.motion
     frames = read_frames(settings.motion, movable_joints(model))
-    if len(frames.angles) < 2 or not all(np.isfinite(part).all() for part in frames[:3]):
+    arrays = [part for part in frames if isinstance(part, np.ndarray)]
+    if len(frames.angles) < 2 or not all(np.isfinite(array).all() for array in arrays):
         raise ValueError("It must have two frames or more, and only finite numbers")
     joints, fps = _joints(compiled, frames), _frame_rate(compiled, frames)
     _check_angles(model, joints, frames.angles)
@@ -76,6 +81,8 @@ def read_clip(compiled: CompiledRobot) -> Clip:
         _between_frames(rates, seconds * fps)[:, compiled.servos.dofs[policys]],
         *_kinematics(compiled, qpos),
         length_s=len(poses) / fps,
+        joints=tuple(joints),
+        fps=fps,
     )
 
 
@@ -113,6 +120,8 @@ def _joints(compiled: CompiledRobot, frames: Frames) -> list[str]:
         usual = tuple(name for name in known if name in compiled.servos.names)
     joints = joints_in(compiled.model, frames.joints or settings.joints or usual)
     check_joints("the clip", joints, known)
+    if settings.joints and joints_in(compiled.model, settings.joints) != joints:
+        raise ValueError(f"It names the joints {joints}, and task.joints is {[*settings.joints]}")
     if len(joints) != frames.angles.shape[1]:
         raise ValueError(
             f"It has {frames.angles.shape[1]} joints after its position and quaternion, and should "
@@ -180,7 +189,10 @@ def _poses(compiled: CompiledRobot, frames: Frames, joints: list[str]) -> np.nda
         upright = as_matrices(quats)[:, 2] @ compiled.base.axes[:, 2]
         return poses, abs(gaps).mean(), upright.mean()
 
-    stated = frames.quaternion or compiled.description.task.quaternion
+    given = compiled.description.task.quaternion
+    stated = frames.quaternion or given
+    if given and given != stated:
+        raise ValueError(f"Its quaternion's order is {stated!r}, and task.quaternion is {given!r}")
     poses, gap_m, upright = read_as(stated or "xyzw")
     _, other_gap_m, other_upright = read_as("wxyz")
     height_m = compiled.terrain.start_height

@@ -2,6 +2,7 @@
 
 import bisect
 import zipfile
+import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -110,32 +111,35 @@ def _rate(times: np.ndarray) -> float:
 
 def _from_npz(path: Path) -> Frames:
     try:
-        with zipfile.ZipFile(path) as packed:
-            size = sum(entry.file_size for entry in packed.infolist())
-    except zipfile.BadZipFile as error:
-        raise ValueError(f"It is no .npz file: {error}") from error
-    if size > LIMITS.bytes:
-        raise ValueError(f"It is past the limit of {LIMITS.bytes:,} bytes")
-    with np.load(path, allow_pickle=False) as stored:
-        if lacking := [key for key in _ARRAYS if key not in stored]:
-            raise ValueError(f"It has no {lacking[0]}. mjlab's clips have {', '.join(_ARRAYS)}.")
-        try:
-            found = {key: stored[key] for key in (*_ARRAYS, "fps", "joint_names") if key in stored}
-        except ValueError as error:
-            raise ValueError(f"It holds a pickle, which is never loaded: {error}") from error
+        found = _stored_arrays(path)
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"It is no .npz file, or a damaged one: {error}") from error
+    if lacking := [key for key in _ARRAYS if key not in found]:
+        raise ValueError(f"It has no {lacking[0]}. mjlab's clips have {', '.join(_ARRAYS)}.")
     return _from_arrays(*(found[key] for key in _ARRAYS))._replace(
         fps=float(found["fps"].item()) if "fps" in found else None,
-        joints=tuple(map(str, found["joint_names"])) if "joint_names" in found else None,
+        joints=tuple(map(str, np.ravel(found.get("joint_names", ())))) or None,
     )
+
+
+def _stored_arrays(path: Path) -> dict[str, np.ndarray]:
+    with zipfile.ZipFile(path) as packed:
+        if sum(entry.file_size for entry in packed.infolist()) > LIMITS.bytes:
+            raise ValueError(f"It is past the limit of {LIMITS.bytes:,} bytes")
+    with np.load(path, allow_pickle=False) as stored:
+        try:
+            return {key: stored[key] for key in (*_ARRAYS, "fps", "joint_names") if key in stored}
+        except ValueError as error:
+            raise ValueError(f"It holds a pickle, which is never loaded: {error}") from error
 
 
 def _from_arrays(*arrays: np.ndarray) -> Frames:
     """Those of `_ARRAYS`. The root is the first body."""
     angles, rates, positions, quats = (np.asarray(array, float) for array in arrays)
-    bodies = positions.shape[1:2]
-    wanted = angles.shape[:2], angles.shape, (*angles.shape[:1], *bodies, 3)
-    shapes = angles.shape, rates.shape, positions.shape
-    if shapes != wanted or quats.shape != (*positions.shape[:2], 4) or not positions.size:
+    per_body = (*angles.shape[:1], *positions.shape[1:2])  # frames and bodies
+    shapes = angles.shape, rates.shape, positions.shape, quats.shape
+    wanted = angles.shape, angles.shape, (*per_body, 3), (*per_body, 4)
+    if shapes != wanted or angles.ndim != 2 or not positions.size:
         raise ValueError(f"Its {', '.join(_ARRAYS)} have shapes that do not fit: {shapes}")
     return Frames(positions[:, 0], quats[:, 0], angles, rates, quaternion="wxyz")
 

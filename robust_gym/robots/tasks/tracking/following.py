@@ -2,7 +2,8 @@
 
 The clip is cut into passages of about three seconds. A passage's miss is the robot's error over
 what is allowed there, in its bodies or in its joints, and so 1 is the limit. What is allowed
-follows from how much the clip moves, so no one pose passes for a motion.
+follows from how much the clip moves, so no one pose passes for a motion. Neither error sees a
+spin that is left out, so the root's largest turn from the clip's is a third miss.
 """
 
 import numpy as np
@@ -11,9 +12,10 @@ from robust_gym.robots.faults.world import World
 from robust_gym.robots.tasks.task import Step
 
 PASSAGE_S = 3.0
-ALLOWED_SHARE = 0.8  # of the error that the best still pose would have in a passage
+ALLOWED_SHARE = 2 / 3  # of the error that the best still pose would have in a passage
 QUIET_SHARE = 0.8  # of the whole clip's movement, as which a quieter passage counts
 LEAST_ALLOWED = {"body_error": 0.005, "joint_error": 0.02}  # m and rad
+MOST_PEAK_TURN_RAD = np.pi / 2
 COLUMNS = ("motion_miss", "progress", "worst_at_s")
 
 
@@ -40,19 +42,23 @@ class Following:
         movements = movements.clip(min=np.minimum(quiet, movements.max(axis=0)))
         self._allowed = np.maximum(ALLOWED_SHARE * movements, [*LEAST_ALLOWED.values()])
         self._sums = np.zeros((count, 1 + len(parts), 3))  # of steps, and of each squared error
+        self._peak_turns = np.zeros((count, 1 + len(parts)))  # rad
         self._rows = np.zeros(count, int)
 
     def start(self, lane: int, world: World) -> None:
-        self._sums[lane] = 0
+        self._sums[lane] = self._peak_turns[lane] = 0
 
     def add(self, step: Step) -> None:
         lanes, squares = step.truth.lanes, (step.measures[name] ** 2 for name in LEAST_ALLOWED)
         rows = self._rows[lanes] = np.minimum(step.number, len(self._seconds) - 1)
-        self._sums[lanes, self._passages[rows]] += np.column_stack([np.ones(len(lanes)), *squares])
+        now = lanes, self._passages[rows]
+        self._sums[now] += np.column_stack([np.ones(len(lanes)), *squares])
+        self._peak_turns[now] = np.maximum(self._peak_turns[now], step.measures["turn_error"])
 
     def figures(self, lane: int) -> dict[str, float]:
         sums = self._sums[lane, 1:]
         misses = (np.sqrt(sums[:, 1:] / np.maximum(sums[:, :1], 1)) / self._allowed).max(axis=1)
+        misses = np.maximum(misses, self._peak_turns[lane, 1:] / MOST_PEAK_TURN_RAD)
         row = self._rows[lane]
         progress = row / (len(self._seconds) - 1)
         worst_at_s = self._seconds[row] if progress < 1 else self._middles[misses.argmax()]

@@ -67,6 +67,17 @@ class Tracking(Task):
         centres = clip.bodies[:, 0] + clip.root_axes @ compiled.base.centre
         self._heights = centres[:, 2] - compiled.terrain.origin[2]
         self._downs = -clip.root_axes[:, 2] @ compiled.base.axes
+        self.roams_m = np.linalg.norm(
+            (clip.bodies - compiled.terrain.origin)[..., :2], axis=2
+        ).max()
+
+    def settings_for(self, seconds: float) -> dict[str, object]:
+        """A clip that is cut short is judged on the part that is played."""
+        if round(seconds - self.seconds, 6) > 0:
+            steps = len(self.clip.seconds) - 1
+            raise ValueError(f"max_episode_steps is past the clip's end, after {steps} steps")
+        end = self._settings.start + seconds
+        return {"end": end, "joints": self.clip.joints, "fps": self.clip.fps}
 
     def _rows(self, motion: Motion) -> np.ndarray:
         return rows_at(self.clip, motion.seconds, self.compiled.control_dt)

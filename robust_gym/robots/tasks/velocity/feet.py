@@ -21,6 +21,7 @@ JOINT_DOWN = 0.2  # of a joint's height in that pose, below which it is down
 TOUCHING_M = 0.002
 LOOK_EVERY_S = 0.2
 _Geom = mujoco.mjtGeom
+OFF_AXIS_SHARE = 0.2  # of its size, within which a wheel's centre of mass lies of its axis
 _CORNERS = np.array(list(itertools.product((-1, 1), repeat=3)))
 
 
@@ -56,19 +57,28 @@ def find_probes(compiled: CompiledRobot) -> Probes:
     for body, offset, radius in _extreme_points(model, compiled.bodies):
         found.append((body, offset, radius + TOUCHING_M))
     zone_m = FOOT_ZONE * terrain.start_height
-    wheels = _wheels(compiled)
+    wheels = _wheels(compiled, data)
     kept = [point for point in found if height(*point[:2]) - point[2] > zone_m]
     kept = [point for point in kept if point[0] not in wheels]
     bodies, offsets, least_m = zip(*kept, strict=True) if kept else ((), (), ())
     return Probes(np.array(bodies, int), np.reshape(offsets, (-1, 3)), np.array(least_m))
 
 
-def _wheels(compiled: CompiledRobot) -> np.ndarray:
-    """The bodies that turn freely, with no servo to hold their angle. All of a wheel is a foot."""
+def _wheels(compiled: CompiledRobot, data: mujoco.MjData) -> np.ndarray:
+    """The bodies that spin about their own centre, with no servo to hold their angle.
+
+    All of a wheel is a foot. A shin differs from one in that its mass is far from the axis.
+    """
     model, servos = compiled.model, compiled.servos
     spins = (model.jnt_type == int(mujoco.mjtJoint.mjJNT_HINGE)) & ~model.jnt_limited.astype(bool)
     spins[model.dof_jntid[servos.dofs[servos.is_positional]]] = False
     moving = model.body_weldid[model.jnt_bodyid]
+    mujoco.mj_comPos(model, data)
+    off_axis_m = np.linalg.norm(
+        np.cross(data.subtree_com[moving] - data.xanchor, data.xaxis), axis=1
+    )
+    sizes_m = [model.geom_rbound[model.body_weldid[model.geom_bodyid] == body] for body in moving]
+    spins &= off_axis_m <= OFF_AXIS_SHARE * np.array([each.max(initial=0) for each in sizes_m])
     has_limb = np.isin(moving, model.body_weldid[model.body_parentid[model.jnt_bodyid]])
     return np.flatnonzero(np.isin(model.body_weldid, moving[spins & ~has_limb]))
 
