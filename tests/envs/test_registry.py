@@ -41,8 +41,11 @@ OWN = {
 }
 OWN = {f"Robust{name}-v0": names.split() for name, names in OWN.items()}
 SHORT = "RobustChain-v0", "RobustRareState-v0"  # of three steps
-QUADRUPED = "RobustQuadruped-v0"  # a robot has faults of its own, and no generic ones
-GENERIC = [env_id for env_id in IDS if env_id != QUADRUPED]
+ROBOTS = {  # each has faults of its own, and no generic ones
+    "RobustQuadruped-v0": {"torque_scale:FR_*": 0.7},
+    "RobustArm-v0": {"torque_scale": 0.7},
+}
+GENERIC = [env_id for env_id in IDS if env_id not in ROBOTS]
 every_id = pytest.mark.parametrize("env_id", IDS)
 every_generic_id = pytest.mark.parametrize("env_id", GENERIC)
 
@@ -67,8 +70,8 @@ def faults(env_id):
 
 
 def shifted(env_id):
-    if env_id == QUADRUPED:
-        return {"payload_kg": 1, "latency_ms": 10, "noise_scale": 1, "torque_scale:FR_*": 0.7}
+    if env_id in ROBOTS:
+        return {"payload_kg": 1, "latency_ms": 10, "noise_scale": 1, **ROBOTS[env_id]}
     return {**dict.fromkeys(OWN[env_id], 0.7), **faults(env_id), "onset": 2, "ramp": 3}
 
 

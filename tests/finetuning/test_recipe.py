@@ -26,7 +26,7 @@ def test_nearness_to_a_fall_is_the_worse_of_tipping_and_sinking(tilt_deg, height
     unused = np.zeros((1, 3))
     task = robots.load("quadruped").task
     height_m = np.array([2 * height * task.start_height])
-    motion = Motion(unused, np.cos(np.radians([tilt_deg])), height_m, unused, unused)
+    motion = Motion(unused, np.cos(np.radians([tilt_deg])), height_m, *[unused] * 4)
     assert task.nearness_to_failure(motion) == pytest.approx([nearness])
 
 

@@ -129,6 +129,6 @@ def test_a_part_is_named(simulator):
 
 def test_only_the_imus_mounting_has_no_setting_anywhere(simulator):
     names = [name for name in simulator.knobs if name != "speed_limit_scale"]  # it has no limit
-    found = settings_of(simulator, dict.fromkeys(names, (0.01, 0.02)))
+    found = settings_of(simulator, dict.fromkeys(names, (0.01, 0.02)) | {"tread_m": (0.2, 0.4)})
     lacking = [name for name, settings in found.items() if set(settings) == {NONE}]
     assert lacking == ["imu_pitch_deg", "imu_roll_deg"]

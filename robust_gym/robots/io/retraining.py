@@ -182,6 +182,9 @@ def _settings(full_name: str, ranges: Ranges, sim_dt: float) -> ForEachTrainer:
                 f"BoxPyramidStairsTerrainCfg and its inverted twin: step_height_range={rises}",
                 "terrain: mesh_type='trimesh', with stairs among terrain_proportions",
             )
+        case "tread_m":
+            stairs = f"a stairs terrain for each step_width in {ends}, as none is drawn"
+            return stairs, stairs, NONE
         case "push_mps":
             event = (
                 f'push_by_setting_velocity: velocity_range={{"x": {both_ways}, "y": {both_ways}}}, '
