@@ -12,6 +12,7 @@ from robust_gym.evaluation.simulator import OUTCOME
 
 WORLDS, NOMINAL_EPISODES = 256, 32
 GAIT = ("shake", "power_w")  # which a robot's rows have
+LEAST = {"shake": 0.5}  # rad/s, as which less counts: an arm that has arrived has none at all
 
 
 class Score(NamedTuple):
@@ -35,7 +36,7 @@ class Score(NamedTuple):
         shares = []
         for name, before in original.nominal.items():
             change = (self.nominal[name] - before) * (1 if name in GAIT else -1)
-            shares.append(change / max(abs(before), 1e-12))
+            shares.append(change / max(abs(before), LEAST.get(name, 1e-12)))
         return float(np.nan_to_num(np.max(shares), nan=np.inf))
 
 

@@ -31,7 +31,7 @@ def on_nominal(means: pd.DataFrame) -> Block:
             column,
             phrases.number(old),
             phrases.number(new),
-            f"{(new - old) / abs(old):+.1%}" if old else "-",
+            f"{(new - old) / abs(old):+.1%}" if abs(old) > 0 else "-",
         ]
         for column, old, new in means.itertuples(index=False)
     ]

@@ -153,6 +153,11 @@ def test_the_latest_checkpoint_near_the_fewest_failures_is_kept(failures, kept, 
     assert [best is bests[-1] for best in bests].index(True) == kept
 
 
+def test_a_policy_that_was_still_may_start_to_move_a_little():
+    still, moving = (scoring.Score(0, {"shake": shake}, "") for shake in (0, 0.05))
+    assert moving.drift(still) == pytest.approx(0.1)
+
+
 def test_drift_is_the_worst_share_and_a_gait_may_only_get_calmer():
     def drift(*means):
         names = "episode_return", "shake", "power_w"
