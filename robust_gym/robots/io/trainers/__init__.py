@@ -49,7 +49,7 @@ FORMATS = (
 READERS = {".yaml": read_yaml, ".yml": read_yaml, ".onnx": mjlab.read_metadata}
 # Keys of `action` that describe the machine, and not the policy.
 _OF_THE_MOTORS = ("torque_limit", "speed_limit", "stall_torque", "torque_table", "armature")
-_IN_A_RUN = ("params/deploy.yaml", "params/env.yaml", "config.yaml")  # the first is what ships
+_IN_A_RUN = ("params/deploy.yaml", isaac_lab.ENV, "config.yaml")  # the first is what ships
 
 
 def config_in(run: Path) -> Path:

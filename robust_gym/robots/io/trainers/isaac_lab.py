@@ -196,7 +196,7 @@ def _action(env: records.Env, default: dict[str, float], policy: Path | None) ->
     for name, keys in env.actions.items():
         if keys is None:
             continue
-        kind = re.split(r"[:.]", str(keys.get("class_type")))[-1]
+        kind = records.bare_name(keys.get("class_type"))
         if kind not in DRIVES:
             unknown.append(f"{name!r} is a {kind}")
             continue
@@ -264,7 +264,7 @@ def _observation(
         if keys is None:
             continue
         key, function = f"observations.{name}", keys.get("func") if isinstance(keys, dict) else keys
-        ours = known_term(f"function of {key}", re.split(r"[:.]", str(function))[-1], TERMS)
+        ours = known_term(f"function of {key}", records.bare_name(function), TERMS)
         ours = "goal_pose" if ours == "command" and kind == "reach" else ours
         term = validated(records.Term, keys, key)
         if ours in found["terms"]:

@@ -16,9 +16,15 @@ ByJoint = float | dict[str, float] | None  # a table's keys are regular expressi
 Patterns = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
-# Of a function or a class, without its module.
-Name = Annotated[str, BeforeValidator(lambda text: str(text).replace(":", ".").split(".")[-1])]
 HistoryLength = Annotated[int, Field(ge=0, le=MOST_HISTORY)]
+
+
+def bare_name(path: object) -> str:
+    """That of a function or a class, without its module."""
+    return str(path).replace(":", ".").split(".")[-1]
+
+
+Name = Annotated[str, BeforeValidator(bare_name)]
 
 
 class Part(BaseModel):
