@@ -131,7 +131,8 @@ def test_the_nearest_failure_has_only_the_shifts_that_it_needs_everywhere(look, 
     assert shifts == saved()["failure"]["params"]
     assert set(shifts) == {"part_2", "wind"}
     for said in text(tab, ".failure"), Path("audit.md").read_text().replace("\\", ""):
-        assert all(f"{name} at {level:g}" in said for name, level in shifts.items())
+        for name, level in shifts.items():
+            assert re.search(re.escape(f"{name} at {level:g}") + r"(?!\.?\d)", said)
 
 
 def test_the_code_shows_where_to_put_a_policy_that_only_the_reader_can_make(look, capsys):
