@@ -1,6 +1,7 @@
 """What a policy sees, what its actions do, and how an episode is scored."""
 
 import math
+from types import SimpleNamespace
 
 import mujoco
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from robust_gym import robots
+from robust_gym.robots.sim import terms
 from tests.robots.biped import (
     DEFAULT,
     JOINTS,
@@ -249,6 +251,13 @@ def test_euler_angles_and_the_quaternion_count_from_the_heading_at_the_start(
     assert abs(angles).min() > 0.1
     expected = [*angles, *angles[:2], *turn.as_quat(canonical=True)[[3, 0, 1, 2]]]
     assert sim.observations()[0] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_bases_quaternion_keeps_its_sign_when_it_has_turned_right_round(tmp_path):
+    robot = build(tmp_path, observation={"terms": ["base_quat"]})
+    turn = Rotation.from_euler("xyz", [[0.4, -0.4, 3.13]])
+    read = terms.base_quat(robot.compiled).read(SimpleNamespace(orientation=turn.as_matrix()))
+    assert read == pytest.approx(turn.as_quat(canonical=True)[:, [3, 0, 1, 2]])
 
 
 def test_an_encoder_turns_its_own_history_into_some_of_the_policys_inputs(tmp_path):

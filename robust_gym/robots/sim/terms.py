@@ -67,7 +67,12 @@ def base_roll_pitch(compiled: CompiledRobot) -> Term:
 
 def base_quat(compiled: CompiledRobot) -> Term:
     order = compiled.description.observation.quaternion
-    return Term(lambda now: in_order(from_euler(as_euler(now.orientation)), order), list(order))
+
+    def read(now: Readings) -> np.ndarray:
+        quats = from_euler(as_euler(now.orientation))
+        return in_order(np.where(quats[:, :1] < 0, -quats, quats), order)
+
+    return Term(read, list(order))
 
 
 def height_scan(compiled: CompiledRobot) -> Term:

@@ -121,7 +121,7 @@ class Params(Record):
     period: float | None = None
     command_name: str | None = None
     action_name: None = None
-    make_quat_unique: object = None
+    make_quat_unique: object = None  # our `base_quat` always has a `w` that is not negative
 
 
 class Term(Record):
