@@ -1,5 +1,7 @@
 """RobustPPO: its worlds, its memory, its compiled update, and the envs that it takes."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from benchmarks import worst_worlds
 from robust_agents import RobotVecEnv, RobustPPO
 from robust_agents.deep.engine.mlp import apply_elu
 from robust_agents.deep.ppo import keeping
+from robust_agents.deep.ppo.policies import RobustPPOPolicy
 from robust_gym import DomainRandomization, History, Param, Perturb, get_params, robots, sweep
 from tests.helpers import CARTPOLE, few_or_study
 
@@ -142,6 +145,25 @@ def test_the_compiled_update_is_sb3s(env, caution, activation):
     for name in "train/value_loss", "train/policy_gradient_loss", "train/approx_kl":
         logged = [model.logger.name_to_value[name] for model in (fast, plain)]
         assert logged[0] == pytest.approx(logged[1], abs=1e-3)
+
+
+@pytest.mark.parametrize("env", [CARTPOLE, PENDULUM])
+def test_a_compiled_rollout_is_sb3s_without_torchs_distributions(env, monkeypatch):
+    plain = make(env, compiled=False).learn(32).rollout_buffer
+    monkeypatch.setattr(RobustPPOPolicy, "_get_action_dist_from_latent", None)
+    fast = make(env, compiled=True).learn(32).rollout_buffer
+    for name in "actions", "values", "log_probs":
+        expected = getattr(plain, name).ravel()
+        assert fast.swap_and_flatten(getattr(fast, name)).ravel() == pytest.approx(
+            expected, abs=1e-5
+        )
+
+
+def test_a_callback_can_copy_the_policy_in_a_compiled_rollout():
+    copies = []
+    model = make(PENDULUM, compiled=True)
+    model.learn(32, lambda *_: copies.append(copy.deepcopy(model.policy)) or True)
+    assert {each._engine for each in copies} == {None}
 
 
 def test_what_cannot_be_compiled_trains_on_autograd_or_says_why():

@@ -338,15 +338,14 @@ class RobustPPO(Versioned, PPO):
         is_warm = self._progress >= self._warm_up_until
         self._adversary.aim(self._ball if is_warm and self.radius > 0 else None, self._rng)
         self.rollout_buffer.caution = self.current_caution if is_warm else 0.0
-        return super().collect_rollouts(
-            self._training_env, callback, rollout_buffer, n_rollout_steps
-        )
+        with self.policy.exploring_on(self._current_update()):
+            return super().collect_rollouts(
+                self._training_env, callback, rollout_buffer, n_rollout_steps
+            )
 
     def train(self) -> None:
-        if self._update is None or not self._update.is_current():
-            self._update = self._make_update()
-        if self._update:
-            self._train_compiled(self._update)
+        if update := self._current_update():
+            self._train_compiled(update)
         else:
             super().train()
         reader = self.policy.vf_features_extractor
@@ -358,12 +357,14 @@ class RobustPPO(Versioned, PPO):
         if self.keep_best and due and due[0] <= self._progress < 1:
             self._checkpoints.append(keeping.snapshot(self.policy))
 
-    def _make_update(self) -> "CompiledUpdate | None":
-        if not self._runs_compiled():
-            return None
-        from robust_agents.deep.ppo.compiled import CompiledUpdate
+    def _current_update(self) -> "CompiledUpdate | None":
+        if not (self._update and self._update.is_current()):
+            self._update = None
+            if self._runs_compiled():
+                from robust_agents.deep.ppo.compiled import CompiledUpdate
 
-        return CompiledUpdate(self.policy)
+                self._update = CompiledUpdate(self.policy)
+        return self._update
 
     def _train_compiled(self, update: "CompiledUpdate") -> None:
         from robust_agents.deep.ppo.compiled import Settings

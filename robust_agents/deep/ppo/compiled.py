@@ -1,4 +1,4 @@
-"""SB3's `PPO.train`, on the engine's kernels. Arrays have the batch last."""
+"""SB3's `PPO.train` and its exploration, on the engine's kernels. Arrays have the batch last."""
 
 import math
 from concurrent.futures import Executor
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch as th
 from stable_baselines3.common.buffers import DictRolloutBuffer
+from stable_baselines3.common.policies import BaseModel
 
 from robust_agents.deep.base import not_finite
 from robust_agents.deep.engine import adam, mlp
@@ -102,6 +103,21 @@ class CompiledUpdate(Watched):
         self._log_std: Any = getattr(policy, "log_std", None)
         self._start_watching(policy, [policy.optimizer])
 
+    def explore(self, seen: dict[str, th.Tensor]) -> tuple[th.Tensor, th.Tensor, th.Tensor]:
+        """The policy's `forward`: actions, values and log probabilities, from the same draws."""
+        features = self._features(seen)
+        outputs = self._actor.forward(features)
+        if self._log_std is None:
+            actions = th.multinomial(th.from_numpy(outputs.T).softmax(dim=1), 1, True).numpy()
+            fit = categorical_fit(outputs, actions)
+        else:
+            log_std = self._log_std.detach().numpy()
+            actions = outputs.T + np.exp(log_std) * th.randn(outputs.T.shape).numpy()
+            fit = gaussian_fit(outputs, log_std, actions)
+        actions = actions.reshape(-1, *self._policy.action_space.shape or ())
+        values = self._critic.forward(features).T.copy()
+        return th.from_numpy(actions), th.from_numpy(values), th.from_numpy(fit.log_prob)
+
     def train(
         self, buffer: DictRolloutBuffer, settings: Settings, helper: Executor | None
     ) -> dict[str, float]:
@@ -115,14 +131,17 @@ class CompiledUpdate(Watched):
                 records.append(self._descend(batch, settings, helper))
         return {name: float(np.mean([each[name] for each in records])) for name in records[0]}
 
+    @th.no_grad()
+    def _features(self, seen: dict[str, th.Tensor]) -> np.ndarray:
+        policy = self._policy
+        return BaseModel.extract_features(policy, seen, policy.vf_features_extractor).numpy()
+
     def _steps_of(self, buffer: DictRolloutBuffer) -> Steps:
-        flat, policy = buffer.swap_and_flatten, self._policy
+        flat = buffer.swap_and_flatten
         seen = {key: th.from_numpy(flat(each)) for key, each in buffer.observations.items()}
-        with th.no_grad():
-            features = policy.extract_features(seen)[1].numpy()
         numbers = buffer.log_probs, buffer.advantages, buffer.returns
         actions = flat(buffer.actions).astype(np.float32)
-        return Steps(features, actions, *(flat(each)[:, 0] for each in numbers))
+        return Steps(self._features(seen), actions, *(flat(each)[:, 0] for each in numbers))
 
     def _descend(
         self, batch: Steps, settings: Settings, helper: Executor | None

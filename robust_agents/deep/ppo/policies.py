@@ -4,7 +4,9 @@ Inside the policy, an observation is a dict. It has the env's own keys, or else 
 during training `WORLD` too.
 """
 
-from typing import Any, ClassVar
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import torch as th
@@ -23,6 +25,9 @@ from torch import nn
 
 from robust_agents.deep.standardize import Standardize
 from robust_gym import history as histories
+
+if TYPE_CHECKING:
+    from robust_agents.deep.ppo.compiled import CompiledUpdate
 
 OBSERVATION, WORLD = "observation", "robust_gym_world"
 State = tuple[np.ndarray, ...]
@@ -88,6 +93,7 @@ class RobustPPOPolicy(ActorCriticPolicy):
 
     extractor: ClassVar[type[BaseFeaturesExtractor]] = FlattenExtractor
     observation_space: spaces.Dict
+    _engine: "CompiledUpdate | None" = None
 
     def __init__(
         self,
@@ -140,6 +146,20 @@ class RobustPPOPolicy(ActorCriticPolicy):
         wider = MlpExtractor(inputs, self.net_arch, self.activation_fn, self.device)
         self.mlp_extractor.value_net = wider.value_net
         self.mlp_extractor.latent_dim_vf = wider.latent_dim_vf
+
+    @contextmanager
+    def exploring_on(self, engine: "CompiledUpdate | None") -> Iterator[None]:
+        """For a rollout. Torch would spend most of each step's pass on its own overhead."""
+        self._engine = engine
+        try:
+            yield
+        finally:
+            del self._engine
+
+    def forward(self, obs: Any, deterministic: bool = False) -> tuple[th.Tensor, ...]:  # type: ignore[override]
+        if self._engine and not (deterministic or th.is_grad_enabled()):
+            return self._engine.explore(obs)
+        return super().forward(obs, deterministic)
 
     def inside(self, observations: Any) -> dict[str, Any]:
         """Observations, with their history if it has one, as the network takes them."""
