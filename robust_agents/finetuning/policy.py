@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch as th
+from gymnasium import spaces
 from scipy import optimize
 from stable_baselines3.common.distributions import kl_divergence
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import nn
 
 from robust_agents.deep.ppo.policies import OBSERVATION, WORLD, RobustPPOPolicy
@@ -42,6 +44,20 @@ class _Head(nn.Module):
         return self.network(seen[OBSERVATION]) / self._temperature
 
 
+class _Unseen(BaseFeaturesExtractor):
+    """For a critic that knows the true state, in place of the observation.
+
+    An observation echoes the noise of the last actions. A critic takes some of that for a cause of
+    reward, and with hundreds of inputs the actor would follow those errors more than the truth.
+    """
+
+    def __init__(self, space: spaces.Space) -> None:
+        super().__init__(space, features_dim=1)  # SB3 refuses none
+
+    def forward(self, observations: th.Tensor) -> th.Tensor:
+        return th.zeros(len(observations), 1)
+
+
 def _clip_each_group(optimizer: th.optim.Optimizer, *_: object) -> None:
     """Clipped together, a critic that a fall surprises would mute what the actor learns from it."""
     for group in optimizer.param_groups:
@@ -65,6 +81,8 @@ class AnchoredPolicy(RobustPPOPolicy):
         nominal: np.ndarray,
         **options: Any,
     ) -> None:
+        if options["secrets"]:
+            options["features_extractor_class"] = _Unseen
         super().__init__(*args, net_arch={"pi": [], "vf": CRITIC_WIDTHS}, **options)
         self.pi_features_extractor = _Head(network, temperature)  # type: ignore[assignment]
         self.action_net = nn.Identity()

@@ -1,4 +1,4 @@
-"""A robot's lanes, on its task's reward, less a cost for a failure and for coming near one."""
+"""A robot's lanes, on its task's reward, less costs for failing and for coming near it."""
 
 import numpy as np
 
@@ -14,9 +14,11 @@ EXPLORATION_RAD, MOST_EXPLORATION = 0.13, 0.45  # on a target, and on an action 
 LAST_EXPLORATION = 0.45  # a share of the first
 USUAL_JOINTS = 12  # with more, each gets less noise, or the robot would learn only to bear it
 TRACE_DECAY = 0.8  # it leans on the critic, which sees the true state
-RADIUS = 0.3  # with no more joints than usual, since only there was it seen to help
+RADIUS = 0.3
 # Falls are too rare to learn much from, so a step that only comes near one has a cost too.
 NEAR_FALL_COST, SAFE_NEARNESS = 4.0, 0.12
+# A task's reward barely feels a slow drift that fails its requirements, so that has a cost as well.
+MISS_COST, SAFE_MISS, MISS_MEMORY_S = 0.5, 0.4, 0.4
 
 
 class RobotLanes(RobotVecEnv, RepairEnv):
@@ -30,12 +32,26 @@ class RobotLanes(RobotVecEnv, RepairEnv):
             last_noise=LAST_EXPLORATION,
             discount=usual_discount(self),
             trace_decay=TRACE_DECAY,
-            radius=RADIUS if len(scale) <= USUAL_JOINTS else 0,
+            radius=RADIUS,
         )
+        self._misses = np.zeros_like(robot.task.misses(self._motion(), self.sim.command))
+
+    def secrets(self) -> np.ndarray:
+        """All that the critic knows of the robot."""
+        motion, misses, command = self._motion(), self._misses, self.sim.command
+        known = self.sim.task.secrets(motion, command), motion.down, motion.angles
+        return np.column_stack([*known, misses, np.abs(misses), command.any(axis=1)])
+
+    def _start(self, lane: int, seed: int | None = None) -> None:
+        super()._start(lane, seed)
+        self._misses[lane] = 0
 
     def _rewards(self, sim: Simulation, outcome: Outcome) -> np.ndarray:
-        nearness = sim.task.nearness_to_failure(outcome.step.motion)
-        rewards = outcome.rewards - NEAR_FALL_COST * (nearness - SAFE_NEARNESS).clip(min=0)
+        motion, pace = outcome.step.motion, min(sim.compiled.control_dt / MISS_MEMORY_S, 1)
+        self._misses += pace * (sim.task.misses(motion, outcome.step.command) - self._misses)
+        too_far = (np.abs(self._misses) - SAFE_MISS).clip(min=0).sum(axis=1)
+        too_near = (sim.task.nearness_to_failure(motion) - SAFE_NEARNESS).clip(min=0)
+        rewards = outcome.rewards - NEAR_FALL_COST * too_near - MISS_COST * np.log1p(too_far)
         for lane in outcome.ended:
             if sim.fell[lane] and self._criterion.margins([sim.row(lane)])[0] < 0:
                 rewards[lane] -= self.failure_cost

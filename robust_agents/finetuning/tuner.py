@@ -162,17 +162,22 @@ class FineTuner(RobustPPO):
         }
 
     def restore(self, state: dict[str, Any], timesteps: int) -> None:
-        """Formats 1 and 2 have no `adam`, and another kind of critic. Those then start afresh."""
+        """A critic of an older kind starts afresh. Formats 1 and 2 have one, and no `adam`."""
         self.num_timesteps, self.ent_coef = timesteps, state["anchor"]
         self._network.load_state_dict(state["network"])
         self.average.load_state_dict(state["average"])
-        if "adam" in state:
+        own = self.policy.critic.state_dict()
+        if "adam" in state and _shapes(state["critic"]["layers"]) == _shapes(own):
             critic, spread, adversary = state["critic"], self._spread, self._adversary
             self.policy.critic.load_state_dict(critic["layers"])
             self.policy.optimizer.load_state_dict(state["adam"])
             self._critic_alone_for = critic["alone_for"]
             spread.mean, spread.var, spread.count = np.array(critic["spread"])
             adversary.first, adversary.recent = (each.numpy() for each in state["episodes"])
+
+
+def _shapes(weights: dict[str, th.Tensor]) -> dict[str, th.Size]:
+    return {name: tensor.shape for name, tensor in weights.items()}
 
 
 @th.no_grad()

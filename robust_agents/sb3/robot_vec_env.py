@@ -13,6 +13,7 @@ from robust_gym.parameters.spans import Ranges, read_ranges
 
 if TYPE_CHECKING:
     from robust_gym.robots import Robot
+    from robust_gym.robots.sim.physics import Motion
     from robust_gym.robots.sim.simulation import Outcome, Simulation
 
 Reward = Callable[["Simulation", "Outcome"], np.ndarray]
@@ -55,8 +56,10 @@ class RobotVecEnv(LaneVecEnv):
         super().__init__(n_envs, robot.wiring.interface, spans)
 
     def secrets(self) -> np.ndarray:
-        sim = self.sim
-        return sim.task.secrets(sim.physics.motion(np.arange(self.num_envs)), sim.command)
+        return self.sim.task.secrets(self._motion(), self.sim.command)
+
+    def _motion(self) -> "Motion":
+        return self.sim.physics.motion(np.arange(self.num_envs))
 
     def _start(self, lane: int, seed: int | None = None) -> None:
         self._returns[lane] = 0

@@ -36,6 +36,7 @@ def test_a_robots_lanes_pay_a_sweeps_rewards_less_the_cost_of_a_fall(
 ):
     monkeypatch.setattr(robot_lanes, "LANES", 1)
     monkeypatch.setattr(robot_lanes, "NEAR_FALL_COST", 0)
+    monkeypatch.setattr(robot_lanes, "MISS_COST", 0)
     robot, world = robots.load("quadruped"), {"payload_kg": payload_kg}
     arguments = {"payload_kg": (0, 80)}, Criterion.read(), 0, Options(max_episode_steps=25)
     with set_up(robot.policy, robot, *arguments) as setup:

@@ -144,6 +144,10 @@ class Task(ABC):
         """`(lanes,)`: from 0 when all is well, to 1 at a failure. A repair trains to lower it."""
         return np.zeros(len(motion.angles))
 
+    def misses(self, motion: Motion, command: np.ndarray) -> np.ndarray:
+        """`(lanes, n)`: signed errors over those allowed. A repair trains to lower their means."""
+        return np.zeros((len(command), 0))
+
     def start(self, qpos: np.ndarray, qvel: np.ndarray, rng: np.random.Generator) -> None:
         """Change the starting pose in place. Slopes and bumps are allowed for afterwards."""
         servos = self.compiled.servos

@@ -20,7 +20,7 @@ from robust_gym.robots.tasks.task import (
     time_to_fall,
 )
 from robust_gym.robots.tasks.velocity.feet import OffFeet
-from robust_gym.robots.tasks.velocity.following import CREEP, MISSES, Following
+from robust_gym.robots.tasks.velocity.following import CREEP, MISSES, Following, Tolerance
 
 AXES = {"x": "m/s", "y": "m/s", "yaw": "rad/s"}
 TRACKED = ("tracking_error", "yaw_error", "speed_x", "speed_y", "speed_yaw")
@@ -57,6 +57,7 @@ class Velocity(Task):
         self.horizon_s = time_to_fall(self.start_height)
         self.can_stand = all(low <= 0 <= high for low, high in ranges.values())
         self.largest = np.abs([*ranges.values()]).max(axis=1)
+        self._tolerance = Tolerance.of(self.largest, fixed=np.full(len(AXES), np.nan))
 
     def start(self, qpos: np.ndarray, qvel: np.ndarray, rng: np.random.Generator) -> None:
         super().start(qpos, qvel, rng)
@@ -101,6 +102,9 @@ class Velocity(Task):
         tipped = np.arccos(motion.upright.clip(-1, 1)) / math.radians(MOST_TILT_DEG)
         sunk = (1 - motion.height / self.start_height) / (1 - LEAST_HEIGHT)
         return np.nan_to_num(np.maximum(tipped, sunk), nan=1).clip(max=1)
+
+    def misses(self, motion: Motion, command: np.ndarray) -> np.ndarray:
+        return (motion.speed - command) / self._tolerance.allowed_error(command)
 
     def scores(self, count: int) -> list[Scores]:
         following = Following(self.largest, self.compiled.control_dt, count)
