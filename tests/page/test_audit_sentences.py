@@ -271,7 +271,10 @@ TOLD("The nominal world is itself too near failing for a search to mean much")(
 TOLD("None of the # worlds searched was shown to fail on fresh seeds")(
     lambda r, worlds: not r.failure.found and value(worlds) == r.failure.report.settings["worlds"]
 )
-TOLD("Only the limits together are certified")(lambda r: True)  # `check_limits` holds them to it
+TOLD("Only the limits together are certified")(
+    lambda r: r.found.limits["together_low"].notna().any()
+)
+TOLD("No limit is certified")(lambda r: r.found.limits["together_low"].isna().all())
 
 
 @TOLD("One alone rests on few episodes, so the true rate there may be as high as #%")

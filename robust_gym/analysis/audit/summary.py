@@ -210,7 +210,8 @@ def _limits_table(found: Findings) -> Table:
         rows.append(
             [span.name, *(["uncovered"] * 2 if row.uncovered else [together, alone]), audited]
         )
-    note = "Only the limits together are certified."
+    is_certified = found.limits["together_low"].notna().any()
+    note = "Only the limits together are certified." if is_certified else "No limit is certified."
     if (bound := found.rate_at_the_limits) is not None:
         most = phrases.at_most(bound, found.decision.claim.failure_rate)
         note += (
