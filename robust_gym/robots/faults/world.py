@@ -8,7 +8,7 @@ import numpy as np
 from robust_gym.parameters.param import Knob
 from robust_gym.robots.model.mechanics import Mechanics
 from robust_gym.robots.terrain.scene import Terrain
-from robust_gym.robots.terrain.stairs import ROOM_M, USUAL_TREAD_M, Stairs
+from robust_gym.robots.terrain.stairs import USUAL_TREAD_M, Stairs
 
 
 @dataclass
@@ -49,7 +49,7 @@ class World:
     scan_drift: float = 0.0
 
     def stairs(self, terrain: Terrain) -> Stairs:
-        return Stairs(self.rise, self.tread, terrain.footprint + ROOM_M)
+        return Stairs(self.rise, self.tread, terrain.first_stair_m)
 
 
 Change = Callable[[World, np.ndarray], None]

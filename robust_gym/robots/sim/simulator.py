@@ -32,7 +32,6 @@ from robust_gym.robots.sim.simulation import episode_steps
 from robust_gym.robots.sim.watching import view, watch
 from robust_gym.robots.sim.wiring import Wiring
 from robust_gym.robots.tasks.task import Task
-from robust_gym.robots.terrain.stairs import ROOM_M
 
 BYPASSED = "a term of the observation reads the true state, which this fault does not reach"
 NO_STEP = "the task never takes the robot as far as the first step"
@@ -51,7 +50,7 @@ class RobotParameters(RobotFaults):
         super().__init__(wiring.task)
         self._bypassed = {name: BYPASSED for term in wiring.terms for name in term.bypasses}
         terrain = wiring.task.compiled.terrain
-        if terrain and wiring.task.roams_m < terrain.footprint + ROOM_M:
+        if terrain and wiring.task.roams_m < terrain.first_stair_m:
             self._bypassed |= dict.fromkeys(("stairs_m", "tread_m"), NO_STEP)
 
     def steps_to_shift(self, name: str, params: Values) -> int:

@@ -17,6 +17,7 @@ FLOOR = "floor"
 GROUND_GROUP = np.arange(mujoco.mjNGROUP) == 0  # which rays meet, after `mark_ground`
 _LOWEST_OBSTACLE_M = 0.005  # anything lower is part of the floor
 _HIGHEST_START_M, _FIRST_STEP_M, _HALVINGS = 5.0, 0.02, 16
+_ROOM_M = 0.3  # between the robot and the first stair, at the start
 _MOST_BURIED_M = 0.05  # a keyframe that is deeper in the floor was made for another floor
 _Geom = mujoco.mjtGeom
 _FLAT_TOPPED = (int(_Geom.mjGEOM_BOX), int(_Geom.mjGEOM_CYLINDER))
@@ -44,6 +45,11 @@ class Terrain:
     has_level_floor: bool
     is_flat: bool
     obstacles_m: np.ndarray
+
+    @property
+    def first_stair_m(self) -> float:
+        """How far from the start its edge is."""
+        return self.footprint + _ROOM_M
 
 
 class Footing(NamedTuple):

@@ -10,7 +10,6 @@ from robust_gym.robots.terrain.bumps import BUMPS, OUT_OF_REACH_M, add_ground
 
 STAIRS = "robust-gym stairs"
 STEPS, USUAL_TREAD_M = 12, 0.3
-ROOM_M = 0.3  # between the robot and the first edge, at the start
 LANDING_M = 100.0  # from the start to the far edge of the last step up
 _BURIED_M = 0.5  # how far each box reaches under the floor
 
