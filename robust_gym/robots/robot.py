@@ -127,6 +127,11 @@ class Robot:
                 f"{self.name!r} has: {getattr(own, differing[0])}, against "
                 f"{getattr(given, differing[0])}. Give the robot the policy that its wiring is for."
             )
+        if own.observation.scan and not given.observation.scan:
+            raise ValueError(
+                f"{policy.path} reads a height scan, whose faults would go untested, since the "
+                f"robot {self.name!r} has none. Load the robot from that policy's files."
+            )
         return self.with_description(_with_task(own, self.task.settings_for(self.task.seconds)))
 
 

@@ -188,6 +188,15 @@ def test_a_reach(tmp_path, rot, order):
     assert robot.task.columns == ("position_error", "turn_error", "settle_s")
 
 
+def test_a_robot_turned_right_round_is_not_taken_for_another_order_of_quaternion(tmp_path):
+    changes = {
+        "scene.robot.init_state": {"rot": (0, 0, 0, 1)},
+        "scene.light": {"init_state": {"rot": (1, 0, 0, 0)}},
+        f"{POLICY}.attitude": term("root_quat_w"),
+    }
+    assert "do not show a quaternion's order" in refusal(a_run(tmp_path, changes), model=MODEL)
+
+
 def test_a_tracking_run_finds_its_clip_by_name(tmp_path):
     clip = dancer.arrays()
     order = [3 * leg + kind for kind in range(3) for leg in range(4)]
@@ -234,17 +243,19 @@ def test_a_second_dancer_follows_the_same_clip_with_its_own_order_and_anchor(tmp
     assert second.description.task.anchor == "FL_hip"
 
 
-def test_a_blind_policy_is_compared_on_a_robot_that_scans(tmp_path):
+def test_a_blind_policy_is_compared_on_a_robot_that_scans_but_not_the_other_way(tmp_path):
     grid = {"func": "p:grid_pattern", "size": (0.2, 0.2), "resolution": 0.1}
     scanner = {"prim_path": "/W/trunk", "pattern_cfg": grid, "ray_alignment": "yaw"}
     changes = {"scene.height_scanner": scanner, f"{POLICY}.height_scan": term("height_scan")}
     robot = robots.load(a_run(tmp_path / "rough", changes, (24, 12)), model=MODEL)
-    blind = robots.load(a_run(tmp_path / "flat"), model=MODEL).policy
+    blind = robots.load(a_run(tmp_path / "flat"), model=MODEL)
     ranges = {"scan_noise_m": (0, 0.05), "friction": (0.5, 1)}
     comparison = robust_gym.compare(
-        robot.policy, blind, robot, ranges=ranges, episodes=8, max_episode_steps=60
+        robot.policy, blind.policy, robot, ranges=ranges, episodes=8, max_episode_steps=60
     )
     assert (comparison.old.episodes, comparison.new.episodes) == (8, 8)
+    with pytest.raises(ValueError, match="reads a height scan, whose faults would go untested"):
+        robust_gym.compare(blind.policy, robot.policy, blind, episodes=8, max_episode_steps=60)
 
 
 def test_io_descriptors_give_the_order_of_the_joints_or_stand_alone(tmp_path):

@@ -292,9 +292,18 @@ def _observation(
 
 
 def _quaternion_order(env: records.Env) -> str:
-    rot = env.scene.robot.init_state.rot
-    if rot not in _UPRIGHT:
-        raise ValueError(f"init_state.rot is {rot}, which does not show a quaternion's order")
+    """A half turn in one order is upright in the other, so the rest of the scene must agree."""
+    rot, others = env.scene.robot.init_state.rot, (env.scene.model_extra or {}).values()
+    starts = [each.get("init_state") or {} for each in others if isinstance(each, dict)]
+    rots = {
+        rot,
+        *(validated(records.Start, start, "init_state").rot for start in starts if "rot" in start),
+    }
+    if rot not in _UPRIGHT or len(rots & _UPRIGHT.keys()) > 1:
+        raise ValueError(
+            f"The robot's init_state.rot of {rot} and the scene's others do not show a "
+            "quaternion's order. Write a TOML file."
+        )
     return _UPRIGHT[rot]
 
 
