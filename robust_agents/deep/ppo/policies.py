@@ -6,7 +6,7 @@ during training `WORLD` too.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch as th
@@ -26,11 +26,14 @@ from torch import nn
 from robust_agents.deep.standardize import Standardize
 from robust_gym import history as histories
 
-if TYPE_CHECKING:
-    from robust_agents.deep.ppo.compiled import CompiledUpdate
-
 OBSERVATION, WORLD = "observation", "robust_gym_world"
 State = tuple[np.ndarray, ...]
+
+
+class Engine(Protocol):
+    """A quicker form of the policy's `forward`."""
+
+    def explore(self, seen: dict[str, th.Tensor]) -> tuple[th.Tensor, ...]: ...
 
 
 def is_flat_box(space: spaces.Space) -> bool:
@@ -93,7 +96,7 @@ class RobustPPOPolicy(ActorCriticPolicy):
 
     extractor: ClassVar[type[BaseFeaturesExtractor]] = FlattenExtractor
     observation_space: spaces.Dict
-    _engine: "CompiledUpdate | None" = None
+    _engine: Engine | None = None
 
     def __init__(
         self,
@@ -148,7 +151,7 @@ class RobustPPOPolicy(ActorCriticPolicy):
         self.mlp_extractor.latent_dim_vf = wider.latent_dim_vf
 
     @contextmanager
-    def exploring_on(self, engine: "CompiledUpdate | None") -> Iterator[None]:
+    def exploring_on(self, engine: Engine | None) -> Iterator[None]:
         """For a rollout. Torch would spend most of each step's pass on its own overhead."""
         self._engine = engine
         try:
