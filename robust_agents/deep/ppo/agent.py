@@ -75,7 +75,7 @@ class RobustPPO(Versioned, PPO):
             default it is 0.4 times `radius`, up to 0.3. Like the adversary, it starts after the
             first 40% of `learn`.
         n_envs: By default 64 for our batched ids and for robots, and 16 for any other id.
-        compiled: Whether to run the update on the compiled engine. `"auto"` does where it can.
+        compiled: Whether to run the networks on the compiled engine. `"auto"` does where it can.
         keep_best: End `learn` with whichever of the last checkpoints does best in hard worlds.
 
     Attributes:
